@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# Shared by the scripts: sourced, never run.
+
+top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+target=${CARGO_TARGET_DIR:-$top/target}
+# Guests and other inputs that are slow to make.
+rigs=${KNARR_RIGS:-$target/rigs}
+export top target rigs
+
+say() { printf '\n== %s\n' "$*" >&2; }
+die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+has_package() {
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null)" = installed ]
+}
+
+apt_install() {
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install -qq -y \
+        --no-install-recommends "$@" >/dev/null
+}
+
+apt_update() {
+    [ -n "${apt_updated:-}" ] || as_root apt-get update -qq
+    apt_updated=1
+}
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+    command -v apt-get >/dev/null || die "these scripts install what they need with apt; run them on Debian"
+    local missing=() package
+    for package; do has_package "$package" || missing+=("$package"); done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    say "Installing ${missing[*]}"
+    apt_update
+    apt_install "${missing[@]}"
+}
+
+# Debian's mirror, from apt's own configuration.
+debian_mirror() {
+    # shellcheck disable=SC2016  # apt's placeholder, not the shell's
+    local ask=(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian') mirror
+    [ -n "$("${ask[@]}")" ] || apt_update
+    mirror=$("${ask[@]}" | sed -n 1p)
+    [ -n "$mirror" ] || die "apt has no Debian mirror among its sources"
+    echo "$mirror"
+}
+
+# Installs QEMU. It must match qemu-utils, so where that came from backports, QEMU does too.
+need_qemu() {
+    if ! has_package qemu-system-x86 && [[ $(dpkg-query -W -f '${Version}' qemu-utils 2>/dev/null) == *bpo* ]]; then
+        local suite
+        suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)-backports
+        say "Installing QEMU from $suite"
+        if ! apt-cache policy | grep "n=$suite" >/dev/null; then
+            echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $suite main" |
+                as_root tee "/etc/apt/sources.list.d/$suite.list" >/dev/null
+        fi
+        as_root apt-get update -qq
+        apt_install -t "$suite" qemu-system-x86 qemu-utils
+    fi
+    need_packages qemu-system-x86 qemu-utils
+}

@@ -1,0 +1,1 @@
+//! The installer file: pack, open, verify, pluck and unfold.

@@ -1,0 +1,132 @@
+//! File operations that survive a crash, can be repeated, and ignore the umask.
+
+use std::fs::Permissions;
+use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use fs_err as fs;
+use fs_err::os::unix::fs::OpenOptionsExt;
+
+/// Creates a folder with `mode`, and its missing parents with 0755. One that exists is left as it is.
+pub fn make_dir(path: &Path, mode: u32) -> Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    if let Some(parent) = path.parent().filter(|parent| !parent.as_os_str().is_empty()) {
+        make_dir(parent, 0o755)?;
+    }
+    fs::create_dir(path)?;
+    Ok(fs::set_permissions(path, Permissions::from_mode(mode))?)
+}
+
+/// The name under which `path` is prepared. It is always the same, so interrupted runs leave no pile.
+pub fn draft_of(path: &Path) -> PathBuf {
+    let mut name = std::ffi::OsString::from(".");
+    name.push(path.file_name().unwrap_or_default());
+    name.push(".new");
+    path.with_file_name(name)
+}
+
+/// Replaces a file atomically and durably with what `fill` writes.
+pub fn replace_with(path: &Path, mode: u32, fill: impl FnOnce(&mut fs::File) -> Result<()>) -> Result<()> {
+    let draft = draft_of(path);
+    make_dir(parent(path)?, 0o755)?;
+    remove(&draft)?;
+    let mut file = fs::OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(&draft)?;
+    let written = fill(&mut file).and_then(|()| {
+        file.set_permissions(Permissions::from_mode(mode))?;
+        Ok(file.sync_all()?)
+    });
+    drop(file);
+    if written.is_err() {
+        remove(&draft)?;
+    }
+    written?;
+    rename(&draft, path)
+}
+
+/// Replaces a file atomically and durably.
+pub fn write(path: &Path, mode: u32, content: impl AsRef<[u8]>) -> Result<()> {
+    replace_with(path, mode, |file| Ok(file.write_all(content.as_ref())?))
+}
+
+/// Points a symbolic link at `target` with one rename.
+pub fn link(path: &Path, target: &Path) -> Result<()> {
+    let draft = draft_of(path);
+    remove(&draft)?;
+    fs::os::unix::fs::symlink(target, &draft)?;
+    rename(&draft, path)
+}
+
+/// Renames, and waits until the new name is on the disk.
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    fs::rename(from, to)?;
+    Ok(fs::File::open(parent(to)?)?.sync_all()?)
+}
+
+/// Flushes the whole file system that holds `path`.
+pub fn sync_all_of(path: &Path) -> Result<()> {
+    rustix::fs::syncfs(fs::File::open(path)?).with_context(|| format!("cannot flush {} to disk", path.display()))
+}
+
+/// Removes a file, link or tree, if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error.into()),
+        Ok(meta) if meta.is_dir() => {
+            // Only root can empty a read-only folder.
+            if !meta.permissions().mode() & 0o700 != 0 {
+                fs::set_permissions(path, Permissions::from_mode(0o700))?;
+            }
+            empty(path)?;
+            Ok(fs::remove_dir(path)?)
+        }
+        Ok(_) => Ok(fs::remove_file(path)?),
+    }
+}
+
+/// Removes everything in a folder.
+pub fn empty(folder: &Path) -> Result<()> {
+    entries(folder)?.iter().try_for_each(|entry| remove(entry))
+}
+
+/// Removes a folder unless something is left in it, or it is a link or a mount point.
+pub fn remove_if_empty(folder: &Path) {
+    // Every reason for which this can fail is a reason to keep the folder.
+    let _ = std::fs::remove_dir(folder);
+}
+
+/// What a folder holds, sorted; nothing if it does not exist.
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        listing => listing?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?,
+    };
+    paths.sort();
+    Ok(paths)
+}
+
+/// Whether anything has this name, a dangling link included.
+pub fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+/// The last `count` lines of a log, within its last MiB; nothing if it does not exist.
+pub fn tail(path: &Path, count: usize) -> Result<String> {
+    if !exists(path) {
+        return Ok(String::new());
+    }
+    let mut file = fs::File::open(path)?;
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(1 << 20)))?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(crate::text::last_lines(&bytes, count))
+}
+
+fn parent(path: &Path) -> Result<&Path> {
+    let parent = path.parent().with_context(|| format!("{} is not a file name", path.display()))?;
+    Ok(if parent.as_os_str().is_empty() { Path::new(".") } else { parent })
+}

@@ -1,0 +1,23 @@
+//! Signed, self-extracting installers for airgapped sites.
+//!
+//! [`orchestration`] runs a flow of steps, [`product`] describes what they install, [`service`] turns an app into a
+//! service definition, and [`archive`] and [`trust`] pack and prove the file that carries it all.
+//!
+//! Hidden modules are shared with Knarr's own executables and are not part of the promised interface.
+
+pub mod archive;
+#[doc(hidden)]
+pub mod fsx;
+pub mod layout;
+#[doc(hidden)]
+pub mod module;
+pub mod orchestration;
+#[doc(hidden)]
+pub mod process;
+pub mod product;
+pub mod service;
+#[doc(hidden)]
+pub mod text;
+pub mod trust;
+
+pub use anyhow::{Error, Result};

@@ -1,0 +1,1 @@
+//! Runs bundled modules, WASM and native.

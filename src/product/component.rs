@@ -1,0 +1,155 @@
+//! One app.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// An app: what `App(...)` in a manifest becomes. Its strings may hold `${{ name }}`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ComponentSpec {
+    /// Names its folders and its service.
+    pub name: String,
+    /// Relative: in the bundle. Absolute: on the machine.
+    pub exec: String,
+    /// The account that it runs as; `None` for a system account of its own.
+    pub user: Option<String>,
+    /// Its arguments.
+    pub args: Vec<String>,
+    /// Its environment.
+    pub env: BTreeMap<String, String>,
+    /// The TCP ports that it listens on.
+    pub ports: Vec<u16>,
+    /// How to tell that it works. Without one, it only has to stay up.
+    pub health: Option<Health>,
+    /// Files for its configuration folder, by relative path.
+    pub files: BTreeMap<String, FileSource>,
+    /// Programs that prepare its data.
+    pub hooks: Hooks,
+    /// The apps that start before it and stop after it.
+    pub after: Vec<String>,
+    /// How it is stopped.
+    pub stop: Stop,
+    /// The hardening settings that its service goes without.
+    pub relax: Vec<String>,
+}
+
+impl ComponentSpec {
+    /// An app that runs `exec` as `user`.
+    pub fn new(name: impl Into<String>, exec: impl Into<String>, user: impl Into<String>) -> Self {
+        Self { name: name.into(), exec: exec.into(), user: Some(user.into()), ..Self::default() }
+    }
+
+    /// Adds an argument.
+    #[must_use]
+    pub fn with_arg(mut self, arg: impl Into<String>) -> Self {
+        self.args.push(arg.into());
+        self
+    }
+
+    /// Adds a TCP port that the app listens on.
+    #[must_use]
+    pub fn with_port(mut self, port: u16) -> Self {
+        self.ports.push(port);
+        self
+    }
+
+    /// Sets an environment variable.
+    #[must_use]
+    pub fn with_env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets the health check.
+    #[must_use]
+    pub fn with_health(mut self, probe: Probe, timeout_secs: u32) -> Self {
+        self.health = Some(Health { probe, timeout_secs });
+        self
+    }
+
+    /// The account that the app runs as: its `user`, or its name behind an underscore.
+    pub fn account(&self) -> String {
+        self.user.clone().unwrap_or_else(|| format!("_{}", self.name.to_lowercase().replace('.', "-")))
+    }
+}
+
+/// A health check.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    /// What is tried.
+    pub probe: Probe,
+    /// How long the app has to pass it after starting.
+    pub timeout_secs: u32,
+}
+
+/// One try of a health check, made on the app's own machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Probe {
+    /// A GET to 127.0.0.1 answers with a status below 400.
+    Http {
+        /// The port.
+        port: u16,
+        /// The path, from its `/`.
+        path: String,
+        /// Whether the port speaks TLS. The certificate is not checked.
+        tls: bool,
+    },
+    /// A connection to 127.0.0.1 is accepted.
+    Tcp {
+        /// The port.
+        port: u16,
+    },
+    /// A program, run like a hook, exits with 0.
+    Exec {
+        /// The program and its arguments.
+        argv: Vec<String>,
+    },
+}
+
+/// Where a configuration file's content comes from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum FileSource {
+    /// This text, after substitution.
+    Template(String),
+    /// The value of this name, byte for byte.
+    Value(String),
+}
+
+/// Programs that run as the app's user while it is stopped. An empty list is no hook.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Hooks {
+    /// Runs once, on new data.
+    pub init: Vec<String>,
+    /// Runs on data that another release left.
+    pub migrate: Vec<String>,
+    /// How long each may take.
+    pub timeout_secs: u32,
+}
+
+impl Default for Hooks {
+    fn default() -> Self {
+        Self { init: Vec::new(), migrate: Vec::new(), timeout_secs: 3600 }
+    }
+}
+
+/// How a service is stopped.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stop {
+    /// Sent to its main process; a name without `SIG`.
+    pub signal: String,
+    /// After this long, all its processes are killed.
+    pub timeout_secs: u32,
+}
+
+impl Default for Stop {
+    fn default() -> Self {
+        Self { signal: "TERM".to_owned(), timeout_secs: 30 }
+    }
+}

@@ -1,0 +1,26 @@
+//! The names of an installer's parts. Each is a file or a folder at the top of its own run of frames.
+
+pub const PRODUCT: &str = "product.json";
+pub const FLOW: &str = "flow.ron";
+pub const SBOM: &str = "sbom.cdx.json";
+
+pub fn app(name: &str) -> String {
+    format!("apps/{name}")
+}
+
+pub fn app_packages(name: &str) -> String {
+    format!("packages/apps/{name}")
+}
+
+pub fn machine_packages(name: &str) -> String {
+    format!("packages/machines/{name}")
+}
+
+/// A folder with the files `disk` and, for a direct boot, `kernel` and `initrd`.
+pub fn machine(name: &str) -> String {
+    format!("machines/{name}")
+}
+
+pub fn module(kind: &str) -> String {
+    format!("modules/{kind}")
+}

@@ -1,0 +1,1 @@
+//! Service definitions and the managers that run them.
