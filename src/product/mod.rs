@@ -1,5 +1,7 @@
 //! What an installer installs: the manifest with its paths resolved into parts of the archive.
 
+#[doc(hidden)]
+pub mod cloud_config;
 mod component;
 mod machine;
 #[doc(hidden)]

@@ -1,1 +1,11 @@
-fn main() {}
+//! The front of every installer.
+
+use std::process::ExitCode;
+
+/// Tells `knarr build` the version of a stub that it cannot run, such as one for another architecture.
+static MARKER: &str = concat!("\0knarr-stub-version=", env!("CARGO_PKG_VERSION"), "\0");
+
+fn main() -> ExitCode {
+    std::hint::black_box(MARKER);
+    ExitCode::SUCCESS
+}

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `knarr` command.
+
+fn main() -> std::process::ExitCode {
+    knarr_bundler::main()
+}

@@ -1,0 +1,96 @@
+//! The cloud-config of a `Seed` step.
+
+mod yaml;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+
+use super::template;
+use crate::text;
+use yaml::{Body, Node};
+
+/// Keys that make cloud-init ask a package mirror or a service on the internet.
+const NETWORK_KEYS: [&str; 7] = [
+    "package_update",
+    "package_upgrade",
+    "apt_update",
+    "apt_upgrade",
+    "ssh_import_id",
+    "ubuntu_advantage",
+    "ubuntu_pro",
+];
+
+/// Substitutes in the parsed scalars, each of which then is a string. All else keeps its meaning to cloud-init.
+pub fn expand(config: &str, lookup: &mut dyn FnMut(&str) -> Result<String>) -> Result<String> {
+    let config = text::clean(config);
+    if !config.contains("${{") {
+        return Ok(config);
+    }
+    let mut change = |text: &str| text.contains("${{").then(|| template::expand(text, &mut *lookup)).transpose();
+    let body = Node::parse(&config)?.write(0, &mut change)?;
+    let header = config.trim_start().lines().next().filter(|line| line.starts_with('#')).unwrap_or_default();
+    Ok(format!("{header}\n{}\n", body.trim_start()))
+}
+
+/// Checks that cloud-init will take the text for a cloud-config, and lose nothing of it.
+pub fn check(config: &str) -> Result<()> {
+    let config = text::clean(config);
+    let header = config.trim_start().lines().next().unwrap_or_default();
+    ensure!(
+        header.trim_end() == "#cloud-config",
+        "cloud-init ignores a config whose first line is not `#cloud-config`"
+    );
+    match Node::parse(&config)?.body() {
+        Body::Empty => Ok(()),
+        Body::Map(entries) => {
+            let mut seen = BTreeSet::new();
+            match entries.iter().filter_map(|(key, _)| key.text()).find(|key| !seen.insert(*key) && *key != "<<") {
+                Some(key) => bail!("the cloud-config has `{key}` twice, and cloud-init drops the first; merge them"),
+                None => Ok(()),
+            }
+        }
+        _ => bail!("a cloud-config is a map, with lines such as `hostname: web`"),
+    }
+}
+
+/// The names in the `packages:` list, without their versions.
+pub fn packages(config: &str) -> Result<Vec<String>> {
+    let root = Node::parse(&text::clean(config))?;
+    let mut names = Vec::new();
+    for item in get(&root, "packages").map(items).unwrap_or_default() {
+        // An item is a name, a name and a version, or such items under a package manager's name.
+        let listed = match item.body() {
+            Body::Map(managers) => managers.iter().flat_map(|(_, list)| items(list)).collect(),
+            _ => vec![item],
+        };
+        let texts = listed.into_iter().filter_map(|package| items(package).into_iter().next()?.text());
+        names.extend(texts.map(|text| text.split_once('=').map_or(text, |(name, _)| name).to_owned()));
+    }
+    Ok(names)
+}
+
+/// The keys that are switched on and would wait for a network.
+pub fn wants_network(config: &str) -> Result<Vec<String>> {
+    let root = Node::parse(&text::clean(config))?;
+    let on = |node: &Node| match node.body() {
+        Body::Scalar { text, .. } => !["false", "no", "off", "0", "null", "~", ""].contains(&&*text.to_lowercase()),
+        _ => !items(node).is_empty(),
+    };
+    Ok(NETWORK_KEYS.into_iter().filter(|key| get(&root, key).is_some_and(on)).map(str::to_owned).collect())
+}
+
+fn get<'a>(map: &'a Node, name: &str) -> Option<&'a Node> {
+    let Body::Map(entries) = map.body() else { return None };
+    entries.iter().rfind(|(key, _)| key.text() == Some(name)).map(|(_, value)| &**value)
+}
+
+/// The items of a list, or a lone value as the only one.
+fn items(node: &Node) -> Vec<&Node> {
+    match node.body() {
+        Body::List(items) => items.iter().map(|item| &**item).collect(),
+        Body::Empty => Vec::new(),
+        Body::Scalar { text, plain: true } if text == "~" || text == "null" => Vec::new(),
+        _ => vec![node],
+    }
+}

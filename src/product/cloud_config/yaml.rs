@@ -1,0 +1,153 @@
+//! YAML with no meaning given to its scalars, so that it can be written again for a parser of another YAML version.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+
+const MAX_DEPTH: usize = 64;
+/// What stands for the braces of `${{ name }}` during parsing: in a flow list they would open a map.
+const MASKS: [&str; 2] = ["$<knarr<", ">knarr>"];
+
+#[derive(Default)]
+pub struct Node {
+    /// 0 for none.
+    anchor: usize,
+    tag: Option<String>,
+    body: Body,
+}
+
+#[derive(Default)]
+pub enum Body {
+    #[default]
+    Empty,
+    Scalar {
+        text: String,
+        /// Whether it has no quotes, and so may be a number, a boolean or null.
+        plain: bool,
+    },
+    List(Vec<Rc<Node>>),
+    Map(Vec<(Rc<Node>, Rc<Node>)>),
+    Alias(Rc<Node>),
+}
+
+impl Node {
+    pub fn parse(text: &str) -> Result<Rc<Self>> {
+        let masked = mask(text);
+        let mut reader = Reader { events: Parser::new_from_str(&masked), anchors: BTreeMap::new() };
+        let root = reader.node(0)?.unwrap_or_default();
+        ensure!(reader.node(0)?.is_none(), "cloud-init reads one YAML document; remove the second `---`");
+        Ok(root)
+    }
+
+    /// What the node is, or is an alias of.
+    pub fn body(&self) -> &Body {
+        match &self.body {
+            Body::Alias(target) => &target.body,
+            body => body,
+        }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match self.body() {
+            Body::Scalar { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Writes the node in block style, with each scalar that `change` gives a text for replaced by that string.
+    pub fn write(&self, indent: usize, change: &mut dyn FnMut(&str) -> Result<Option<String>>) -> Result<String> {
+        let mut words = Vec::new();
+        words.extend((self.anchor != 0).then(|| format!("&a{}", self.anchor)));
+        words.extend(self.tag.as_ref().map(|tag| format!("!<{tag}>")));
+        let mut lines = Vec::new();
+        match &self.body {
+            Body::Empty => {}
+            Body::Alias(target) => words.push(format!("*a{} ", target.anchor)),
+            Body::Scalar { text, plain } => words.push(match change(text)? {
+                Some(changed) => quote(&changed),
+                None if *plain && !text.contains('\n') => text.clone(),
+                None => quote(text),
+            }),
+            Body::List(items) if items.is_empty() => words.push("[]".to_owned()),
+            Body::Map(entries) if entries.is_empty() => words.push("{}".to_owned()),
+            Body::List(items) => {
+                for item in items {
+                    lines.push(format!("- {}", item.write(indent + 2, change)?));
+                }
+            }
+            Body::Map(entries) => {
+                for (key, value) in entries {
+                    let (key, value) = (key.write(indent + 2, change)?, value.write(indent + 2, change)?);
+                    if (1..128).contains(&key.len()) && !key.contains('\n') && !key.starts_with(['&', '!']) {
+                        lines.push(format!("{key}: {value}"));
+                    } else {
+                        lines.extend([format!("? {key}"), format!(": {value}")]);
+                    }
+                }
+            }
+        }
+        Ok(lines.iter().fold(words.join(" "), |out, line| format!("{}\n{:indent$}{line}", out.trim_end(), "")))
+    }
+}
+
+/// A double-quoted string in printable ASCII: YAML 1.1 takes some other characters for line breaks.
+fn quote(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        '\n' => "\\n".to_owned(),
+        ' '..='~' => c.to_string(),
+        _ => format!("\\U{:08x}", u32::from(c)),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+fn mask(text: &str) -> String {
+    let mut pieces = text.split("${{");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |out, piece| match piece.split_once("}}") {
+        Some((name, rest)) if crate::product::template::is_name(name.trim()) => out + MASKS[0] + name + MASKS[1] + rest,
+        _ => out + "${{" + piece,
+    })
+}
+
+struct Reader<'a> {
+    events: Parser<'a, StrInput<'a>>,
+    anchors: BTreeMap<usize, Rc<Node>>,
+}
+
+impl Reader<'_> {
+    /// The next node, or `None` at the end of a list, a map or the text.
+    fn node(&mut self, depth: usize) -> Result<Option<Rc<Node>>> {
+        ensure!(depth <= MAX_DEPTH, "the cloud-config is nested more than {MAX_DEPTH} deep");
+        let event = self.events.next().transpose().map_err(|error| {
+            anyhow!("the cloud-config is not YAML: {}, in its line {}", error.info(), error.marker().line())
+        })?;
+        let (anchor, tag, body) = match event.map(|(event, _)| event) {
+            None | Some(Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd) => return Ok(None),
+            Some(Event::Alias(anchor)) => match self.anchors.get(&anchor) {
+                Some(target) => (0, None, Body::Alias(target.clone())),
+                None => bail!("an alias in the cloud-config stands inside its own anchor; move it out"),
+            },
+            Some(Event::Scalar(text, ScalarStyle::Plain, anchor, tag)) if text.is_empty() => (anchor, tag, Body::Empty),
+            Some(Event::Scalar(text, style, anchor, tag)) => {
+                let text = text.replace(MASKS[0], "${{").replace(MASKS[1], "}}");
+                (anchor, tag, Body::Scalar { text, plain: style == ScalarStyle::Plain })
+            }
+            Some(Event::SequenceStart(anchor, tag)) => (anchor, tag, Body::List(self.children(depth)?)),
+            Some(Event::MappingStart(anchor, tag)) => {
+                let children = self.children(depth)?;
+                (anchor, tag, Body::Map(children.chunks_exact(2).map(|p| (p[0].clone(), p[1].clone())).collect()))
+            }
+            Some(_) => return self.node(depth),
+        };
+        let node = Rc::new(Node { anchor, tag: tag.map(|tag| format!("{}{}", tag.handle, tag.suffix)), body });
+        self.anchors.insert(anchor, node.clone());
+        Ok(Some(node))
+    }
+
+    fn children(&mut self, depth: usize) -> Result<Vec<Rc<Node>>> {
+        std::iter::from_fn(|| self.node(depth + 1).transpose()).collect()
+    }
+}

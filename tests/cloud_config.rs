@@ -1,0 +1,91 @@
+//! Substitution in a cloud-config, judged by PyYAML, the parser that cloud-init uses.
+
+use std::process::Command;
+
+use knarr::product::cloud_config::{check, expand, packages, wants_network};
+
+/// What PyYAML makes of a text, as Python prints it.
+fn meaning(yaml: &str) -> String {
+    let program = "import sys, yaml; print(ascii(yaml.safe_load(sys.argv[1])))";
+    let mut python = Command::new("/usr/bin/python3");
+    knarr::process::run(python.args(["-X", "utf8", "-c", program, yaml]))
+        .unwrap_or_else(|error| panic!("{error:#}\nThis test needs python3-yaml. The text was:\n{yaml}"))
+}
+
+fn with_value(config: &str, value: &str) -> String {
+    expand(config, &mut |_| Ok(value.to_owned())).unwrap()
+}
+
+#[test]
+fn all_that_is_not_substituted_keeps_its_meaning() {
+    let config = r#"#cloud-config
+# ${{ not closed, in a comment
+hostname: NAME
+old: [yes, No, on, 0644, "0644", 1_000, 12:30:45, 1e3, 1.5, 2001-01-01, ~, null, '', 0o17, http://a:80/b]
+empty:
+base: &base {shell: /bin/sh, groups: [], sudo: {}}
+users:
+- <<: *base
+  name: &name "å\tb\u2028"
+- [*name, [nested], {*name : 1}]
+-
+tagged: [!!str 12, !!binary aGk=, !!float 1, !!set {a}, !!str ]
+literal: |+
+  one "two" \
+    three
+
+folded: >-
+  a
+  b
+long: a plain
+  scalar, with # a comment
+spaced: first
+
+  second
+&key key: -x
+lists: [
+  a, b,
+]
+1: 'it''s'
+"#;
+    let expanded = with_value(&config.replace("NAME", "${{ name }}"), "web");
+    assert!(expanded.starts_with("#cloud-config\n"));
+    assert_eq!(meaning(&expanded), meaning(&config.replace("NAME", "web")));
+}
+
+#[test]
+fn a_value_stays_one_string() {
+    let config = "#cloud-config\na: ${{ x }}\nb: [echo, ${{x}}, $${{ x }}]\nc: |\n  <${{ x }}>\n${{ x }}: '${{ x }}'\n";
+    for value in ["yes", "0644", "", "<<", "a\nruncmd: [reboot]", "\"]}, '#\\", "*a &b !c", "å\u{85}\r${{ y }}"] {
+        let json = serde_json::json!({"a": value, "b": ["echo", value, "${{ x }}"], "c": format!("<{value}>\n"), value: value});
+        let expected = json.to_string().replace('\u{85}', "\\x85");
+        assert_eq!(meaning(&with_value(config, value)), meaning(&expected), "{value:?}");
+    }
+}
+
+#[test]
+fn a_config_with_nothing_to_substitute_is_untouched() {
+    assert_eq!(with_value("\u{feff}#cloud-config\r\n# why\r\na:   [1]", ""), "#cloud-config\n# why\na:   [1]");
+}
+
+#[test]
+fn packages_and_network_keys_are_found() {
+    let config = "packages: [a, [b, '1.0'], c=2, {apt: [d, [e, 3]]}]\npackage_update: yes\npackage_upgrade: False";
+    assert_eq!(packages(config).unwrap(), ["a", "b", "c", "d", "e"]);
+    assert_eq!(wants_network(config).unwrap(), ["package_update"]);
+    assert!(packages("#cloud-config\npackages:\n").unwrap().is_empty());
+}
+
+#[test]
+fn what_cloud_init_would_lose_is_refused() {
+    check("#cloud-config\n").unwrap();
+    for (config, cause) in [
+        ("hostname: a", "first line"),
+        ("#cloud-config\na: [", "not YAML"),
+        ("#cloud-config\n- a", "is a map"),
+        ("#cloud-config\na: 1\na: 2", "twice"),
+        ("#cloud-config\na: 1\n---\nb: 2", "one YAML document"),
+    ] {
+        assert!(check(config).unwrap_err().to_string().contains(cause), "{config}");
+    }
+}
