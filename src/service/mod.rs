@@ -1,1 +1,22 @@
-//! Service definitions and the managers that run them.
+//! One [`ServiceSpec`], many service managers.
+//!
+//! [`renderer_for`] turns a spec into a manager's own definition and touches nothing. [`Manager`] installs and runs it.
+
+mod account;
+mod backend;
+mod driver;
+mod hardening;
+mod logs;
+mod manager;
+mod spec;
+mod tracked;
+mod unit;
+
+mod detached;
+mod systemd;
+
+pub use account::{Account, run_as};
+pub use backend::{Backend, renderer_for};
+pub use hardening::check_relax;
+pub use manager::{Manager, Status};
+pub use spec::{Rendered, RenderedFile, ServiceRenderer, ServiceSpec, check_signal};

@@ -1,0 +1,93 @@
+//! Accounts, and running a program as one.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::process;
+
+/// An account on this machine.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Account {
+    /// Its name.
+    pub name: String,
+    /// Its user id.
+    pub uid: u32,
+    /// Its primary group.
+    pub gid: u32,
+    /// Its home folder.
+    pub home: PathBuf,
+    /// All its groups.
+    pub groups: Vec<u32>,
+}
+
+impl Account {
+    /// Finds an account through `getent`, since a static executable cannot load the machine's name services.
+    pub fn lookup(name: &str) -> Result<Option<Self>> {
+        ensure!(!name.starts_with('-'), "{name:?} cannot be an account: it starts with `-`");
+        let output = process::command("getent").args(["passwd", name]).output().context("cannot run getent")?;
+        if output.status.code() == Some(2) {
+            return Ok(None);
+        }
+        ensure!(output.status.success(), "getent cannot look up the account {name} ({})", output.status);
+        let line = String::from_utf8_lossy(&output.stdout);
+        let [name, _, uid, gid, _, home, ..] = line.split(':').collect::<Vec<_>>()[..] else {
+            anyhow::bail!("getent gave no passwd entry for {name}: {line:?}");
+        };
+        let groups = process::run(process::command("id").args(["-G", "--", name]))?;
+        Ok(Some(Self {
+            name: name.to_owned(),
+            uid: uid.parse()?,
+            gid: gid.parse()?,
+            home: home.into(),
+            groups: groups.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
+        }))
+    }
+
+    /// The account that a spec names, which must exist.
+    pub(super) fn of(spec: &super::ServiceSpec) -> Result<Option<Self>> {
+        let find = |user| Self::lookup(user)?.with_context(|| format!("the account {user} does not exist: create it"));
+        spec.user.as_deref().map(find).transpose()
+    }
+}
+
+/// Makes `command` run with umask 022 and, if given, as `account`: its groups, its group and its user.
+pub fn run_as(command: &mut Command, account: Option<&Account>) {
+    let other = account.filter(|account| account.uid != rustix::process::geteuid().as_raw()).cloned();
+    let switch = move || {
+        rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+        let Some(Account { uid, gid, groups, .. }) = &other else { return Ok(()) };
+        // SAFETY: the pointer and length are those of a live slice.
+        let failed = unsafe {
+            libc::setgroups(groups.len(), groups.as_ptr()) != 0 || libc::setgid(*gid) != 0 || libc::setuid(*uid) != 0
+        };
+        if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+    };
+    // SAFETY: the closure makes system calls only, and allocates nothing.
+    unsafe { command.pre_exec(switch) };
+}
+
+/// Keeps this process's terminal, open files and ignored signals from whatever `command` leaves running.
+pub(super) fn isolate(command: &mut Command) -> Result<&mut Command> {
+    let open = crate::fsx::entries("/proc/self/fd".as_ref())?;
+    let open: Vec<i32> = open.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect();
+    let cut = move || {
+        rustix::process::setsid()?;
+        // SAFETY: neither call takes a pointer. A number that is no open file or no catchable signal is refused.
+        unsafe {
+            for &fd in open.iter().filter(|&&fd| fd > 2) {
+                libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
+            }
+            for signal in 1..32 {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes system calls only, and allocates nothing.
+    Ok(unsafe { command.pre_exec(cut) })
+}

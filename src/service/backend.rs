@@ -1,0 +1,89 @@
+//! The list of service managers.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::driver::Driver;
+use super::{ServiceRenderer, detached, systemd};
+use crate::layout::Layout;
+
+macro_rules! backends {
+    ($($variant:ident, $name:literal, $driver:expr, $doc:literal;)*) => {
+        /// A service manager. Its text and serialised form is its `--service-manager` name.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum Backend {
+            $(#[doc = $doc] #[serde(rename = $name)] $variant,)*
+        }
+
+        impl Backend {
+            /// Every manager.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// Its `--service-manager` name.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub(super) fn driver(self) -> Box<dyn Driver> {
+                match self { $(Self::$variant => Box::new($driver),)* }
+            }
+        }
+    };
+}
+
+// Detection tries them in this order.
+backends! {
+    SystemdSystem, "systemd", systemd::Systemd::System, "The machine's systemd.";
+    SystemdUser, "systemd-user", systemd::Systemd::User, "The calling user's systemd.";
+    OpenRc, "openrc", super::driver::Absent, "OpenRC, with `supervise-daemon`.";
+    Runit, "runit", super::driver::Absent, "runit.";
+    S6Rc, "s6-rc", super::driver::Absent, "s6 with s6-rc.";
+    Dinit, "dinit", super::driver::Absent, "dinit.";
+    SysV, "sysv", super::driver::Absent, "An LSB init script.";
+    Oci, "oci", super::driver::Absent, "A podman container.";
+    Quadlet, "quadlet", super::driver::Absent, "A podman container under systemd.";
+    WindowsService, "windows", super::driver::Absent, "A Windows service. It is rendered only.";
+    Kubernetes, "kubernetes", super::driver::Absent, "A Deployment in a Kubernetes cluster.";
+    Detached, "detached", detached::Detached, "A background process with a pid file.";
+}
+
+impl Backend {
+    /// The manager that runs on this machine for this user: [`Self::Detached`] under a root other than `/`, and where
+    /// none runs.
+    pub fn detect(layout: &Layout) -> Self {
+        let own_machine = layout.is_system() || layout.root().is_none();
+        let runs = |backend: &Self| own_machine && backend.driver().runs_here(layout);
+        Self::ALL.iter().copied().find(runs).unwrap_or(Self::Detached)
+    }
+
+    /// Whether it runs container images, and not the machine's own programs.
+    pub fn runs_images(self) -> bool {
+        matches!(self, Self::Oci | Self::Quadlet | Self::Kubernetes)
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl FromStr for Backend {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::ALL.iter().copied().find(|backend| backend.name() == name).with_context(|| {
+            let known = Self::ALL.iter().map(|backend| backend.name());
+            format!("`{name}` is no service manager; {}", crate::text::suggest(name, known))
+        })
+    }
+}
+
+/// The renderer of a manager.
+pub fn renderer_for(backend: Backend) -> Box<dyn ServiceRenderer> {
+    backend.driver()
+}

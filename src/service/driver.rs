@@ -1,0 +1,212 @@
+//! What a manager's file implements, and the parts that most of them share.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, logs};
+use crate::layout::Layout;
+use crate::{fsx, process};
+
+/// The name, in a service's own folder, of the file that holds its secrets.
+pub const SECRETS: &str = "secrets";
+
+/// One service under one manager.
+#[derive(Clone, Copy)]
+pub struct Service<'a> {
+    pub backend: Backend,
+    pub spec: &'a ServiceSpec,
+    pub layout: &'a Layout,
+}
+
+impl Service<'_> {
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    /// A file in the service's own folder, which goes when the service is removed.
+    pub fn own(&self, file: &str) -> PathBuf {
+        own_folder(self.backend, self.name(), self.layout).join(file)
+    }
+
+    /// The file that takes its output under a manager with no log of its own.
+    pub fn log(&self) -> PathBuf {
+        let given = Some(self.spec.log_dir.clone()).filter(|folder| !folder.as_os_str().is_empty());
+        given.unwrap_or_else(|| self.layout.log_dir(self.name())).join("service.log")
+    }
+}
+
+pub fn own_folder(backend: Backend, name: &str, layout: &Layout) -> PathBuf {
+    layout.state_dir().join("services").join(backend.name()).join(name)
+}
+
+/// A manager's verbs. Each can be repeated, also after it was cut short.
+pub trait Driver: ServiceRenderer + Send + Sync {
+    /// Whether this is the machine's manager for the calling user.
+    fn runs_here(&self, _layout: &Layout) -> bool {
+        false
+    }
+
+    fn problems(&self, layout: &Layout) -> Vec<String>;
+
+    fn taken(&self, name: &str, layout: &Layout) -> Option<String>;
+
+    fn install(&self, service: Service, rendered: &Rendered) -> Result<()> {
+        write(service, rendered)
+    }
+
+    /// Whether the manager holds this very definition, and has it enabled.
+    fn installed_as(&self, service: Service, rendered: &Rendered) -> bool;
+
+    fn enable(&self, service: Service) -> Result<()>;
+
+    fn disable(&self, service: Service) -> Result<()>;
+
+    fn start(&self, service: Service) -> Result<()>;
+
+    fn stop(&self, service: Service) -> Result<()>;
+
+    fn status(&self, service: Service) -> Result<Status>;
+
+    fn logs(&self, service: Service, lines: usize) -> Result<String> {
+        fsx::tail(&service.log(), lines)
+    }
+
+    fn follow(&self, service: Service, each: logs::Sink) -> Result<()> {
+        logs::follow_file(&service.log(), each)
+    }
+
+    /// Deletes what a stopped and disabled service has outside its own folder.
+    fn delete(&self, _service: Service) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Writes the files that differ, the main definition last.
+pub fn write(service: Service, rendered: &Rendered) -> Result<()> {
+    for file in rendered.files.iter().rev().filter(|file| !is_on_disk(file)) {
+        fsx::write(&file.path, file.mode, &file.content)?;
+    }
+    if !rendered.files.iter().any(|file| file.secret) {
+        fsx::remove(&service.own(SECRETS))?;
+    }
+    Ok(())
+}
+
+pub fn is_written(rendered: &Rendered) -> bool {
+    rendered.files.iter().all(is_on_disk)
+}
+
+fn is_on_disk(file: &super::RenderedFile) -> bool {
+    file.path.metadata().is_ok_and(|meta| meta.permissions().mode() & 0o7777 == file.mode)
+        && std::fs::read(&file.path).is_ok_and(|bytes| bytes == file.content.as_bytes())
+}
+
+/// Deletes a file with the draft that an interrupted write may have left.
+pub fn delete(path: &Path) -> Result<()> {
+    fsx::remove(&fsx::draft_of(path))?;
+    fsx::remove(path)
+}
+
+/// A link by which a manager finds a definition. Where the definition is in that very place, there is nothing to do.
+pub struct Link {
+    pub at: PathBuf,
+    pub to: PathBuf,
+}
+
+impl Link {
+    pub fn is_made(&self) -> bool {
+        self.at == self.to || std::fs::read_link(&self.at).is_ok_and(|target| target == self.to)
+    }
+
+    pub fn make(&self) -> Result<()> {
+        if self.is_made() {
+            return Ok(());
+        }
+        ensure!(!fsx::exists(&self.at), "{} belongs to another service: remove it first", self.at.display());
+        self.at.parent().map_or(Ok(()), |folder| fsx::make_dir(folder, 0o755))?;
+        fs_err::os::unix::fs::symlink(&self.to, &self.at)?;
+        Ok(self.at.parent().map_or(Ok(()), |folder| fs_err::File::open(folder)?.sync_all())?)
+    }
+
+    /// Removes the link, unless it is someone else's.
+    pub fn unmake(&self) -> Result<()> {
+        if self.at != self.to && self.is_made() { fsx::remove(&self.at) } else { Ok(()) }
+    }
+}
+
+/// The first of `paths` that exists, for [`Driver::taken`].
+pub fn first_existing(paths: impl IntoIterator<Item = PathBuf>) -> Option<String> {
+    paths.into_iter().find(|path| fsx::exists(path)).map(|path| path.display().to_string())
+}
+
+/// A problem for each missing program, and for a caller who is not root where the manager needs that.
+pub fn lacks(backend: Backend, needs_root: bool, programs: &[&str]) -> Vec<String> {
+    let missing = programs.iter().filter(|program| process::find(program).is_none());
+    let mut problems: Vec<String> = missing
+        .map(|program| {
+            format!("{backend} needs the program {program}: install it, or choose another --service-manager")
+        })
+        .collect();
+    if needs_root && !is_root() {
+        problems
+            .push(format!("only root can add {backend} services: run as root, or choose another --service-manager"));
+    }
+    problems
+}
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// Polls until `done`, for at most `limit`. Says whether it came to that.
+pub fn wait_until(limit: Duration, mut done: impl FnMut() -> bool) -> bool {
+    let started = Instant::now();
+    while !done() {
+        if started.elapsed() > limit {
+            return false;
+        }
+        std::thread::sleep((started.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(200)));
+    }
+    true
+}
+
+/// A manager that this build has no driver for.
+pub struct Absent;
+
+const ABSENT: &str = "this build does not support that service manager: choose another --service-manager";
+
+impl ServiceRenderer for Absent {
+    fn render(&self, _: &ServiceSpec, _: &Layout) -> Result<Rendered> {
+        anyhow::bail!(ABSENT)
+    }
+}
+
+impl Driver for Absent {
+    fn problems(&self, _: &Layout) -> Vec<String> {
+        vec![ABSENT.to_owned()]
+    }
+    fn taken(&self, _: &str, _: &Layout) -> Option<String> {
+        None
+    }
+    fn installed_as(&self, _: Service, _: &Rendered) -> bool {
+        false
+    }
+    fn enable(&self, _: Service) -> Result<()> {
+        anyhow::bail!(ABSENT)
+    }
+    fn disable(&self, _: Service) -> Result<()> {
+        Ok(())
+    }
+    fn start(&self, _: Service) -> Result<()> {
+        anyhow::bail!(ABSENT)
+    }
+    fn stop(&self, _: Service) -> Result<()> {
+        Ok(())
+    }
+    fn status(&self, _: Service) -> Result<Status> {
+        anyhow::bail!(ABSENT)
+    }
+}

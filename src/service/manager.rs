@@ -1,0 +1,141 @@
+//! Installing and running services.
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::driver::{self, Driver, Service};
+use super::{Backend, Rendered, ServiceSpec};
+use crate::fsx;
+use crate::layout::Layout;
+
+/// What a service is doing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Status {
+    /// It is up, or on its way up.
+    Running {
+        /// Its main process, where that is on this machine and known.
+        pid: Option<u32>,
+    },
+    /// It was stopped, or never started.
+    Stopped,
+    /// It has exited by itself: it is down, or was restarted within the last ten seconds.
+    Failed(String),
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Running { pid: Some(pid) } => write!(formatter, "running (pid {pid})"),
+            Self::Running { pid: None } => write!(formatter, "running"),
+            Self::Stopped => write!(formatter, "stopped"),
+            Self::Failed(why) => write!(formatter, "failed: {why}"),
+        }
+    }
+}
+
+/// One service manager on this machine. Every verb can be repeated, also after it was cut short.
+pub struct Manager {
+    backend: Backend,
+    layout: Layout,
+    driver: Box<dyn Driver>,
+}
+
+impl Manager {
+    /// The manager `backend`, for the services of the site at `layout`.
+    pub fn new(backend: Backend, layout: &Layout) -> Self {
+        Self { backend, layout: layout.clone(), driver: backend.driver() }
+    }
+
+    /// Which manager this is.
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    /// Why it cannot be used here, each reason with its remedy.
+    pub fn problems(&self) -> Vec<String> {
+        self.driver.problems(&self.layout)
+    }
+
+    /// Where a service of this name exists already, be it Knarr's or another's.
+    pub fn taken(&self, name: &str) -> Option<String> {
+        self.driver.taken(name, &self.layout)
+    }
+
+    /// The definition that [`Self::install`] writes.
+    pub fn render(&self, spec: &ServiceSpec) -> Result<Rendered> {
+        self.driver.render(spec, &self.layout)
+    }
+
+    /// Writes the definition durably and has the manager read it. The service is neither enabled nor started.
+    pub fn install(&self, spec: &ServiceSpec) -> Result<()> {
+        self.verb("install", spec, |service| self.driver.install(service, &self.render(spec)?))
+    }
+
+    /// Whether exactly this definition is installed, and enabled.
+    pub fn installed_as(&self, spec: &ServiceSpec) -> bool {
+        let same = |service| Ok(self.driver.installed_as(service, &self.render(spec)?));
+        self.verb("compare", spec, same).unwrap_or(false)
+    }
+
+    /// Makes it start at boot.
+    pub fn enable(&self, spec: &ServiceSpec) -> Result<()> {
+        self.verb("enable", spec, |service| self.driver.enable(service))
+    }
+
+    /// Keeps it from starting at boot.
+    pub fn disable(&self, spec: &ServiceSpec) -> Result<()> {
+        self.verb("disable", spec, |service| self.driver.disable(service))
+    }
+
+    /// Starts it, unless it runs.
+    pub fn start(&self, spec: &ServiceSpec) -> Result<()> {
+        self.verb("start", spec, |service| self.driver.start(service))
+    }
+
+    /// Stops it, and waits until all its processes are gone.
+    pub fn stop(&self, spec: &ServiceSpec) -> Result<()> {
+        self.verb("stop", spec, |service| self.driver.stop(service))
+    }
+
+    /// What it is doing now.
+    pub fn status(&self, spec: &ServiceSpec) -> Result<Status> {
+        self.verb("query", spec, |service| self.driver.status(service))
+    }
+
+    /// The last `lines` lines of its output.
+    pub fn logs(&self, spec: &ServiceSpec, lines: usize) -> Result<String> {
+        self.verb("read the log of", spec, |service| self.driver.logs(service, lines))
+    }
+
+    /// Gives `each` every new line of its output, and `""` about every idle second, until `each` returns false.
+    pub fn follow(&self, spec: &ServiceSpec, each: &mut dyn FnMut(&str) -> bool) -> Result<()> {
+        self.verb("follow the log of", spec, |service| self.driver.follow(service, each))
+    }
+
+    /// Stops and disables it, and deletes its definition. Its data and log folders stay.
+    pub fn remove(&self, spec: &ServiceSpec) -> Result<()> {
+        self.stop(spec)?;
+        self.disable(spec)?;
+        self.verb("remove", spec, |service| {
+            self.driver.delete(service)?;
+            let folder = driver::own_folder(self.backend, &spec.name, &self.layout);
+            fsx::remove(&folder)?;
+            folder.ancestors().skip(1).take(2).for_each(fsx::remove_if_empty);
+            Ok(())
+        })
+    }
+
+    fn verb<'a, T>(
+        &'a self,
+        verb: &str,
+        spec: &'a ServiceSpec,
+        act: impl FnOnce(Service<'a>) -> Result<T>,
+    ) -> Result<T> {
+        crate::product::check_name(&spec.name)?;
+        act(Service { backend: self.backend, spec, layout: &self.layout })
+            .with_context(|| format!("cannot {verb} the {} service {}", self.backend, spec.name))
+    }
+}

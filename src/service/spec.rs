@@ -1,0 +1,188 @@
+//! What a service is, in terms that belong to no manager.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
+use serde::{Deserialize, Serialize};
+
+use crate::layout::Layout;
+use crate::product::{Health, Stop, check_name, check_variable};
+
+/// A program to keep running.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ServiceSpec {
+    /// The name that the manager knows it by.
+    pub name: String,
+    /// One line for people.
+    pub description: String,
+    /// The absolute path of the program. With an `image`, empty means the image's own entry point.
+    pub exec: String,
+    /// Its arguments.
+    pub args: Vec<String>,
+    /// Its environment.
+    pub env: BTreeMap<String, String>,
+    /// More of its environment, kept out of units, command lines and every file that others can read.
+    pub secret_env: BTreeMap<String, String>,
+    /// The account that it runs as; `None` for the manager's own.
+    pub user: Option<String>,
+    /// Its working folder; empty for `/`, or for an image's own.
+    pub working_dir: PathBuf,
+    /// The folders that it writes to: data and logs.
+    pub writable: Vec<PathBuf>,
+    /// The folders that it reads: software, configuration and identity.
+    pub readable: Vec<PathBuf>,
+    /// Where its output goes, under a manager that keeps no log itself; empty for the layout's `var/log/NAME`.
+    pub log_dir: PathBuf,
+    /// The TCP ports that it listens on. If one is below 1024, it is allowed to bind such ports.
+    pub ports: Vec<u16>,
+    /// The services that start before it.
+    pub after: Vec<String>,
+    /// The signal for its main process, and the time after which all its processes are killed.
+    pub stop: Stop,
+    /// Its health check, for managers that probe.
+    pub health: Option<Health>,
+    /// The hardening settings that it goes without; `all` drops every one.
+    pub relax: Vec<String>,
+    /// The container image that it runs in, under a container manager.
+    pub image: Option<String>,
+}
+
+impl ServiceSpec {
+    /// A service that runs `exec` with no arguments.
+    pub fn new(name: impl Into<String>, exec: impl Into<String>) -> Self {
+        Self { name: name.into(), exec: exec.into(), ..Self::default() }
+    }
+
+    /// Refuses what no manager can express.
+    pub(super) fn check(&self) -> Result<()> {
+        self.after.iter().chain([&self.name]).try_for_each(|name| check_name(name))?;
+        self.env.keys().chain(self.secret_env.keys()).try_for_each(|name| check_variable(name))?;
+        self.relax.iter().try_for_each(|setting| super::check_relax(setting))?;
+        check_signal(&self.stop.signal)?;
+        for (name, value) in self.env.iter().chain(&self.secret_env) {
+            ensure!(!value.contains('\0'), "the variable {name} holds a NUL byte, which no process can be given");
+        }
+        ensure!(
+            !self.args.iter().chain([&self.exec]).any(|word| word.contains('\0')),
+            "an argument holds a NUL byte, which no process can be given"
+        );
+        if let Some(user) = &self.user {
+            let plain = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+            ensure!(
+                user.starts_with(|c| c != '-') && user.chars().all(plain),
+                "{user:?} cannot be an account: use letters, digits, `_`, `-` and `.`"
+            );
+        }
+        Ok(())
+    }
+
+    /// [`Self::check`], for a manager that runs a program of the machine's.
+    pub(super) fn check_native(&self) -> Result<()> {
+        ensure!(
+            self.image.is_none() || !self.exec.is_empty(),
+            "{} is a container image: use --service-manager oci, quadlet or kubernetes",
+            self.name
+        );
+        ensure!(self.exec.starts_with('/'), "the program of {} must be an absolute path: {:?}", self.name, self.exec);
+        self.check()
+    }
+
+    pub(super) fn binds_low_port(&self) -> bool {
+        self.ports.iter().any(|&port| port < 1024)
+    }
+
+    pub(super) fn argv(&self) -> impl Iterator<Item = &str> {
+        [&self.exec].into_iter().chain(&self.args).map(String::as_str)
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        if self.working_dir.as_os_str().is_empty() { Path::new("/") } else { &self.working_dir }
+    }
+
+    /// The description on one line, or else the name.
+    pub(super) fn title(&self) -> String {
+        let line = self.description.replace(|c: char| c.is_control() || c == '\\', " ");
+        if line.trim().is_empty() { self.name.clone() } else { line.trim().to_owned() }
+    }
+}
+
+/// Checks the name of a stop signal, such as `TERM`.
+pub fn check_signal(name: &str) -> Result<()> {
+    signal(name).map(drop)
+}
+
+pub(super) fn signal(name: &str) -> Result<Signal> {
+    const KNOWN: [(&str, Signal); 8] = [
+        ("TERM", Signal::TERM),
+        ("INT", Signal::INT),
+        ("QUIT", Signal::QUIT),
+        ("HUP", Signal::HUP),
+        ("USR1", Signal::USR1),
+        ("USR2", Signal::USR2),
+        ("WINCH", Signal::WINCH),
+        ("KILL", Signal::KILL),
+    ];
+    let found = KNOWN.iter().find(|known| known.0 == name).map(|known| known.1);
+    found.with_context(|| format!("{name:?} is no stop signal: use one of {}", KNOWN.map(|known| known.0).join(", ")))
+}
+
+/// A path as a definition can hold it: on one line, in UTF-8.
+pub(super) fn path_text(path: &Path) -> Result<&str> {
+    path.to_str().filter(|text| !text.contains(char::is_control)).with_context(|| {
+        format!("a service cannot use the path {path:?}: choose one in UTF-8 with no control characters")
+    })
+}
+
+/// Turns a spec into one manager's definition, without touching the machine.
+pub trait ServiceRenderer {
+    /// The definition, or an error that names what this manager cannot express.
+    fn render(&self, spec: &ServiceSpec, layout: &Layout) -> Result<Rendered>;
+}
+
+/// A service in one manager's own terms.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Rendered {
+    /// The files, with the main definition first.
+    pub files: Vec<RenderedFile>,
+    /// The commands that enable and start it, in order.
+    pub verbs: Vec<Vec<String>>,
+    /// What this manager cannot do for it.
+    pub notes: Vec<String>,
+}
+
+/// One file of a definition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RenderedFile {
+    /// Where it goes.
+    pub path: PathBuf,
+    /// Its permission bits.
+    pub mode: u32,
+    /// Its text.
+    pub content: String,
+    /// Whether it holds secrets, and so must never be shown.
+    pub secret: bool,
+}
+
+impl Rendered {
+    pub(super) fn file(&mut self, path: PathBuf, mode: u32, content: impl Into<String>) {
+        self.files.push(RenderedFile { path, mode, content: content.into(), secret: false });
+    }
+
+    pub(super) fn secret_file(&mut self, path: PathBuf, content: String) {
+        self.files.push(RenderedFile { path, mode: 0o600, content, secret: true });
+    }
+
+    pub(super) fn verb<'a>(&mut self, words: impl IntoIterator<Item = &'a str>) {
+        self.verbs.push(words.into_iter().map(str::to_owned).collect());
+    }
+
+    pub(super) fn note(&mut self, note: impl Into<String>) {
+        self.notes.push(note.into());
+    }
+}

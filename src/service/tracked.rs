@@ -1,0 +1,196 @@
+//! Finding a service's processes where no cgroup holds them.
+//!
+//! Before the service's program runs, its process writes a record: the boot id, then its own `/proc/self/stat`. The
+//! start time in there tells it from any later process with the same pid.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
+
+use super::Status;
+use super::driver::{Service, wait_until};
+use crate::fsx;
+
+pub const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
+/// The record's name in the service's own folder.
+pub const RECORD: &str = "pid";
+/// A variable that holds the record's path, by which a process that has left its parent and session is still known.
+pub const MARK: &str = "KNARR_SERVICE";
+/// How long a restarted service has to stay up before it counts as running again.
+const SETTLED: Duration = Duration::from_secs(10);
+
+/// One line of `/proc/PID/stat`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+    parent: u32,
+    session: u32,
+    /// In hundredths of a second since boot.
+    started: u64,
+    /// Its wait status, if it is a zombie.
+    ended: Option<i32>,
+}
+
+impl Process {
+    pub fn find(pid: u32) -> Option<Self> {
+        Self::parse(&String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/stat")).ok()?))
+    }
+
+    fn parse(stat: &str) -> Option<Self> {
+        // The name between the brackets can hold anything.
+        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split_whitespace().collect();
+        let field = |number: usize| fields.get(number - 3).copied();
+        // The first thread shows as a zombie while others may still hold the process's ports and locks.
+        let dead = matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1");
+        Some(Self {
+            pid: stat.split_once(' ')?.0.parse().ok()?,
+            parent: field(4)?.parse().ok()?,
+            session: field(6)?.parse().ok()?,
+            started: field(22)?.parse().ok()?,
+            ended: dead.then(|| field(52).and_then(|status| status.parse().ok()).unwrap_or(0)),
+        })
+    }
+
+    pub fn all() -> Vec<Self> {
+        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries.filter_map(|entry| Self::find(entry.file_name().to_str()?.parse().ok()?)).collect()
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        (self.pid, self.started) == (other.pid, other.started)
+    }
+
+    /// The same process as it is now, if it still has its pid.
+    fn now(&self) -> Option<Self> {
+        Self::find(self.pid).filter(|now| now.is(self))
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.now().is_some_and(|now| now.ended.is_none())
+    }
+
+    fn signal(&self, signal: Signal) -> Result<()> {
+        let Some(pid) = Pid::from_raw(self.pid as i32) else { return Ok(()) };
+        // A handle taken before the check cannot come to mean another process. Kernels before 5.3 have none.
+        let handle = rustix::process::pidfd_open(pid, PidfdFlags::empty());
+        let sent = match handle {
+            _ if !self.is_alive() => Ok(()),
+            Ok(handle) => rustix::process::pidfd_send_signal(handle, signal),
+            Err(_) => rustix::process::kill_process(pid, signal),
+        };
+        match sent {
+            Ok(()) | Err(rustix::io::Errno::SRCH) => Ok(()),
+            Err(error) => anyhow::bail!("cannot signal process {}: {error}; run as its user or as root", self.pid),
+        }
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.pid).into()
+    }
+}
+
+/// The status of a live main process, which a supervisor may have restarted.
+pub fn running(pid: u32, restarted: bool) -> Status {
+    let uptime = std::fs::read_to_string("/proc/uptime").ok();
+    let uptime = uptime.and_then(|text| Duration::try_from_secs_f64(text.split(' ').next()?.parse().ok()?).ok());
+    let age = || Some(uptime?.saturating_sub(Duration::from_millis(Process::find(pid)?.started * 10)));
+    if restarted && age().is_none_or(|age| age < SETTLED) {
+        Status::Failed("it exited and has just been restarted".to_owned())
+    } else {
+        Status::Running { pid: Some(pid).filter(|&pid| pid != 0) }
+    }
+}
+
+/// The process that the record names, if it is from this boot. It may be long gone.
+pub fn main_process(service: Service) -> Option<Process> {
+    let record = String::from_utf8_lossy(&std::fs::read(service.own(RECORD)).ok()?).into_owned();
+    Process::parse(record.strip_prefix(&std::fs::read_to_string(BOOT_ID).ok()?)?)
+}
+
+pub fn status(service: Service) -> Status {
+    let Some(main) = main_process(service) else { return Status::Stopped };
+    match main.now().map(|now| now.ended) {
+        Some(None) => running(main.pid, false),
+        // The kernel shows 0 to those who may not know.
+        None | Some(Some(0)) => Status::Failed("it has exited".to_owned()),
+        Some(Some(status)) => {
+            let status: std::process::ExitStatus = std::os::unix::process::ExitStatusExt::from_raw(status);
+            Status::Failed(format!("it has exited ({status})"))
+        }
+    }
+}
+
+/// The processes of one service.
+pub struct Family<'a> {
+    service: Service<'a>,
+    main: Option<Process>,
+    members: Vec<Process>,
+}
+
+impl<'a> Family<'a> {
+    /// Looks before anything is signalled, since a child is hard to recognise once its parent is gone.
+    pub fn of(service: Service<'a>) -> Self {
+        let main = main_process(service);
+        let mut family = Self { service, main, members: main.into_iter().collect() };
+        family.refresh();
+        family
+    }
+
+    fn refresh(&mut self) {
+        let Some(main) = self.main else { return };
+        let mark = [MARK.as_bytes(), b"=", self.service.own(RECORD).as_os_str().as_bytes()].concat();
+        let log = self.service.log().canonicalize().ok();
+        // Once the main process is gone, its number can come back as another session's.
+        let own_session = main.now().is_some();
+        let belongs = |process: &Process| {
+            let writes_log = || log.is_some() && std::fs::read_link(process.file("fd/1")).ok() == log;
+            let environment = || std::fs::read(process.file("environ")).unwrap_or_default();
+            self.members.iter().any(|member| member.is(process))
+                || (process.session == main.pid && (own_session || writes_log()))
+                || environment().split(|&byte| byte == 0).any(|entry| entry == mark)
+        };
+        let candidates = Process::all().into_iter().filter(|process| process.ended.is_none());
+        let (mut members, mut others): (Vec<_>, Vec<_>) =
+            candidates.filter(|process| process.pid != std::process::id()).partition(belongs);
+        while let Some(child) = others.iter().position(|other| members.iter().any(|member| member.pid == other.parent))
+        {
+            members.push(others.swap_remove(child));
+        }
+        self.members = members;
+    }
+
+    /// Sends the stop signal to the main process.
+    pub fn signal(&self) -> Result<()> {
+        let signal = super::spec::signal(&self.service.spec.stop.signal)?;
+        self.main.map_or(Ok(()), |main| main.signal(signal))
+    }
+
+    /// Gives the main process its time to end, kills whatever is left, and forgets the record.
+    pub fn end(mut self) -> Result<()> {
+        let Some(main) = self.main else { return fsx::remove(&self.service.own(RECORD)) };
+        wait_until(Duration::from_secs(self.service.spec.stop.timeout_secs.into()), || !main.is_alive());
+        let mut refused = Ok(());
+        let gone = wait_until(Duration::from_secs(60), || {
+            self.refresh();
+            refused = self.members.iter().try_for_each(|member| member.signal(Signal::KILL));
+            refused.is_err() || self.members.is_empty()
+        });
+        refused?;
+        let pids: Vec<u32> = self.members.iter().map(|member| member.pid).collect();
+        ensure!(gone, "the processes {pids:?} outlive SIGKILL: look for a hung disk or mount in the kernel's log");
+        if let Some(zombie) = main.now().filter(|zombie| zombie.parent == std::process::id()) {
+            rustix::process::waitpid(Pid::from_raw(zombie.pid as i32), WaitOptions::NOHANG)?;
+        }
+        fsx::remove(&self.service.own(RECORD))
+    }
+}
+
+/// Stops a service that nothing supervises.
+pub fn stop(service: Service) -> Result<()> {
+    let family = Family::of(service);
+    family.signal()?;
+    family.end()
+}
