@@ -1,5 +1,8 @@
 //! The `knarr` command. This library exists for that executable alone, and promises no interface.
 
+pub mod keygen;
+pub mod signer;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
