@@ -1,5 +1,6 @@
 //! The `knarr` command. This library exists for that executable alone, and promises no interface.
 
+pub mod import;
 pub mod keygen;
 pub mod signer;
 

@@ -1,1 +1,129 @@
-//! The installer file: pack, open, verify, pluck and unfold.
+//! Packs, opens, verifies, plucks from and unfolds an installer file.
+//!
+//! A file is a stub, zstd frames that together are one tar, an index and a [`Seal`]; `docs/format.md` has every byte.
+//! The seal's statement pins the index and the index pins each frame. A frame is read into private memory and hashed
+//! before it is decompressed, so a file that changes after a check still cannot deliver a changed byte.
+//!
+//! Nothing here looks at who signed: pass [`Statement::text`] and [`Seal::signatures`] to [`crate::trust`] first.
+
+mod crew;
+mod digest;
+mod entry;
+mod error;
+mod frame;
+mod header;
+mod index;
+mod ledger;
+pub mod limits;
+mod locate;
+mod pack;
+mod pluck;
+mod seal;
+mod source;
+mod statement;
+mod unfold;
+mod verify;
+mod walk;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+#[doc(hidden)]
+pub use entry::{Entry, Extent, Kind};
+pub use error::Error;
+#[doc(hidden)]
+pub use frame::{Compressor, Frame};
+use index::Index;
+pub use index::Part;
+#[doc(hidden)]
+pub use pack::{Content, Feed, Owner, Stamp};
+pub use pack::{PackOptions, Packer};
+pub use seal::{SEAL_BYTES, Seal};
+pub use source::Source;
+pub use statement::Statement;
+
+/// Told of each further run of packed bytes that is done. It is called from several threads.
+pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// An open installer file.
+pub struct Archive {
+    source: Arc<dyn Source>,
+    seal: Seal,
+    index: Index,
+}
+
+impl Archive {
+    /// Opens a file, reading only its seal and index.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::from_source(source::open(path)?)
+    }
+
+    /// Opens whatever `source` holds, reading only its seal and index.
+    pub fn from_source(source: Arc<dyn Source>) -> Result<Self> {
+        let seal = Seal::read(&*source)?;
+        let layout = seal.statement.layout()?;
+        locate::check_size(layout.index.range.end + SEAL_BYTES as u64, source.size())?;
+        let index = Index::parse(&layout.index.read(&*source)?, layout)?;
+        Ok(Self { source, seal, index })
+    }
+
+    /// The file's bytes, unchecked.
+    pub fn source(&self) -> Arc<dyn Source> {
+        self.source.clone()
+    }
+
+    /// The statement and its signatures.
+    pub fn seal(&self) -> &Seal {
+        &self.seal
+    }
+
+    /// The stated SHA-256 of every byte before the seal, in hex.
+    pub fn digest(&self) -> &str {
+        self.seal.statement.get("body-sha256").unwrap_or_default()
+    }
+
+    /// A SHA-256 of the parts' names and content, in hex. Stub, compression and times do not affect it.
+    pub fn payload_digest(&self) -> String {
+        let mut lines: Vec<_> = self.parts().iter().map(|part| format!("{} {}\n", part.name, part.digest)).collect();
+        lines.sort();
+        hex::encode(Sha256::digest(lines.concat()))
+    }
+
+    /// The parts, in the order in which they are stored.
+    pub fn parts(&self) -> &[Part] {
+        &self.index.parts
+    }
+
+    /// The part with exactly this name.
+    pub fn part(&self, name: &str) -> Option<&Part> {
+        self.parts().iter().find(|part| part.name == name)
+    }
+
+    /// The executable at the front of the file, checked.
+    pub fn stub(&self) -> Result<Vec<u8>> {
+        self.index.layout.stub.read(&*self.source)
+    }
+
+    /// Every frame in the order of the file. The last ends the tar and belongs to no part.
+    #[doc(hidden)]
+    pub fn frames(&self) -> &[Frame] {
+        &self.index.frames
+    }
+
+    /// The run of the tar that one of [`Self::frames`] holds, checked.
+    #[doc(hidden)]
+    pub fn read_frame(&self, frame: &Frame) -> Result<Vec<u8>> {
+        Ok(frame::Reader::new(self).load(frame)?.expand()?.to_vec())
+    }
+}
+
+impl fmt::Debug for Archive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Archive").field("digest", &self.digest()).finish_non_exhaustive()
+    }
+}

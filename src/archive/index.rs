@@ -1,0 +1,124 @@
+//! The list of parts and frames that lies between the payload and the seal.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::statement::Layout;
+use super::{Error, Frame, Result, digest, frame, limits};
+
+/// One file or one folder at the top of its own run of frames.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Part {
+    /// Its path in the tar, such as `flow.ron` or `apps/korp`.
+    pub name: String,
+    /// A SHA-256 of what it holds, in hex. Its name, compression and times do not affect it.
+    pub digest: String,
+    /// The sum of its files' lengths.
+    pub bytes: u64,
+    /// What unfolding it takes on a disk with 4 KiB blocks, holes excluded.
+    pub disk_bytes: u64,
+    /// What it takes in the installer.
+    pub packed_bytes: u64,
+    /// Its files, folders and links.
+    pub entries: u64,
+    /// How many frames hold it.
+    pub frames: u64,
+}
+
+/// The index as it is stored.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Stored {
+    pub parts: Vec<Part>,
+    pub frames: Vec<Row>,
+}
+
+/// A frame's bytes in the file, its bytes of tar, and its SHA-256.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Row(pub u64, pub u64, #[serde(with = "digest::as_hex")] pub [u8; 32]);
+
+pub(super) struct Index {
+    pub layout: Layout,
+    pub parts: Vec<Part>,
+    pub frames: Vec<Frame>,
+}
+
+impl Stored {
+    pub fn to_bytes(&self) -> serde_json::Result<Vec<u8>> {
+        let json = serde_json::to_vec(self)?;
+        Ok([&frame::skippable_header(json.len())[..], &json].concat())
+    }
+}
+
+impl Index {
+    pub fn parse(bytes: &[u8], layout: Layout) -> Result<Self> {
+        let bad = |reason: &str| Error::Malformed(format!("the index {reason}"));
+        let json = bytes.strip_prefix(&frame::skippable_header(bytes.len().saturating_sub(8)));
+        let Stored { parts, frames: rows } = serde_json::from_slice(json.ok_or_else(|| bad("is no skippable frame"))?)
+            .map_err(|error| bad(&format!("cannot be read ({error})")))?;
+        check_parts(&parts)?;
+        if parts.iter().map(|part| part.frames).fold(1, u64::saturating_add) != rows.len() as u64 {
+            return Err(bad("does not give each frame to one part"));
+        }
+        let counts = parts.iter().map(|part| part.frames as usize).chain([1]);
+        let owners = counts.enumerate().flat_map(|(part, count)| std::iter::repeat_n(part, count));
+        let (mut offset, mut position) = (layout.stub.range.end, 0);
+        let mut frames = Vec::with_capacity(rows.len());
+        for (Row(packed, tar, sha256), part) in rows.into_iter().zip(owners) {
+            limits::check("a frame's content in bytes", tar, limits::FRAME_BYTES)?;
+            if tar == 0 || packed == 0 || packed > tar + tar / 128 + 512 {
+                return Err(bad("gives a frame an impossible size"));
+            }
+            frames.push(Frame { packed: offset..offset + packed, tar: position..position + tar, sha256, part });
+            (offset, position) = (offset + packed, position + tar);
+        }
+        if offset != layout.index.range.start {
+            return Err(bad("does not account for the bytes between the stub and itself"));
+        }
+        let index = Self { layout, parts, frames };
+        for (number, part) in index.parts.iter().enumerate() {
+            if index.frames_of(number).iter().map(Frame::packed_bytes).sum::<u64>() != part.packed_bytes {
+                return Err(bad(&format!("misstates the packed size of {}", part.name)));
+            }
+        }
+        Ok(index)
+    }
+
+    pub fn frames_of(&self, part: usize) -> &[Frame] {
+        let before = |part| self.frames.partition_point(|frame| frame.part < part);
+        &self.frames[Range { start: before(part), end: before(part + 1) }]
+    }
+}
+
+pub(super) fn check_parts(parts: &[Part]) -> Result<()> {
+    limits::check("the number of parts", parts.len() as u64, limits::PARTS)?;
+    let entries = parts.iter().map(|part| part.entries).fold(0, u64::saturating_add);
+    limits::check("the number of entries", entries, limits::ENTRIES)?;
+    let names: BTreeSet<&str> = parts.iter().map(|part| part.name.as_str()).collect();
+    if names.len() != parts.len() {
+        return Err(Error::Malformed("two parts have the same name".to_owned()));
+    }
+    for Part { name, digest, frames, bytes, disk_bytes, .. } in parts {
+        let fault = if !is_part_name(name) {
+            "has a name that is not allowed"
+        } else if name.match_indices('/').any(|(end, _)| names.contains(&name[..end])) {
+            "lies inside another part"
+        } else if *frames == 0 || digest::from_hex(digest).is_none() {
+            "lacks frames or a digest"
+        } else if *bytes.max(disk_bytes) > 1 << 50 {
+            "is larger than 1 PiB"
+        } else {
+            continue;
+        };
+        return Err(Error::Malformed(format!("the part {name:?} {fault}")));
+    }
+    Ok(())
+}
+
+pub(super) fn is_part_name(name: &str) -> bool {
+    (1..=limits::NAME_BYTES).contains(&name.len())
+        && !name.contains(char::is_control)
+        && super::entry::check_path(name.as_bytes()).is_ok()
+}

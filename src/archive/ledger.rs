@@ -1,0 +1,62 @@
+//! The rules that hold between a part's entries. The packer and the reader apply the same ones.
+
+use std::collections::BTreeMap;
+
+use sha2::{Digest, Sha256};
+
+use super::entry::{DISK_BLOCK, split};
+use super::{Entry, Kind, limits};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Seen {
+    Folder,
+    File,
+    Link,
+}
+
+/// What a part has held so far.
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// By a hash of the path, so that long names cost no more memory than short ones.
+    seen: BTreeMap<[u8; 16], Seen>,
+    pub entries: u64,
+    pub bytes: u64,
+    pub disk_bytes: u64,
+}
+
+impl Ledger {
+    /// Records the next entry, or says why it cannot come next.
+    pub fn admit(&mut self, entry: &Entry) -> Result<(), String> {
+        entry.check()?;
+        let (seen, disk_bytes) = match &entry.kind {
+            Kind::Folder => (Seen::Folder, DISK_BLOCK),
+            Kind::File { .. } => (Seen::File, entry.stored().next_multiple_of(DISK_BLOCK)),
+            Kind::Symlink(_) => (Seen::Link, DISK_BLOCK),
+            Kind::HardLink(to) if self.is(to, Seen::File) => (Seen::Link, 0),
+            Kind::HardLink(_) => return Err("is a hard link to something other than an earlier file".to_owned()),
+        };
+        if entry.path.is_empty() && seen == Seen::Link {
+            return Err("is a link, but a part is a file or a folder".to_owned());
+        } else if !entry.path.is_empty() && !self.is(split(&entry.path).0, Seen::Folder) {
+            return Err("does not lie in an earlier folder: it could be written through a link".to_owned());
+        } else if self.seen.insert(key(&entry.path), seen).is_some() {
+            return Err("is there twice".to_owned());
+        } else if self.entries == limits::ENTRIES {
+            return Err(format!("is past the limit of {} entries", limits::ENTRIES));
+        }
+        self.entries += 1;
+        self.bytes = self.bytes.saturating_add(entry.size());
+        self.disk_bytes = self.disk_bytes.saturating_add(disk_bytes);
+        Ok(())
+    }
+
+    fn is(&self, path: &[u8], kind: Seen) -> bool {
+        self.seen.get(&key(path)) == Some(&kind)
+    }
+}
+
+fn key(path: &[u8]) -> [u8; 16] {
+    let mut key = [0; 16];
+    key.copy_from_slice(&Sha256::digest(path)[..16]);
+    key
+}

@@ -1,0 +1,122 @@
+//! Cuts a part's tar into frames. Only the cutting is done in turn: each thread reads the files of its own frame.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use fs_err::os::unix::fs::FileExt;
+
+use super::{Content, Feed, PackOptions, holes};
+use crate::archive::digest::{self, PIECE_BYTES};
+use crate::archive::header::{self, BLOCK};
+use crate::archive::ledger::Ledger;
+use crate::archive::{Entry, Kind, entry};
+
+type Input = Arc<(Entry, Content)>;
+
+/// One frame's share of an entry.
+struct Share {
+    input: Input,
+    stored: Range<u64>,
+    /// Where those bytes go in the frame.
+    place: Range<usize>,
+}
+
+/// A frame whose headers are written, and whose files are still to be read.
+#[derive(Default)]
+pub(super) struct Draft {
+    /// It only grows, and beyond `length` holds what is left of earlier frames.
+    buffer: Vec<u8>,
+    length: usize,
+    shares: Vec<Share>,
+}
+
+impl Draft {
+    fn grow(&mut self, length: usize) -> &mut [u8] {
+        self.length += length;
+        if self.buffer.len() < self.length {
+            self.buffer.resize(self.length, 0);
+        }
+        &mut self.buffer[self.length - length..self.length]
+    }
+
+    /// Reads the files. Returns the frame's content, and its leaves of the part's digest.
+    pub fn complete(&mut self) -> Result<(&[u8], Vec<u8>)> {
+        let mut leaves = Vec::new();
+        for Share { input, stored, place } in self.shares.drain(..) {
+            let (entry, content) = &*input;
+            let data = &mut self.buffer[place];
+            if let Content::File(path, stamp) = content {
+                let file = fs_err::File::open(path)?;
+                let mut runs = entry.runs(stored.clone()).into_iter();
+                let read = runs.try_for_each(|(offset, place)| file.read_exact_at(&mut data[place], offset));
+                stamp.check(&file.metadata()?, path)?;
+                read?;
+            }
+            digest::add(&mut leaves, (stored.start == 0).then_some(entry), data);
+        }
+        Ok((&self.buffer[..self.length], leaves))
+    }
+}
+
+pub(super) struct Planner<'a> {
+    pub ledger: Ledger,
+    part: &'a str,
+    feed: &'a mut dyn Feed,
+    options: PackOptions,
+    /// The device and inode of the installer.
+    output: (u64, u64),
+    /// A file that did not fit, and which of its stored bytes are left.
+    open: Option<(Input, Range<u64>)>,
+    /// The next frame's number; none after a failure.
+    next: Option<usize>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(part: &'a str, feed: &'a mut dyn Feed, options: PackOptions, output: (u64, u64)) -> Self {
+        Self { ledger: Ledger::default(), part, feed, options, output, open: None, next: Some(0) }
+    }
+
+    /// Lays the next frame out in `draft` and returns its number, unless the part is done.
+    pub fn plan(&mut self, draft: &mut Draft) -> Result<Option<usize>> {
+        let Some(number) = self.next.take() else { return Ok(None) };
+        draft.length = 0;
+        while draft.length < self.options.frame_bytes() {
+            if self.open.is_none() {
+                self.begin(draft)?;
+            }
+            let Some((input, left)) = self.open.take() else { break };
+            let room = self.options.frame_bytes().saturating_sub(draft.length).max(1).next_multiple_of(PIECE_BYTES);
+            let length = (left.end - left.start).min(room as u64) as usize;
+            let (stored, place) = (left.start..left.start + length as u64, draft.length..draft.length + length);
+            let (data, padding) = draft.grow(length.next_multiple_of(BLOCK)).split_at_mut(length);
+            padding.fill(0);
+            if let (entry, Content::Fed) = &*input {
+                for (offset, place) in entry.runs(stored.clone()) {
+                    self.feed.read_at(&mut data[place], offset)?;
+                }
+            }
+            self.open = (stored.end < left.end).then(|| (input.clone(), stored.end..left.end));
+            draft.shares.push(Share { input, stored, place });
+        }
+        self.next = (draft.length > 0).then_some(number + 1);
+        Ok(self.next.map(|_| number))
+    }
+
+    fn begin(&mut self, draft: &mut Draft) -> Result<()> {
+        let Some((mut entry, content)) = self.feed.next_entry()? else { return Ok(()) };
+        if let Content::File(path, stamp) = &content {
+            ensure!(stamp.identity != self.output, "{} is the installer itself; write it elsewhere", path.display());
+        }
+        if let Kind::File { size, extents } = &mut entry.kind {
+            *extents = extents.take().and_then(|extents| holes::settle(extents, *size));
+        }
+        self.ledger.admit(&entry).map_err(|fault| anyhow!("{} {fault}", entry::show(self.part, &entry.path)))?;
+        let mut bytes = Vec::new();
+        header::write(&mut bytes, self.part, &entry, self.options.mtime);
+        draft.grow(bytes.len()).copy_from_slice(&bytes);
+        let left = 0..entry.stored();
+        self.open = Some((Arc::new((entry, content)), left));
+        Ok(())
+    }
+}

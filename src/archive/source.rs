@@ -1,0 +1,89 @@
+//! Where an installer's bytes come from.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::fs::{Mode, OFlags};
+use sha2::{Digest, Sha256};
+
+use super::{Error, Result};
+
+/// Random access to the bytes of an installer: a file, a set of volumes, a link. It need not be trusted.
+pub trait Source: Send + Sync {
+    /// The length of the whole installer.
+    fn size(&self) -> u64;
+
+    /// Fills `buf` from `offset`. Several threads call it at once, at offsets that mostly ascend.
+    fn read_exact_at(&self, buf: &mut [u8], offset: u64) -> io::Result<()>;
+}
+
+impl Source for Vec<u8> {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn read_exact_at(&self, buf: &mut [u8], offset: u64) -> io::Result<()> {
+        let rest = usize::try_from(offset).ok().and_then(|offset| self.get(offset..));
+        io::Read::read_exact(&mut rest.unwrap_or_default(), buf)
+    }
+}
+
+impl Source for File {
+    fn size(&self) -> u64 {
+        self.metadata().map_or(0, |meta| meta.len())
+    }
+
+    fn read_exact_at(&self, buf: &mut [u8], offset: u64) -> io::Result<()> {
+        FileExt::read_exact_at(self, buf, offset)
+    }
+}
+
+pub(super) fn open(path: &Path) -> Result<Arc<dyn Source>> {
+    let open = || {
+        // Without NONBLOCK, opening a named pipe would wait for a writer.
+        let file = File::from(rustix::fs::open(path, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
+        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+    };
+    Ok(Arc::new(open().map_err(|source| Error::Open { path: path.to_owned(), source })?))
+}
+
+/// Reads `range`, unchecked, into `buffer`. The buffer only grows, so that using it again costs nothing.
+pub(super) fn read<'a>(source: &dyn Source, range: &Range<u64>, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+    let length = (range.end - range.start) as usize;
+    if buffer.len() < length {
+        *buffer = Vec::new();
+        *buffer = vec![0; length];
+    }
+    match source.read_exact_at(&mut buffer[..length], range.start) {
+        Ok(()) => Ok(&buffer[..length]),
+        Err(_) if (1..range.end).contains(&source.size()) => Err(Error::Truncated { missing: None }),
+        Err(source) => Err(Error::Read { offset: range.start, source }),
+    }
+}
+
+/// A run of the file whose SHA-256 is in the statement.
+pub(super) struct Pinned {
+    pub what: &'static str,
+    pub range: Range<u64>,
+    pub sha256: [u8; 32],
+}
+
+impl Pinned {
+    pub fn read(&self, source: &dyn Source) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        read(source, &self.range, &mut bytes)?;
+        self.check(Sha256::new_with_prefix(&bytes))?;
+        Ok(bytes)
+    }
+
+    pub fn check(&self, hash: Sha256) -> Result<()> {
+        if hash.finalize()[..] == self.sha256 {
+            return Ok(());
+        }
+        Err(Error::Damaged { what: self.what.to_owned(), range: self.range.clone() })
+    }
+}

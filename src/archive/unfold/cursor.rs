@@ -1,0 +1,85 @@
+//! Folder handles. Every write goes through one, and none is ever opened through a link.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+
+use crate::archive::entry::{names, split};
+use crate::archive::{Error, Result};
+use crate::fsx;
+
+const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+
+/// The folder that is unfolded into.
+pub(super) struct Root {
+    path: PathBuf,
+    handle: OwnedFd,
+    /// How many folders had to be made for it, itself included.
+    made: usize,
+    /// Whether this process may give files away.
+    pub privileged: bool,
+}
+
+impl Root {
+    pub fn open(path: &Path) -> Result<Self> {
+        let fail = |source| Error::Write { path: path.to_owned(), source };
+        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+        let made = path.ancestors().take_while(|folder| !fsx::exists(folder)).count();
+        fsx::make_dir(path, 0o755).map_err(|error| fail(error.downcast().unwrap_or_else(io::Error::other)))?;
+        let handle = rustix::fs::open(path, FOLDER, Mode::empty()).map_err(|error| fail(error.into()))?;
+        Ok(Self { path: path.to_owned(), handle, made, privileged: rustix::process::geteuid().is_root() })
+    }
+
+    pub fn path_of(&self, place: &[u8]) -> PathBuf {
+        self.path.join(OsStr::from_bytes(place))
+    }
+
+    pub fn error(&self, place: &[u8], source: io::Error) -> Error {
+        match source.kind() {
+            io::ErrorKind::AlreadyExists => Error::Exists(self.path_of(place)),
+            _ => Error::Write { path: self.path_of(place), source },
+        }
+    }
+
+    /// Removes the folders that [`Self::open`] made.
+    pub fn remove(&self) {
+        self.path.ancestors().take(self.made).for_each(fsx::remove_if_empty);
+    }
+}
+
+/// The open folders on the way to the last place that one thread used.
+pub(super) struct Cursor<'a> {
+    pub root: &'a Root,
+    open: Vec<(Vec<u8>, OwnedFd)>,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(root: &'a Root) -> Self {
+        Self { root, open: Vec::new() }
+    }
+
+    /// Calls `act` with the folder that holds `place` and with its name there.
+    pub fn at<T>(&mut self, place: &[u8], act: impl FnOnce(BorrowedFd, &[u8]) -> io::Result<T>) -> Result<T> {
+        let (folder, name) = split(place);
+        let root = self.root;
+        self.enter(folder).and_then(|folder| act(folder, name)).map_err(|source| root.error(place, source))
+    }
+
+    pub fn enter(&mut self, folder: &[u8]) -> io::Result<BorrowedFd<'_>> {
+        let shared = names(folder).zip(&self.open).take_while(|(name, (open, _))| name == open).count();
+        self.open.truncate(shared);
+        for name in names(folder).skip(shared) {
+            let handle = rustix::fs::openat(self.innermost(), name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
+            self.open.push((name.to_vec(), handle));
+        }
+        Ok(self.innermost())
+    }
+
+    fn innermost(&self) -> BorrowedFd<'_> {
+        self.open.last().map_or(&self.root.handle, |(_, handle)| handle).as_fd()
+    }
+}

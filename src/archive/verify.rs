@@ -1,0 +1,100 @@
+//! Checks of the whole file.
+
+use std::io::Write;
+use std::sync::atomic::AtomicUsize;
+
+use sha2::{Digest, Sha256};
+
+use super::crew::{self, Relay};
+use super::frame::{END_OF_TAR, Reader};
+use super::walk::{Span, Walker};
+use super::{Archive, Error, Frame, Progress, Result, SEAL_BYTES, digest};
+
+impl Archive {
+    /// Proves every byte against the statement, and that the index tells the truth about the tar.
+    /// `progress` adds up to the size of the file.
+    pub fn verify(&self, progress: Progress) -> Result<()> {
+        self.check(true, progress)
+    }
+
+    /// Proves every byte against the statement, without decompressing. `progress` adds up to the size of the file.
+    pub fn verify_digests(&self, progress: Progress) -> Result<()> {
+        self.check(false, progress)
+    }
+
+    /// Writes the whole file, each byte only after it is checked. `progress` adds up to the size of the file.
+    pub fn copy_to(&self, out: &mut dyn Write, progress: Progress) -> Result<()> {
+        let mut write = |bytes: &[u8]| out.write_all(bytes).map(|()| progress(bytes.len() as u64)).map_err(Error::Copy);
+        write(&self.stub()?)?;
+        let mut reader = Reader::new(self);
+        for frame in self.frames() {
+            write(reader.load(frame)?.packed)?;
+        }
+        write(&self.index.layout.index.read(&*self.source)?)?;
+        write(&self.seal.to_bytes()?)
+    }
+
+    fn check(&self, deep: bool, progress: Progress) -> Result<()> {
+        let layout = &self.index.layout;
+        let body = Relay::new(Sha256::new_with_prefix(self.stub()?));
+        progress(layout.stub.range.end);
+        let (next, walker, content) = (AtomicUsize::new(0), Relay::new(Walker::default()), Relay::new(Sha256::new()));
+        let stop = || {
+            body.stop();
+            walker.stop();
+            content.stop();
+        };
+        crew::run(crew::size(self.frames().len()), stop, || {
+            let mut reader = Reader::new(self);
+            while let Some((number, frame)) = crew::deal(self.frames(), &next) {
+                let checked = reader.load(frame)?;
+                let hash = |body: &mut Sha256| {
+                    body.update(checked.packed);
+                    Ok(())
+                };
+                let Some(()) = body.turn(number, hash)? else { break };
+                if deep {
+                    let tar = checked.expand()?;
+                    let Some(spans) = walker.turn(number, |walker| self.spans(walker, frame, tar))? else { break };
+                    let mut leaves = Vec::new();
+                    for span in spans {
+                        digest::add(&mut leaves, span.first().then_some(&span.entry), span.data);
+                    }
+                    content.turn(number, |content| self.fold(content, number, &leaves))?;
+                }
+                progress(frame.packed_bytes());
+            }
+            Ok(())
+        })?;
+        let index = layout.index.read(&*self.source)?;
+        layout.body.check(body.into_inner().chain_update(&index))?;
+        if super::Seal::read(&*self.source)? != self.seal {
+            return Err(Error::BadSeal("it changed after the file was opened".to_owned()));
+        }
+        progress((index.len() + SEAL_BYTES) as u64);
+        Ok(())
+    }
+
+    fn spans<'a>(&self, walker: &mut Walker, frame: &Frame, tar: &'a [u8]) -> Result<Vec<Span<'a>>> {
+        match self.parts().get(frame.part) {
+            Some(part) => walker.read(part, tar),
+            None if tar == END_OF_TAR => Ok(Vec::new()),
+            None => Err(Error::Malformed("the last frame holds something other than the end of the tar".to_owned())),
+        }
+    }
+
+    /// Adds a frame's leaves to its part's digest, and checks the digest at the part's last frame.
+    fn fold(&self, content: &mut Sha256, number: usize, leaves: &[u8]) -> Result<()> {
+        content.update(leaves);
+        match &self.frames()[number..] {
+            [this, next, ..] if this.part != next.part => {
+                let part = &self.parts()[this.part];
+                if hex::encode(content.finalize_reset()) != part.digest {
+                    return Err(Error::Malformed(format!("the index misstates the digest of {}", part.name)));
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+}

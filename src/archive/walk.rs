@@ -1,0 +1,112 @@
+//! Reads a part's entries from its frames, in order, and holds them against the index.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::digest::PIECE_BYTES;
+use super::header::{self, BLOCK};
+use super::ledger::Ledger;
+use super::{Entry, Error, Frame, Part, Result, entry};
+
+/// One frame's share of an entry.
+pub(super) struct Span<'a> {
+    pub entry: Arc<Entry>,
+    pub mtime: u64,
+    /// Which of the entry's stored bytes `data` is.
+    pub stored: Range<u64>,
+    pub data: &'a [u8],
+    pub last: bool,
+}
+
+impl Span<'_> {
+    pub fn first(&self) -> bool {
+        self.stored.start == 0
+    }
+
+    /// Each run of data with its offset in the file.
+    pub fn runs(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.entry.runs(self.stored.clone()).into_iter().map(|(offset, place)| (offset, &self.data[place]))
+    }
+}
+
+/// An entry whose data has not all been seen.
+struct Open {
+    entry: Arc<Entry>,
+    mtime: u64,
+    left: Range<u64>,
+}
+
+/// Takes the frames of one part after another.
+#[derive(Default)]
+pub(super) struct Walker {
+    ledger: Ledger,
+    open: Option<Open>,
+    frames: u64,
+}
+
+impl Walker {
+    /// Splits the next frame of `part` into spans.
+    pub fn read<'a>(&mut self, part: &Part, mut tar: &'a [u8]) -> Result<Vec<Span<'a>>> {
+        let mut spans = Vec::new();
+        while !tar.is_empty() {
+            let Open { entry, mtime, left } = match self.open.take() {
+                Some(open) => open,
+                None => self.begin(part, &mut tar)?,
+            };
+            let bad = |fault| Error::Malformed(format!("{} {fault}", entry::show(&part.name, &entry.path)));
+            let length = (left.end - left.start).min(tar.len() as u64) as usize;
+            let stored = left.start..left.start + length as u64;
+            let last = stored.end == left.end;
+            let (data, rest) = tar.split_at(length);
+            if last {
+                let padding = &[0; BLOCK][..length.next_multiple_of(BLOCK) - length];
+                tar = rest.strip_prefix(padding).ok_or_else(|| bad("is not padded with zeros"))?;
+            } else if length > 0 && length.is_multiple_of(PIECE_BYTES) {
+                self.open = Some(Open { entry: entry.clone(), mtime, left: stored.end..left.end });
+                tar = rest;
+            } else {
+                return Err(bad("is cut where no frame may end"));
+            }
+            spans.push(Span { entry, mtime, stored, data, last });
+        }
+        self.frames += 1;
+        self.check_totals(part)?;
+        Ok(spans)
+    }
+
+    /// Where in the tar the data of the file that runs on past `frame` ends.
+    pub fn end_of_data(&self, frame: &Frame) -> u64 {
+        frame.tar.end + self.open.as_ref().map_or(0, |open| open.left.end - open.left.start)
+    }
+
+    /// Passes over the next frame, which ends before [`Self::end_of_data`].
+    pub fn skip(&mut self, part: &Part, frame: &Frame) -> Result<()> {
+        match &mut self.open {
+            Some(open) if frame.tar_bytes().is_multiple_of(PIECE_BYTES as u64) => open.left.start += frame.tar_bytes(),
+            _ => return Err(Error::Malformed(format!("a frame of {} ends where none may", part.name))),
+        }
+        self.frames += 1;
+        self.check_totals(part)
+    }
+
+    fn begin(&mut self, part: &Part, tar: &mut &[u8]) -> Result<Open> {
+        let (entry, mtime, length) = header::read(tar, &part.name)
+            .ok_or_else(|| Error::Malformed(format!("{} holds a tar header that is not allowed there", part.name)))?;
+        let bad = |fault| Error::Malformed(format!("{} {fault}", entry::show(&part.name, &entry.path)));
+        self.ledger.admit(&entry).map_err(bad)?;
+        *tar = &tar[length..];
+        Ok(Open { left: 0..entry.stored(), entry: Arc::new(entry), mtime })
+    }
+
+    /// A part never holds more than the index says, and at its end holds exactly that.
+    fn check_totals(&mut self, part: &Part) -> Result<()> {
+        let found = [self.ledger.entries, self.ledger.bytes, self.ledger.disk_bytes];
+        let stated = [part.entries, part.bytes, part.disk_bytes];
+        let truthful = if self.frames == part.frames {
+            std::mem::take(self).open.is_none() && found == stated
+        } else {
+            found.iter().zip(&stated).all(|(found, stated)| found <= stated)
+        };
+        if truthful { Ok(()) } else { Err(Error::Malformed(format!("the index misstates what {} holds", part.name))) }
+    }
+}

@@ -1,0 +1,4 @@
+//! The archive, through its public interface.
+
+mod round_trip;
+mod support;
