@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind, IoSliceMut, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
+use cap_std::fs::{OpenOptions, OpenOptionsExt};
 use rustix::fs::{Mode, fchmod};
 use wasmi_wasi::wasi_common::dir::{OpenResult, ReaddirCursor, ReaddirEntity};
 use wasmi_wasi::wasi_common::file::{FdFlags, FileType, Filestat, OFlags};
@@ -24,6 +25,8 @@ type Result<T, E = Error> = std::result::Result<T, E>;
 /// Gives the module its folders as descriptors 3 and up: those to write, then those to read.
 pub fn grant(wasi: &WasiCtx, job: &Job) -> anyhow::Result<()> {
     let writing = if job.action == Action::Plan { Access::Planning } else { Access::Write };
+    // WASI has no modes, so a module that knows a secret could not protect the file that it writes it to.
+    let file_mode = Mode::from_raw_mode(if job.spec.secrets.is_empty() { 0o644 } else { 0o600 });
     let reads = job.spec.read.iter().filter(|name| !job.spec.write.contains(name));
     for (name, access) in
         job.spec.write.iter().map(|name| (name, writing)).chain(reads.map(|name| (name, Access::Read)))
@@ -31,7 +34,10 @@ pub fn grant(wasi: &WasiCtx, job: &Job) -> anyhow::Result<()> {
         let create = access == Access::Write && job.action == Action::Apply;
         let dir = open(&job.layout, name, create).with_context(|| format!("cannot grant it {name}"))?;
         let name: PathBuf = Path::new(name).components().collect();
-        wasi.push_preopened_dir(Box::new(Folder { dir, name: name.clone(), access, log: job.log.clone() }), name)?;
+        wasi.push_preopened_dir(
+            Box::new(Folder { dir, name: name.clone(), access, file_mode, log: job.log.clone() }),
+            name,
+        )?;
     }
     Ok(())
 }
@@ -71,6 +77,8 @@ struct Folder {
     /// Its path as the module knows it.
     name: PathBuf,
     access: Access,
+    /// For the files that the module creates.
+    file_mode: Mode,
     log: Capture,
 }
 
@@ -130,7 +138,7 @@ impl WasiDir for Folder {
         &self,
         follow: bool,
         path: &str,
-        how: OFlags,
+        mut how: OFlags,
         read: bool,
         write: bool,
         flags: FdFlags,
@@ -143,7 +151,7 @@ impl WasiDir for Folder {
             Some(FileType::Directory) if changes => return Err(Errno::Isdir.into()),
             Some(FileType::Directory) => {
                 let (dir, name) = (Some(self.dir()?.open_dir(path)?), self.name.join(path));
-                return Ok(OpenResult::Dir(Box::new(Self { dir, name, access: self.access, log: self.log.clone() })));
+                return Ok(OpenResult::Dir(Box::new(Self { dir, name, log: self.log.clone(), ..*self })));
             }
             Some(_) if how.contains(OFlags::DIRECTORY) => return Err(Error::not_dir()),
             None if how.contains(OFlags::DIRECTORY) => return Err(Error::not_found()),
@@ -151,12 +159,15 @@ impl WasiDir for Folder {
             // A pipe could block for ever, and a device is no part of a folder's content.
             Some(_) => return Err(Error::not_supported()),
         }
+        if found.is_none() && how.contains(OFlags::CREATE) {
+            let mut options = OpenOptions::new();
+            options.write(true).create(true).create_new(!follow || how.contains(OFlags::EXCLUSIVE)).mode(0o600);
+            fchmod(self.dir()?.open_with(path, &options)?, self.file_mode).map_err(io::Error::from)?;
+            how.remove(OFlags::EXCLUSIVE);
+        }
         let OpenResult::File(file) = self.wasi()?.open_file(follow, path, how, read, write, flags).await? else {
             return Err(Errno::Isdir.into());
         };
-        if let (None, true, Some(created)) = (found, changes, file.pollable()) {
-            fchmod(created, Mode::from_raw_mode(0o644)).map_err(io::Error::from)?;
-        }
         Ok(OpenResult::File(if self.access == Access::Write { file } else { Box::new(ReadOnly(file)) }))
     }
 

@@ -17,6 +17,7 @@
 mod error;
 mod key;
 mod policy;
+mod private;
 mod sign;
 mod signature;
 

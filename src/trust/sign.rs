@@ -1,10 +1,10 @@
 //! Making signatures.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::Result;
 use ssh_key::rand_core::OsRng;
 use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey};
 
-use super::{NAMESPACE, Signer, armor, check_algorithm};
+use super::{NAMESPACE, Signer, armor, private};
 
 /// Something that holds a key: a file, an agent, a signing service.
 pub trait Sign {
@@ -26,18 +26,7 @@ impl SigningKey {
 
     /// Parses a private key in OpenSSH's format. `passphrase` is called only if the key is protected.
     pub fn from_openssh(text: &str, passphrase: impl FnOnce() -> Result<String>) -> Result<Self> {
-        let mut key = PrivateKey::from_openssh(crate::text::clean(text).trim()).map_err(|error| {
-            anyhow!("it is not a private key in OpenSSH's format ({error}); `ssh-keygen -p -f KEY` converts a PEM key")
-        })?;
-        check_algorithm(&key.algorithm()).map_err(anyhow::Error::msg)?;
-        ensure!(
-            matches!(key.algorithm(), Algorithm::Ed25519 | Algorithm::Ecdsa { .. }),
-            "the key is on a FIDO token: load it with ssh-add, and name its .pub file instead"
-        );
-        if key.is_encrypted() {
-            key = key.decrypt(passphrase()?).ok().context("the passphrase is wrong")?;
-        }
-        Ok(Self(key))
+        private::parse(text, passphrase).map(Self)
     }
 
     /// The text of the private key's file, protected by `passphrase` unless that is empty.
