@@ -2,6 +2,7 @@
 
 pub mod import;
 pub mod keygen;
+pub mod sign;
 pub mod signer;
 
 use std::process::ExitCode;
