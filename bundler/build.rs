@@ -9,7 +9,7 @@ use std::{env, fs, io};
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     let target = |key: &str| env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default();
-    println!("cargo::rustc-link-arg-bin=knarr-stub=-s");
+    println!("cargo::rustc-link-arg-bin=knarr-stub=-Wl,--strip-all");
     if target("ENV") != "gnu" || target("FEATURE").contains("crt-static") {
         return Ok(());
     }

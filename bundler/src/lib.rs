@@ -1,10 +1,18 @@
 //! The `knarr` command. This library exists for that executable alone, and promises no interface.
 
+mod build;
+pub mod check;
+mod disk;
 pub mod import;
+mod init;
 pub mod keygen;
+mod manifest;
+pub mod project;
 pub mod sign;
 pub mod signer;
+mod stub;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -29,11 +37,38 @@ Example:
   ./site.run install --trust release.key.pub";
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Write a commented manifest and flow to start from
+    #[command(after_help = "Example:\n  knarr init my-server")]
+    Init {
+        /// Where to write them; nothing in it is overwritten
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+    /// Write a new signing key, KEY, and its public half, KEY.pub
+    #[command(after_help = "Example:\n  knarr keygen release.key\n\nKNARR_PASSPHRASE, if it is set, protects the key.")]
+    Keygen {
+        /// Where to write the private key
+        key: PathBuf,
+    },
+    /// Report every mistake that can be seen before the trip
+    Check(check::Check),
+    /// Check, pack and sign an installer
+    Build(build::Build),
+    /// Add a signature to an installer
+    Sign(sign::Args),
+}
 
 impl Command {
     fn run(self) -> Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Init { dir } => init::run(&dir)?,
+            Self::Keygen { key } => keygen::run(&key)?,
+            Self::Check(check) => check.run()?,
+            Self::Build(build) => build.run()?,
+            Self::Sign(args) => return sign::run(&args),
+        }
+        Ok(ExitCode::SUCCESS)
     }
 }
 

@@ -141,7 +141,7 @@ pub struct Fields<'a> {
     entries: Vec<(String, &'a Node, &'a Node)>,
     known: Vec<&'static str>,
     missing: Vec<&'static str>,
-    pub mistakes: &'a mut Vec<Mistake>,
+    mistakes: &'a mut Vec<Mistake>,
 }
 
 impl Fields<'_> {
@@ -161,15 +161,31 @@ impl Fields<'_> {
         Some(value)
     }
 
-    /// Whether the field is written, rightly or not.
-    pub fn has(&self, name: &str) -> bool {
-        self.entries.iter().any(|(found, ..)| found == name)
+    /// Reads a field with `read`, if it is there and is not `None`.
+    pub fn with<T>(
+        &mut self,
+        name: &'static str,
+        read: impl FnOnce(&Node, &mut Vec<Mistake>) -> Option<T>,
+    ) -> Option<T> {
+        self.known.push(name);
+        let (.., value) = self.entries.iter().find(|(found, ..)| found == name)?;
+        if matches!(value.body, Body::Scalar(Value::Null)) { None } else { read(value, self.mistakes) }
+    }
+
+    /// Reads a field that has fields of its own.
+    pub fn nested<T>(&mut self, name: &'static str, ask: impl FnOnce(&mut Fields) -> T) -> Option<T> {
+        self.with(name, |node, mistakes| Fields::read(&format!("`{name}`"), node, mistakes, ask))
     }
 
     pub fn optional<T: Read>(&mut self, name: &'static str) -> Option<T> {
-        self.known.push(name);
-        let (.., value) = self.entries.iter().find(|(found, ..)| found == name)?;
-        if matches!(value.body, Body::Scalar(Value::Null)) { None } else { T::read(value, self.mistakes) }
+        self.with(name, T::read)
+    }
+
+    /// Overwrites `value` if the field is there.
+    pub fn update<T: Read>(&mut self, name: &'static str, value: &mut T) {
+        if let Some(given) = self.optional(name) {
+            *value = given;
+        }
     }
 
     pub fn or_default<T: Read + Default>(&mut self, name: &'static str) -> T {

@@ -1,0 +1,145 @@
+//! `knarr build`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use knarr::archive::{PackOptions, Packer, Part};
+use knarr::product::part;
+use knarr::trust::Signer;
+
+use crate::project::{Project, Source};
+use crate::stub::Stub;
+use crate::{check, import, signer};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  knarr build knarr.ron --key release.key -o site.run
+
+The same inputs and key give the same bytes. SOURCE_DATE_EPOCH sets the time of the packed files.")]
+pub struct Build {
+    /// The manifest, or its folder
+    #[arg(default_value = check::MANIFEST)]
+    manifest: PathBuf,
+    /// The private key to sign with, or a public key whose private half is in ssh-agent
+    #[arg(long, required_unless_present = "unsigned")]
+    key: Option<PathBuf>,
+    /// Leave the signing to a later `knarr sign`
+    #[arg(long, conflicts_with = "key")]
+    unsigned: bool,
+    /// The installer to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// The zstd level, from 1 (fastest) to 22 (smallest)
+    #[arg(long, value_name = "N", default_value_t = PackOptions::default().level)]
+    #[arg(value_parser = clap::value_parser!(i32).range(1..=22))]
+    level: i32,
+    /// Another knarr-stub than the one beside knarr, such as one for another architecture
+    #[arg(long, value_name = "FILE")]
+    stub: Option<PathBuf>,
+}
+
+impl Build {
+    pub fn run(&self) -> Result<()> {
+        let stub = Stub::load(self.stub.as_deref())?;
+        let project = check::load(&self.manifest, &check::Options { arch: stub.arch, flow: None })?;
+        let options = PackOptions { level: self.level, mtime: source_date()?, ..PackOptions::default() };
+        self.check_paths(&project, &stub)?;
+        let key = self.key.as_deref().map(signer::load).transpose()?;
+
+        let (product, target) = (&project.product, format!("{}-linux", stub.arch.name()));
+        let (mut parts, mut signers) = (Vec::new(), Vec::new());
+        knarr::fsx::replace_with(&self.output, 0o755, |file| {
+            let bar = progress(project.parts.len(), file.try_clone()?)?;
+            let mut packer = Packer::new(file.file_mut(), &stub.bytes, options)?;
+            pack(&mut packer, &project, &bar)?;
+            parts = packer.parts().to_vec();
+            bar.finish_and_clear();
+            let sign = |statement: &str| key.iter().map(|key| key.sign(statement)).collect();
+            let seal = packer.finish(&product.name, &product.version.to_string(), &target, sign)?;
+            signers = knarr::trust::signers(seal.statement.text(), &seal.signatures)?;
+            Ok(())
+        })
+        .with_context(|| format!("{} was not written", self.output.display()))?;
+
+        let size = ByteSize(fs_err::metadata(&self.output)?.len());
+        println!("Built {} ({size}): {} {} for {target}", self.output.display(), product.name, product.version);
+        summarize(&parts, &project, signers.first());
+        Ok(())
+    }
+
+    /// Refuses to write over an input, and to pack the signing key or an earlier installer along with a folder.
+    fn check_paths(&self, project: &Project, stub: &Stub) -> Result<()> {
+        let name = self.output.display();
+        let fit = self.output.is_file() || !self.output.exists();
+        ensure!(fit && !name.to_string().ends_with('/'), "{name} is not a plain file; give -o the name of one");
+        let output = real(&self.output)?;
+        for input in project.inputs.iter().chain(&self.key).chain([&stub.path]) {
+            ensure!(real(input)? != output, "{name} is an input of this build; give -o another name");
+        }
+        for source in project.parts.values() {
+            let Source::Bundle(bundle) = source else { continue };
+            let (folder, bundle) = (real(bundle)?, bundle.display());
+            if let Some(key) = self.key.as_ref().filter(|key| key.extension() != Some("pub".as_ref())) {
+                let inside = real(key)?.starts_with(&folder);
+                ensure!(!inside, "the key {} would be packed with the bundle {bundle}; move it out", key.display());
+            }
+            ensure!(!output.starts_with(folder), "{name} would be packed with the bundle {bundle}; write it elsewhere");
+        }
+        Ok(())
+    }
+}
+
+/// The absolute path with no links in the part of it that exists.
+fn real(path: &Path) -> Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let existing = path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(&path);
+    Ok(fs_err::canonicalize(existing)?.join(path.strip_prefix(existing)?))
+}
+
+fn source_date() -> Result<u64> {
+    match std::env::var("SOURCE_DATE_EPOCH").ok().filter(|text| !text.is_empty()) {
+        Some(text) => text.parse().with_context(|| format!("SOURCE_DATE_EPOCH is {text:?}; give seconds since 1970")),
+        None => Ok(PackOptions::default().mtime),
+    }
+}
+
+/// A bar that counts parts and shows the size of `output`. It is hidden unless standard error is a terminal.
+fn progress(parts: usize, output: fs_err::File) -> Result<ProgressBar> {
+    let output = std::sync::Arc::new(output);
+    let written = move |_: &ProgressState, line: &mut dyn std::fmt::Write| {
+        let _ = write!(line, "{}", ByteSize(output.metadata().map_or(0, |meta| meta.len())));
+    };
+    let style = ProgressStyle::with_template("{bar:20} {written} {wide_msg}")?.with_key("written", written);
+    let bar = ProgressBar::new(parts as u64).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    bar.enable_steady_tick(std::time::Duration::from_millis(100));
+    Ok(bar)
+}
+
+fn pack(packer: &mut Packer, project: &Project, bar: &ProgressBar) -> Result<()> {
+    packer.add_bytes(part::PRODUCT, 0o644, (serde_json::to_string_pretty(&project.product)? + "\n").as_bytes())?;
+    packer.add_bytes(part::FLOW, 0o644, project.flow_text.as_bytes())?;
+    for (name, source) in &project.parts {
+        bar.set_message(format!("packing {name}"));
+        match source {
+            Source::Bundle(path) => import::add_bundle(packer, name, path)?,
+            Source::File(path, mode) => packer.add_bytes(name, *mode, &fs_err::read(path)?)?,
+            Source::Files(files) => packer.add_files(name, &Vec::from_iter(files.clone()))?,
+        }
+        bar.inc(1);
+    }
+    Ok(())
+}
+
+fn summarize(parts: &[Part], project: &Project, signer: Option<&Signer>) {
+    let width = project.parts.keys().map(String::len).max().unwrap_or_default();
+    for part in parts.iter().filter(|part| project.parts.contains_key(&part.name)) {
+        println!("  {:width$}  {}, packed to {}", part.name, ByteSize(part.bytes), ByteSize(part.packed_bytes));
+    }
+    match signer {
+        Some(signer) => println!("Signed by {}", signer.fingerprint),
+        None => println!("It is not signed, so no site will install it before `knarr sign`"),
+    }
+}

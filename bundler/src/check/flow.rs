@@ -1,0 +1,285 @@
+//! Walks a flow as an install would, and checks each step against what has happened by then.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use knarr::orchestration::{BootBackend, Step, WrittenStep};
+use knarr::product::{MachineSpec, Placement, Settings, check_variable, cloud_config, template};
+use knarr::text::suggest;
+
+use super::names::{Scope, Secrets, Vars};
+use super::packages::Inventory;
+use super::ports::Ports;
+use super::{Catalogue, Checker, Document, Place, app, machine};
+
+const NO_SECRET_SETTINGS: Secrets = Secrets::Refused("a machine's settings are not kept secret; use a Text value");
+
+/// The entries that a flow uses, each as its section of the manifest and its name.
+pub type Used = BTreeSet<(&'static str, String)>;
+
+/// The host, or a machine, as the steps so far have left it.
+#[derive(Default)]
+struct Target<'a> {
+    /// `None` for the host.
+    name: Option<&'a str>,
+    /// The step that powered it on.
+    running: Option<usize>,
+    seed: Option<(usize, Place<'a>, Vec<String>)>,
+    settings: Settings,
+    /// Whether the site has a say in its network settings.
+    network_open: bool,
+    ports: Ports,
+    app_ports: BTreeSet<u16>,
+    inventory: Inventory<'a>,
+}
+
+struct Walk<'a> {
+    checker: &'a Checker<'a>,
+    catalogue: &'a Catalogue<'a>,
+    steps: &'a [WrittenStep],
+    index: usize,
+    /// The host comes first.
+    targets: Vec<Target<'a>>,
+    current: usize,
+    /// Each app's step and target.
+    installed: BTreeMap<&'a str, (usize, usize)>,
+    vars: Vars,
+    used: Used,
+}
+
+pub fn check<'a>(checker: &'a Checker, catalogue: &'a Catalogue, flow: &'a Document, steps: &'a [WrittenStep]) -> Used {
+    let mut walk = Walk {
+        checker,
+        catalogue,
+        steps,
+        index: 0,
+        targets: vec![Target::default()],
+        current: 0,
+        installed: BTreeMap::new(),
+        vars: Vars::default(),
+        used: Used::new(),
+    };
+    for (index, WrittenStep { node, step }) in steps.iter().enumerate() {
+        walk.index = index;
+        match step {
+            Some(step) => walk.step(step, flow.place(Some(node)).about(format!("step {index} ({})", step.name()))),
+            // What follows it is about some machine, not about the host.
+            None if node.name.as_deref() == Some("BootOS") => walk.enter("?"),
+            None => {}
+        }
+    }
+    walk.finish()
+}
+
+impl<'a> Walk<'a> {
+    fn step(&mut self, step: &'a Step, place: Place<'a>) {
+        if self.checker.declared("modules").contains(&step.module_kind()) {
+            return self.module(step, &place);
+        }
+        match step {
+            Step::BootOS { backend, os } => self.boot(*backend, os, &place),
+            Step::Seed { config } => self.seed(config, &place),
+            Step::Configure { target, params } if target == "machine" => self.configure_machine(params, &place),
+            Step::Configure { target, params } => self.configure_app(target, params, &place),
+            Step::InstallApp { spec } => self.install(spec, &place.get("spec")),
+            Step::Federate { .. } => place.error("the manifest has no images to load into a registry; remove the step"),
+            _ => {
+                let known = self.checker.declared("modules").into_iter().chain(Step::BUILT_IN);
+                let remedy = suggest(step.name(), known);
+                place.error(format!("there is no module of this kind in the manifest's `modules`; {remedy}"));
+            }
+        }
+    }
+
+    fn scope(&self, app: bool) -> Scope<'_> {
+        Scope { checker: self.checker, vars: &self.vars, app }
+    }
+
+    fn target(&mut self) -> &mut Target<'a> {
+        &mut self.targets[self.current]
+    }
+
+    fn enter(&mut self, name: &'a str) {
+        self.current = self.targets.iter().position(|target| target.name == Some(name)).unwrap_or_else(|| {
+            self.targets.push(Target { name: Some(name), ..Target::default() });
+            self.targets.len() - 1
+        });
+        self.vars.known.extend(["booted_os".to_owned(), format!("{name}.address")]);
+    }
+
+    fn power_on(&mut self) {
+        let index = self.index;
+        self.target().running.get_or_insert(index);
+    }
+
+    fn boot(&mut self, backend: BootBackend, name: &'a str, place: &Place) {
+        self.enter(name);
+        self.checker.find("machines", name, &place.get("os"));
+        let Some(written) = self.checker.manifest.machines.get(name) else { return };
+        let wanted = written.backend();
+        let rule = format!("`{name}` is a {wanted:?} machine; write `backend: {wanted:?}`");
+        place.get("backend").require(backend == wanted, rule);
+        if !self.used.insert(("machines", name.to_owned())) {
+            return;
+        }
+        let (machine, place) = (&self.catalogue.machines[name], self.checker.entry("machines", name));
+        self.settings(&written.settings, &place);
+        match &machine.spec {
+            MachineSpec::Kvm(kvm) => {
+                let cmdline = kvm.cmdline.as_deref().unwrap_or_default();
+                self.scope(false).text(&place.get("cmdline"), cmdline, NO_SECRET_SETTINGS);
+            }
+        }
+        self.target().inventory = Inventory::of_image(machine.installed.as_deref());
+        self.target().inventory.install(&machine.packages, &place.get("packages"));
+    }
+
+    fn settings(&mut self, written: &BTreeMap<String, String>, place: &Place) {
+        for (key, value) in written {
+            self.scope(false).text(&place.get(key), value, NO_SECRET_SETTINGS);
+            let network = ["publish", "bridge", "address", "gateway", "dns"].contains(&key.as_str());
+            self.target().network_open |= network && value.contains("${{");
+        }
+        machine::apply(&mut self.target().settings, written, place);
+    }
+
+    /// Checks that there is a machine that has not started yet.
+    fn before_power_on(&mut self, place: &Place) {
+        match (self.target().name, self.target().running) {
+            (None, _) => place.error("there is no machine yet; put a BootOS before this step"),
+            (Some(name), Some(step)) => {
+                place.error(format!("`{name}` has been running since step {step}; move this step before that one"));
+            }
+            _ => {}
+        }
+    }
+
+    fn seed(&mut self, config: &str, place: &Place<'a>) {
+        self.before_power_on(place);
+        if let Target { name: Some(name), seed: Some((first, ..)), .. } = self.target() {
+            place.error(format!("`{name}` has its Seed in step {first}; merge the two"));
+        }
+        let place = place.get("config");
+        place.ok(cloud_config::check(config));
+        // What is not YAML has been reported, and has nothing more to find.
+        let Ok(packages) = cloud_config::packages(config) else { return };
+        let secrets = Secrets::Refused("the seed volume is not kept secret; give it to an app's `env` or `files`");
+        place.ok(cloud_config::expand(config, &mut |name| {
+            self.scope(false).name(&place, name, secrets);
+            Ok(String::new())
+        }));
+        for key in place.ok(cloud_config::wants_network(config)).unwrap_or_default() {
+            place.word(&key).error(format!("`{key}` would wait for a network; remove it, and carry what it fetches"));
+        }
+        self.target().seed = Some((self.index, place, packages));
+    }
+
+    fn configure_machine(&mut self, params: &BTreeMap<String, String>, place: &Place) {
+        self.before_power_on(place);
+        self.settings(params, &place.get("params"));
+    }
+
+    fn configure_app(&mut self, name: &str, params: &BTreeMap<String, String>, place: &Place) {
+        let at_target = place.get("target");
+        if let Some((step, _)) = self.installed.get(name) {
+            at_target.error(format!("`{name}` was started by step {step}; move this step before that one"));
+        } else if self.checker.declared("apps").contains(&name) {
+            at_target.require(self.installs(name).is_some(), format!("no step installs `{name}`; add its InstallApp"));
+        } else if self.checker.declared("machines").contains(&name) {
+            at_target.error(format!("write `target: \"machine\"`, after the BootOS of `{name}`"));
+        } else {
+            let remedy = suggest(name, self.checker.declared("apps").into_iter().chain(["machine"]));
+            at_target.error(format!("`{name}` is not among the manifest's `apps`; {remedy}"));
+        }
+        for (variable, value) in params {
+            place.get("params").key(variable).ok(check_variable(variable));
+            self.scope(true).text(&place.get("params").get(variable), value, Secrets::Allowed);
+        }
+    }
+
+    /// The first step that installs an app.
+    fn installs(&self, app: &str) -> Option<usize> {
+        self.steps.iter().position(|written| matches!(&written.step, Some(Step::InstallApp { spec }) if spec == app))
+    }
+
+    fn install(&mut self, name: &'a str, place: &Place) {
+        self.power_on();
+        if let Some((step, _)) = self.installed.get(name) {
+            return place
+                .error(format!("step {step} installs `{name}` already; a second copy needs an App of its own"));
+        }
+        if self.checker.find("apps", name, place) {
+            self.installed.insert(name, (self.index, self.current));
+        }
+        let Some(app) = self.catalogue.apps.get(name) else { return };
+        self.used.insert(("apps", name.to_owned()));
+        let place = self.checker.entry("apps", name);
+        app::check_names(&self.scope(true), &place, app);
+        for other in &app.spec.after {
+            self.after(name, other, &place.get("after").item(other));
+        }
+        let target = self.target();
+        for port in BTreeSet::from_iter(app.spec.ports.iter().copied()) {
+            let (address, place) = (SocketAddrV4::new(Ipv4Addr::LOCALHOST, port), place.get("ports"));
+            target.ports.claim(address, format!("`{name}`"), &place.word(&port.to_string()), "give one another port");
+            target.app_ports.insert(port);
+        }
+        target.inventory.install(&app.packages, &place.get("packages"));
+    }
+
+    fn after(&self, name: &str, other: &str, place: &Place) {
+        if !self.checker.declared("apps").contains(&other) {
+            return;
+        }
+        match (self.installed.get(other), self.installs(other)) {
+            _ if other == name => place.error("an app cannot start after itself; remove this"),
+            (Some((_, target)), _) if *target == self.current => {}
+            (Some(_), _) => {
+                place.error(format!("`{other}` is on another machine, where `after` cannot reach; remove this"))
+            }
+            (None, Some(step)) => {
+                place.error(format!("`{other}` is installed later, by step {step}; install it before `{name}`"));
+            }
+            (None, None) => {
+                place.error(format!("no step installs `{other}`; add its InstallApp before that of `{name}`"))
+            }
+        }
+    }
+
+    fn module(&mut self, step: &Step, place: &Place) {
+        self.used.insert(("modules", step.module_kind().to_owned()));
+        if let Some(module) = self.checker.manifest.modules.get(step.module_kind()) {
+            place.ok(template::map_strings(&step.fields(), &mut |text| {
+                self.scope(false).text(place, text, Secrets::Declared(&module.spec.secrets));
+                Ok(String::new())
+            }));
+            if module.spec.on == Placement::Machine {
+                self.power_on();
+            }
+        }
+        self.vars.open = true;
+    }
+
+    /// Checks what is only settled once the whole flow is known.
+    fn finish(mut self) -> Used {
+        let mut host = self.targets.remove(0);
+        for target in &self.targets {
+            let Some(name) = target.name.filter(|name| self.catalogue.machines.contains_key(name)) else { continue };
+            if let Some((_, place, packages)) = &target.seed {
+                target.inventory.expect(packages, place);
+            }
+            if target.network_open {
+                continue;
+            }
+            let place = self.checker.entry("machines", name);
+            if let Err(error) = target.settings.check() {
+                place.warn(format!("{error}; otherwise the site must, with --set {name}.KEY=VALUE"));
+            }
+            for forward in target.settings.forwards(target.app_ports.iter().copied()) {
+                let remedy = "give the machine a `publish` list with free ports of the host, such as [\"8081:80\"]";
+                host.ports.claim(forward.host, format!("a forward to `{name}`"), &place.get("publish"), remedy);
+            }
+        }
+        self.used
+    }
+}

@@ -1,0 +1,251 @@
+//! Loads a project, and finds every mistake in it that can be seen before the trip.
+//!
+//! Each entry of the manifest is checked by itself in [`app`], [`machine`] or [`module`]. Then [`flow`] walks the steps
+//! as an install would, for all that depends on their order.
+
+mod app;
+mod document;
+mod flow;
+mod keys;
+mod machine;
+mod module;
+mod names;
+mod packages;
+mod ports;
+mod program;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use console::style;
+use knarr::orchestration::Flow;
+use knarr::orchestration::reader::Read;
+use knarr::orchestration::syntax::Node;
+use knarr::product::{check_name, part, template};
+use knarr::text::suggest;
+
+use crate::manifest::Manifest;
+use crate::project::{Project, Source};
+use crate::stub::{Arch, Stub};
+use document::{Document, Place, Severity};
+
+/// The manifest's usual name, which a folder stands for.
+pub const MANIFEST: &str = "knarr.ron";
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  knarr check knarr.ron\n\nThe exit code is 2 if there is a mistake; warnings leave it 0."
+)]
+pub struct Check {
+    /// The manifest, or its folder
+    #[arg(default_value = MANIFEST)]
+    manifest: PathBuf,
+    /// Check for the architecture of this knarr-stub instead of this machine's
+    #[arg(long, value_name = "FILE")]
+    stub: Option<PathBuf>,
+}
+
+impl Check {
+    pub fn run(&self) -> Result<()> {
+        let stub = self.stub.as_deref().map(|path| Stub::load(Some(path))).transpose()?;
+        let options = Options { arch: stub.map(|stub| stub.arch).unwrap_or_default(), flow: None };
+        let product = load(&self.manifest, &options)?.product;
+        println!("{} {}: no mistakes found", product.name, product.version);
+        Ok(())
+    }
+}
+
+/// How a project is loaded.
+#[derive(Default)]
+pub struct Options<'a> {
+    /// The architecture of the site.
+    pub arch: Arch,
+    /// A flow to take instead of the one that the manifest names.
+    pub flow: Option<&'a Path>,
+}
+
+/// Loads a manifest and all that it names. Prints every mistake and warning, and fails if there is a mistake.
+pub fn load(path: &Path, options: &Options) -> Result<Project> {
+    let path = if path.is_dir() { &path.join(MANIFEST) } else { path };
+    ensure!(path.exists(), "there is no manifest at {}; `knarr init` writes one", path.display());
+    let document = Document::read(path)?;
+    let mut mistakes = Vec::new();
+    let root = Node::parse(&document.text).map_err(|mistake| mistakes.push(mistake)).ok();
+    let manifest = root.as_ref().and_then(|root| Manifest::read(root, &mut mistakes));
+    mistakes.iter().for_each(|mistake| document.add(Severity::Error, mistake));
+
+    let (mut project, mut flow) = (Project::default(), None);
+    if let Some(manifest) = &manifest {
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let inputs = RefCell::new(vec![path.to_owned()]);
+        let checker = Checker { manifest, root: document.place(root.as_ref()), folder, arch: options.arch, inputs };
+        flow = match options.flow {
+            Some(path) => Some(Document::read(path)?),
+            None => checker.flow_document(),
+        };
+        project = checker.project(flow.as_ref());
+    }
+
+    let mut errors = 0;
+    for finding in [Some(document), flow].iter().flatten().flat_map(Document::take_findings) {
+        let label = match finding.severity {
+            Severity::Error => style("error:").red(),
+            Severity::Warning => style("warning:").yellow(),
+        };
+        eprintln!("{} {}\n", label.bold().for_stderr(), finding.text);
+        errors += usize::from(finding.severity == Severity::Error);
+    }
+    ensure!(errors == 0, "found {errors} mistake{}", if errors == 1 { "" } else { "s" });
+    Ok(project)
+}
+
+/// What every check needs.
+struct Checker<'a> {
+    manifest: &'a Manifest,
+    root: Place<'a>,
+    folder: &'a Path,
+    arch: Arch,
+    inputs: RefCell<Vec<PathBuf>>,
+}
+
+/// The entries of the manifest, with their files looked at.
+struct Catalogue<'a> {
+    machines: BTreeMap<&'a str, machine::Checked>,
+    apps: BTreeMap<&'a str, app::Checked>,
+    modules: BTreeMap<&'a str, Option<Source>>,
+}
+
+impl<'a> Checker<'a> {
+    fn flow_document(&self) -> Option<Document> {
+        let place = self.root.get("flow");
+        place.ok(Document::read(&self.file(&place, self.manifest.flow.as_ref()?)?))
+    }
+
+    fn project(self, flow: Option<&Document>) -> Project {
+        let Self { manifest, root, .. } = &self;
+        let mut project = Project::default();
+        self.header(&mut project);
+        let catalogue = Catalogue {
+            machines: manifest.machines.iter().map(|(name, it)| (&**name, machine::check(&self, name, it))).collect(),
+            apps: manifest.apps.iter().map(|(name, it)| (&**name, app::check(&self, name, it))).collect(),
+            modules: manifest.modules.iter().map(|(kind, it)| (&**kind, module::check(&self, kind, it))).collect(),
+        };
+        let Some(flow) = flow else { return project };
+        let mut mistakes = Vec::new();
+        let steps = Flow::written_steps(&flow.text, &self.declared("modules"), &mut mistakes);
+        mistakes.iter().for_each(|mistake| flow.add(Severity::Error, mistake));
+        flow.place(None).require(!steps.is_empty() || !mistakes.is_empty(), "the flow has no steps; add one");
+        let used = flow::check(&self, &catalogue, flow, &steps);
+        project.flow = Flow { steps: steps.into_iter().filter_map(|written| written.step).collect() };
+        project.flow_text = flow.text.clone();
+
+        // A step that could not be read may be the one that uses it.
+        let keep = |section: &str, name: &str| {
+            let keep = used.contains(&(section, name.to_owned()));
+            if !keep && mistakes.is_empty() {
+                root.get(section).key(name).warn(format!("no step of the flow uses `{name}`, so it is left out"));
+            }
+            keep
+        };
+        for (name, machine) in catalogue.machines.into_iter().filter(|(name, _)| keep("machines", name)) {
+            project.parts.extend(machine.source.map(|source| (part::machine(name), source)));
+            project.parts.extend(packages::source(&machine.packages).map(|it| (part::machine_packages(name), it)));
+            project.product.machines.insert(name.to_owned(), machine.spec);
+        }
+        for (name, app) in catalogue.apps {
+            if keep("apps", name) {
+                project.parts.extend(app.bundle.map(|path| (part::app(name), Source::Bundle(path))));
+                project.parts.extend(packages::source(&app.packages).map(|it| (part::app_packages(name), it)));
+                project.product.apps.insert(name.to_owned(), app.spec);
+            } else {
+                project.unused_apps.insert(name.to_owned(), app.spec);
+            }
+        }
+        for (kind, source) in catalogue.modules.into_iter().filter(|(kind, _)| keep("modules", kind)) {
+            project.parts.extend(source.map(|source| (part::module(kind), source)));
+            project.product.modules.insert(kind.to_owned(), manifest.modules[kind].spec.clone());
+        }
+        project.inputs = self.inputs.take();
+        project
+    }
+
+    /// All of the product that the flow has no say in.
+    fn header(&self, Project { product, .. }: &mut Project) {
+        let Self { manifest, root, .. } = self;
+        if let Some(name) = &manifest.name {
+            root.get("name").ok(check_name(name));
+            product.name = name.clone();
+        }
+        let parse = |text: &String| text.parse().with_context(|| format!("{text:?} is not a version such as 1.4.0"));
+        if let Some(version) = manifest.version.as_ref().and_then(|text| root.get("version").ok(parse(text))) {
+            product.version = version;
+        }
+        for (name, value) in &manifest.values {
+            let (place, value) = (root.get("values"), &value.0);
+            let rule = "use letters, digits, `_`, `-` and `.`";
+            place.key(name).require(template::is_name(name), format!("{name:?} cannot be a value's name: {rule}"));
+            match value.default.as_deref() {
+                Some(_) if value.generate => place.get(name).error("give `default` or `generate`, not both"),
+                Some(default) if value.secret && !default.is_empty() => {
+                    place.get(name).get("default").warn("whoever has the installer can read this secret's default");
+                }
+                _ => {}
+            }
+            product.values.insert(name.clone(), value.clone());
+        }
+        product.requires = manifest.requires.clone();
+        product.keys = keys::check(self);
+    }
+
+    /// The place of an entry of `machines`, `apps`, `modules` or `values`.
+    fn entry(&self, section: &str, name: &str) -> Place<'a> {
+        self.root.get(section).get(name)
+    }
+
+    /// The names in a section, also of entries that could not be read: those have been reported already.
+    fn declared(&self, section: &str) -> Vec<&'a str> {
+        if self.root.has(section) { self.root.get(section).names() } else { Vec::new() }
+    }
+
+    /// Whether a section has this entry. Says at `place` if it has not.
+    fn find(&self, section: &str, name: &str, place: &Place) -> bool {
+        let declared = self.declared(section);
+        let found = declared.contains(&name);
+        if !found {
+            place.error(format!("`{name}` is not among the manifest's `{section}`; {}", suggest(name, declared)));
+        }
+        found
+    }
+
+    /// Finds the file or folder that is named at `place`.
+    fn path(&self, place: &Place, written: &str) -> Option<PathBuf> {
+        let path = self.folder.join(written);
+        match path.metadata() {
+            _ if written.is_empty() => place.error("the path is empty; write \".\" for the manifest's own folder"),
+            Ok(_) => {
+                self.inputs.borrow_mut().push(path.clone());
+                return Some(path);
+            }
+            Err(error) => {
+                let beside = knarr::fsx::entries(&Path::new(".").join(path.parent()?)).unwrap_or_default();
+                let names = beside.iter().filter_map(|path| path.file_name()?.to_str());
+                let nearest = suggest(&path.file_name().unwrap_or_default().to_string_lossy(), names);
+                let remedy = if nearest.ends_with('?') { &nearest } else { "paths start at the manifest's folder" };
+                place.error(format!("cannot open {}: {error}; {remedy}", path.display()));
+            }
+        }
+        None
+    }
+
+    /// Finds the plain, readable file that is named at `place`.
+    fn file(&self, place: &Place, written: &str) -> Option<PathBuf> {
+        let path = self.path(place, written)?;
+        let open = || {
+            ensure!(path.is_file(), "{} is not a plain file; name one", path.display());
+            Ok(fs_err::File::open(&path)?)
+        };
+        place.ok(open()).map(|_| path)
+    }
+}

@@ -1,0 +1,84 @@
+//! Which `${{ names }}` a string may use.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use knarr::product::template;
+use knarr::text::suggest;
+
+use super::{Checker, Place};
+
+/// The vars that the steps so far have set.
+#[derive(Default)]
+pub struct Vars {
+    pub known: BTreeSet<String>,
+    /// Whether a module has run, which may have set any other.
+    pub open: bool,
+}
+
+/// Whether a string may hold secrets.
+#[derive(Clone, Copy)]
+pub enum Secrets<'a> {
+    Allowed,
+    /// With the reason and the remedy.
+    Refused(&'a str),
+    /// Only those that a module declares.
+    Declared(&'a [String]),
+}
+
+/// What the strings of one step can use.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub checker: &'a Checker<'a>,
+    pub vars: &'a Vars,
+    /// Whether they are an app's, and so can name its folders.
+    pub app: bool,
+}
+
+impl Scope<'_> {
+    /// Checks a string that is written at or within `place`.
+    pub fn text(&self, place: &Place, text: &str, secrets: Secrets) {
+        match template::names(text) {
+            Ok(names) => names.iter().for_each(|name| self.name(place, name, secrets)),
+            Err(error) => place.within(|source| use_of(source, |name| !template::is_name(name))).error(error),
+        }
+    }
+
+    pub fn name(&self, place: &Place, name: &str, secrets: Secrets) {
+        let place = place.within(|source| use_of(source, |found| found == name));
+        let mut known = self.checker.declared("values");
+        known.extend(self.vars.known.iter().map(String::as_str));
+        known.extend(template::APP_NAMES.iter().filter(|_| self.app));
+        if self.checker.manifest.values.get(name).is_some_and(|value| value.0.secret) {
+            match secrets {
+                Secrets::Refused(reason) => place.error(format!("`{name}` is a secret, and {reason}")),
+                Secrets::Declared(names) if !names.iter().any(|declared| declared == name) => {
+                    place.error(format!("`{name}` is a secret; add it to the module's `secrets` in the manifest"));
+                }
+                _ => {}
+            }
+        } else if !known.contains(&name) {
+            let booted =
+                name.strip_suffix(".address").is_some_and(|it| self.checker.declared("machines").contains(&it));
+            let remedy = match name {
+                _ if booted || name == "booted_os" => "it is set by a BootOS, which must come first".to_owned(),
+                _ if template::APP_NAMES.contains(&name) => "only an app's own strings can name its folders".to_owned(),
+                _ => suggest(name, known),
+            };
+            if self.vars.open {
+                place.warn(format!("`{name}` is not among the `values`, so an earlier module must set it; {remedy}"));
+            } else {
+                place.error(format!("`{name}` is not among the `values`, and no earlier step sets it; {remedy}"));
+            }
+        }
+    }
+}
+
+/// The first `${{ name }}` whose name is `wanted`. One that is never closed has an empty name.
+fn use_of(source: &str, wanted: impl Fn(&str) -> bool) -> Option<Range<usize>> {
+    source.match_indices("${{").filter(|(start, _)| !source[..*start].ends_with('$')).find_map(|(start, open)| {
+        let inside = source[start + open.len()..].split_once("}}").map(|(inside, _)| inside);
+        let end = start + open.len() + inside.map_or(0, |inside| inside.len() + "}}".len());
+        wanted(inside.unwrap_or_default().trim()).then_some(start..end)
+    })
+}

@@ -1,0 +1,79 @@
+//! `knarr init`.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use knarr::{fsx, process};
+
+use crate::check::MANIFEST;
+
+/// The folder of the sample app.
+const SAMPLE: &str = "hello";
+const MAX_PROGRAMS: usize = 8;
+
+/// Writes a project that builds and installs as it is, unless any of its files exists.
+pub fn run(folder: &Path) -> Result<()> {
+    for name in [MANIFEST, "flow.ron", SAMPLE] {
+        let path = folder.join(name);
+        ensure!(
+            !fsx::exists(&path),
+            "{} exists, so nothing was written; move it, or name another folder",
+            path.display()
+        );
+    }
+    let name = product_name(folder);
+    let found: Vec<String> = programs_in(folder).iter().map(|program| fields_for(program)).collect();
+    let hints: String = found.iter().map(|fields| format!("            //     {fields}\n")).collect();
+    let hints = if found.is_empty() { hints } else { format!("            // Programs in this folder:\n{hints}") };
+    let manifest = include_str!("knarr.ron").replace("NAME_HERE", &name).replace("            // HINTS_HERE\n", &hints);
+    fsx::write(&folder.join(SAMPLE).join("run"), 0o755, include_str!("run"))?;
+    fsx::write(&folder.join("flow.ron"), 0o644, include_str!("flow.ron").replace("NAME_HERE", &name))?;
+    fsx::write(&folder.join(MANIFEST), 0o644, manifest)?;
+
+    // A bundle of "." carries all that is in the folder, so the key and the installer must then stay out of it.
+    let away = if found.is_empty() { "" } else { "../" };
+    println!(
+        "Wrote {MANIFEST}, flow.ron and a sample app, {SAMPLE}/run, in {}. To try them there:\n",
+        folder.display()
+    );
+    println!("  knarr keygen {away}release.key");
+    println!("  knarr build {MANIFEST} --key {away}release.key -o {away}{name}.run");
+    let installer = format!("{}{name}.run", if away.is_empty() { "./" } else { away });
+    println!("  {installer} install --trust {away}release.key.pub --root {away}trial");
+    println!("  {installer} uninstall --purge --root {away}trial\n");
+    println!("To install your own server, change `bundle`, `exec`, `args` and `health` in {MANIFEST}.");
+    if !found.is_empty() {
+        println!("For a program that is in the folder already, write one of:\n\n  {}", found.join("\n  "));
+    }
+    Ok(())
+}
+
+/// The folder's own name, made fit for a product and for the account of its app.
+fn product_name(folder: &Path) -> String {
+    let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let name: String = words.join("-").chars().take(31).collect();
+    if ["", "knarr", "machine"].contains(&name.as_str()) { "site".to_owned() } else { name }
+}
+
+/// The relative paths of the first few executables near the top of a folder, hidden ones and libraries aside.
+pub fn programs_in(folder: &Path) -> Vec<String> {
+    let wanted = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0 || !(name.starts_with('.') || name.contains(".so") || name == "node_modules")
+    };
+    let walk = walkdir::WalkDir::new(folder).max_depth(3).sort_by_file_name().into_iter().filter_entry(wanted);
+    let mut programs: Vec<_> = walk.flatten().filter(|entry| process::is_executable(entry.path())).collect();
+    programs.sort_by_key(walkdir::DirEntry::depth);
+    let relative = |entry: &walkdir::DirEntry| Some(entry.path().strip_prefix(folder).ok()?.to_str()?.to_owned());
+    programs.iter().filter_map(relative).take(MAX_PROGRAMS).collect()
+}
+
+/// The bundle is the program's folder, or the one above if that is `bin`.
+fn fields_for(program: &str) -> String {
+    let depth = if program.rsplit('/').nth(1) == Some("bin") { 2 } else { 1 };
+    let cut = program.rmatch_indices('/').nth(depth - 1);
+    let (bundle, exec) = cut.map_or((".", program), |(at, _)| (&program[..at], &program[at + 1..]));
+    format!("bundle: {bundle:?}, exec: {exec:?},")
+}

@@ -1,0 +1,89 @@
+//! `App(...)`.
+
+use std::collections::BTreeMap;
+
+use knarr::orchestration::reader::{Fields, Plain, Read, choose, expect};
+use knarr::orchestration::syntax::{Mistake, Node};
+use knarr::product::{ComponentSpec, Health, Probe};
+
+use super::{named, one_of};
+
+const HEALTH_TIMEOUT_SECS: u32 = 60;
+
+pub struct App {
+    /// Without its name and its files.
+    pub spec: ComponentSpec,
+    pub bundle: Option<String>,
+    pub packages: Option<String>,
+    pub files: BTreeMap<String, File>,
+}
+
+/// Where a configuration file comes from.
+pub enum File {
+    /// A path.
+    Template(String),
+    /// A value's name.
+    Value(String),
+}
+
+impl Read for App {
+    fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
+        named("App", node, mistakes)?;
+        Fields::read("App", node, mistakes, |fields| Self {
+            bundle: fields.optional("bundle"),
+            spec: component(fields),
+            packages: fields.optional("packages"),
+            files: fields.or_default("files"),
+        })
+    }
+}
+
+fn component(fields: &mut Fields) -> ComponentSpec {
+    let mut spec = ComponentSpec::default();
+    spec.exec = fields.required("exec").unwrap_or_default();
+    spec.args = words(fields.or_default("args"));
+    let env: BTreeMap<String, Plain> = fields.or_default("env");
+    spec.env = env.into_iter().map(|(name, value)| (name, value.0)).collect();
+    spec.user = fields.optional("user");
+    spec.ports = fields.or_default("ports");
+    spec.health = fields.with("health", health);
+    spec.after = fields.or_default("after");
+    spec.relax = fields.or_default("relax");
+    fields.nested("hooks", |fields| {
+        spec.hooks.init = words(fields.or_default("init"));
+        spec.hooks.migrate = words(fields.or_default("migrate"));
+        fields.update("timeout_secs", &mut spec.hooks.timeout_secs);
+    });
+    fields.nested("stop", |fields| {
+        fields.update("signal", &mut spec.stop.signal);
+        fields.update("timeout_secs", &mut spec.stop.timeout_secs);
+    });
+    spec
+}
+
+fn words(list: Vec<Plain>) -> Vec<String> {
+    list.into_iter().map(|word| word.0).collect()
+}
+
+fn health(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Health> {
+    fn timed(probe: Option<Probe>, fields: &mut Fields) -> Option<Health> {
+        let timeout_secs = fields.optional("timeout_secs").unwrap_or(HEALTH_TIMEOUT_SECS);
+        Some(Health { probe: probe?, timeout_secs })
+    }
+    fn http(fields: &mut Fields) -> Option<Health> {
+        let (path, tls) = (fields.optional("path").unwrap_or_else(|| "/".to_owned()), fields.or_default("tls"));
+        timed(fields.required("port").map(|port| Probe::Http { port, path, tls }), fields)
+    }
+    let tcp = |f: &mut Fields| timed(f.required("port").map(|port| Probe::Tcp { port }), f);
+    let exec = |f: &mut Fields| timed(f.required("argv").map(|argv| Probe::Exec { argv: words(argv) }), f);
+    one_of(&[("Http", http), ("Tcp", tcp), ("Exec", exec)], "health check", node, mistakes)?
+}
+
+impl Read for File {
+    fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
+        let only = <&[Node; 1]>::try_from(node.items()).ok();
+        let [text] = expect(only, "Template(\"path\") or Value(\"name\")", node, mistakes)?;
+        let kinds: [(_, fn(String) -> Self); 2] = [("Template", Self::Template), ("Value", Self::Value)];
+        Some(choose(&kinds, "kind of file", node, mistakes)?(String::read(text, mistakes)?))
+    }
+}

@@ -1,0 +1,71 @@
+//! The entries of `machines`.
+
+use std::collections::BTreeMap;
+
+use knarr::orchestration::BootBackend;
+use knarr::orchestration::reader::{Fields, Plain, Read, choose};
+use knarr::orchestration::syntax::{Body, Mistake, Node};
+use knarr::product::{Firmware, Settings};
+
+use super::one_of;
+
+pub struct Machine {
+    pub image: Image,
+    /// In the form that `Configure` takes.
+    pub settings: BTreeMap<String, String>,
+    pub packages: Option<String>,
+    /// The path of the image's dpkg status file.
+    pub installed: Option<String>,
+}
+
+/// What differs between the kinds of machine.
+pub enum Image {
+    Kvm(Kvm),
+}
+
+pub struct Kvm {
+    pub disk: Option<String>,
+    pub kernel: Option<String>,
+    pub initrd: Option<String>,
+    pub cmdline: Option<String>,
+    pub firmware: Option<Firmware>,
+}
+
+impl Machine {
+    pub fn backend(&self) -> BootBackend {
+        match self.image {
+            Image::Kvm(_) => BootBackend::Kvm,
+        }
+    }
+
+    /// Reads what all kinds of machine have, and the settings called `keys`.
+    fn with(image: Image, keys: &[&'static str], fields: &mut Fields) -> Self {
+        let settings = keys.iter().filter_map(|&key| Some((key.to_owned(), fields.with(key, setting)?))).collect();
+        Self { image, settings, packages: fields.optional("packages"), installed: fields.optional("installed") }
+    }
+}
+
+impl Read for Machine {
+    fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
+        one_of(&[("Kvm", kvm)], "machine that this Knarr builds", node, mistakes)
+    }
+}
+
+fn kvm(fields: &mut Fields) -> Machine {
+    let firmwares = [("Bios", Firmware::Bios), ("Uefi", Firmware::Uefi)];
+    let kvm = Kvm {
+        disk: fields.required("disk"),
+        kernel: fields.optional("kernel"),
+        initrd: fields.optional("initrd"),
+        cmdline: fields.optional("cmdline"),
+        firmware: fields.with("firmware", |node, mistakes| choose(&firmwares, "firmware", node, mistakes)),
+    };
+    Machine::with(Image::Kvm(kvm), &Settings::KEYS, fields)
+}
+
+/// A number, a string, or a list of them.
+fn setting(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<String> {
+    let items =
+        if let Body::List(_) = node.body { Vec::read(node, mistakes)? } else { vec![Plain::read(node, mistakes)?] };
+    Some(items.into_iter().map(|item| item.0).collect::<Vec<_>>().join(","))
+}

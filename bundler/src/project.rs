@@ -1,0 +1,34 @@
+//! A manifest and its flow, checked and ready to be packed or run.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use knarr::orchestration::Flow;
+use knarr::product::{ComponentSpec, Product};
+
+/// What [`crate::check::load`] gives.
+#[derive(Default)]
+pub struct Project {
+    /// Holds only the machines, apps and modules that the flow uses.
+    pub product: Product,
+    /// The manifest's other apps.
+    pub unused_apps: BTreeMap<String, ComponentSpec>,
+    pub flow: Flow,
+    /// The flow as it was written, comments included.
+    pub flow_text: String,
+    /// By their names from [`knarr::product::part`].
+    pub parts: BTreeMap<String, Source>,
+    /// Every file and folder that the manifest names, and the manifest itself.
+    pub inputs: Vec<PathBuf>,
+}
+
+/// Where a part of the installer comes from.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// A folder, or an archive of one.
+    Bundle(PathBuf),
+    /// One file, and the mode that it gets.
+    File(PathBuf, u32),
+    /// A folder made of these files, by their names in it.
+    Files(BTreeMap<String, PathBuf>),
+}

@@ -1,0 +1,75 @@
+//! The executable that goes at the front of an installer.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use object::read::elf::{ElfFile64, ProgramHeader};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Stands in every stub before its version and a NUL.
+const MARKER: &[u8] = b"\0knarr-stub-version=";
+
+/// An architecture that Knarr installs on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Arch {
+    #[cfg_attr(not(target_arch = "aarch64"), default)]
+    X86_64,
+    #[cfg_attr(target_arch = "aarch64", default)]
+    Aarch64,
+}
+
+impl Arch {
+    /// From the first bytes of an ELF file.
+    pub fn of_elf(head: &[u8]) -> Option<Self> {
+        match head.get(18..20)? {
+            [62, 0] => Some(Self::X86_64),
+            [183, 0] => Some(Self::Aarch64),
+            _ => None,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64",
+            Self::Aarch64 => "aarch64",
+        }
+    }
+
+    pub fn debian_name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "amd64",
+            Self::Aarch64 => "arm64",
+        }
+    }
+}
+
+pub struct Stub {
+    pub path: PathBuf,
+    pub bytes: Vec<u8>,
+    pub arch: Arch,
+}
+
+impl Stub {
+    /// Reads the given stub, or the one beside this program. It must be static, and of this program's version.
+    pub fn load(given: Option<&Path>) -> Result<Self> {
+        let path = match given {
+            Some(path) => path.to_owned(),
+            None => std::env::current_exe()?.with_file_name("knarr-stub"),
+        };
+        let remedy = format!("put knarr-stub {VERSION} beside knarr, or name it with --stub");
+        let bytes = fs_err::read(&path).with_context(|| format!("there is no stub; {remedy}"))?;
+        let arch = examine(&bytes).map_err(|error| anyhow::anyhow!("{} {error}; {remedy}", path.display()))?;
+        Ok(Self { path, bytes, arch })
+    }
+}
+
+fn examine(bytes: &[u8]) -> Result<Arch> {
+    let elf = ElfFile64::<object::Endianness>::parse(bytes).context("is not a 64-bit Linux executable")?;
+    let arch = Arch::of_elf(bytes).context("is for neither x86_64 nor aarch64")?;
+    let dynamic = elf.elf_program_headers().iter().any(|it| it.p_type(elf.endian()) == object::elf::PT_INTERP);
+    ensure!(!dynamic, "is dynamically linked, so it would depend on the site's libraries");
+    let marker = memchr::memmem::find(bytes, MARKER).context("is not a Knarr stub")?;
+    let version = bytes[marker + MARKER.len()..].split(|&byte| byte == 0).next().unwrap_or_default();
+    ensure!(version == VERSION.as_bytes(), "is the stub of Knarr {}", version.escape_ascii());
+    Ok(arch)
+}

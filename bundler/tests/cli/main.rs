@@ -1,0 +1,6 @@
+//! Tests of `knarr` and of the installers that it builds, run as a user runs them.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod build;
