@@ -6,12 +6,12 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::ServiceRenderer;
 use super::driver::Driver;
-use super::{ServiceRenderer, detached, systemd};
 use crate::layout::Layout;
 
 macro_rules! backends {
-    ($($variant:ident, $name:literal, $driver:expr, $doc:literal;)*) => {
+    ($($variant:ident, $name:literal, $module:ident::$($driver:ident)::+, $doc:literal;)*) => {
         /// A service manager. Its text and serialised form is its `--service-manager` name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         #[non_exhaustive]
@@ -29,7 +29,7 @@ macro_rules! backends {
             }
 
             pub(super) fn driver(self) -> Box<dyn Driver> {
-                match self { $(Self::$variant => Box::new($driver),)* }
+                match self { $(Self::$variant => Box::new(super::$module::$($driver)::+),)* }
             }
         }
     };
@@ -39,15 +39,15 @@ macro_rules! backends {
 backends! {
     SystemdSystem, "systemd", systemd::Systemd::System, "The machine's systemd.";
     SystemdUser, "systemd-user", systemd::Systemd::User, "The calling user's systemd.";
-    OpenRc, "openrc", super::driver::Absent, "OpenRC, with `supervise-daemon`.";
-    Runit, "runit", super::driver::Absent, "runit.";
-    S6Rc, "s6-rc", super::driver::Absent, "s6 with s6-rc.";
-    Dinit, "dinit", super::driver::Absent, "dinit.";
-    SysV, "sysv", super::driver::Absent, "An LSB init script.";
-    Oci, "oci", super::driver::Absent, "A podman container.";
-    Quadlet, "quadlet", super::driver::Absent, "A podman container under systemd.";
-    WindowsService, "windows", super::driver::Absent, "A Windows service. It is rendered only.";
-    Kubernetes, "kubernetes", super::driver::Absent, "A Deployment in a Kubernetes cluster.";
+    OpenRc, "openrc", openrc::OpenRc, "OpenRC, with `supervise-daemon`.";
+    Runit, "runit", runit::Runit, "runit.";
+    S6Rc, "s6-rc", s6rc::S6Rc, "s6 with s6-rc.";
+    Dinit, "dinit", dinit::Dinit, "dinit.";
+    SysV, "sysv", sysv::SysV, "An LSB init script.";
+    Oci, "oci", oci::Oci, "A podman container.";
+    Quadlet, "quadlet", quadlet::Quadlet, "A podman container under systemd.";
+    WindowsService, "windows", windows::DRIVER, "A Windows service. It is rendered only.";
+    Kubernetes, "kubernetes", kubernetes::DRIVER, "A Deployment in a Kubernetes cluster.";
     Detached, "detached", detached::Detached, "A background process with a pid file.";
 }
 

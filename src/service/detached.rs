@@ -5,7 +5,6 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use fs_err::os::unix::fs::OpenOptionsExt;
 use rustix::fs::{Mode, OFlags};
 use rustix::thread::{self, CapabilitySet};
 
@@ -52,8 +51,8 @@ impl Driver for Detached {
         driver::first_existing([driver::own_folder(Backend::Detached, name, layout).join(DEFINITION)])
     }
 
-    fn installed_as(&self, _: Service, rendered: &Rendered) -> bool {
-        driver::is_written(rendered)
+    fn is_enabled(&self, _: Service) -> bool {
+        true
     }
 
     fn enable(&self, _: Service) -> Result<()> {
@@ -98,7 +97,7 @@ fn spawn(service: Service) -> Result<()> {
         }
     };
     command.envs(&spec.env).envs(&spec.secret_env).env(tracked::MARK, service.own(tracked::RECORD));
-    let log = open_log(service, other)?;
+    let log = super::logs::open(service, other)?;
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
 
     isolate(&mut command)?;
@@ -109,24 +108,6 @@ fn spawn(service: Service) -> Result<()> {
         run_as(&mut command, other);
     }
     command.spawn().map(drop).with_context(|| format!("cannot run {} in {}", spec.exec, spec.folder().display()))
-}
-
-/// Opens the log for the service's user, who may reopen it as `/dev/stdout`.
-fn open_log(service: Service, owner: Option<&Account>) -> Result<std::fs::File> {
-    let path = service.log();
-    path.parent().map_or(Ok(()), |folder| fsx::make_dir(folder, 0o755))?;
-    // The folder is the service's own, so a link in it is not to be trusted.
-    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-    let log = fs_err::OpenOptions::new().append(true).create(true).mode(0o600).custom_flags(flags).open(&path)?;
-    let meta = log.metadata()?;
-    ensure!(
-        meta.is_file() && std::os::unix::fs::MetadataExt::nlink(&meta) == 1,
-        "{} is not a plain file: remove it",
-        path.display()
-    );
-    rustix::fs::fchmod(&log, Mode::from_raw_mode(0o640))?;
-    std::os::unix::fs::fchown(&log, owner.map(|owner| owner.uid), owner.map(|owner| owner.gid))?;
-    Ok(log.into())
 }
 
 /// Has the child write its own record before it runs anything, so that the parent's death cannot lose it.

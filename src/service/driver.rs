@@ -1,10 +1,13 @@
 //! What a manager's file implements, and the parts that most of them share.
 
+use std::fs::File;
+use std::io::{Read, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, logs};
 use crate::layout::Layout;
@@ -57,8 +60,8 @@ pub trait Driver: ServiceRenderer + Send + Sync {
         write(service, rendered)
     }
 
-    /// Whether the manager holds this very definition, and has it enabled.
-    fn installed_as(&self, service: Service, rendered: &Rendered) -> bool;
+    /// Whether the manager has taken up the definition that is on disk, and starts it at boot.
+    fn is_enabled(&self, service: Service) -> bool;
 
     fn enable(&self, service: Service) -> Result<()>;
 
@@ -95,19 +98,14 @@ pub fn write(service: Service, rendered: &Rendered) -> Result<()> {
     Ok(())
 }
 
-pub fn is_written(rendered: &Rendered) -> bool {
-    rendered.files.iter().all(is_on_disk)
+pub fn is_written(service: Service, rendered: &Rendered) -> bool {
+    let has_secrets = rendered.files.iter().any(|file| file.secret);
+    rendered.files.iter().all(is_on_disk) && (has_secrets || !fsx::exists(&service.own(SECRETS)))
 }
 
 fn is_on_disk(file: &super::RenderedFile) -> bool {
     file.path.metadata().is_ok_and(|meta| meta.permissions().mode() & 0o7777 == file.mode)
         && std::fs::read(&file.path).is_ok_and(|bytes| bytes == file.content.as_bytes())
-}
-
-/// Deletes a file with the draft that an interrupted write may have left.
-pub fn delete(path: &Path) -> Result<()> {
-    fsx::remove(&fsx::draft_of(path))?;
-    fsx::remove(path)
 }
 
 /// A link by which a manager finds a definition. Where the definition is in that very place, there is nothing to do.
@@ -117,6 +115,29 @@ pub struct Link {
 }
 
 impl Link {
+    /// The file `path` under `/etc`, kept under the same name in the site's own `etc`.
+    pub fn in_etc(service: Service, path: impl AsRef<Path>) -> Self {
+        Self { at: Path::new("/etc").join(&path), to: service.layout.config_home().join(path) }
+    }
+
+    /// Whether the manager finds Knarr's definition here.
+    pub fn resolves(&self) -> bool {
+        self.is_made() && fsx::exists(&self.to)
+    }
+
+    /// Deletes the link and the definition, with the draft that an interrupted write may have left.
+    pub fn delete(&self, service: Service) -> Result<()> {
+        self.unmake()?;
+        fsx::remove(&fsx::draft_of(&self.to))?;
+        fsx::remove(&self.to)?;
+        if self.at != self.to {
+            let home = service.layout.config_home();
+            let made = self.to.ancestors().skip(1).take_while(|folder| folder.starts_with(home) && *folder != home);
+            made.for_each(fsx::remove_if_empty);
+        }
+        Ok(())
+    }
+
     pub fn is_made(&self) -> bool {
         self.at == self.to || std::fs::read_link(&self.at).is_ok_and(|target| target == self.to)
     }
@@ -157,6 +178,30 @@ pub fn lacks(backend: Backend, needs_root: bool, programs: &[&str]) -> Vec<Strin
     problems
 }
 
+/// Whether a program ends with success.
+pub fn succeeds(command: &mut Command) -> bool {
+    command.output().is_ok_and(|output| output.status.success())
+}
+
+/// Runs a manager's control program, which may leave a daemon behind and may explain a failure on either output.
+pub fn control(command: &mut Command) -> Result<()> {
+    capture(command, 0).map(drop)
+}
+
+/// [`control`], giving the last `lines` lines of both outputs.
+pub fn capture(command: &mut Command, lines: usize) -> Result<String> {
+    let name = command.get_program().display().to_string();
+    // Not a pipe: a daemon that inherits one would keep it open for ever.
+    let mut said = File::from(rustix::fs::memfd_create("output", rustix::fs::MemfdFlags::CLOEXEC)?);
+    super::account::isolate(command)?.stdout(said.try_clone()?).stderr(said.try_clone()?);
+    let status = command.status().with_context(|| format!("cannot run {name}"))?;
+    let mut bytes = Vec::new();
+    said.rewind()?;
+    said.read_to_end(&mut bytes)?;
+    ensure!(status.success(), "{name} failed ({status}): {}", crate::text::last_lines(&bytes, 20));
+    Ok(crate::text::last_lines(&bytes, lines))
+}
+
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
@@ -173,40 +218,49 @@ pub fn wait_until(limit: Duration, mut done: impl FnMut() -> bool) -> bool {
     true
 }
 
-/// A manager that this build has no driver for.
-pub struct Absent;
+/// A manager that Knarr writes definitions for but cannot drive, and why.
+pub struct RenderOnly<R>(pub R, pub &'static str);
 
-const ABSENT: &str = "this build does not support that service manager: choose another --service-manager";
-
-impl ServiceRenderer for Absent {
-    fn render(&self, _: &ServiceSpec, _: &Layout) -> Result<Rendered> {
-        anyhow::bail!(ABSENT)
+impl<R: ServiceRenderer> ServiceRenderer for RenderOnly<R> {
+    fn render(&self, spec: &ServiceSpec, layout: &Layout) -> Result<Rendered> {
+        self.0.render(spec, layout)
     }
 }
 
-impl Driver for Absent {
+impl<R: ServiceRenderer + Send + Sync> Driver for RenderOnly<R> {
     fn problems(&self, _: &Layout) -> Vec<String> {
-        vec![ABSENT.to_owned()]
+        vec![self.1.to_owned()]
     }
+
     fn taken(&self, _: &str, _: &Layout) -> Option<String> {
         None
     }
-    fn installed_as(&self, _: Service, _: &Rendered) -> bool {
+
+    fn install(&self, _: Service, _: &Rendered) -> Result<()> {
+        anyhow::bail!(self.1)
+    }
+
+    fn is_enabled(&self, _: Service) -> bool {
         false
     }
+
     fn enable(&self, _: Service) -> Result<()> {
-        anyhow::bail!(ABSENT)
+        anyhow::bail!(self.1)
     }
+
     fn disable(&self, _: Service) -> Result<()> {
         Ok(())
     }
+
     fn start(&self, _: Service) -> Result<()> {
-        anyhow::bail!(ABSENT)
+        anyhow::bail!(self.1)
     }
+
     fn stop(&self, _: Service) -> Result<()> {
         Ok(())
     }
+
     fn status(&self, _: Service) -> Result<Status> {
-        anyhow::bail!(ABSENT)
+        anyhow::bail!(self.1)
     }
 }

@@ -1,4 +1,4 @@
-//! Following a service's output.
+//! A service's output.
 
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
@@ -7,7 +7,12 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use fs_err::os::unix::fs::OpenOptionsExt;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::Account;
+use super::driver::Service;
+use crate::fsx;
 
 /// Takes a line, or `""` after an idle second, and says whether to go on.
 pub type Sink<'a> = &'a mut dyn FnMut(&str) -> bool;
@@ -15,12 +20,26 @@ pub type Sink<'a> = &'a mut dyn FnMut(&str) -> bool;
 const PAUSE: Duration = Duration::from_millis(100);
 const CHUNK: usize = 64 << 10;
 
+/// Opens the log for the service's user, who may reopen it as `/dev/stdout`.
+pub fn open(service: Service, owner: Option<&Account>) -> Result<std::fs::File> {
+    let path = service.log();
+    path.parent().map_or(Ok(()), |folder| fsx::make_dir(folder, 0o755))?;
+    // The folder is the service's own, so a link in it is not to be trusted.
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    let log = fs_err::OpenOptions::new().append(true).create(true).mode(0o600).custom_flags(flags).open(&path)?;
+    let meta = log.metadata()?;
+    ensure!(meta.is_file() && meta.nlink() == 1, "{} is not a plain file: remove it", path.display());
+    rustix::fs::fchmod(&log, rustix::fs::Mode::from_raw_mode(0o640))?;
+    std::os::unix::fs::fchown(&log, owner.map(|owner| owner.uid), owner.map(|owner| owner.gid))?;
+    Ok(log.into())
+}
+
 /// Follows a file from its present end, also when it is replaced or emptied.
 pub fn follow_file(path: &Path, each: Sink) -> Result<()> {
     let (mut inode, mut offset) = path.metadata().map_or((0, 0), |meta| (meta.ino(), meta.len()));
     pump(each, |buffer| {
         let mut count = 0;
-        if crate::fsx::exists(path) {
+        if fsx::exists(path) {
             let mut file = fs_err::File::open(path)?;
             let meta = file.metadata()?;
             if meta.ino() != inode || meta.len() < offset {

@@ -76,7 +76,10 @@ impl Manager {
 
     /// Whether exactly this definition is installed, and enabled.
     pub fn installed_as(&self, spec: &ServiceSpec) -> bool {
-        let same = |service| Ok(self.driver.installed_as(service, &self.render(spec)?));
+        let same = |service| {
+            let rendered = self.render(spec)?;
+            Ok(driver::is_written(service, &rendered) && self.driver.is_enabled(service))
+        };
         self.verb("compare", spec, same).unwrap_or(false)
     }
 

@@ -6,17 +6,31 @@ mod account;
 mod backend;
 mod driver;
 mod hardening;
+mod launcher;
 mod logs;
 mod manager;
+mod podman;
 mod spec;
 mod tracked;
 mod unit;
+mod yaml;
 
 mod detached;
+mod dinit;
+mod kubernetes;
+mod oci;
+mod openrc;
+mod quadlet;
+mod runit;
+mod s6rc;
 mod systemd;
+mod sysv;
+mod windows;
 
 pub use account::{Account, run_as};
 pub use backend::{Backend, renderer_for};
 pub use hardening::check_relax;
 pub use manager::{Manager, Status};
+#[doc(hidden)]
+pub use podman::load_image;
 pub use spec::{Rendered, RenderedFile, ServiceRenderer, ServiceSpec, check_signal};

@@ -91,6 +91,17 @@ impl ServiceSpec {
         self.check()
     }
 
+    /// Its image, or the name that one made for it would have.
+    pub(super) fn image_name(&self) -> String {
+        self.image.clone().unwrap_or_else(|| format!("localhost/{}:latest", self.name.to_lowercase()))
+    }
+
+    /// A note, if a container manager has to be told [`Self::image_name`] for want of an image.
+    pub(super) fn lacks_image(&self) -> Option<String> {
+        let note = || format!("{} has no image: give it `image:` or `container:` in the manifest", self.name);
+        self.image.is_none().then(note)
+    }
+
     pub(super) fn binds_low_port(&self) -> bool {
         self.ports.iter().any(|&port| port < 1024)
     }
@@ -184,5 +195,20 @@ impl Rendered {
 
     pub(super) fn note(&mut self, note: impl Into<String>) {
         self.notes.push(note.into());
+    }
+}
+
+/// For people: each file under a comment that names it, secrets left out, then the commands and notes as comments.
+impl std::fmt::Display for Rendered {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        for RenderedFile { path, mode, content, secret } in &self.files {
+            let (remark, content) = if *secret { (", secret and not shown", "") } else { ("", content.as_str()) };
+            writeln!(out, "# File {} (mode {mode:o}{remark})\n{content}", path.display())?;
+        }
+        for verb in &self.verbs {
+            let words: Vec<String> = verb.iter().map(|word| super::launcher::quote(word)).collect();
+            writeln!(out, "# Run: {}", words.join(" ").replace('\n', "\n# "))?;
+        }
+        self.notes.iter().try_for_each(|note| writeln!(out, "# Note: {note}"))
     }
 }

@@ -158,7 +158,7 @@ impl Systemd {
     }
 
     pub fn reload(self) -> Result<()> {
-        self.systemctl(&["daemon-reload"]).map(drop)
+        if self.is_up() { self.systemctl(&["daemon-reload"]).map(drop) } else { Ok(()) }
     }
 
     fn show(self, service: Service) -> Result<BTreeMap<String, String>> {
@@ -234,8 +234,8 @@ impl Driver for Systemd {
         if known { self.reload() } else { Ok(()) }
     }
 
-    fn installed_as(&self, service: Service, rendered: &Rendered) -> bool {
-        driver::is_written(rendered) && self.definition(service).is_made() && self.wanted(service).at.exists()
+    fn is_enabled(&self, service: Service) -> bool {
+        self.definition(service).is_made() && self.wanted(service).at.exists()
     }
 
     fn enable(&self, service: Service) -> Result<()> {
@@ -258,8 +258,7 @@ impl Driver for Systemd {
     }
 
     fn stop(&self, service: Service) -> Result<()> {
-        let definition = self.definition(service);
-        self.stop_unit(service, definition.is_made() && fsx::exists(&definition.to))
+        self.stop_unit(service, self.definition(service).resolves())
     }
 
     fn status(&self, service: Service) -> Result<Status> {
@@ -285,12 +284,7 @@ impl Driver for Systemd {
     }
 
     fn delete(&self, service: Service) -> Result<()> {
-        let definition = self.definition(service);
-        definition.unmake()?;
-        driver::delete(&definition.to)?;
-        if definition.at != definition.to {
-            definition.to.ancestors().skip(1).take(2).for_each(fsx::remove_if_empty);
-        }
-        if self.is_up() { self.reload() } else { Ok(()) }
+        self.definition(service).delete(service)?;
+        self.reload()
     }
 }

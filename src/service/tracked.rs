@@ -1,9 +1,10 @@
 //! Finding a service's processes where no cgroup holds them.
 //!
-//! Before the service's program runs, its process writes a record: the boot id, then its own `/proc/self/stat`. The
-//! start time in there tells it from any later process with the same pid.
+//! Before the service's program runs, its process writes a record: the boot id, its own `/proc/self/stat`, and
+//! `restarted` if it follows another. The start time in there tells it from any later process with the same pid.
 
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -92,6 +93,19 @@ impl Process {
     }
 }
 
+/// The arguments of root's running program of this name, leaving out those in containers.
+pub fn arguments_of(program: &str) -> Option<Vec<String>> {
+    let mounts = std::fs::read_link("/proc/self/ns/mnt").ok();
+    Process::all().into_iter().find_map(|process| {
+        let named = std::fs::read_to_string(process.file("comm")).ok()?.trim_end() == program;
+        let ours = named
+            && process.file("").metadata().ok()?.uid() == 0
+            && std::fs::read_link(process.file("ns/mnt")).ok() == mounts;
+        let line = ours.then(|| std::fs::read(process.file("cmdline")).ok())??;
+        Some(String::from_utf8_lossy(&line).split_terminator('\0').skip(1).map(str::to_owned).collect())
+    })
+}
+
 /// The status of a live main process, which a supervisor may have restarted.
 pub fn running(pid: u32, restarted: bool) -> Status {
     let uptime = std::fs::read_to_string("/proc/uptime").ok();
@@ -113,7 +127,9 @@ pub fn main_process(service: Service) -> Option<Process> {
 pub fn status(service: Service) -> Status {
     let Some(main) = main_process(service) else { return Status::Stopped };
     match main.now().map(|now| now.ended) {
-        Some(None) => running(main.pid, false),
+        Some(None) => {
+            running(main.pid, std::fs::read(service.own(RECORD)).is_ok_and(|record| record.ends_with(b"restarted\n")))
+        }
         // The kernel shows 0 to those who may not know.
         None | Some(Some(0)) => Status::Failed("it has exited".to_owned()),
         Some(Some(status)) => {
@@ -170,6 +186,9 @@ impl<'a> Family<'a> {
 
     /// Gives the main process its time to end, kills whatever is left, and forgets the record.
     pub fn end(mut self) -> Result<()> {
+        // A supervisor may have restarted it since the first look.
+        self.main = main_process(self.service).or(self.main);
+        self.members.extend(self.main);
         let Some(main) = self.main else { return fsx::remove(&self.service.own(RECORD)) };
         wait_until(Duration::from_secs(self.service.spec.stop.timeout_secs.into()), || !main.is_alive());
         let mut refused = Ok(());

@@ -1,0 +1,149 @@
+//! A container that podman itself keeps running.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use super::driver::{self, Driver, SECRETS, Service};
+use super::launcher::{self, HEADER, quote};
+use super::spec::path_text;
+use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, logs, podman, tracked};
+use crate::layout::Layout;
+use crate::{fsx, process};
+
+pub struct Oci;
+
+const SCRIPT: &str = "create";
+/// Exists, in the service's own folder, from `start` to `stop`.
+const WANTED: &str = "wanted";
+/// The label that says which site a container belongs to.
+const LABEL: &str = "knarr.service";
+
+impl ServiceRenderer for Oci {
+    fn render(&self, spec: &ServiceSpec, layout: &Layout) -> Result<Rendered> {
+        let service = Service { backend: Backend::Oci, spec, layout };
+        let path = service.own(SCRIPT);
+        let mut words = vec![
+            format!("--name={}", spec.name),
+            format!("--label={LABEL}={}", owner(service)),
+            "--restart=always".to_owned(),
+            format!("--stop-signal=SIG{}", spec.stop.signal),
+            format!("--stop-timeout={}", spec.stop.timeout_secs),
+            "--log-driver=k8s-file".to_owned(),
+            "--log-opt=max-size=16m".to_owned(),
+        ];
+        words.extend(podman::options(spec)?.into_iter().chain(podman::entrypoint(&spec.exec)));
+        let mut words: Vec<String> = words.iter().map(|word| quote(word)).collect();
+        words.extend(spec.user.iter().map(|user| format!("\"--user=$(id -u {user}):$(id -g {user})\"")));
+        words.extend([&spec.image_name()].into_iter().chain(&spec.args).map(|word| quote(word)));
+        let secrets = match spec.secret_env.is_empty() {
+            true => String::new(),
+            false => format!(". {}\n", launcher::quote_path(&service.own(SECRETS))?),
+        };
+        let script =
+            format!("{HEADER}set -e\n{secrets}exec podman create --replace \\\n    {}\n", words.join(" \\\n    "));
+
+        let mut rendered = Rendered::default();
+        rendered.file(path.clone(), 0o644, script);
+        if !spec.secret_env.is_empty() {
+            rendered.secret_file(service.own(SECRETS), launcher::exports(&spec.secret_env)?);
+        }
+        rendered.verb(["/bin/sh", path_text(&path)?]);
+        rendered.verb(["podman", "start", &spec.name]);
+        rendered.notes.extend(spec.lacks_image());
+        rendered.note("podman starts its containers at boot only through podman-restart.service, and in no order");
+        Ok(rendered)
+    }
+}
+
+/// Tells this site's container from another of the same name.
+fn owner(service: Service) -> String {
+    use sha2::Digest;
+    hex::encode(&sha2::Sha256::digest(service.own(SCRIPT).as_os_str().as_encoded_bytes())[..8])
+}
+
+fn podman(args: &[&str], service: Service) -> Command {
+    let mut command = process::command("podman");
+    command.args(args).arg(service.name());
+    command
+}
+
+/// What podman knows of the service's own container, if there is one.
+fn inspect(service: Service) -> Result<Option<serde_json::Value>> {
+    let said = match process::run(&mut podman(&["container", "inspect"], service)) {
+        Err(_) if !podman::has_container(service.name()) => return Ok(None),
+        said => said?,
+    };
+    let container = serde_json::from_str::<serde_json::Value>(&said)?[0].take();
+    Ok((container["Config"]["Labels"][LABEL] == owner(service)).then_some(container))
+}
+
+impl Driver for Oci {
+    fn problems(&self, _: &Layout) -> Vec<String> {
+        driver::lacks(Backend::Oci, false, &["podman"])
+    }
+
+    fn taken(&self, name: &str, layout: &Layout) -> Option<String> {
+        let script = driver::own_folder(Backend::Oci, name, layout).join(SCRIPT);
+        driver::first_existing([script]).or_else(|| podman::has_container(name).then(|| format!("podman's {name}")))
+    }
+
+    fn is_enabled(&self, _: Service) -> bool {
+        true
+    }
+
+    fn enable(&self, _: Service) -> Result<()> {
+        Ok(())
+    }
+
+    fn disable(&self, _: Service) -> Result<()> {
+        Ok(())
+    }
+
+    fn start(&self, service: Service) -> Result<()> {
+        let known = inspect(service)?;
+        ensure!(
+            known.is_some() || !podman::has_container(service.name()),
+            "podman has another container of that name: rename or remove it"
+        );
+        fsx::write(&service.own(WANTED), 0o644, "")?;
+        if known.is_some_and(|container| container["State"]["Status"] == "running") {
+            return Ok(());
+        }
+        let path = std::env::var_os("PATH").into_iter().chain([process::SYSTEM_PATH.into()]).collect::<Vec<_>>();
+        driver::control(process::command("/bin/sh").arg(service.own(SCRIPT)).env("PATH", path.join(":".as_ref())))?;
+        driver::control(&mut podman(&["start"], service))
+    }
+
+    fn stop(&self, service: Service) -> Result<()> {
+        fsx::remove(&service.own(WANTED))?;
+        if inspect(service)?.is_some() { driver::control(&mut podman(&["stop"], service)) } else { Ok(()) }
+    }
+
+    fn status(&self, service: Service) -> Result<Status> {
+        let Some(container) = inspect(service)? else { return Ok(Status::Stopped) };
+        let state = &container["State"];
+        Ok(if state["Status"] == "running" {
+            tracked::running(state["Pid"].as_u64().unwrap_or(0).try_into()?, container["RestartCount"] != 0)
+        } else if service.own(WANTED).exists() && state["StoppedByUser"] != true {
+            Status::Failed(format!("it has exited (status {})", state["ExitCode"]))
+        } else {
+            Status::Stopped
+        })
+    }
+
+    fn logs(&self, service: Service, lines: usize) -> Result<String> {
+        if inspect(service)?.is_none() {
+            return Ok(String::new());
+        }
+        driver::capture(&mut podman(&["logs", &format!("--tail={lines}")], service), lines)
+    }
+
+    fn follow(&self, service: Service, each: logs::Sink) -> Result<()> {
+        logs::follow_command(podman(&["logs", "--follow", "--tail=0"], service), each)
+    }
+
+    fn delete(&self, service: Service) -> Result<()> {
+        if inspect(service)?.is_some() { driver::control(&mut podman(&["rm", "--force"], service)) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,153 @@
+//! Quadlet: a container file, from which podman generates a systemd service.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::driver::{self, Driver, Link, SECRETS, Service};
+use super::systemd::Systemd;
+use super::unit::{self, Unit};
+use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, logs, podman};
+use crate::layout::Layout;
+
+pub struct Quadlet;
+
+const FOLDER: &str = "containers/systemd";
+
+impl ServiceRenderer for Quadlet {
+    fn render(&self, spec: &ServiceSpec, layout: &Layout) -> Result<Rendered> {
+        let service = Service { backend: Backend::Quadlet, spec, layout };
+        let options = podman::options(spec)?;
+        let mut unit = Unit::new(spec);
+        // By default it would wait for a network that an airgapped site may never have.
+        unit.section("Quadlet");
+        unit.set("DefaultDependencies", "false");
+
+        unit.section("Container");
+        unit.set("ContainerName", &spec.name);
+        unit.set("Image", unit::command([spec.image_name().as_str()]));
+        if !spec.args.is_empty() {
+            // Quadlet would drop an empty word, and leave a lone `;` for systemd to read as the end of the command.
+            let word = |word: &String| match word.as_str() {
+                "" | ";" => format!("{word}${{KNARR_EMPTY}}"),
+                word => unit::command([word]),
+            };
+            unit.set("Exec", spec.args.iter().map(word).collect::<Vec<_>>().join(" "));
+        }
+        let stop =
+            [format!("--stop-signal=SIG{}", spec.stop.signal), format!("--stop-timeout={}", spec.stop.timeout_secs)];
+        for option in options.into_iter().chain(podman::entrypoint(&spec.exec)).chain(stop) {
+            unit.set("PodmanArgs", unit::command([option.as_str()]));
+        }
+        if spec.user.is_some() {
+            unit.set("PodmanArgs", "--user=${KNARR_USER}");
+        }
+
+        unit.section("Service");
+        unit.set("Environment", "KNARR_EMPTY=");
+        if let Some(user) = &spec.user {
+            // podman would look the name up in the image, and not on this machine.
+            let file = format!("%t/knarr-{}.user", spec.name);
+            unit.set(
+                "ExecStartPre",
+                format_args!("/bin/sh -c 'echo KNARR_USER=$$(id -u {user}):$$(id -g {user}) >{file}'"),
+            );
+            unit.set("EnvironmentFile", format_args!("-{file}"));
+        }
+        if !spec.secret_env.is_empty() {
+            unit.set("EnvironmentFile", unit::glob_path(&service.own(SECRETS))?);
+        }
+        unit.set("Restart", "always");
+        unit.set("RestartSec", 2);
+        unit.set("TimeoutStopSec", u64::from(spec.stop.timeout_secs) + 30);
+        unit.section("Install");
+        unit.set("WantedBy", "multi-user.target default.target");
+
+        let mut rendered = Rendered::default();
+        rendered.file(definition(service).to, 0o644, unit.0);
+        if !spec.secret_env.is_empty() {
+            rendered.secret_file(service.own(SECRETS), unit::environment_file(&spec.secret_env));
+        }
+        let flag = if layout.root().is_some() { Systemd::System } else { Systemd::User }.flag();
+        for verb in [&["daemon-reload"][..], &["start", &format!("{}.service", spec.name)]] {
+            rendered.verb(["systemctl"].iter().chain(flag).chain(verb).copied());
+        }
+        rendered.notes.extend(spec.lacks_image());
+        rendered.note("a Quadlet service starts at boot for as long as it is installed: it cannot be disabled");
+        Ok(rendered)
+    }
+}
+
+fn systemd() -> Systemd {
+    if driver::is_root() { Systemd::System } else { Systemd::User }
+}
+
+fn file(home: &Path, name: &str) -> PathBuf {
+    home.join(FOLDER).join(format!("{name}.container"))
+}
+
+fn definition(service: Service) -> Link {
+    Link { at: file(&systemd().config_home(), service.name()), to: file(service.layout.config_home(), service.name()) }
+}
+
+impl Driver for Quadlet {
+    fn problems(&self, layout: &Layout) -> Vec<String> {
+        let mut problems = systemd().problems(layout);
+        let generator =
+            |home: &&str| Path::new(home).join("systemd/system-generators/podman-system-generator").exists();
+        if !["/usr/lib", "/usr/local/lib", "/lib"].iter().any(generator) {
+            problems.push("Quadlet comes with podman 4.4 or later: install that, or use --service-manager oci".into());
+        }
+        problems
+    }
+
+    fn taken(&self, name: &str, layout: &Layout) -> Option<String> {
+        let homes =
+            [layout.config_home(), &systemd().config_home(), "/usr/share".as_ref()].map(|home| file(home, name));
+        let container = || podman::has_container(name).then(|| format!("podman's {name}"));
+        driver::first_existing(homes).or_else(|| systemd().taken(name, layout)).or_else(container)
+    }
+
+    fn install(&self, service: Service, rendered: &Rendered) -> Result<()> {
+        driver::write(service, rendered)?;
+        definition(service).make()?;
+        systemd().reload()
+    }
+
+    fn is_enabled(&self, service: Service) -> bool {
+        definition(service).is_made()
+    }
+
+    fn enable(&self, _: Service) -> Result<()> {
+        Ok(())
+    }
+
+    fn disable(&self, _: Service) -> Result<()> {
+        Ok(())
+    }
+
+    fn start(&self, service: Service) -> Result<()> {
+        systemd().start(service)
+    }
+
+    fn stop(&self, service: Service) -> Result<()> {
+        systemd().stop_unit(service, definition(service).resolves())
+    }
+
+    fn status(&self, service: Service) -> Result<Status> {
+        systemd().status(service)
+    }
+
+    fn logs(&self, service: Service, lines: usize) -> Result<String> {
+        systemd().logs(service, lines)
+    }
+
+    fn follow(&self, service: Service, each: logs::Sink) -> Result<()> {
+        systemd().follow(service, each)
+    }
+
+    fn delete(&self, service: Service) -> Result<()> {
+        definition(service).delete(service)?;
+        systemd().reload()
+    }
+}

@@ -1,0 +1,87 @@
+//! A Windows service: a batch file that creates it, for an administrator to run.
+
+use anyhow::{Result, ensure};
+
+use super::driver::{RenderOnly, Service};
+use super::{Backend, Rendered, ServiceRenderer, ServiceSpec};
+use crate::layout::Layout;
+
+pub const DRIVER: RenderOnly<Windows> = RenderOnly(
+    Windows,
+    "the installer runs on Linux only: print the Windows definition with `knarr render`, and run that on Windows",
+);
+
+pub struct Windows;
+
+impl ServiceRenderer for Windows {
+    fn render(&self, spec: &ServiceSpec, layout: &Layout) -> Result<Rendered> {
+        ensure!(!spec.exec.is_empty(), "{} is a container image, which a Windows service cannot run", spec.name);
+        spec.check()?;
+        ensure!(
+            spec.secret_env.is_empty(),
+            "every user can read the environment of a Windows service: give {} its secrets in `files`",
+            spec.name
+        );
+        let name = spec.name.as_str();
+        let drive = if spec.exec.starts_with('/') { "C:" } else { "" };
+        let program = format!("{drive}{}", spec.exec.replace('/', "\\"));
+        ensure!(!program.contains('"'), "no Windows program has a quote in its path: {program}");
+        let words = [format!("\"{program}\"")].into_iter().chain(spec.args.iter().map(|word| quote(word)));
+        let line = words.collect::<Vec<_>>().join(" ");
+        ensure!(
+            line.matches('%').count() < 2,
+            "Windows expands what stands between two % in a service's command line: pass it in `env`"
+        );
+
+        let (title, account, after) = (spec.title(), format!("NT SERVICE\\{name}"), spec.after.join("/"));
+        let mut rendered = Rendered::default();
+        let create = ["sc.exe", "create", name, "binPath=", &line, "start=", "auto"].into_iter();
+        let create = create.chain(["obj=", &account].into_iter().filter(|_| spec.user.is_some()));
+        rendered.verb(create.chain(["depend=", &after].into_iter().filter(|_| !after.is_empty())));
+        rendered.verb(["sc.exe", "description", name, &title]);
+        rendered.verb(["sc.exe", "failure", name, "reset=", "60", "actions=", "restart/2000"]);
+        if !spec.env.is_empty() {
+            let variables: Vec<String> = spec.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+            let unused = ["|", "#", "~", ";", "@", "*"].into_iter().find(|mark| !variables.concat().contains(mark));
+            let Some(mark) = unused else { anyhow::bail!("reg.exe needs one of | # ~ ; @ * to be unused in `env`") };
+            let (key, list) = (format!(r"HKLM\SYSTEM\CurrentControlSet\Services\{name}"), variables.join(mark));
+            let value = ["/v", "Environment", "/t", "REG_MULTI_SZ", "/s", mark, "/d", &list, "/f"];
+            rendered.verb(["reg.exe", "add", &key].into_iter().chain(value));
+        }
+        rendered.verb(["sc.exe", "start", name]);
+
+        let mut batch = String::from("@echo off\r\nsetlocal DisableDelayedExpansion\r\nchcp 65001 >nul\r\n");
+        for verb in &rendered.verbs {
+            batch += &batch_line(verb)?;
+        }
+        rendered.file(Service { backend: Backend::WindowsService, spec, layout }.own("install.cmd"), 0o644, batch);
+        rendered.note("copy the program there first; it must itself speak to Windows' service control manager");
+        rendered.note("Windows starts a service in System32, and stops it with a request and not a signal");
+        rendered.note("Windows makes no health check and keeps no output; `user` becomes a virtual account");
+        Ok(rendered)
+    }
+}
+
+/// One word of a command line, as the C runtime reads it.
+fn quote(word: &str) -> String {
+    if !word.is_empty() && !word.contains([' ', '\t', '"']) {
+        return word.to_owned();
+    }
+    // Backslashes are doubled only before a quote.
+    let double_last = |piece: &str| format!("{piece}{}", &piece[piece.trim_end_matches('\\').len()..]);
+    format!("\"{}\"", word.split('"').map(double_last).collect::<Vec<_>>().join("\\\""))
+}
+
+/// A command in a batch file, which ends if it fails.
+fn batch_line(words: &[String]) -> Result<String> {
+    let line = words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
+    ensure!(!line.contains(['\r', '\n', '\x1a']), "a Windows service cannot be given a line break: use `files`");
+    // With every quote escaped too, cmd.exe never enters its quoted mode, in which `^` would stay.
+    let escape = |c| match c {
+        '%' => Some('%'),
+        _ => "^&|<>()\"".contains(c).then_some('^'),
+    };
+    let line: String = line.chars().flat_map(|c| escape(c).into_iter().chain([c])).collect();
+    ensure!(line.len() < 8000, "cmd.exe takes no line over 8,191 characters: shorten `args` and `env`");
+    Ok(format!("{line}\r\nif errorlevel 1 exit /b 1\r\n"))
+}
