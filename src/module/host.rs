@@ -130,12 +130,12 @@ impl Budget {
         maximum: Option<usize>,
         unit: u64,
     ) -> Result<bool, LimiterError> {
+        self.last = self.left;
         if maximum.is_some_and(|maximum| desired > maximum) {
             return Ok(false);
         }
         let left = self.left.checked_sub(((desired - current) as u64).saturating_mul(unit));
         self.outgrown |= left.is_none();
-        self.last = self.left;
         self.left = left.ok_or(LimiterError::ResourceLimiterDeniedAllocation)?;
         Ok(true)
     }

@@ -6,7 +6,7 @@ use wasmi_wasi::WasiCtxBuilder;
 use wasmi_wasi::wasi_common::pipe::ReadPipe;
 
 use super::host::{self, Host};
-use super::{Job, folder};
+use super::{Job, folder, grants};
 
 /// The fuel handed out between looks at the clock.
 const FUEL_SLICE: u64 = 1_000_000;
@@ -76,8 +76,8 @@ fn execute(instance: Instance, store: &mut Store<Host>, job: &Job) -> Result<()>
     loop {
         match state {
             Ok(ResumableCall::Finished) => return Ok(()),
-            Ok(ResumableCall::HostTrap(stopped)) => return ended(stopped.host_error()),
-            Err(error) => return ended(&error),
+            Ok(ResumableCall::HostTrap(stopped)) => return ended(stopped.host_error(), job),
+            Err(error) => return ended(&error, job),
             Ok(ResumableCall::OutOfFuel(paused)) => {
                 job.time_left()?;
                 let left = reserve + store.get_fuel()?;
@@ -90,10 +90,11 @@ fn execute(instance: Instance, store: &mut Store<Host>, job: &Job) -> Result<()>
     }
 }
 
-fn ended(error: &wasmi::Error) -> Result<()> {
+fn ended(error: &wasmi::Error, job: &Job) -> Result<()> {
     match (error.i32_exit_status(), error.as_trap_code()) {
         (Some(0), _) => Ok(()),
-        (Some(status), _) => bail!("it ended with exit status: {status}"),
+        // To a module, a folder that was not granted is merely missing, and its own message will say no more.
+        (Some(status), _) => bail!("it ended with exit status: {status} (grants: {})", grants(&job.spec).join("; ")),
         (None, Some(trap)) => bail!("it crashed: {trap}"),
         (None, None) => bail!("{error}"),
     }

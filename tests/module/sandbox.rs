@@ -192,7 +192,7 @@ fn fuel_memory_and_output_are_limited() {
     fails(site.probe("flood", "1", ""), "its output passed the limit");
     assert!(fails(site.probe("flood", "2", ""), "its log passed the limit").len() < 1000);
     fails(site.probe("print", "garbage", ""), "It began \"garbage\"");
-    fails(site.probe("fail", "", ""), "exit status: 1\nThe end of its log:\n  {\"protocol\":1");
+    fails(site.probe("fail", "", ""), "status: 1 (grants: no folders, secrets or programs)\nThe end of its log:");
 }
 
 #[test]
