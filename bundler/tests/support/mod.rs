@@ -274,3 +274,26 @@ impl Drop for Site {
         }
     }
 }
+
+/// The fenced blocks of one language in a page of `docs/`.
+pub fn doc_blocks(page: &str, language: &str) -> Vec<String> {
+    let text = fs_err::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs").join(page)).unwrap();
+    let blocks = text.split("```").skip(1).step_by(2);
+    blocks.filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned())).collect()
+}
+
+impl Project {
+    /// Runs shell lines in the project's folder, with `knarr` on the `PATH` and no `ssh-agent` but one that they start.
+    pub fn shell(&self, lines: &str) -> Outcome {
+        let path = format!("{}:{}", Path::new(KNARR).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", lines]).current_dir(&self.folder).env("PATH", path);
+        run(shell.env_remove("SSH_AUTH_SOCK").env_remove("KNARR_PASSPHRASE"))
+    }
+
+    /// Runs a command line at a terminal, where someone types `answer` until it ends.
+    pub fn at_terminal(&self, line: &str, answer: &str) -> Outcome {
+        self.write("typed", line);
+        self.shell(&format!("while sleep 0.2; do echo '{answer}'; done | script -qec 'sh typed' /dev/null"))
+    }
+}
