@@ -107,7 +107,7 @@ fn commands<'a>(spec: &'a ComponentSpec, place: &Place<'a>) -> Vec<(Place<'a>, &
 fn programs(checker: &Checker, Checked { spec, bundle, .. }: &Checked, place: &Place) {
     let first =
         commands(spec, place).into_iter().filter_map(|(place, argv)| Some((place.item(argv.first()?), &argv[0])));
-    let exec = place.has("exec").then(|| (place.get("exec"), &spec.exec));
+    let exec = place.get("exec").is(&spec.exec).then(|| (place.get("exec"), &spec.exec));
     let mut wanted = Vec::new();
     for (at, written) in exec.into_iter().chain(first) {
         let path = written.strip_prefix("${{ app_dir }}/").unwrap_or(written);

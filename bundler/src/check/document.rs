@@ -79,6 +79,11 @@ impl<'a> Place<'a> {
         self.entry(name).is_some()
     }
 
+    /// Whether this string is what is written here, and does not stand in for something that could not be read.
+    pub fn is(&self, text: &str) -> bool {
+        self.node.and_then(Node::text) == Some(text)
+    }
+
     /// The names of the fields or entries.
     pub fn names(&self) -> Vec<&'a str> {
         self.node.map(Node::entries).unwrap_or_default().iter().filter_map(|(key, _)| key.text()).collect()

@@ -142,8 +142,12 @@ fn the_stub_decides_the_architecture() {
 
 #[test]
 fn every_help_has_an_example() {
-    let help = |args: &[&str]| run(Command::new(KNARR).args(args).arg("--help")).exits(0).says("Example");
-    let top = help(&[]).stdout;
+    let help = |args: &[&str]| {
+        let help = run(Command::new(KNARR).args(args).arg("--help")).exits(0).stdout;
+        assert!(help.contains("\n  knarr ") || help.contains("\n  ./"), "no example in:\n{help}");
+        help
+    };
+    let top = help(&[]);
     let lines = top.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
     let commands: Vec<_> = lines.filter_map(|line| line[2..].split(' ').next()).collect();
     assert!(commands.contains(&"build"));
