@@ -83,7 +83,7 @@ impl Read for File {
     fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
         let only = <&[Node; 1]>::try_from(node.items()).ok();
         let [text] = expect(only, "Template(\"path\") or Value(\"name\")", node, mistakes)?;
-        let kinds: [(_, fn(String) -> Self); 2] = [("Template", Self::Template), ("Value", Self::Value)];
+        let kinds = [("Template", Self::Template as fn(String) -> Self), ("Value", Self::Value)];
         Some(choose(&kinds, "kind of file", node, mistakes)?(String::read(text, mistakes)?))
     }
 }

@@ -76,13 +76,11 @@ fn keys(fields: &mut Fields) -> Keys {
     Keys { introduce: fields.or_default("introduce"), retire: fields.or_default("retire") }
 }
 
+/// Takes the fields of one kind of struct.
+type Ask<T> = fn(&mut Fields) -> T;
+
 /// Reads one of several kinds of struct, each with its own function.
-fn one_of<T>(
-    kinds: &[(&str, fn(&mut Fields) -> T)],
-    what: &str,
-    node: &Node,
-    mistakes: &mut Vec<Mistake>,
-) -> Option<T> {
+fn one_of<T>(kinds: &[(&str, Ask<T>)], what: &str, node: &Node, mistakes: &mut Vec<Mistake>) -> Option<T> {
     let ask = choose(kinds, &format!("kind of {what}"), node, mistakes)?;
     Fields::read(node.name.as_deref().unwrap_or(what), node, mistakes, ask)
 }

@@ -109,6 +109,10 @@ impl Mistake {
     }
 }
 
+fn too_deep() -> String {
+    format!("values are nested more than {MAX_DEPTH} deep")
+}
+
 fn syntax_error(text: &str, error: &ron::error::SpannedError) -> Mistake {
     use ron::Error::*;
     let place = error.span.end;
@@ -117,6 +121,8 @@ fn syntax_error(text: &str, error: &ron::error::SpannedError) -> Mistake {
     let at = (line_start + within).min(text.trim_end().len());
     let remedy = match error.code {
         _ if text.trim().is_empty() => "the file is empty",
+        _ if text.contains('\r') && !text.contains('\n') => "its lines end in CR alone; save it with LF or CRLF",
+        ExceededRecursionLimit => return Mistake { span: at..at, message: too_deep() },
         ExpectedComma | ExpectedStructLikeEnd | ExpectedArrayEnd | ExpectedMapEnd | Eof => {
             "look for a missing comma, quote or bracket here or just before"
         }
@@ -144,7 +150,7 @@ impl Tree<'_> {
         let span = self.span(source);
         let mistake = |message: String| Mistake { span: span.clone(), message };
         if depth > MAX_DEPTH {
-            return Err(mistake(format!("values are nested more than {MAX_DEPTH} deep")));
+            return Err(mistake(too_deep()));
         }
         let (name, rest) = split_name(source);
         let node = |body| Node { span: span.clone(), name: name.map(str::to_owned), body };

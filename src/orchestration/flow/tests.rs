@@ -91,7 +91,9 @@ fn bad_texts_name_their_cause() {
         ("[Seed]", "needs the field `config`"),
         ("InstallApp(spec: \"a\")", "a list of steps"),
         ("[A(b: 1..2)]", "put it in quotes"),
+        ("// note\r[]", "CR alone"),
         (&deep, "32 deep"),
+        (&"[".repeat(1000), "32 deep"),
         (&" ".repeat(5 << 20), "4 MiB"),
     ] {
         assert!(error(text).contains(cause), "{}", error(text));
