@@ -130,7 +130,11 @@ fn programs(checker: &Checker, Checked { spec, bundle, .. }: &Checked, place: &P
             at.error(format!("the bundle {} has no file `{path}`; {}", bundle.display(), remedy(bundle, path)));
             continue;
         };
-        at.require(file.mode & 0o111 != 0, format!("`{path}` is not executable; run `chmod a+x` on it"));
+        if file.mode & 0o111 == 0 {
+            at.error(format!("`{path}` is not executable; run `chmod a+x` on it"));
+        } else if file.mode & 0o001 == 0 && spec.account() != "root" {
+            at.warn(format!("the app's account may not run `{path}`; run `chmod -R go+rX` on the bundle's files"));
+        }
         at.ok(program::check(&format!("`{path}`"), &file.head, checker.arch));
     }
 }

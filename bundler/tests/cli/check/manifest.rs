@@ -100,13 +100,14 @@ fn programs_must_be_able_to_run_from_a_folder_or_a_tar() {
         let project = project("", INSTALL);
         project.write("app/plain", "#!/bin/sh\n").program("app/crlf", "#!/bin/sh\r\n").program("app/foreign", &foreign);
         project.program("app/bom", "\u{feff}#!/bin/sh\n").program("app/bare", "echo\n");
-        shell(&project, "ln -s run app/link; tar -czf app.tar.gz -C app .");
+        shell(&project, "install -m 700 tool app/private; ln -s run app/link; tar -czf app.tar.gz -C app .");
         finds(project.manifest("1.0.0", &app(r#"exec: "./link", hooks: (init: ["${{ app_dir }}/run"])"#)), &[]);
         for (fields, expected) in [
             (r#"exec: "runn""#, "runn => has no file"),
             (r#"exec: "run -v""#, "run -v => a string of its own"),
             (r#"exec: "../tool""#, "../tool => has no file"),
             (r#"exec: "plain""#, "plain => chmod"),
+            (r#"exec: "private""#, "?private => go+rX"),
             (r#"exec: "foreign""#, "foreign => another architecture"),
             (r#"exec: "run", hooks: (init: ["crlf"])"#, "crlf => CRLF"),
             (r#"exec: "run", hooks: (migrate: ["bom"])"#, "bom => byte order mark"),
