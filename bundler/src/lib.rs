@@ -3,6 +3,7 @@
 mod build;
 pub mod check;
 mod disk;
+mod image;
 pub mod import;
 mod init;
 pub mod keygen;

@@ -18,6 +18,8 @@ pub struct Project {
     pub flow_text: String,
     /// By their names from [`knarr::product::part`].
     pub parts: BTreeMap<String, Source>,
+    /// Keeps the temporary folders that the parts of images lie in.
+    pub(crate) images: Vec<crate::image::Image>,
     /// Every file and folder that the manifest names, and the manifest itself.
     pub inputs: Vec<PathBuf>,
 }

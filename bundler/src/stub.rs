@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use object::read::elf::{ElfFile64, ProgramHeader};
+use object::read::elf::{FileHeader, ProgramHeader};
+
+type Header = object::elf::FileHeader64<object::Endianness>;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Stands in every stub before its version and a NUL.
@@ -63,11 +65,17 @@ impl Stub {
     }
 }
 
+/// Whether these first bytes are those of an executable that needs no loader.
+pub fn is_static(head: &[u8]) -> bool {
+    let order = object::Endianness::Little;
+    let segments = Header::parse(head).and_then(|header| header.program_headers(order, head));
+    segments.is_ok_and(|segments| segments.iter().all(|it| it.p_type(order) != object::elf::PT_INTERP))
+}
+
 fn examine(bytes: &[u8]) -> Result<Arch> {
-    let elf = ElfFile64::<object::Endianness>::parse(bytes).context("is not a 64-bit Linux executable")?;
+    Header::parse(bytes).context("is not a 64-bit Linux executable")?;
     let arch = Arch::of_elf(bytes).context("is for neither x86_64 nor aarch64")?;
-    let dynamic = elf.elf_program_headers().iter().any(|it| it.p_type(elf.endian()) == object::elf::PT_INTERP);
-    ensure!(!dynamic, "is dynamically linked, so it would depend on the site's libraries");
+    ensure!(is_static(bytes), "is dynamically linked, so it would depend on the site's libraries");
     let marker = memchr::memmem::find(bytes, MARKER).context("is not a Knarr stub")?;
     let version = bytes[marker + MARKER.len()..].split(|&byte| byte == 0).next().unwrap_or_default();
     ensure!(version == VERSION.as_bytes(), "is the stub of Knarr {}", version.escape_ascii());

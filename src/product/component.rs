@@ -13,6 +13,8 @@ pub struct ComponentSpec {
     pub name: String,
     /// Relative: in the bundle. Absolute: on the machine.
     pub exec: String,
+    /// The carried image that it runs in under a container manager. With no bundle, `exec` is in there, or empty.
+    pub image: Option<String>,
     /// The account that it runs as; `None` for a system account of its own.
     pub user: Option<String>,
     /// Its arguments.

@@ -28,6 +28,7 @@ pub struct Product {
     pub version: semver::Version,
     pub machines: BTreeMap<String, MachineSpec>,
     pub apps: BTreeMap<String, ComponentSpec>,
+    pub images: BTreeMap<String, ImageSpec>,
     pub modules: BTreeMap<String, ModuleSpec>,
     pub values: BTreeMap<String, ValueSpec>,
     pub requires: Requirements,
@@ -41,12 +42,22 @@ impl Default for Product {
             version: semver::Version::new(0, 0, 0),
             machines: BTreeMap::new(),
             apps: BTreeMap::new(),
+            images: BTreeMap::new(),
             modules: BTreeMap::new(),
             values: BTreeMap::new(),
             requires: Requirements::default(),
             keys: KeyChanges::default(),
         }
     }
+}
+
+/// A carried container image.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ImageSpec {
+    /// That of its manifest, with `sha256:`.
+    pub digest: String,
 }
 
 /// A bundled module and what it is granted.

@@ -21,6 +21,11 @@ pub fn machine(name: &str) -> String {
     format!("machines/{name}")
 }
 
+/// An OCI layout folder whose index lists one manifest.
+pub fn image(name: &str) -> String {
+    format!("images/{name}")
+}
+
 pub fn module(kind: &str) -> String {
     format!("modules/{kind}")
 }

@@ -32,6 +32,9 @@ pub fn check(checker: &Checker, name: &str, app: &App) -> Checked {
         templates: Vec::new(),
     };
     checked.spec.name = name.to_owned();
+    if app.container.is_some() {
+        checked.spec.image = Some(name.to_owned());
+    }
     key.require(name != "knarr", "`knarr` names the folder of Knarr's own state; choose another name");
     key.require(name != "machine", "`machine` is Configure's word for the current machine; choose another name");
     if key.ok(check_name(name)).is_some() {
@@ -113,7 +116,7 @@ fn programs(checker: &Checker, Checked { spec, bundle, .. }: &Checked, place: &P
         let path = written.strip_prefix("${{ app_dir }}/").unwrap_or(written);
         match path {
             "" => at.error("name a program: a path in the bundle, or an absolute one on the machine"),
-            _ if path.starts_with('/') || path.contains("${{") => {}
+            _ if path.starts_with('/') || path.contains("${{") || place.has("image") => {}
             _ if !place.has("bundle") => {
                 at.error(format!(
                     "`{path}` would be in the bundle, but there is none; add `bundle`, or give an absolute path"

@@ -6,6 +6,7 @@
 mod app;
 mod document;
 mod flow;
+mod image;
 mod keys;
 mod machine;
 mod module;
@@ -132,6 +133,7 @@ impl<'a> Checker<'a> {
             apps: manifest.apps.iter().map(|(name, it)| (&**name, app::check(&self, name, it))).collect(),
             modules: manifest.modules.iter().map(|(kind, it)| (&**kind, module::check(&self, kind, it))).collect(),
         };
+        let images = image::check(&self, &catalogue.apps);
         let Some(flow) = flow else { return project };
         let mut mistakes = Vec::new();
         let steps = Flow::written_steps(&flow.text, &self.declared("modules"), &mut mistakes);
@@ -163,6 +165,7 @@ impl<'a> Checker<'a> {
                 project.unused_apps.insert(name.to_owned(), app.spec);
             }
         }
+        image::carry(manifest, images, &mut project, &used, |name| keep("images", name));
         for (kind, source) in catalogue.modules.into_iter().filter(|(kind, _)| keep("modules", kind)) {
             project.parts.extend(source.map(|source| (part::module(kind), source)));
             project.product.modules.insert(kind.to_owned(), manifest.modules[kind].spec.clone());

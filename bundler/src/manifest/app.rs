@@ -14,8 +14,16 @@ pub struct App {
     /// Without its name and its files.
     pub spec: ComponentSpec,
     pub bundle: Option<String>,
+    pub container: Option<Container>,
     pub packages: Option<String>,
     pub files: BTreeMap<String, File>,
+}
+
+/// What the image that is made of an app's bundle starts from.
+pub enum Container {
+    Scratch,
+    /// The name of one of the manifest's images.
+    Base(String),
 }
 
 /// Where a configuration file comes from.
@@ -32,6 +40,7 @@ impl Read for App {
         Fields::read("App", node, mistakes, |fields| Self {
             bundle: fields.optional("bundle"),
             spec: component(fields),
+            container: fields.optional("container"),
             packages: fields.optional("packages"),
             files: fields.or_default("files"),
         })
@@ -40,7 +49,9 @@ impl Read for App {
 
 fn component(fields: &mut Fields) -> ComponentSpec {
     let mut spec = ComponentSpec::default();
-    spec.exec = fields.required("exec").unwrap_or_default();
+    spec.image = fields.optional("image");
+    spec.exec =
+        if spec.image.is_some() { fields.optional("exec") } else { fields.required("exec") }.unwrap_or_default();
     spec.args = words(fields.or_default("args"));
     let env: BTreeMap<String, Plain> = fields.or_default("env");
     spec.env = env.into_iter().map(|(name, value)| (name, value.0)).collect();
@@ -77,6 +88,16 @@ fn health(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Health> {
     let tcp = |f: &mut Fields| timed(f.required("port").map(|port| Probe::Tcp { port }), f);
     let exec = |f: &mut Fields| timed(f.required("argv").map(|argv| Probe::Exec { argv: words(argv) }), f);
     one_of(&[("Http", http), ("Tcp", tcp), ("Exec", exec)], "health check", node, mistakes)?
+}
+
+impl Read for Container {
+    fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
+        match (node.name.as_deref(), node.items()) {
+            (Some("Scratch"), []) => Some(Self::Scratch),
+            (Some("Base"), [name]) => String::read(name, mistakes).map(Self::Base),
+            _ => expect(None, "Scratch or Base(\"image\")", node, mistakes),
+        }
+    }
 }
 
 impl Read for File {

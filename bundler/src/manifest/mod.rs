@@ -10,7 +10,7 @@ use knarr::orchestration::reader::{Fields, Plain, Read, choose, expect};
 use knarr::orchestration::syntax::{Mistake, Node};
 use knarr::product::{Requirements, ValueSpec};
 
-pub use app::{App, File};
+pub use app::{App, Container, File};
 pub use machine::{Image, Kvm, Machine};
 pub use module::Module;
 
@@ -22,6 +22,7 @@ pub struct Manifest {
     pub flow: Option<String>,
     pub machines: BTreeMap<String, Machine>,
     pub apps: BTreeMap<String, App>,
+    pub images: BTreeMap<String, String>,
     pub modules: BTreeMap<String, Module>,
     pub values: BTreeMap<String, Value>,
     pub requires: Requirements,
@@ -49,6 +50,7 @@ impl Read for Manifest {
             flow: fields.required("flow"),
             machines: fields.or_default("machines"),
             apps: fields.or_default("apps"),
+            images: fields.or_default("images"),
             modules: fields.or_default("modules"),
             values: fields.or_default("values"),
             requires: fields.nested("requires", requirements).unwrap_or_default(),

@@ -5,5 +5,6 @@ mod support;
 
 mod build;
 mod check;
+mod images;
 mod init;
 mod signing;

@@ -1,0 +1,85 @@
+//! The manifest's images, and those that are made of bundles.
+
+use std::collections::BTreeMap;
+
+use knarr::orchestration::Step;
+use knarr::product::{ImageSpec, check_name, part};
+
+use super::{Checker, Place, app};
+use crate::image::{self, Image};
+use crate::manifest::{App, Container, Manifest};
+use crate::project::{Project, Source};
+
+/// Every image that could be read or made, by name. One made of a bundle has its app's name.
+pub fn check<'a>(checker: &Checker<'a>, apps: &BTreeMap<&'a str, app::Checked>) -> BTreeMap<&'a str, Image> {
+    let mut images = BTreeMap::new();
+    for (name, written) in &checker.manifest.images {
+        let place = checker.entry("images", name);
+        checker.root.get("images").key(name).ok(check_name(name));
+        let image = checker.path(&place, written).and_then(|path| place.ok(image::load(&path, checker.arch)));
+        images.extend(image.map(|image| (name.as_str(), image)));
+    }
+    for (name, app) in &checker.manifest.apps {
+        let image = of_app(checker, app, &apps[name.as_str()], &checker.entry("apps", name), &images);
+        images.extend(image.map(|image| (name.as_str(), image)));
+    }
+    images
+}
+
+/// Adds the images that the project's apps and steps use. `keep` decides on, and warns of, those that nothing names.
+pub fn carry(
+    manifest: &Manifest,
+    images: BTreeMap<&str, Image>,
+    project: &mut Project,
+    used: &super::flow::Used,
+    keep: impl Fn(&str) -> bool,
+) {
+    let federated = project.flow.steps.iter().any(|step| matches!(step, Step::Federate { .. }));
+    for (name, image) in images {
+        let is_base = |app: &App| matches!(&app.container, Some(Container::Base(base)) if base == name);
+        let carried = match manifest.images.contains_key(name) {
+            _ if project.product.apps.values().any(|app| app.image.as_deref() == Some(name)) => true,
+            true if federated || used.contains(&("images", name.to_owned())) => true,
+            given => given && !manifest.apps.values().any(is_base) && keep(name),
+        };
+        if carried {
+            project.product.images.insert(name.to_owned(), ImageSpec { digest: image.digest.clone() });
+            project.parts.insert(part::image(name), Source::Bundle(image.path().to_owned()));
+            project.images.push(image);
+        }
+    }
+}
+
+/// Checks what an app says about images, and makes its own if it asks for one.
+fn of_app(
+    checker: &Checker,
+    app: &App,
+    checked: &app::Checked,
+    place: &Place,
+    images: &BTreeMap<&str, Image>,
+) -> Option<Image> {
+    if let Some(name) = &app.spec.image {
+        checker.find("images", name, &place.get("image"));
+        let both = "give `image` or `bundle`, not both; `container: Base(...)` puts a bundle on an image";
+        place.get("image").require(!place.has("bundle"), both);
+    }
+    let (container, at, spec) = (app.container.as_ref()?, place.get("container"), &checked.spec);
+    at.require(place.has("bundle"), "`container` makes an image of the app's bundle; add `bundle`");
+    let taken = checker.declared("images").contains(&spec.name.as_str());
+    at.require(!taken, format!("the app's image would be `{}`, which `images` has already; rename one", spec.name));
+    let bundle = checked.bundle.as_ref()?;
+    let base = match container {
+        Container::Base(name) => Some(checker.find("images", name, &at).then(|| images.get(name.as_str()))??),
+        Container::Scratch => {
+            let exec = spec.exec.strip_prefix("${{ app_dir }}/").unwrap_or(&spec.exec);
+            let head = crate::import::probe(bundle, &[exec]).ok()?.remove(exec).map(|file| file.head);
+            let alone = head.map_or(!exec.starts_with('/'), |head| crate::stub::is_static(&head));
+            at.require(
+                alone,
+                format!("`{exec}` is no static program in the bundle; give `Base(\"image\")` to run it on"),
+            );
+            None
+        }
+    };
+    at.ok(image::build(spec, bundle, base, checker.arch))
+}

@@ -1,0 +1,101 @@
+//! Reads an OCI layout, an OCI archive or the output of `docker save`.
+
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::{CONFIG, Image, LAYER, blob_path, items, read_json};
+use crate::stub::Arch;
+
+/// How deep one index may point at another.
+const MAX_DEPTH: usize = 4;
+
+/// The one image for `arch` in a folder or archive. Every digest is proven and kept.
+pub fn load(path: &Path, arch: Arch) -> Result<Image> {
+    let read = || {
+        let scratch = super::scratch()?;
+        let folder = if path.is_dir() { path.to_owned() } else { scratch.path().join("image") };
+        if !path.is_dir() {
+            crate::import::unpack(path, &folder)?;
+        }
+        let image = match ["index.json", "manifest.json"].map(|name| folder.join(name).exists()) {
+            [true, _] => from_layout(&folder, arch)?,
+            [_, true] => from_docker(&folder)?,
+            _ => bail!("it has neither index.json nor manifest.json; make it with `podman save` or `docker save`"),
+        };
+        let config = read_json(&blob_path(image.path(), &image.manifest()?["config"])?)?;
+        let (os, architecture) = (&config["os"], &config["architecture"]);
+        ensure!(fits(&config, arch), "it is for {os} on {architecture}; export one for linux/{}", arch.debian_name());
+        Ok(image)
+    };
+    read().with_context(|| format!("cannot use the image {}", path.display()))
+}
+
+fn fits(platform: &Value, arch: Arch) -> bool {
+    platform["os"] == "linux" && platform["architecture"] == arch.debian_name()
+}
+
+fn only<T>(found: &[T]) -> Result<&T> {
+    let [only] = found else { bail!("it holds {} images for this architecture; export exactly one", found.len()) };
+    Ok(only)
+}
+
+fn from_layout(folder: &Path, arch: Arch) -> Result<Image> {
+    let mut found = Vec::new();
+    collect(folder, &read_json(&folder.join("index.json"))?, arch, MAX_DEPTH, &mut found)?;
+    let descriptor = only(&found)?;
+    let image = Image::empty()?;
+    image.copy(folder, descriptor)?;
+    let manifest = read_json(&blob_path(image.path(), descriptor)?)?;
+    items(&manifest["layers"]).iter().chain([&manifest["config"]]).try_for_each(|blob| image.copy(folder, blob))?;
+    image.finish(descriptor)
+}
+
+/// Gathers the descriptors of the manifests that may be for `arch`. An image with several tags is listed several times.
+fn collect(folder: &Path, index: &Value, arch: Arch, depth: usize, found: &mut Vec<Value>) -> Result<()> {
+    ensure!(depth > 0, "its indexes are nested more than {MAX_DEPTH} deep");
+    for entry in items(&index["manifests"]).iter().filter(|it| it["platform"].is_null() || fits(&it["platform"], arch))
+    {
+        let kind = entry["mediaType"].as_str().unwrap_or_default();
+        if kind.contains(".index.") || kind.contains(".list.") {
+            collect(folder, &read_json(&blob_path(folder, entry)?)?, arch, depth - 1, found)?;
+        } else if !found.iter().any(|known| known["digest"] == entry["digest"]) {
+            found.push(entry.clone());
+        }
+    }
+    Ok(())
+}
+
+/// The older form of `docker save` has no manifest to keep, but the image's id and its layers' digests stay.
+fn from_docker(folder: &Path) -> Result<Image> {
+    let listing = read_json(&folder.join("manifest.json"))?;
+    let entry = only(items(&listing))?;
+    let member = |name: &Value| -> Result<PathBuf> {
+        let inside = |name: &&str| Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
+        let path = name.as_str().filter(inside).and_then(|name| folder.join(name).canonicalize().ok());
+        let top = fs_err::canonicalize(folder)?;
+        path.filter(|path| path.starts_with(top)).with_context(|| format!("it lacks {name}; export it again"))
+    };
+    let image = Image::empty()?;
+    let config = member(&entry["Config"])?;
+    let described = read_json(&config)?;
+    let (names, digests) = (items(&entry["Layers"]), items(&described["rootfs"]["diff_ids"]));
+    ensure!(names.len() == digests.len(), "its configuration does not list the same layers; export it again");
+    let mut layers = Vec::new();
+    for (name, digest) in names.iter().zip(digests) {
+        let (path, mut head) = (member(name)?, Vec::new());
+        fs_err::File::open(&path)?.take(4).read_to_end(&mut head)?;
+        let packing = match head[..] {
+            [0x1f, 0x8b, ..] => "+gzip",
+            [0x28, 0xb5, 0x2f, 0xfd] => "+zstd",
+            _ => "",
+        };
+        let layer = image.add_file(&format!("{LAYER}{packing}"), &path)?;
+        ensure!(!packing.is_empty() || layer["digest"] == *digest, "{name} does not match its digest; export it again");
+        layers.push(layer);
+    }
+    let config = image.add_file(CONFIG, &config)?;
+    image.compose(&config, &layers)
+}
