@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use rustix::io::Errno;
 
+use super::umask::Umask;
 use super::{Content, Feed, Owner, Stamp, holes};
 use crate::archive::entry::{CAPABILITY, join};
 use crate::archive::{Entry, Kind};
@@ -17,6 +18,7 @@ use crate::archive::{Entry, Kind};
 pub(super) struct Folder {
     top: Option<Entry>,
     owner: Owner,
+    umask: Umask,
     open: Vec<Listing>,
     /// The first name of each file that has several.
     linked: HashMap<(u64, u64), Vec<u8>>,
@@ -43,6 +45,7 @@ impl Folder {
         Ok(Self {
             top: Some(Entry::new("", Kind::Folder, 0o755)),
             owner: Owner { uid: meta.uid(), gid: meta.gid() },
+            umask: Umask::of(top, &meta)?,
             open: vec![Listing::read(top.to_owned(), Vec::new(), &meta)?],
             linked: HashMap::new(),
         })
@@ -51,11 +54,9 @@ impl Folder {
     fn describe(&mut self, on_disk: PathBuf, path: Vec<u8>) -> Result<(Entry, Content)> {
         let meta = fs_err::symlink_metadata(&on_disk)?;
         let mut entry =
-            Entry { uid: meta.uid(), gid: meta.gid(), ..Entry::new(path, Kind::Folder, meta.mode() & 0o7777) };
+            Entry { uid: meta.uid(), gid: meta.gid(), ..Entry::new(path, Kind::Folder, self.umask.undo(&meta)) };
         let mut content = Content::Fed;
         if meta.is_dir() {
-            // A folder inherits set-group-ID from wherever the bundle happens to lie.
-            entry.mode &= !0o2000;
             self.open.push(Listing::read(on_disk, entry.path.clone(), &meta)?);
         } else if meta.is_symlink() {
             entry.kind = Kind::Symlink(fs_err::read_link(on_disk)?.into_os_string().into_vec());

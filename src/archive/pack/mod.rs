@@ -4,6 +4,7 @@ mod feed;
 mod folder;
 mod holes;
 mod plan;
+mod umask;
 
 use std::fs::File;
 use std::io::Write;
@@ -107,7 +108,8 @@ impl<'a> Packer<'a> {
 
     /// Adds a file, with mode 0755 or 0644, or a folder with all in it as it is.
     ///
-    /// The folder itself gets mode 0755, and what belongs to its owner is recorded as root's.
+    /// The folder itself gets mode 0755, what belongs to its owner is recorded as root's, and what a umask other than
+    /// 022 did to the whole tree is undone.
     pub fn add_path(&mut self, part: &str, path: &Path) -> Result<()> {
         if fs_err::metadata(path)?.is_dir() {
             self.add_feed(part, &mut folder::Folder::new(path)?)
