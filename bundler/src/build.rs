@@ -11,7 +11,7 @@ use knarr::trust::Signer;
 
 use crate::project::{Project, Source};
 use crate::stub::Stub;
-use crate::{check, import, signer};
+use crate::{check, import, sbom, signer};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -53,8 +53,12 @@ impl Build {
         let (mut parts, mut signers) = (Vec::new(), Vec::new());
         knarr::fsx::replace_with(&self.output, 0o755, |file| {
             let bar = progress(project.parts.len(), file.try_clone()?)?;
+            let inventory = sbom::Inventory::default();
+            let watcher = |part: &str, entry: &_, sha256| inventory.add(part, entry, sha256);
             let mut packer = Packer::new(file.file_mut(), &stub.bytes, options)?;
+            packer.watch(&watcher);
             pack(&mut packer, &project, &bar)?;
+            packer.add_bytes(part::SBOM, 0o644, &sbom::write(&project, &stub, packer.parts(), &inventory)?)?;
             parts = packer.parts().to_vec();
             bar.finish_and_clear();
             let sign = |statement: &str| key.iter().map(|key| key.sign(statement)).collect();

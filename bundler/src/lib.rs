@@ -9,6 +9,7 @@ mod init;
 pub mod keygen;
 mod manifest;
 pub mod project;
+mod sbom;
 pub mod sign;
 pub mod signer;
 mod stub;

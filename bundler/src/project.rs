@@ -20,6 +20,8 @@ pub struct Project {
     pub parts: BTreeMap<String, Source>,
     /// Keeps the temporary folders that the parts of images lie in.
     pub(crate) images: Vec<crate::image::Image>,
+    /// What the carried package files are, by their paths in the installer.
+    pub packages: BTreeMap<String, crate::sbom::Package>,
     /// Every file and folder that the manifest names, and the manifest itself.
     pub inputs: Vec<PathBuf>,
 }

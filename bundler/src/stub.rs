@@ -10,6 +10,8 @@ type Header = object::elf::FileHeader64<object::Endianness>;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Stands in every stub before its version and a NUL.
 const MARKER: &[u8] = b"\0knarr-stub-version=";
+/// The same, before the list that `build/crates.rs` makes.
+const CRATES: &[u8] = b"\0knarr-stub-crates=";
 
 /// An architecture that Knarr installs on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,6 +65,16 @@ impl Stub {
         let arch = examine(&bytes).map_err(|error| anyhow::anyhow!("{} {error}; {remedy}", path.display()))?;
         Ok(Self { path, bytes, arch })
     }
+
+    /// The crates that it was built from: a name, a version and perhaps a licence on each line.
+    pub fn crates(&self) -> Result<&str> {
+        let list = marked(&self.bytes, CRATES).and_then(|list| str::from_utf8(list).ok());
+        list.with_context(|| format!("{} does not list its crates; install knarr again", self.path.display()))
+    }
+}
+
+fn marked<'a>(bytes: &'a [u8], marker: &[u8]) -> Option<&'a [u8]> {
+    bytes[memchr::memmem::find(bytes, marker)? + marker.len()..].split(|&byte| byte == 0).next()
 }
 
 /// Whether these first bytes are those of an executable that needs no loader.
@@ -76,8 +88,7 @@ fn examine(bytes: &[u8]) -> Result<Arch> {
     Header::parse(bytes).context("is not a 64-bit Linux executable")?;
     let arch = Arch::of_elf(bytes).context("is for neither x86_64 nor aarch64")?;
     ensure!(is_static(bytes), "is dynamically linked, so it would depend on the site's libraries");
-    let marker = memchr::memmem::find(bytes, MARKER).context("is not a Knarr stub")?;
-    let version = bytes[marker + MARKER.len()..].split(|&byte| byte == 0).next().unwrap_or_default();
+    let version = marked(bytes, MARKER).context("is not a Knarr stub")?;
     ensure!(version == VERSION.as_bytes(), "is the stub of Knarr {}", version.escape_ascii());
     Ok(arch)
 }

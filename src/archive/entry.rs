@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::limits;
 
-/// The unit in which holes are found, and in which disk space is counted.
+/// The unit of holes, of disk space, and of the data that a frame holds of a file that runs on into the next.
 pub(super) const DISK_BLOCK: u64 = 4096;
 /// The one extended attribute that is carried.
 pub(super) const CAPABILITY: &str = "security.capability";

@@ -48,6 +48,9 @@ pub use statement::Statement;
 /// Told of each further run of packed bytes that is done. It is called from several threads.
 pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
 
+/// The part that describes the other parts and the stub.
+pub(crate) const SBOM_PART: &str = "sbom.cdx.json";
+
 type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An open installer file.
@@ -87,9 +90,11 @@ impl Archive {
         self.seal.statement.get("body-sha256").unwrap_or_default()
     }
 
-    /// A SHA-256 of the parts' names and content, in hex. Stub, compression and times do not affect it.
+    /// A SHA-256 of the parts' names and content, in hex. Compression and times do not affect it, nor does the stub, and
+    /// so it leaves out `sbom.cdx.json`, which describes the stub.
     pub fn payload_digest(&self) -> String {
-        let mut lines: Vec<_> = self.parts().iter().map(|part| format!("{} {}\n", part.name, part.digest)).collect();
+        let content = self.parts().iter().filter(|part| part.name != SBOM_PART);
+let mut lines: Vec<_> = content.map(|part| format!("{} {}\n", part.name, part.digest)).collect();
         lines.sort();
         hex::encode(Sha256::digest(lines.concat()))
     }

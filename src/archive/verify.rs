@@ -6,9 +6,10 @@ use std::sync::atomic::AtomicUsize;
 use sha2::{Digest, Sha256};
 
 use super::crew::{self, Relay};
+use super::digest::{Leaf, PartHash};
 use super::frame::{END_OF_TAR, Reader};
 use super::walk::{Span, Walker};
-use super::{Archive, Error, Frame, Progress, Result, SEAL_BYTES, digest};
+use super::{Archive, Error, Frame, Progress, Result, SEAL_BYTES};
 
 impl Archive {
     /// Proves every byte against the statement, and that the index tells the truth about the tar.
@@ -38,7 +39,8 @@ impl Archive {
         let layout = &self.index.layout;
         let body = Relay::new(Sha256::new_with_prefix(self.stub()?));
         progress(layout.stub.range.end);
-        let (next, walker, content) = (AtomicUsize::new(0), Relay::new(Walker::default()), Relay::new(Sha256::new()));
+        let (next, walker, content) =
+            (AtomicUsize::new(0), Relay::new(Walker::default()), Relay::new(PartHash::default()));
         let stop = || {
             body.stop();
             walker.stop();
@@ -56,11 +58,8 @@ impl Archive {
                 if deep {
                     let tar = checked.expand()?;
                     let Some(spans) = walker.turn(number, |walker| self.spans(walker, frame, tar))? else { break };
-                    let mut leaves = Vec::new();
-                    for span in spans {
-                        digest::add(&mut leaves, span.first().then_some(&span.entry), span.data);
-                    }
-                    content.turn(number, |content| self.fold(content, number, &leaves))?;
+                    let leaves = spans.into_iter().map(Leaf::of).collect();
+                    content.turn(number, |content| self.fold(content, number, leaves))?;
                 }
                 progress(frame.packed_bytes());
             }
@@ -84,12 +83,12 @@ impl Archive {
     }
 
     /// Adds a frame's leaves to its part's digest, and checks the digest at the part's last frame.
-    fn fold(&self, content: &mut Sha256, number: usize, leaves: &[u8]) -> Result<()> {
-        content.update(leaves);
+    fn fold(&self, content: &mut PartHash, number: usize, leaves: Vec<Leaf>) -> Result<()> {
+        content.add(leaves, |_, _| {});
         match &self.frames()[number..] {
             [this, next, ..] if this.part != next.part => {
                 let part = &self.parts()[this.part];
-                if hex::encode(content.finalize_reset()) != part.digest {
+                if content.finish() != part.digest {
                     return Err(Error::Malformed(format!("the index misstates the digest of {}", part.name)));
                 }
                 Ok(())

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::digest::PIECE_BYTES;
+use super::entry::DISK_BLOCK;
 use super::header::{self, BLOCK};
 use super::ledger::Ledger;
 use super::{Entry, Error, Frame, Part, Result, entry};
@@ -61,7 +61,7 @@ impl Walker {
             if last {
                 let padding = &[0; BLOCK][..length.next_multiple_of(BLOCK) - length];
                 tar = rest.strip_prefix(padding).ok_or_else(|| bad("is not padded with zeros"))?;
-            } else if length > 0 && length.is_multiple_of(PIECE_BYTES) {
+            } else if length > 0 && stored.end.is_multiple_of(DISK_BLOCK) {
                 self.open = Some(Open { entry: entry.clone(), mtime, left: stored.end..left.end });
                 tar = rest;
             } else {
@@ -82,7 +82,7 @@ impl Walker {
     /// Passes over the next frame, which ends before [`Self::end_of_data`].
     pub fn skip(&mut self, part: &Part, frame: &Frame) -> Result<()> {
         match &mut self.open {
-            Some(open) if frame.tar_bytes().is_multiple_of(PIECE_BYTES as u64) => open.left.start += frame.tar_bytes(),
+            Some(open) if frame.tar_bytes().is_multiple_of(DISK_BLOCK) => open.left.start += frame.tar_bytes(),
             _ => return Err(Error::Malformed(format!("a frame of {} ends where none may", part.name))),
         }
         self.frames += 1;

@@ -2,7 +2,9 @@
 
 pub const PRODUCT: &str = "product.json";
 pub const FLOW: &str = "flow.ron";
-pub const SBOM: &str = "sbom.cdx.json";
+pub const SBOM: &str = crate::archive::SBOM_PART;
+/// A folder with the engineer's own documents: `notes/` and `sboms/`.
+pub const DOCS: &str = "docs";
 
 pub fn app(name: &str) -> String {
     format!("apps/{name}")

@@ -38,7 +38,7 @@ fn any_changed_byte_of_the_body_fails_every_whole_check() {
 
 #[test]
 fn any_changed_byte_of_the_seal_is_refused_or_changes_what_a_signature_covers() {
-    use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey, SshSig};
+    use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey};
     let mut random = StdRng::seed_from_u64(4);
     let key = PrivateKey::random(&mut random, Algorithm::Ed25519).unwrap();
     let mut seal = open(&sample(1)).unwrap().seal().clone();
@@ -47,9 +47,7 @@ fn any_changed_byte_of_the_seal_is_refused_or_changes_what_a_signature_covers() 
     let good = seal.to_bytes().unwrap();
     let passes = |bytes: &[u8]| {
         let Ok(Seal { statement, signatures }) = Seal::parse(bytes) else { return false };
-        let signature = signatures.first().and_then(|block| SshSig::from_pem(block).ok());
-        signature
-            .is_some_and(|signature| key.public_key().verify("knarr", statement.text().as_bytes(), &signature).is_ok())
+        knarr::trust::signers(statement.text(), &signatures).is_ok_and(|signers| !signers.is_empty())
     };
     assert!(passes(&good));
     let text = good.trim_ascii_end().len();

@@ -4,6 +4,7 @@
 //! as an install would, for all that depends on their order.
 
 mod app;
+mod docs;
 mod document;
 mod flow;
 mod image;
@@ -153,13 +154,13 @@ impl<'a> Checker<'a> {
         };
         for (name, machine) in catalogue.machines.into_iter().filter(|(name, _)| keep("machines", name)) {
             project.parts.extend(machine.source.map(|source| (part::machine(name), source)));
-            project.parts.extend(packages::source(&machine.packages).map(|it| (part::machine_packages(name), it)));
+            packages::carry(&mut project, part::machine_packages(name), &machine.packages);
             project.product.machines.insert(name.to_owned(), machine.spec);
         }
         for (name, app) in catalogue.apps {
             if keep("apps", name) {
                 project.parts.extend(app.bundle.map(|path| (part::app(name), Source::Bundle(path))));
-                project.parts.extend(packages::source(&app.packages).map(|it| (part::app_packages(name), it)));
+                packages::carry(&mut project, part::app_packages(name), &app.packages);
                 project.product.apps.insert(name.to_owned(), app.spec);
             } else {
                 project.unused_apps.insert(name.to_owned(), app.spec);
@@ -170,6 +171,7 @@ impl<'a> Checker<'a> {
             project.parts.extend(source.map(|source| (part::module(kind), source)));
             project.product.modules.insert(kind.to_owned(), manifest.modules[kind].spec.clone());
         }
+        project.parts.extend(docs::check(&self).map(|source| (part::DOCS.to_owned(), source)));
         project.inputs = self.inputs.take();
         project
     }

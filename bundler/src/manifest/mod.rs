@@ -27,6 +27,9 @@ pub struct Manifest {
     pub values: BTreeMap<String, Value>,
     pub requires: Requirements,
     pub keys: Keys,
+    /// The engineer's own bills of materials, and the release notes.
+    pub sboms: Vec<String>,
+    pub notes: Option<String>,
 }
 
 /// A question for the site.
@@ -55,6 +58,8 @@ impl Read for Manifest {
             values: fields.or_default("values"),
             requires: fields.nested("requires", requirements).unwrap_or_default(),
             keys: fields.nested("keys", keys).unwrap_or_default(),
+            sboms: fields.or_default("sboms"),
+            notes: fields.optional("notes"),
         })
     }
 }

@@ -16,6 +16,7 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use super::crew::{self, Relay};
+use super::digest::PartHash;
 use super::index::{self, Row, Stored};
 use super::{Compressor, Entry, Kind, Part, Seal, Statement, frame, header, limits, statement};
 pub use feed::{Content, Feed, Owner, Stamp};
@@ -56,7 +57,11 @@ pub struct Packer<'a> {
     options: PackOptions,
     stub_bytes: u64,
     stub_sha256: String,
+    watcher: Watcher<'a>,
 }
+
+/// Hears of each entry that is packed, in order: its part, itself, and a file's SHA-256 unless it is mostly holes.
+type Watcher<'a> = &'a (dyn Fn(&str, &Entry, Option<[u8; 32]>) + Sync);
 
 struct Output<'a> {
     file: &'a mut File,
@@ -97,7 +102,14 @@ impl<'a> Packer<'a> {
             stub_sha256: hex::encode(output.body.clone().finalize()),
             output,
             options,
+            watcher: &|_, _, _| {},
         })
+    }
+
+    /// Reports what is packed from now on, so that nobody has to read the inputs again.
+    #[doc(hidden)]
+    pub fn watch(&mut self, watcher: Watcher<'a>) {
+        self.watcher = watcher;
     }
 
     /// Adds a part that is one file.
@@ -132,27 +144,32 @@ impl<'a> Packer<'a> {
     #[doc(hidden)]
     pub fn add_feed(&mut self, name: &str, feed: &mut dyn Feed) -> Result<()> {
         ensure!(index::is_part_name(name), "{name:?} cannot name a part: use a plain relative path of up to 255 bytes");
-        let options = self.options;
+        let (options, watcher) = (self.options, self.watcher);
         let (start, first_frame) = (self.output.offset, self.output.index.frames.len());
         let own = self.output.file.metadata().context(CANNOT_WRITE)?;
         let planner = Mutex::new(Planner::new(name, feed, options, (own.dev(), own.ino())));
-        let relay = Relay::new((&mut self.output, Sha256::new()));
+        let (content, output) = (Relay::new(PartHash::default()), Relay::new(&mut self.output));
         let work = || -> Result<()> {
             let (mut draft, mut compressor) = (Draft::default(), Compressor::new(options.level)?);
             loop {
                 let Some(number) = crew::lock(&planner).plan(&mut draft)? else { return Ok(()) };
                 let (tar, leaves) = draft.complete()?;
+                let hash = |content: &mut PartHash| {
+                    content.add(leaves, |entry, sha256| watcher(name, entry, sha256));
+                    anyhow::Ok(())
+                };
+                let Some(()) = content.turn(number, hash)? else { return Ok(()) };
                 let packed = compressor.compress(tar)?;
                 let row = row(packed, tar);
-                let written = relay.turn(number, |(output, content)| {
-                    content.update(leaves);
-                    output.write_frame(packed, row)
-                })?;
-                let Some(()) = written else { return Ok(()) };
+                let Some(()) = output.turn(number, |output| output.write_frame(packed, row))? else { return Ok(()) };
             }
         };
-        crew::run(if options.threads == 0 { crew::cores() } else { options.threads }, || relay.stop(), work)?;
-        let digest = hex::encode(relay.into_inner().1.finalize());
+        let stop = || {
+            content.stop();
+            output.stop();
+        };
+        crew::run(if options.threads == 0 { crew::cores() } else { options.threads }, stop, work)?;
+        let digest = content.into_inner().finish();
         let ledger = &crew::lock(&planner).ledger;
         self.output.index.parts.push(Part {
             name: name.to_owned(),

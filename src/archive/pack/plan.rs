@@ -7,12 +7,14 @@ use anyhow::{Result, anyhow, ensure};
 use fs_err::os::unix::fs::FileExt;
 
 use super::{Content, Feed, PackOptions, holes};
-use crate::archive::digest::{self, PIECE_BYTES};
+use crate::archive::digest::Leaf;
+use crate::archive::entry::DISK_BLOCK;
 use crate::archive::header::{self, BLOCK};
 use crate::archive::ledger::Ledger;
+use crate::archive::walk::Span;
 use crate::archive::{Entry, Kind, entry};
 
-type Input = Arc<(Entry, Content)>;
+type Input = (Arc<Entry>, Content);
 
 /// One frame's share of an entry.
 struct Share {
@@ -20,6 +22,7 @@ struct Share {
     stored: Range<u64>,
     /// Where those bytes go in the frame.
     place: Range<usize>,
+    last: bool,
 }
 
 /// A frame whose headers are written, and whose files are still to be read.
@@ -41,21 +44,20 @@ impl Draft {
     }
 
     /// Reads the files. Returns the frame's content, and its leaves of the part's digest.
-    pub fn complete(&mut self) -> Result<(&[u8], Vec<u8>)> {
-        let mut leaves = Vec::new();
-        for Share { input, stored, place } in self.shares.drain(..) {
-            let (entry, content) = &*input;
-            let data = &mut self.buffer[place];
+    pub fn complete(&mut self) -> Result<(&[u8], Vec<Leaf<'_>>)> {
+        for Share { input: (entry, content), stored, place, .. } in &self.shares {
             if let Content::File(path, stamp) = content {
-                let file = fs_err::File::open(path)?;
+                let (file, data) = (fs_err::File::open(path)?, &mut self.buffer[place.clone()]);
                 let mut runs = entry.runs(stored.clone()).into_iter();
                 let read = runs.try_for_each(|(offset, place)| file.read_exact_at(&mut data[place], offset));
                 stamp.check(&file.metadata()?, path)?;
                 read?;
             }
-            digest::add(&mut leaves, (stored.start == 0).then_some(entry), data);
         }
-        Ok((&self.buffer[..self.length], leaves))
+        let leaf = |Share { input: (entry, _), stored, place, last }| {
+            Leaf::of(Span { entry, mtime: 0, stored, data: &self.buffer[place], last })
+        };
+        Ok((&self.buffer[..self.length], self.shares.drain(..).map(leaf).collect()))
     }
 }
 
@@ -86,18 +88,18 @@ impl<'a> Planner<'a> {
                 self.begin(draft)?;
             }
             let Some((input, left)) = self.open.take() else { break };
-            let room = self.options.frame_bytes().saturating_sub(draft.length).max(1).next_multiple_of(PIECE_BYTES);
-            let length = (left.end - left.start).min(room as u64) as usize;
+            let room = self.options.frame_bytes().saturating_sub(draft.length).max(1) as u64;
+            let length = (left.end - left.start).min(room.next_multiple_of(DISK_BLOCK)) as usize;
             let (stored, place) = (left.start..left.start + length as u64, draft.length..draft.length + length);
             let (data, padding) = draft.grow(length.next_multiple_of(BLOCK)).split_at_mut(length);
             padding.fill(0);
-            if let (entry, Content::Fed) = &*input {
+            if let (entry, Content::Fed) = &input {
                 for (offset, place) in entry.runs(stored.clone()) {
                     self.feed.read_at(&mut data[place], offset)?;
                 }
             }
             self.open = (stored.end < left.end).then(|| (input.clone(), stored.end..left.end));
-            draft.shares.push(Share { input, stored, place });
+            draft.shares.push(Share { input, stored, place, last: self.open.is_none() });
         }
         self.next = (draft.length > 0).then_some(number + 1);
         Ok(self.next.map(|_| number))
@@ -116,7 +118,7 @@ impl<'a> Planner<'a> {
         header::write(&mut bytes, self.part, &entry, self.options.mtime);
         draft.grow(bytes.len()).copy_from_slice(&bytes);
         let left = 0..entry.stored();
-        self.open = Some((Arc::new((entry, content)), left));
+        self.open = Some(((Arc::new(entry), content), left));
         Ok(())
     }
 }

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::{Checker, Place};
-use crate::project::Source;
+use crate::project::{Project, Source};
+use crate::sbom;
 use crate::stub::Arch;
 pub use deb::{DPKG_STATUS, installed};
 pub use inventory::Inventory;
@@ -105,8 +106,17 @@ fn list(path: &Path) -> Result<Vec<(PathBuf, Format)>> {
     }
 }
 
-/// The part that carries these packages.
-pub fn source(carried: &[Carried]) -> Option<Source> {
-    let named = |Carried { path, .. }: &Carried| Some((path.file_name()?.to_string_lossy().into_owned(), path.clone()));
-    (!carried.is_empty()).then(|| Source::Files(carried.iter().filter_map(named).collect()))
+/// Adds the part that carries these packages, if there are any.
+pub fn carry(project: &mut Project, part: String, carried: &[Carried]) {
+    let mut files = BTreeMap::new();
+    for Carried { path, package: Package { format, name, version, arch, .. } } in carried {
+        let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let format = if *format == Format::Deb { "deb" } else { "rpm" };
+        let package = sbom::Package { format, name: name.clone(), version: version.clone(), arch: arch.clone() };
+        project.packages.insert(format!("{part}/{file}"), package);
+        files.insert(file, path.clone());
+    }
+    if !files.is_empty() {
+        project.parts.insert(part, Source::Files(files));
+    }
 }
