@@ -68,7 +68,8 @@ fn sizes_past_32_bits_are_exact_checked_and_cheap_in_memory() {
     }
 
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let peak_kib: usize = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap().parse().unwrap();
+    let peak_kib: usize =
+        status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap().parse().unwrap();
     let threads = std::thread::available_parallelism().unwrap().get().clamp(2, 8);
     assert!(peak_kib < threads * (32 << 10), "{peak_kib} KiB with {threads} threads");
 }

@@ -94,7 +94,7 @@ impl Archive {
     /// so it leaves out `sbom.cdx.json`, which describes the stub.
     pub fn payload_digest(&self) -> String {
         let content = self.parts().iter().filter(|part| part.name != SBOM_PART);
-let mut lines: Vec<_> = content.map(|part| format!("{} {}\n", part.name, part.digest)).collect();
+        let mut lines: Vec<_> = content.map(|part| format!("{} {}\n", part.name, part.digest)).collect();
         lines.sort();
         hex::encode(Sha256::digest(lines.concat()))
     }

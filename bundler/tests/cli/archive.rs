@@ -24,7 +24,7 @@ fn same_as_gnu_tar(project: &Project, bundle: &str) {
     let archive = Archive::open(&project.with_bundle(bundle).build()).unwrap();
     archive.verify(&|_| {}).unwrap();
     archive.unfold_part("apps/web", &project.path("ours"), &|_| {}).unwrap();
-    project.shell(&format!(
+    project.bash(&format!(
         "{LIST}; mkdir gnu; tar -xpf {bundle} -C gnu; diff -r --no-dereference gnu ours; diff <(list gnu) <(list ours)
          [ ! -e ours/all-hole ] || [ $(stat -c %b ours/all-hole) -le $(stat -c %b gnu/all-hole) ]; rm -r gnu ours"
     ));
@@ -33,7 +33,7 @@ fn same_as_gnu_tar(project: &Project, bundle: &str) {
 #[test]
 fn every_form_of_tar_gives_the_tree_that_gnu_tar_gives() {
     let project = Project::new();
-    project.shell(TREE);
+    project.bash(TREE);
     for (bundle, command) in [
         ("gnu.tar", "tar --format=gnu -S -V label -cf"),
         ("oldgnu.tar.gz", "tar --format=oldgnu -czf"),
@@ -42,7 +42,7 @@ fn every_form_of_tar_gives_the_tree_that_gnu_tar_gives() {
         ("pax10.tar", "tar --format=pax -S --pax-option=comment=global -cf"),
         ("bsd.tar.gz", "bsdtar -czf"),
     ] {
-        project.shell(&format!("{command} {bundle} -C in ."));
+        project.bash(&format!("{command} {bundle} -C in ."));
         same_as_gnu_tar(&project, bundle);
     }
 }
@@ -51,7 +51,7 @@ fn every_form_of_tar_gives_the_tree_that_gnu_tar_gives() {
 fn untidy_tars_give_the_tree_that_gnu_tar_gives() {
     let project = Project::new();
     project.program("in/serve", "#!/bin/sh\n").write("in/a/b/file", "old").write("in/._serve", "AppleDouble");
-    project.shell(
+    project.bash(
         "cd in; ln a/b/file twin; tar --format=v7 -cf ../v7.tar serve a
          tar --format=ustar -cf ../appended.tar a/b/file twin serve; rm a/b/file; echo new > a/b/file; chmod 700 a
          tar --format=ustar --no-recursion -rf ../appended.tar ./a/b/file a
@@ -68,7 +68,7 @@ fn a_tar_keeps_capabilities_with_their_owner_and_gives_the_rest_to_root() {
     let project = Project::new();
     project.program("in/serve", "#!/bin/sh\n").program("in/ping", "ping");
     // GNU tar reads no NUL from its command line, so the value is patched in.
-    project.shell(
+    project.bash(
         r"tar --format=pax --owner=1000 --group=1000 -cf app.tar -C in serve
           tar --format=pax --owner=1000 --group=77 --pax-option=SCHILY.xattr.security.capability:=CAPABILITYCAPABILITY \
               -rf app.tar -C in ping
@@ -77,14 +77,14 @@ fn a_tar_keeps_capabilities_with_their_owner_and_gives_the_rest_to_root() {
     project.with_bundle("app.tar").build();
     let list = "head -c -16384 site.run | tail -c +$(($(tail -c 16384 site.run | sed -n 's/^stub-bytes: //p') + 1)) \
                 | zstd -d | tar -tvv --numeric-owner --xattrs --xattrs-include='*' apps | awk '{print $2, $NF}' | xargs";
-    project.shell(list).says("0/0 apps/web/serve 1000/77 apps/web/ping 20 security.capability");
+    project.bash(list).says("0/0 apps/web/serve 1000/77 apps/web/ping 20 security.capability");
 }
 
 #[test]
 fn a_bad_bundle_is_refused_by_check_and_by_build() {
     let project = Project::new();
     project.program("in/serve", "#!/bin/sh\n").write("in/dir/file", "x".repeat(5000)).with_bundle("bad");
-    project.shell("ln -s /tmp in/link; mkfifo in/pipe; tar -cf good -C in serve dir");
+    project.bash("ln -s /tmp in/link; mkfifo in/pipe; tar -cf good -C in serve dir");
     for (make, words) in [
         ("tar -Pcf bad -C in/dir ../serve", "leads outside the bundle"),
         ("tar -Pcf bad $PWD/in/serve", "leads outside the bundle"),
@@ -99,7 +99,7 @@ fn a_bad_bundle_is_refused_by_check_and_by_build() {
         (": > bad", "empty"),
         ("rm bad; mv in bad", "device, socket or pipe"),
     ] {
-        project.shell(make);
+        project.bash(make);
         project.check().exits(2).says(words);
         project.knarr(&["build", "--key", "key", "-o", "site.run"]).exits(2).says(words);
         assert!(!project.path("site.run").exists());
@@ -111,8 +111,10 @@ fn an_unreadable_input_fails_the_build_and_leaves_no_output() {
     let project = Project::web(80, "hello");
     // Without its capabilities, root is bound by modes too.
     let as_user = "chmod 0 web/www/index.html; [ $UID != 0 ] || set -- setpriv --bounding-set -all";
-    let script = format!("{as_user}; \"$@\" '{KNARR}' build --key key -o site.run || echo exit $?; ls -A");
-    project.shell(&script).says("index.html").says("Permission denied").says("exit 2").lacks("site.run");
+    let script = format!(
+        "{as_user}; \"$@\" '{KNARR}' build --key key -o site.run || echo exit $?; [ -z \"$(find -name '*.run*')\" ]"
+    );
+    project.bash(&script).says("index.html").says("Permission denied").says("exit 2");
 }
 
 fn named<'a>(parent: &'a Value, name: &str) -> &'a Value {
@@ -136,7 +138,7 @@ fn the_bill_lists_all_that_is_carried() {
         (package, "lib.deb"),
         (stub, crate::support::STUB),
     ] {
-        project.shell(&format!("sha256sum '{file}'")).says(component["hashes"][0]["content"].as_str().unwrap());
+        project.bash(&format!("sha256sum '{file}'")).says(component["hashes"][0]["content"].as_str().unwrap());
     }
     assert!(named(vm, "machines/vm/disk")["hashes"].is_null());
     assert_eq!(package["version"], "1:2.0+b1");

@@ -5,9 +5,9 @@ use std::process::Command;
 use super::{Outcome, Project, run};
 
 impl Project {
-    /// Runs a script in the project's folder. It must succeed.
+    /// Runs a bash script in the project's folder with umask 022. Every command in it must succeed.
     #[track_caller]
-    pub fn shell(&self, script: &str) -> Outcome {
+    pub fn bash(&self, script: &str) -> Outcome {
         let script = format!("umask 022; {script}");
         run(Command::new("bash").args(["-euo", "pipefail", "-c", &script]).current_dir(self.path(""))).exits(0)
     }
@@ -23,7 +23,7 @@ impl Project {
         let control = "Package: libc++1\nVersion: 1:2.0+b1\nArchitecture: all\nMaintainer: none\nDescription: none\n";
         project.write("deb/DEBIAN/control", control).program("web/serve", "#!/bin/sh\n").program("tool", "#!/bin/sh\n");
         project.write("NOTES.md", "news").write("a/bom.json", "{}").write("b/bom.json", "[]");
-        project.shell(
+        project.bash(
             r"dpkg-deb -b deb lib.deb; truncate -s 1G disk; mkdir web/many; touch web/many/{1..1001} $'web/lat\xe5n'
               touch web/zlib.so.1; { seq 900000; head -c 1M /dev/zero; seq 9; head -c 100K /dev/zero; } > web/holey",
         );
