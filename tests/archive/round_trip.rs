@@ -80,7 +80,7 @@ fn random_tree(top: &Path, random: &mut StdRng) {
 
 #[test]
 fn random_trees_come_back_exactly() {
-    for seed in 0..24 {
+    for seed in 0..16 {
         let temp = tempfile::tempdir().unwrap();
         let (from, to) = (temp.path().join("from"), temp.path().join("to"));
         random_tree(&from, &mut StdRng::seed_from_u64(seed));

@@ -73,6 +73,9 @@ fn describe_part(project: &Project, part: &Part, files: &[File], unlisted: u64) 
         vec![property("part", &part.name), property("digest", &part.digest), property("bytes", part.bytes)];
     properties.extend((unlisted > 0).then(|| property("unlisted-files", unlisted)));
     let mut component = json!({"type": kind, "bom-ref": part.name, "name": name, "properties": properties});
+    if let Some(image) = project.product.images.get(name).filter(|_| kind == "container") {
+        component["version"] = image.digest.as_str().into();
+    }
     match files {
         [File { path, sha256, .. }] if *path == part.name => add_hash(&mut component, *sha256),
         _ => component["components"] = files.iter().map(|file| describe_file(project, file)).collect::<Result<_>>()?,
