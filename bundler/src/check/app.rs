@@ -1,5 +1,6 @@
 //! An app, its bundle and its configuration files.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -128,6 +129,8 @@ fn programs(checker: &Checker, Checked { spec, bundle, .. }: &Checked, place: &P
     let paths: Vec<&str> = wanted.iter().map(|(_, path)| *path).collect();
     let Some(bundle) = bundle else { return };
     let Some(found) = place.get("bundle").ok(import::probe(bundle, &paths)) else { return };
+    // A folder that is closed to others was made under a strict umask, which packing takes out.
+    let opened_up = bundle.metadata().is_ok_and(|meta| meta.is_dir() && meta.mode() & 0o007 == 0);
     for (at, path) in wanted {
         let Some(file) = found.get(path) else {
             at.error(format!("the bundle {} has no file `{path}`; {}", bundle.display(), remedy(bundle, path)));
@@ -135,7 +138,7 @@ fn programs(checker: &Checker, Checked { spec, bundle, .. }: &Checked, place: &P
         };
         if file.mode & 0o111 == 0 {
             at.error(format!("`{path}` is not executable; run `chmod a+x` on it"));
-        } else if file.mode & 0o001 == 0 && spec.account() != "root" {
+        } else if file.mode & 0o001 == 0 && !opened_up && spec.account() != "root" {
             at.warn(format!("the app's account may not run `{path}`; run `chmod -R go+rX` on the bundle's files"));
         }
         at.ok(program::check(&format!("`{path}`"), &file.head, checker.arch));
