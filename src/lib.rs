@@ -7,8 +7,15 @@
 
 pub mod archive;
 #[doc(hidden)]
+pub mod event;
+#[doc(hidden)]
 pub mod fsx;
+pub mod install;
 pub mod layout;
+#[doc(hidden)]
+pub mod link;
+#[doc(hidden)]
+pub mod machine;
 #[doc(hidden)]
 pub mod module;
 pub mod orchestration;
@@ -16,6 +23,10 @@ pub mod orchestration;
 pub mod process;
 pub mod product;
 pub mod service;
+#[doc(hidden)]
+pub mod site;
+#[doc(hidden)]
+pub mod state;
 #[doc(hidden)]
 pub mod text;
 pub mod trust;

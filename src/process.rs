@@ -1,6 +1,7 @@
 //! Running other programs.
 
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -25,7 +26,8 @@ pub fn is_executable(path: &Path) -> bool {
 /// A command for `program` as [`find`] locates it, with no standard input.
 pub fn command(program: &str) -> Command {
     let mut command = Command::new(find(program).unwrap_or_else(|| program.into()));
-    command.stdin(Stdio::null());
+    // In a group of its own, so that Ctrl-C reaches Knarr alone and Knarr picks the moment to stop.
+    command.stdin(Stdio::null()).process_group(0);
     command
 }
 
@@ -40,4 +42,18 @@ pub fn run(command: &mut Command) -> Result<String> {
         crate::text::last_lines(&output.stderr, 20)
     );
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// Puts an executable into sealed memory. The path runs it for as long as the file is open.
+pub fn in_memory(name: &str, code: &[u8]) -> Result<(std::fs::File, PathBuf)> {
+    use rustix::fs::{MemfdFlags, SealFlags};
+    use std::io::Write;
+    use std::os::fd::AsRawFd;
+
+    let mut file =
+        std::fs::File::from(rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+    file.write_all(code)?;
+    rustix::fs::fcntl_add_seals(&file, SealFlags::SEAL | SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE)?;
+    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+    Ok((file, path.into()))
 }

@@ -31,3 +31,52 @@ pub fn last_lines(bytes: &[u8], count: usize) -> String {
     let lines: Vec<&str> = text.trim_end().lines().collect();
     lines[lines.len().saturating_sub(count)..].join("\n")
 }
+
+/// Drops escape sequences and control characters, so that a guest cannot drive the operator's terminal.
+pub fn printable(text: &str) -> String {
+    console::strip_ansi_codes(text).replace(|c: char| c.is_control() && !"\n\t".contains(c), "")
+}
+
+/// Bytes that are usually text. They are stored as a JSON string where they can be, and else as a list of numbers.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(untagged)]
+pub enum Bytes {
+    Text(String),
+    Binary(Vec<u8>),
+}
+
+impl Bytes {
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Binary(_) => None,
+        }
+    }
+}
+
+impl Default for Bytes {
+    fn default() -> Self {
+        "".into()
+    }
+}
+
+impl From<&str> for Bytes {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(bytes: Vec<u8>) -> Self {
+        String::from_utf8(bytes).map_or_else(|error| Self::Binary(error.into_bytes()), Self::Text)
+    }
+}
+
+impl AsRef<[u8]> for Bytes {
+    fn as_ref(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Binary(bytes) => bytes,
+        }
+    }
+}

@@ -23,7 +23,7 @@ impl fmt::Display for Action {
 }
 
 /// One request to a module.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub kind: String,
     pub action: Action,

@@ -132,6 +132,11 @@ impl Settings {
         Ok(())
     }
 
+    /// The machine's address on its bridge.
+    pub fn lan_address(&self) -> Option<IpAddr> {
+        self.address.as_ref()?.split('/').next()?.parse().ok()
+    }
+
     /// The forwards of a machine whose apps listen on `ports`. A bridged machine has only those that are asked for.
     pub fn forwards(&self, ports: impl IntoIterator<Item = u16>) -> Vec<Forward> {
         let same = |port| Forward { host: SocketAddrV4::new(Ipv4Addr::LOCALHOST, port), guest: port };

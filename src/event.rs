@@ -1,0 +1,127 @@
+//! The one stream of events behind the progress display and `--json`.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, RwLock};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+/// Something that happened. `docs/json.md` describes the serialised form, which is promised.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    /// A piece of work starts, and the one before it is over. With `bytes`, it reports `Progress`.
+    Task {
+        title: String,
+        bytes: Option<u64>,
+    },
+    /// So many more bytes of the task are done.
+    Progress {
+        bytes: u64,
+    },
+    /// A step of the flow is done.
+    Step {
+        index: usize,
+        kind: String,
+        summary: String,
+    },
+    Warning {
+        message: String,
+    },
+    Log {
+        source: String,
+        line: String,
+    },
+}
+
+type Sink = dyn Fn(Event) + Send + Sync;
+
+/// Where events go. Secrets that it has been told of are taken out of them.
+#[derive(Clone, Default)]
+pub struct Events {
+    sink: Option<Arc<Sink>>,
+    secrets: Arc<RwLock<Vec<String>>>,
+}
+
+/// Shorter secrets would blank out ordinary words and numbers.
+const SHORTEST_SECRET: usize = 4;
+
+impl Events {
+    pub fn new(sink: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self { sink: Some(Arc::new(sink)), secrets: Arc::default() }
+    }
+
+    /// Keeps `secret` out of all that follows. Logs come a line at a time, so each of its lines is hidden.
+    pub fn hide(&self, secret: &str) {
+        let mut secrets = self.secrets.write().expect("no panic under this lock");
+        for line in secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET) {
+            let quoted = serde_json::Value::from(line).to_string();
+            secrets.extend([line.to_owned(), quoted[1..quoted.len() - 1].to_owned()]);
+        }
+        secrets.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+        secrets.dedup();
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        let secrets = self.secrets.read().expect("no panic under this lock");
+        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+    }
+
+    pub fn task(&self, title: impl Into<String>) {
+        self.emit(Event::Task { title: title.into(), bytes: None });
+    }
+
+    /// Starts a task of `bytes` bytes, which reports its [`Self::progress`].
+    pub fn transfer(&self, title: impl Into<String>, bytes: u64) {
+        self.emit(Event::Task { title: title.into(), bytes: Some(bytes) });
+    }
+
+    pub fn progress(&self, bytes: u64) {
+        self.emit(Event::Progress { bytes });
+    }
+
+    pub fn step(&self, index: usize, kind: &str, summary: &str) {
+        self.emit(Event::Step { index, kind: kind.to_owned(), summary: self.redact(summary) });
+    }
+
+    pub fn warn(&self, message: impl AsRef<str>) {
+        self.emit(Event::Warning { message: self.redact(message.as_ref()) });
+    }
+
+    pub fn log(&self, source: &str, text: &str) {
+        for line in text.lines() {
+            self.emit(Event::Log { source: source.to_owned(), line: self.redact(line) });
+        }
+    }
+
+    fn emit(&self, event: Event) {
+        if let Some(sink) = &self.sink {
+            sink(event);
+        }
+    }
+}
+
+/// Set by the command's signal handler, to ask for a stop at the next [`safe_point`].
+pub static STOP_ASKED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+#[derive(Debug, thiserror::Error)]
+#[error("stopped as you asked; run the same command again to go on")]
+pub struct Stopped;
+
+/// Fails if a stop has been asked for. The request is used up, so that undoing can go on.
+pub fn safe_point() -> Result<()> {
+    ensure!(!STOP_ASKED.swap(false, Ordering::SeqCst), Stopped);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_by_the_line_and_when_quoted() {
+        let events = Events::default();
+        events.hide("first line\r\npass\"word\n");
+        assert_eq!(events.redact("a first line, pass\"word, pass\\\"word"), "a [secret], [secret], [secret]");
+    }
+}

@@ -1,0 +1,57 @@
+//! What Knarr did not make, it never overwrites.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{AppPlan, Target};
+use crate::fsx;
+use crate::service::Account;
+
+/// What the site's state says belongs to an app already.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Owned {
+    pub software: bool,
+    /// Its service, under this plan's manager.
+    pub service: bool,
+    /// Its configuration, data, log and identity folders.
+    pub folders: bool,
+    /// Its account, or else the manifest names the account and so allows one that exists.
+    pub account: bool,
+}
+
+pub(super) fn find(target: &Target, plan: &AppPlan, owned: Owned) -> Result<Vec<String>> {
+    let (layout, app) = (&target.layout, plan.name());
+    let mut problems = Vec::new();
+    let mut folders = Vec::new();
+    if !owned.software {
+        folders.push(layout.software_dir(app));
+    }
+    if !owned.folders {
+        folders.extend([layout.config_dir(app), layout.data_dir(app), layout.log_dir(app), layout.identity_dir(app)]);
+    }
+    for folder in folders.iter().filter(|folder| is_used(folder)) {
+        let folder = folder.display();
+        problems.push(format!(
+            "app {app} needs {folder}, which holds something else: move that away, or have the app renamed"
+        ));
+    }
+    if let Some(place) = target.manager(plan).taken(app).filter(|_| !owned.service) {
+        problems.push(format!("a service named {app} exists already ({place}): remove it, or have the app renamed"));
+    }
+    if let Some(user) = plan.service.user.as_deref().filter(|_| !owned.account)
+        && Account::lookup(user)?.is_some()
+    {
+        problems.push(format!(
+            "app {app} needs an account of its own, but {user} exists: remove it, or have the manifest name a `user`"
+        ));
+    }
+    Ok(problems)
+}
+
+/// An empty folder, or a fresh file system, is an operator's way of saying where things go.
+fn is_used(folder: &Path) -> bool {
+    let empty = |entries: Vec<std::path::PathBuf>| entries.iter().all(|entry| entry.ends_with("lost+found"));
+    fsx::exists(folder) && !(folder.is_dir() && fsx::entries(folder).is_ok_and(empty))
+}

@@ -1,0 +1,28 @@
+//! An app's own key and certificate.
+
+use std::path::Path;
+
+use anyhow::Result;
+use rcgen::{CertificateParams, DnType, KeyPair, PKCS_ED25519};
+
+use crate::fsx;
+
+/// Mints an Ed25519 key and a self-signed certificate, unless the folder has them.
+pub(super) fn mint(folder: &Path, app: &str) -> Result<()> {
+    if folder.exists() {
+        return Ok(());
+    }
+    let key = KeyPair::generate_for(&PKCS_ED25519)?;
+    let mut certificate = CertificateParams::new([app.to_owned(), "localhost".to_owned()])?;
+    certificate.distinguished_name.push(DnType::CommonName, app);
+    // Whatever the site's clock says: RFC 5280 reserves the year 9999 for a certificate that does not expire.
+    certificate.not_before = rcgen::date_time_ymd(1970, 1, 1);
+    certificate.not_after = rcgen::date_time_ymd(9999, 12, 31) + std::time::Duration::from_secs(86_399);
+
+    let draft = fsx::draft_of(folder);
+    fsx::remove(&draft)?;
+    fsx::make_dir(&draft, 0o700)?;
+    fsx::write(&draft.join("key.pem"), 0o600, key.serialize_pem())?;
+    fsx::write(&draft.join("cert.pem"), 0o644, certificate.self_signed(&key)?.pem())?;
+    fsx::rename(&draft, folder)
+}

@@ -1,0 +1,57 @@
+//! Putting an app on one machine: its software, folders, identity, configuration and service.
+//!
+//! Everything here can be repeated and keeps no record of its own. The order of the work, and its journal, belong to
+//! the host; the same code runs there and, as the agent, in every other machine.
+
+mod account;
+mod conflict;
+mod data;
+mod guest;
+mod health;
+mod hook;
+mod identity;
+mod op;
+mod packages;
+mod payload;
+mod plan;
+mod software;
+mod tree;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::layout::Layout;
+use crate::product::{ComponentSpec, part};
+use crate::service::{Backend, Rendered, renderer_for};
+
+pub(crate) use conflict::Owned;
+pub(crate) use guest::{Boot, DATA_SERIAL};
+#[doc(hidden)]
+pub use health::Condition;
+pub(crate) use op::{Op, Parts, Target};
+#[doc(hidden)]
+pub use payload::{Loose, Payload};
+#[doc(hidden)]
+pub use plan::{AppPlan, Names};
+pub(crate) use software::Staged;
+
+/// Builds an app's tree in `layout` from the folder `bundle`: software, data, log and configuration folders and
+/// identity. It returns the service definition with the verbs that enable and start it. Nothing is started.
+pub fn install_product(spec: &ComponentSpec, bundle: &Path, layout: &Layout, backend: Backend) -> Result<Rendered> {
+    let mut payload = Payload::default();
+    payload.add(part::app(&spec.name), Loose::Path(bundle.to_owned()));
+    let plan = AppPlan::resolve(spec, &Names::default(), layout, backend, &payload)?;
+    build_tree(&plan, layout, &payload)
+}
+
+pub(crate) fn build_tree(plan: &AppPlan, layout: &Layout, payload: &Payload) -> Result<Rendered> {
+    let rendered = renderer_for(plan.manager).render(&plan.service, layout)?;
+    let target = Target::host(layout);
+    if let Some(account) = &plan.service.user {
+        account::create(account, &layout.data_dir(plan.name()))?;
+    }
+    software::stage(layout, plan.name(), &plan.release, &|to| payload.unfold(&part::app(plan.name()), to, &|_| ()))?;
+    tree::prepare(&target, plan)?;
+    Ok(rendered)
+}

@@ -1,0 +1,97 @@
+//! Carried `.deb` and `.rpm` files, installed with no network and without their own services.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::fsx;
+use crate::layout::Layout;
+use crate::process::{self, command, run};
+
+const POLICY: &str = "/usr/sbin/policy-rc.d";
+const POLICY_SAVED: &str = "/usr/sbin/policy-rc.d.before-knarr";
+const POLICY_SCRIPT: &str = "#!/bin/sh\n# Knarr is installing packages: start none of their services.\nexit 101\n";
+/// Debian's PostgreSQL asks no policy before it makes a cluster on the system disk; it reads this folder.
+const NO_CLUSTER: &str = "/etc/postgresql-common/createcluster.d/knarr.conf";
+
+pub(super) fn install(layout: &Layout, unfold: &dyn Fn(&Path) -> Result<()>) -> Result<()> {
+    let folder = layout.state_dir().join("packages");
+    fsx::remove(&folder)?;
+    let installed = unfold(&folder).and_then(|()| {
+        let files = fsx::entries(&folder)?;
+        let (debs, rpms): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|file| file.extension() == Some("deb".as_ref()));
+        if !debs.is_empty() {
+            without_services(|| install_debs(&debs))?;
+        }
+        if !rpms.is_empty() {
+            run(command("rpm").args(["--upgrade", "--replacepkgs", "--oldpackage"]).args(rpms))?;
+        }
+        Ok(())
+    });
+    fsx::remove(&folder)?;
+    rustix::fs::sync();
+    installed.context("cannot install the carried packages")
+}
+
+fn install_debs(files: &[PathBuf]) -> Result<()> {
+    let dpkg = |arguments: &[&str], files: &[PathBuf]| {
+        let mut dpkg = command("dpkg");
+        dpkg.env("DEBIAN_FRONTEND", "noninteractive").env("PATH", process::SYSTEM_PATH).env("LC_ALL", "C.UTF-8");
+        run(dpkg.args(["--force-confdef", "--force-confold"]).args(arguments).args(files))
+    };
+    // Finishes what a power cut left. What still lacks a dependency may get it below.
+    let _ = dpkg(&["--configure", "--pending"], &[]);
+    // dpkg does not order files by Pre-Depends: each round configures what the next one needs.
+    let mut last_error = String::new();
+    loop {
+        match dpkg(&["--install", "--skip-same-version"], files).and_then(|_| dpkg(&["--configure", "--pending"], &[]))
+        {
+            Ok(_) => return Ok(()),
+            Err(error) if error.to_string() == last_error => return Err(error),
+            Err(error) => last_error = error.to_string(),
+        }
+    }
+}
+
+/// Runs `install` so that no service starts, now or at the next boot. Services that were enabled stay so.
+fn without_services(install: impl FnOnce() -> Result<()>) -> Result<()> {
+    let (policy, saved) = (Path::new(POLICY), Path::new(POLICY_SAVED));
+    if fsx::exists(policy) && !std::fs::read(policy).is_ok_and(|script| script == POLICY_SCRIPT.as_bytes()) {
+        fsx::rename(policy, saved)?;
+    }
+    fsx::write(policy, 0o755, POLICY_SCRIPT)?;
+    fsx::write(NO_CLUSTER.as_ref(), 0o644, "create_main_cluster = false\n")?;
+    let before = boot_links()?;
+
+    let installed = install();
+
+    for link in boot_links()?.iter().filter(|link| !before.contains(link)) {
+        fsx::remove(link)?;
+    }
+    fsx::remove(NO_CLUSTER.as_ref())?;
+    Path::new(NO_CLUSTER).ancestors().skip(1).take(2).for_each(fsx::remove_if_empty);
+    if fsx::exists(saved) { fsx::rename(saved, policy) } else { fsx::remove(policy) }?;
+    installed
+}
+
+/// The links by which systemd and SysV start services at boot.
+fn boot_links() -> Result<Vec<PathBuf>> {
+    let wants = ["multi-user", "sockets", "timers"].map(|target| format!("/etc/systemd/system/{target}.target.wants"));
+    let folders = wants.into_iter().chain((2..=5).map(|level| format!("/etc/rc{level}.d")));
+    Ok(folders.map(|folder| fsx::entries(folder.as_ref())).collect::<Result<Vec<_>>>()?.concat())
+}
+
+pub(super) fn missing(names: &[String]) -> Result<Vec<String>> {
+    let installed = if process::find("dpkg-query").is_some() {
+        let all =
+            run(command("dpkg-query").args(["--show", "--showformat=${db:Status-Status} ${Package} ${Provides}\n"]))?;
+        all.lines().filter_map(|line| line.strip_prefix("installed ")).collect::<Vec<_>>().join(" ")
+    } else if process::find("rpm").is_some() {
+        run(command("rpm").args(["--query", "--all", "--queryformat", "[%{PROVIDENAME} ]"]))?
+    } else {
+        run(command("apk").arg("info"))?
+    };
+    let installed: Vec<&str> = installed.split([' ', ',', '\n']).collect();
+    Ok(names.iter().filter(|name| !installed.contains(&name.as_str())).cloned().collect())
+}

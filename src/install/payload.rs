@@ -1,0 +1,132 @@
+//! Where a release's parts come from: an installer, or files that were never packed.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+
+use crate::archive::{Archive, PackOptions, Packer};
+use crate::{fsx, process};
+
+/// A part that lies in the file system.
+#[derive(Clone, Debug)]
+pub enum Loose {
+    /// A file or a folder.
+    Path(PathBuf),
+    /// A folder of these files.
+    Files(Vec<(String, PathBuf)>),
+}
+
+#[derive(Clone, Default)]
+pub struct Payload {
+    archive: Option<Arc<Archive>>,
+    loose: BTreeMap<String, Loose>,
+}
+
+/// What a part is and what it takes.
+#[derive(Default)]
+pub(crate) struct Measure {
+    pub digest: String,
+    pub disk_bytes: u64,
+    pub packed_bytes: u64,
+    pub entries: u64,
+}
+
+impl Payload {
+    pub fn of(archive: Arc<Archive>) -> Self {
+        Self { archive: Some(archive), loose: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, part: String, source: Loose) {
+        self.loose.insert(part, source);
+    }
+
+    pub(crate) fn archive(&self) -> Option<&Arc<Archive>> {
+        self.archive.as_ref()
+    }
+
+    pub(crate) fn has(&self, part: &str) -> bool {
+        self.loose.contains_key(part) || self.archive().is_some_and(|archive| archive.part(part).is_some())
+    }
+
+    /// Changes whenever any part does.
+    pub(crate) fn digest(&self) -> Result<String> {
+        if let Some(archive) = self.archive() {
+            return Ok(archive.payload_digest());
+        }
+        let mut hash = Sha256::new();
+        for part in self.loose.keys() {
+            hash.update(self.measure(part)?.unwrap_or_default().digest);
+        }
+        Ok(hex::encode(hash.finalize()))
+    }
+
+    pub(crate) fn measure(&self, part: &str) -> Result<Option<Measure>> {
+        let Some(loose) = self.loose.get(part) else {
+            return Ok(self.archive().and_then(|archive| archive.part(part)).map(|part| Measure {
+                digest: part.digest.clone(),
+                disk_bytes: part.disk_bytes,
+                packed_bytes: part.packed_bytes,
+                entries: part.entries,
+            }));
+        };
+        let tops = match loose {
+            Loose::Path(path) => vec![path],
+            Loose::Files(files) => files.iter().map(|(_, path)| path).collect(),
+        };
+        // Loose files are told apart as make does it, without reading them.
+        let (mut hash, mut measure) = (Sha256::new(), Measure::default());
+        for top in tops {
+            for entry in walkdir::WalkDir::new(fs_err::canonicalize(top)?).sort_by_file_name() {
+                let entry = entry?;
+                let meta = fs_err::symlink_metadata(entry.path())?;
+                hash.update(format!("{:?}", (entry.path(), meta.mode(), meta.len(), meta.mtime(), meta.mtime_nsec())));
+                measure.disk_bytes += meta.blocks() * 512;
+                measure.entries += 1;
+            }
+        }
+        Ok(Some(Measure { digest: hex::encode(hash.finalize()), ..measure }))
+    }
+
+    /// A part that is one file.
+    pub fn read(&self, part: &str) -> Result<Vec<u8>> {
+        match self.loose.get(part) {
+            Some(Loose::Path(path)) => Ok(fs_err::read(path)?),
+            _ => Ok(self.packed(part)?.pluck(part)?),
+        }
+    }
+
+    /// Makes `to`, which does not exist yet, a copy of a part.
+    pub(crate) fn unfold(&self, part: &str, to: &Path, progress: &(dyn Fn(u64) + Sync)) -> Result<()> {
+        let copy = |from: &Path, to: &Path| {
+            let options = ["-RP", "--preserve=mode,timestamps,links"];
+            process::run(process::command("cp").args(options).arg(fs_err::canonicalize(from)?).arg(to)).map(drop)
+        };
+        match self.loose.get(part) {
+            None => Ok(self.packed(part)?.unfold_part(part, to, progress)?),
+            Some(Loose::Path(path)) => copy(path, to),
+            Some(Loose::Files(files)) => {
+                fsx::make_dir(to, 0o755)?;
+                files.iter().try_for_each(|(name, path)| copy(path, &to.join(name)))
+            }
+        }
+    }
+
+    /// An archive that holds `part`. A link carries nothing but frames, so a loose part is framed for the crossing.
+    pub(crate) fn packed(&self, part: &str) -> Result<Arc<Archive>> {
+        let Some(loose) = self.loose.get(part) else {
+            return self.archive.clone().with_context(|| format!("there is no {part} to install"));
+        };
+        let mut file = tempfile::NamedTempFile::new()?;
+        let mut packer = Packer::new(file.as_file_mut(), &[], PackOptions { level: 1, ..PackOptions::default() })?;
+        match loose {
+            Loose::Path(path) => packer.add_path(part, path)?,
+            Loose::Files(files) => packer.add_files(part, files)?,
+        };
+        packer.finish("loose", "0.0.0", "any", |_| Ok(Vec::new()))?;
+        Ok(Arc::new(Archive::open(file.path())?))
+    }
+}

@@ -1,0 +1,176 @@
+//! An app with every name in it resolved.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::Payload;
+use crate::layout::Layout;
+use crate::product::{self, ComponentSpec, FileSource, Hooks, Probe, part, template};
+use crate::service::{Backend, ServiceSpec};
+use crate::text::Bytes;
+
+/// What `${{ name }}` can stand for.
+#[derive(Clone, Default)]
+pub struct Names {
+    pub known: BTreeMap<String, Bytes>,
+    pub secret: BTreeSet<String>,
+    /// Shows an unknown name as `<name>` and goes on: a module that has not run yet may supply it.
+    pub lenient: bool,
+}
+
+impl Names {
+    pub fn text(&self, name: &str) -> Result<String> {
+        match self.known.get(name) {
+            Some(value) => Ok(value.text().with_context(|| format!("the value {name} is not UTF-8 text"))?.to_owned()),
+            None if self.lenient => Ok(format!("<{name}>")),
+            None => Err(template::unknown(name, &self.known)),
+        }
+    }
+
+    /// Like [`Self::text`], for a place that others can read.
+    pub fn public_text(&self, name: &str) -> Result<String> {
+        ensure!(!self.secret.contains(name), "the secret {name} would be readable here; pass it in `env` or `files`");
+        self.text(name)
+    }
+
+    pub fn expand_public(&self, text: &str) -> Result<String> {
+        template::expand(text, |name| self.public_text(name))
+    }
+
+    /// The expanded text, and whether it holds a secret.
+    fn expand(&self, text: &str) -> Result<(String, bool)> {
+        let secret = template::names(text)?.iter().any(|name| self.secret.contains(name));
+        Ok((template::expand(text, |name| self.text(name))?, secret))
+    }
+}
+
+/// All that a machine needs to know to run an app. It holds secrets. The site's state stores it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AppPlan {
+    pub service: ServiceSpec,
+    pub manager: Backend,
+    /// Its folder in `releases/`.
+    pub release: String,
+    pub files: BTreeMap<String, ConfigFile>,
+    pub hooks: Hooks,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ConfigFile {
+    pub content: Bytes,
+    pub secret: bool,
+}
+
+/// The release of an app that has no bundle.
+pub(crate) const NO_BUNDLE: &str = "empty";
+
+impl AppPlan {
+    pub fn resolve(
+        spec: &ComponentSpec,
+        names: &Names,
+        layout: &Layout,
+        manager: Backend,
+        payload: &Payload,
+    ) -> Result<Self> {
+        Self::build(spec, names, layout, manager, payload).with_context(|| format!("app {}", spec.name))
+    }
+
+    fn build(
+        spec: &ComponentSpec,
+        names: &Names,
+        layout: &Layout,
+        manager: Backend,
+        payload: &Payload,
+    ) -> Result<Self> {
+        let app = &spec.name;
+        product::check_name(app)?;
+        let folders = [Layout::app_dir, Layout::config_dir, Layout::data_dir, Layout::log_dir, Layout::identity_dir];
+        let mut service = ServiceSpec::new(app, "");
+        let mut names = names.clone();
+        for (name, folder) in template::APP_NAMES.into_iter().zip(folders) {
+            let folder = folder(layout, app);
+            let folder =
+                folder.to_str().with_context(|| format!("{} is not UTF-8; use another root", folder.display()))?;
+            names.known.entry(name.to_owned()).or_insert_with(|| folder.into());
+            if name != "app_dir" {
+                service.env.insert(format!("KNARR_{}", name.to_uppercase()), folder.to_owned());
+            }
+        }
+        let program = |path: &str| {
+            Ok::<_, anyhow::Error>(layout.app_dir(app).join(names.expand_public(path)?).display().to_string())
+        };
+        let command = |argv: &[String]| -> Result<Vec<String>> {
+            let word = |(at, word): (usize, &String)| if at == 0 { program(word) } else { names.expand_public(word) };
+            argv.iter().enumerate().map(word).collect()
+        };
+
+        service.description = format!("{app}, installed by Knarr");
+        service.exec = program(&spec.exec)?;
+        service.args = spec.args.iter().map(|arg| names.expand_public(arg)).collect::<Result<_>>()?;
+        for (variable, text) in &spec.env {
+            product::check_variable(variable)?;
+            let (value, secret) = names.expand(text)?;
+            service.env.remove(variable);
+            if secret { &mut service.secret_env } else { &mut service.env }.insert(variable.clone(), value);
+        }
+        service.user = (layout.is_system() && manager != Backend::SystemdUser).then(|| spec.account());
+        service.working_dir = layout.app_dir(app);
+        service.log_dir = layout.log_dir(app);
+        service.writable = vec![layout.data_dir(app), layout.log_dir(app)];
+        service.readable = vec![layout.software_dir(app), layout.config_dir(app), layout.identity_dir(app)];
+        service.ports.clone_from(&spec.ports);
+        service.after.clone_from(&spec.after);
+        service.stop.clone_from(&spec.stop);
+        service.relax.clone_from(&spec.relax);
+        service.health.clone_from(&spec.health);
+        match service.health.as_mut().map(|health| &mut health.probe) {
+            Some(Probe::Exec { argv }) => *argv = command(argv)?,
+            Some(Probe::Http { path, .. }) => *path = names.expand_public(path)?,
+            _ => {}
+        }
+
+        let files = spec.files.iter().map(|(path, source)| Ok((path.clone(), config_file(path, source, &names)?)));
+        Ok(Self {
+            service,
+            manager,
+            release: Self::release_of(app, payload)?,
+            files: files.collect::<Result<_>>()?,
+            hooks: Hooks { init: command(&spec.hooks.init)?, migrate: command(&spec.hooks.migrate)?, ..spec.hooks },
+        })
+    }
+
+    pub(crate) fn release_of(app: &str, payload: &Payload) -> Result<String> {
+        Ok(payload.measure(&part::app(app))?.map_or(NO_BUNDLE.to_owned(), |bundle| bundle.digest[..16].to_owned()))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.service.name
+    }
+
+    /// Enough of this plan to remove the app again.
+    pub(crate) fn without_secrets(&self) -> Self {
+        let mut plan = self.clone();
+        plan.service.secret_env.values_mut().for_each(String::clear);
+        plan.files.values_mut().for_each(|file| file.content = Bytes::default());
+        plan
+    }
+}
+
+fn config_file(path: &str, source: &FileSource, names: &Names) -> Result<ConfigFile> {
+    let inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
+    ensure!(inside && !path.is_empty(), "the file {path:?} is not inside the app's configuration folder");
+    Ok(match source {
+        FileSource::Template(text) => {
+            let (text, secret) = names.expand(text).with_context(|| format!("in the template of {path}"))?;
+            ConfigFile { content: text.as_str().into(), secret }
+        }
+        FileSource::Value(name) => {
+            let content =
+                names.known.get(name).cloned().map_or_else(|| names.text(name).map(|text| text.as_str().into()), Ok)?;
+            ConfigFile { content, secret: names.secret.contains(name) }
+        }
+    })
+}

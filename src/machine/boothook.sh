@@ -1,0 +1,24 @@
+#!/bin/sh
+# Starts Knarr's agent from the seed volume. cloud-init runs this early in every boot.
+set -eu
+seed=/run/knarr-seed
+[ ! -e "$seed/agent" ] || exit 0
+mkdir -p "$seed"
+mount -t vfat -o ro,exec,fmask=0022 "$(blkid -L CIDATA)" "$seed"
+set -- "$seed/agent" agent --digest "$(cat "$seed/agent.sha256")" --all-ports
+[ -d /sys/class/virtio-ports ] || modprobe virtio_console
+if [ -d /run/systemd/system ]; then
+    # A blocking call would wait for the boot that waits for this script.
+    systemd-run --quiet --no-block --unit=knarr-agent -p DefaultDependencies=no -p Restart=always \
+        -p Conflicts=shutdown.target -p Before=shutdown.target "$@"
+else
+    setsid "$@" </dev/null >/dev/null 2>&1 &
+fi
+
+# Packages come over the link, so cloud-init is told that it has dealt with them and never waits for a mirror.
+instance=/var/lib/cloud/instances/$INSTANCE_ID
+mkdir -p "$instance/sem"
+touch "$instance/sem/config_package_update_upgrade_install"
+if [ -e "$seed/packages-first" ] && [ ! -e "$instance/boot-finished" ]; then
+    until [ -e /run/knarr-go-on ]; do sleep 1; done
+fi

@@ -1,0 +1,51 @@
+//! `Configure(target: ..., params: ...)`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::install::Names;
+use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
+
+/// Sets an app's environment or, with the target `machine`, the current machine's settings.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ConfigureModule;
+
+impl SteeringModule for ConfigureModule {
+    fn kind(&self) -> &str {
+        "Configure"
+    }
+
+    fn plan(&self, step: &Step, context: &mut RunContext) -> Result<()> {
+        self.run(step, context).map(drop)
+    }
+
+    fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome> {
+        let Step::Configure { target, params } = step else { return Err(super::not_mine(self, step)) };
+        let keys = params.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let data = json!({"target": target, "params": params});
+        let order = &mut context.session.order;
+        if target != "machine" || order.product.apps.contains_key(target) {
+            order.blueprint.env.entry(target.clone()).or_default().extend(params.clone());
+            let unused = order.blueprint.apps.iter().all(|app| app.spec.name != *target);
+            let needs = unused.then(|| format!("an InstallApp step for the app {target}"));
+            return Ok(StepOutcome::lacking(format!("app {target} gets {keys}"), needs).with_data(data));
+        }
+        let Some(name) = context.session.place.clone() else {
+            return Ok(StepOutcome::lacking("there is no machine to configure", ["a BootOS step before it"]));
+        };
+        if let Some(machine) = order.blueprint.machines.get_mut(&name) {
+            machine.spec.settings.extend(params.clone());
+            publish_address(context, &name)?;
+        }
+        Ok(StepOutcome::lacking(format!("machine {name} gets {keys}"), context.lacks()).with_data(data))
+    }
+}
+
+/// Sets the var `MACHINE.address`: where the machine's apps are reached.
+pub(super) fn publish_address(context: &mut RunContext, machine: &str) -> Result<()> {
+    let settings = context.session.order.settings(machine, &Names { lenient: true, ..context.names() })?;
+    let published = settings.forwards([]).first().map(|forward| *forward.host.ip()).filter(|ip| !ip.is_unspecified());
+    let address = settings.lan_address().unwrap_or(published.unwrap_or(std::net::Ipv4Addr::LOCALHOST).into());
+    context.vars.insert(format!("{machine}.address"), address.to_string());
+    Ok(())
+}

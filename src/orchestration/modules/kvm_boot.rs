@@ -1,0 +1,139 @@
+//! `BootOS(backend: Kvm, ...)`.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::install::Loose;
+use crate::link::Stub;
+use crate::machine::Host;
+use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
+use crate::product::{DiskFormat, Firmware, KvmSpec, MachineSpec, part};
+use crate::site::MachineDraft;
+
+/// A virtual machine's image and settings.
+#[derive(Clone, Debug)]
+pub struct KvmMachine {
+    spec: KvmSpec,
+    files: Vec<(String, PathBuf)>,
+}
+
+impl KvmMachine {
+    /// A machine that boots from a raw or qcow2 disk.
+    pub fn new(disk: impl AsRef<Path>) -> Self {
+        let mut magic = [0; 4];
+        // A disk that cannot be read is reported when it is needed.
+        let qcow2 =
+            std::fs::File::open(&disk).and_then(|mut disk| disk.read_exact(&mut magic)).is_ok() && magic == *b"QFI\xfb";
+        let spec = KvmSpec { format: if qcow2 { DiskFormat::Qcow2 } else { DiskFormat::Raw }, ..KvmSpec::default() };
+        Self { spec, files: vec![("disk".to_owned(), disk.as_ref().to_owned())] }
+    }
+
+    /// Boots this kernel directly.
+    #[must_use]
+    pub fn with_kernel(mut self, kernel: impl AsRef<Path>, initrd: Option<&Path>, cmdline: impl Into<String>) -> Self {
+        (self.spec.kernel, self.spec.initrd, self.spec.cmdline) = (true, initrd.is_some(), Some(cmdline.into()));
+        self.files.truncate(1);
+        self.files.extend(initrd.map(|initrd| ("initrd".to_owned(), initrd.to_owned())));
+        self.files.push(("kernel".to_owned(), kernel.as_ref().to_owned()));
+        self
+    }
+
+    /// Chooses what starts the disk; BIOS unless told.
+    #[must_use]
+    pub fn with_firmware(mut self, firmware: Firmware) -> Self {
+        self.spec.firmware = firmware;
+        self
+    }
+
+    /// Sets a setting such as `memory_mib`.
+    #[must_use]
+    pub fn with_setting(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.spec.settings.insert(key.into(), value.into());
+        self
+    }
+}
+
+/// Declares a virtual machine. It powers on at the first step that needs it, or at the end of the flow.
+///
+/// Its outcome's `data` has `argv`: QEMU's command line, to be run in `folder`.
+#[derive(Clone, Debug, Default)]
+pub struct KvmBootModule {
+    machines: BTreeMap<String, KvmMachine>,
+    stub: Option<PathBuf>,
+}
+
+impl KvmBootModule {
+    /// Gives it the machine that `BootOS(os: name)` means.
+    #[must_use]
+    pub fn with_machine(mut self, name: impl Into<String>, machine: KvmMachine) -> Self {
+        self.machines.insert(name.into(), machine);
+        self
+    }
+
+    /// Names the `knarr-stub` of this release of Knarr, which becomes the machines' agent. Unless told, it is on `PATH`.
+    #[must_use]
+    pub fn with_stub(mut self, path: impl AsRef<Path>) -> Self {
+        self.stub = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// Gives the machine's name.
+    fn declare(&self, step: &Step, context: &mut RunContext) -> Result<String> {
+        let Step::BootOS { os, .. } = step else { return Err(super::not_mine(self, step)) };
+        crate::product::check_name(os)?;
+        let session = &mut context.session;
+        let spec = match (self.machines.get(os), session.order.product.machines.get(os)) {
+            (Some(machine), _) => {
+                session.order.payload.add(part::machine(os), Loose::Files(machine.files.clone()));
+                Some(machine.spec.clone())
+            }
+            (None, Some(MachineSpec::Kvm(spec))) => Some(spec.clone()),
+            (None, None) => None,
+        };
+        session.place = Some(os.clone());
+        session.lacks = spec.is_none().then(|| format!("a disk image for machine {os}")).into_iter().collect();
+        if context.boot && spec.is_some() && session.stub.is_none() {
+            let path = self.stub.clone().or_else(|| crate::process::find("knarr-stub"));
+            session.stub = path.map(fs_err::read).transpose()?.map(Stub::new);
+        }
+        context.vars.insert("booted_os".to_owned(), os.clone());
+        let spec = spec.unwrap_or_default();
+        // A machine that cannot start is still declared where nothing starts, so that its command line can be shown.
+        if session.lacks.is_empty() || !context.boot {
+            session.order.blueprint.machines.entry(os.clone()).or_insert(MachineDraft { spec, seed: None });
+            super::configure::publish_address(context, os)?;
+        }
+        Ok(os.clone())
+    }
+}
+
+impl SteeringModule for KvmBootModule {
+    fn kind(&self) -> &str {
+        "KvmBoot"
+    }
+
+    fn plan(&self, step: &Step, context: &mut RunContext) -> Result<()> {
+        self.declare(step, context).map(drop)
+    }
+
+    fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome> {
+        let name = self.declare(step, context)?;
+        let outcome = StepOutcome::lacking(format!("machine {name} is declared"), context.lacks());
+        let session = &context.session;
+        if !session.order.blueprint.machines.contains_key(&name) {
+            return Ok(outcome);
+        }
+        let (layout, product) = (context.layout()?, session.order.product.name.clone());
+        let names = crate::install::Names { lenient: true, ..context.names() };
+        let request = session.order.kvm_request(&name, &names, &layout, None)?;
+        let host = Host { layout, product, stub: None, events: session.events.clone() };
+        // Where nothing starts, the image need not exist.
+        let payload = if context.boot { session.order.payload.clone() } else { Default::default() };
+        let kvm = request.resolve(&host, &payload)?;
+        Ok(outcome.with_data(json!({"os": name, "argv": kvm.argv(), "folder": host.machine_folder(&name)})))
+    }
+}

@@ -1,0 +1,35 @@
+//! `Seed(config: ...)`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
+use crate::product::cloud_config;
+
+/// Gives the current machine the cloud-config for its first boot.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SeedModule;
+
+impl SteeringModule for SeedModule {
+    fn kind(&self) -> &str {
+        "Seed"
+    }
+
+    fn plan(&self, step: &Step, context: &mut RunContext) -> Result<()> {
+        self.run(step, context).map(drop)
+    }
+
+    fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome> {
+        let Step::Seed { config } = step else { return Err(super::not_mine(self, step)) };
+        cloud_config::check(config)?;
+        let session = &mut context.session;
+        let Some(name) = session.place.clone() else {
+            return Ok(StepOutcome::lacking("there is no machine to seed", ["a BootOS step before it"]));
+        };
+        if let Some(machine) = session.order.blueprint.machines.get_mut(&name) {
+            machine.seed = Some(config.clone());
+        }
+        let outcome = StepOutcome::lacking(format!("machine {name} has its cloud-config"), context.lacks());
+        Ok(outcome.with_data(json!({"machine": name, "config": config})))
+    }
+}

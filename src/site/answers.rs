@@ -1,0 +1,207 @@
+//! The site's answers to a product's values, and its settings for the product's machines.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use rand::distributions::{Alphanumeric, DistString};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::event::Events;
+use crate::install::Names;
+use crate::product::{Product, Settings, ValueSpec, template};
+use crate::text::{self, Bytes};
+
+const LARGEST_VALUE: u64 = 1 << 20;
+
+/// What was given, asked or generated. A default is no answer, so a later release can change it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Answers {
+    /// By a value's name, or by `MACHINE.KEY`.
+    pub given: BTreeMap<String, Bytes>,
+    pub secret: BTreeSet<String>,
+}
+
+/// What the command line says.
+#[derive(Clone, Debug, Default)]
+pub struct Given {
+    /// `NAME=VALUE`.
+    pub set: Vec<String>,
+    /// `NAME=PATH`.
+    pub set_file: Vec<String>,
+    pub values: Vec<std::path::PathBuf>,
+}
+
+impl Answers {
+    /// Lays what is given over these answers.
+    pub fn take(&mut self, product: &Product, given: &Given) -> Result<()> {
+        for path in &given.values {
+            let lines = text::clean(
+                read(path)?.text().with_context(|| format!("{} is not UTF-8 text; save it as that", path.display()))?,
+            );
+            let mut seen = BTreeSet::new();
+            for (number, line) in (1..)
+                .zip(lines.lines())
+                .filter(|(_, line)| !line.trim().is_empty() && !line.trim_start().starts_with('#'))
+            {
+                let taken = split(line).and_then(|(name, value)| {
+                    ensure!(seen.insert(name), "{name} is given twice; keep one");
+                    let quoted = value.len() > 1 && ['"', '\''].iter().any(|&mark| value.starts_with(mark) && value.ends_with(mark));
+                    ensure!(
+                        !quoted && value.trim() == value,
+                        "the value of {name} has spaces or quotes around it. Remove them; if they belong to it, use --set or --set-file"
+                    );
+                    self.set_text(product, name, value)
+                });
+                taken.with_context(|| format!("{}, line {number}", path.display()))?;
+            }
+        }
+        for pair in &given.set {
+            split(pair).and_then(|(name, value)| self.set_text(product, name, value)).context("--set")?;
+        }
+        for pair in &given.set_file {
+            split(pair).and_then(|(name, path)| self.set_file(product, name, path.as_ref())).context("--set-file")?;
+        }
+        self.secret.extend(product.values.iter().filter(|(_, spec)| spec.secret).map(|(name, _)| name.clone()));
+        Ok(())
+    }
+
+    pub fn set_text(&mut self, product: &Product, name: &str, value: &str) -> Result<()> {
+        let wants_file = product.values.get(name).is_some_and(|spec| spec.file);
+        ensure!(
+            !(wants_file && Path::new(value).is_file()),
+            "{name} takes a file's content, not its path; use --set-file {name}={value}"
+        );
+        self.set(product, name, value.into())
+    }
+
+    /// A `File` value gets the bytes as they are. Any other gets the text, less the newline that editors add.
+    pub fn set_file(&mut self, product: &Product, name: &str, path: &Path) -> Result<()> {
+        let content = read(path)?;
+        if product.values.get(name).is_some_and(|spec| spec.file) {
+            return self.set(product, name, content);
+        }
+        let text = text::clean(content.text().with_context(|| format!("{} is not UTF-8 text", path.display()))?);
+        self.set(product, name, text.trim_end_matches('\n').into())
+    }
+
+    fn set(&mut self, product: &Product, name: &str, value: Bytes) -> Result<()> {
+        match (product.values.get(name), name.rsplit_once('.')) {
+            (Some(spec), _) => {
+                ensure!(spec.file || !value.as_ref().contains(&0), "{name} holds a NUL byte; save it as UTF-8")
+            }
+            (None, Some((machine, key))) if product.machines.contains_key(machine) => {
+                Settings::default()
+                    .set(key, value.text().unwrap_or_default())
+                    .with_context(|| format!("machine {machine}"))?;
+            }
+            _ => {
+                let settings =
+                    product.machines.keys().flat_map(|machine| Settings::KEYS.map(|key| format!("{machine}.{key}")));
+                bail!(
+                    "{} has no value `{name}`; {}",
+                    product.name,
+                    text::suggest(name, product.values.keys().cloned().chain(settings))
+                );
+            }
+        }
+        self.given.insert(name.to_owned(), value);
+        Ok(())
+    }
+
+    /// Mints the secrets that are to be generated, and gives the values that still have no answer.
+    pub fn complete<'a>(&mut self, product: &'a Product) -> Vec<(&'a String, &'a ValueSpec)> {
+        for (name, _) in product.values.iter().filter(|(_, spec)| spec.generate) {
+            self.given
+                .entry(name.clone())
+                .or_insert_with(|| Alphanumeric.sample_string(&mut rand::rngs::OsRng, 32).as_str().into());
+        }
+        product.values.iter().filter(|(name, spec)| spec.default.is_none() && !self.given.contains_key(*name)).collect()
+    }
+
+    /// The product's values: each answer, or else its default.
+    pub fn names(&self, product: &Product) -> Names {
+        let value = |(name, spec): (&String, &ValueSpec)| {
+            Some((name.clone(), self.given.get(name).cloned().or_else(|| spec.default.as_deref().map(Bytes::from))?))
+        };
+        Names { known: product.values.iter().filter_map(value).collect(), secret: self.secret.clone(), lenient: false }
+    }
+
+    pub(crate) fn settings<'a>(&'a self, machine: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.given
+            .iter()
+            .filter_map(move |(name, value)| Some((name.strip_prefix(machine)?.strip_prefix('.')?, value.text()?)))
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = (&String, &str)> {
+        self.secret
+            .iter()
+            .filter_map(|name| Some((name, self.given.get(name)?.text().filter(|text| !text.is_empty())?)))
+    }
+
+    pub fn hide_in(&self, events: &Events) {
+        self.secrets().for_each(|(_, secret)| events.hide(secret));
+    }
+
+    /// Puts each secret's name, between NULs, in the place of the secret.
+    pub(super) fn conceal<T: Serialize + DeserializeOwned>(&self, item: &T) -> Result<T> {
+        rewrite(item, |text| {
+            let mut pieces = vec![text.to_owned()];
+            for (name, secret) in self.secrets() {
+                // The odd pieces are names already.
+                let cut = |(at, piece): (usize, &String)| {
+                    if at % 2 == 0 { piece.replace(secret, &format!("\0{name}\0")) } else { piece.clone() }
+                };
+                pieces = pieces
+                    .iter()
+                    .enumerate()
+                    .map(cut)
+                    .collect::<Vec<_>>()
+                    .join("\0")
+                    .split('\0')
+                    .map(String::from)
+                    .collect();
+            }
+            pieces.join("\0")
+        })
+    }
+
+    pub(super) fn reveal<T: Serialize + DeserializeOwned>(&self, item: &T) -> Result<T> {
+        rewrite(item, |text| {
+            self.secrets().fold(text.to_owned(), |text, (name, secret)| text.replace(&format!("\0{name}\0"), secret))
+        })
+    }
+}
+
+fn rewrite<T: Serialize + DeserializeOwned>(item: &T, change: impl Fn(&str) -> String) -> Result<T> {
+    Ok(serde_json::from_value(template::map_strings(&serde_json::to_value(item)?, &mut |text| Ok(change(text)))?)?)
+}
+
+/// The text is not shown: it may be a secret.
+fn split(pair: &str) -> Result<(&str, &str)> {
+    pair.split_once('=').map(|(name, value)| (name.trim(), value)).context("write NAME=VALUE")
+}
+
+fn read(path: &Path) -> Result<Bytes> {
+    let mut bytes = Vec::new();
+    fs_err::File::open(path)?.take(LARGEST_VALUE + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= LARGEST_VALUE, "{} is larger than 1 MiB, the limit for values", path.display());
+    Ok(bytes.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_concealed_secret_comes_back_exactly() {
+        let given = [("a", "word"), ("password", "s3\"cret")].map(|(name, value)| (name.to_owned(), value.into()));
+        let answers = Answers { secret: given.iter().map(|(name, _)| name.clone()).collect(), given: given.into() };
+        let item = serde_json::json!({"url": "db://u:s3\"cret@host/word", "n": 1});
+        let concealed = answers.conceal(&item).unwrap();
+        assert!(!concealed.to_string().contains("cret"));
+        assert_eq!(answers.reveal(&concealed).unwrap(), item);
+    }
+}

@@ -1,0 +1,264 @@
+//! One product on one site, and its lifecycle: plan, change, undo, operate, remove.
+//!
+//! The host keeps the only state and the only journal, for all of the product's machines. A change is a run of
+//! requests that can each be repeated; before each, the journal gets the entry that undoes it. One write of
+//! `state.json` commits the change.
+
+mod answers;
+mod apps;
+mod change;
+mod entry;
+mod machines;
+mod modules;
+mod operate;
+mod order;
+mod preflight;
+mod record;
+mod remove;
+mod resources;
+mod support;
+mod survey;
+mod undo;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::de::DeserializeOwned;
+
+use crate::archive::Archive;
+use crate::event::{self, Events};
+use crate::install::{Boot, Op, Parts, Payload, Target};
+use crate::layout::Layout;
+use crate::link::{Link, LinkLost, Stub};
+use crate::machine::{Host, Machine, Purpose};
+use crate::state::{self, Journal, Lock};
+
+pub use answers::{Answers, Given};
+pub(crate) use change::Change;
+use entry::Entry;
+pub use operate::{AppReport, MachineReport, Report};
+pub(crate) use order::MachineDraft;
+pub use order::Order;
+use record::State;
+pub use record::{Intent, Release};
+pub use survey::{Action, Plan};
+
+/// A machine's name, or `None` for the host.
+pub(crate) type Place = Option<String>;
+
+/// A failure after the first change. Its message says what became of the site.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Failed(pub String);
+
+pub struct Site {
+    pub(crate) host: Host,
+    /// What is committed.
+    state: State,
+    journal: Journal<Entry>,
+    links: BTreeMap<String, Link>,
+    purpose: Purpose,
+    lock: Option<Lock>,
+    /// What could not be undone or removed, and was passed over.
+    shortfalls: Vec<String>,
+}
+
+impl Site {
+    /// Opens a product's state to look at it. Nothing is created.
+    pub fn observe(layout: &Layout, product: &str, stub: Option<Stub>, events: Events) -> Result<Self> {
+        crate::product::check_name(product)?;
+        let host = Host { layout: layout.clone(), product: product.to_owned(), stub, events };
+        let state: State = state::load(&host.folder().join(record::FILE))?;
+        state.releases().for_each(|release| release.answers.hide_in(&host.events));
+        let journal = Journal::load(&host.folder())?;
+        Ok(Self {
+            host,
+            state,
+            journal,
+            links: BTreeMap::new(),
+            purpose: Purpose::Observe,
+            lock: None,
+            shortfalls: Vec::new(),
+        })
+    }
+
+    /// Opens a product's state to change it. A site that is still empty is locked only at its first change.
+    pub fn open(layout: &Layout, product: &str, stub: Option<Stub>, events: Events) -> Result<Self> {
+        let lock = Lock::take_existing(layout)?;
+        let purpose = if lock.is_some() { Purpose::Change } else { Purpose::Observe };
+        Ok(Self { lock, purpose, ..Self::observe(layout, product, stub, events)? })
+    }
+
+    fn lock(&mut self) -> Result<()> {
+        if self.lock.is_none() {
+            self.lock = Some(Lock::take(&self.host.layout)?);
+            self.purpose = Purpose::Change;
+            self.links.clear();
+            let changed = state::load::<State>(&self.host.folder().join(record::FILE))? != self.state;
+            ensure!(
+                !changed,
+                state::Refused(vec!["another run has changed the site meanwhile; run this again".into()])
+            );
+        }
+        Ok(())
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.host.layout
+    }
+
+    pub fn product(&self) -> &str {
+        &self.host.product
+    }
+
+    pub fn events(&self) -> &Events {
+        &self.host.events
+    }
+
+    /// The installed release.
+    pub fn current(&self) -> Option<&Release> {
+        self.state.current.as_ref()
+    }
+
+    /// The release that `rollback` returns to.
+    pub fn previous(&self) -> Option<&Release> {
+        self.state.previous.as_ref()
+    }
+
+    /// The installed release, or the one whose data was kept.
+    pub fn latest(&self) -> Option<&Release> {
+        self.current().or(self.state.removed.as_ref())
+    }
+
+    /// The site's own copy of a release's installer.
+    pub fn installer(&self, release: &Release) -> Result<Arc<Archive>> {
+        let digest = release.installer.as_ref().context("this release was not installed from an installer file")?;
+        let archive =
+            Archive::open(&self.installers().join(digest)).context("the site's copy of the installer is unusable")?;
+        ensure!(archive.payload_digest() == release.payload, "the site's copy of the installer is another release");
+        Ok(Arc::new(archive))
+    }
+
+    fn installers(&self) -> PathBuf {
+        self.host.folder().join("installers")
+    }
+
+    fn save(&mut self, state: State) -> Result<()> {
+        state::save(&self.host.folder().join(record::FILE), 0o600, &state)?;
+        self.state = state;
+        Ok(())
+    }
+
+    /// A machine as it is now, within a change too.
+    fn machine(&self, name: &str) -> Option<&Machine> {
+        let changed = self.entries().rev().find_map(|entry| entry.machine(name));
+        changed.map_or(self.state.machines.get(name), |change| change.machine.as_ref())
+    }
+
+    /// The entries of the change that is under way. Those of a committed change mean nothing any more.
+    fn entries(&self) -> std::slice::Iter<'_, Entry> {
+        if self.state.pending.is_some() { self.journal.entries() } else { &[] }.iter()
+    }
+
+    fn call<T: DeserializeOwned>(&mut self, place: &Place, op: Op) -> Result<T> {
+        self.call_with(place, op, &[], &Payload::default())
+    }
+
+    /// Has a machine carry out a request. A run that may change the site powers the machine on if need be.
+    fn call_with<T: DeserializeOwned>(
+        &mut self,
+        place: &Place,
+        op: Op,
+        attached: &[u8],
+        payload: &Payload,
+    ) -> Result<T> {
+        let events = self.events().clone();
+        let answer = match place {
+            None => Target::host(self.layout()).perform(&op, attached, &LocalParts { payload, events: &events })?,
+            Some(name) => {
+                let archive = op.part().map(|part| payload.packed(&part)).transpose()?;
+                if !self.links.contains_key(name) {
+                    self.connect(name)?;
+                    if self.purpose == Purpose::Change {
+                        self.call::<()>(place, Op::MountData { format: false, grow: false })?;
+                        self.await_boot(name)?;
+                    }
+                }
+                let link = self.links.get_mut(name).context("the link is gone")?;
+                match link.perform(op, attached, archive.as_deref(), &events) {
+                    Err(error) if error.is::<LinkLost>() => {
+                        self.links.remove(name);
+                        return Err(self.with_console(name, error));
+                    }
+                    answer => answer?,
+                }
+            }
+        };
+        Ok(serde_json::from_value(answer)?)
+    }
+
+    fn connect(&mut self, name: &str) -> Result<()> {
+        let machine = self.machine(name).with_context(|| format!("machine {name} is not installed"))?;
+        if self.purpose == Purpose::Change {
+            if !machine.is_running(&self.host)? {
+                self.events().task(format!("Booting machine {name}"));
+            }
+            machine.start(&self.host)?;
+        } else {
+            ensure!(machine.is_running(&self.host)?, "machine {name} is stopped");
+        }
+        let link = machine.connect(&self.host, self.purpose).map_err(|error| self.with_console(name, error))?;
+        self.links.insert(name.to_owned(), link);
+        Ok(())
+    }
+
+    /// Waits for the end of cloud-init, and gives its errors.
+    fn await_boot(&mut self, name: &str) -> Result<Option<String>> {
+        let limit = self.machine(name).map(Machine::boot_timeout).unwrap_or_default();
+        let started = Instant::now();
+        while started.elapsed() < limit {
+            match self.call(&Some(name.to_owned()), Op::AwaitBoot)? {
+                Boot::Busy => event::safe_point()?,
+                Boot::Done => return Ok(None),
+                Boot::Failed(errors) => return Ok(Some(errors)),
+            }
+        }
+        let error = anyhow!(
+            "cloud-init did not finish within {} s; if it is only slow, give --set {name}.boot_timeout_secs=SECONDS",
+            limit.as_secs()
+        );
+        bail!(self.with_console(name, error))
+    }
+
+    fn with_console(&self, name: &str, error: anyhow::Error) -> anyhow::Error {
+        match self.machine(name).filter(|_| self.purpose == Purpose::Change) {
+            Some(_) if error.is::<crate::machine::KvmFails>() || error.is::<event::Stopped>() => error,
+            Some(machine) => anyhow!("machine {name}: {error:#}\n{}", machine.last_words(&self.host)),
+            None => error.context(format!("machine {name}")),
+        }
+    }
+
+    /// The layout that apps have in a place.
+    pub(crate) fn layout_of(&self, place: &Place) -> Layout {
+        if place.is_some() { Layout::new("/") } else { self.layout().clone() }
+    }
+}
+
+/// "the host", or "machine NAME".
+pub(crate) fn describe(place: &Place) -> String {
+    place.as_ref().map_or("the host".to_owned(), |name| format!("machine {name}"))
+}
+
+struct LocalParts<'a> {
+    payload: &'a Payload,
+    events: &'a Events,
+}
+
+impl Parts for LocalParts<'_> {
+    fn unfold(&self, part: &str, to: &Path) -> Result<()> {
+        self.payload.unfold(part, to, &|bytes| self.events.progress(bytes))
+    }
+}

@@ -1,0 +1,212 @@
+//! All that would make a change fail on this host, found before anything is changed.
+
+use std::cmp::Ordering;
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::survey::Draft;
+use super::{Action, Intent, Order, Plan, Site, State, record};
+use crate::install::{AppPlan, Op, Owned};
+use crate::machine::{self, Accel, Kvm};
+use crate::product::{Requirements, part};
+use crate::service::{Manager, ServiceSpec};
+use crate::{fsx, process, state};
+
+impl Site {
+    pub(super) fn preflight(&mut self, order: &Order, draft: &Draft, plan: &mut Plan) -> Result<()> {
+        self.check_version(order, &draft.release, plan)?;
+        plan.problems.extend(requirements(&order.product.requires));
+        plan.problems.extend(self.resource_problems(order, draft, plan.action != Action::Repair)?);
+        // Until an interrupted change is dealt with, its own files and ports would look like someone else's.
+        let settled = self.interrupted().is_none();
+        for kvm in &draft.machines {
+            self.check_machine(kvm, settled, plan)?;
+        }
+        for (_, app) in draft.apps.iter().filter(|(place, _)| place.is_none()) {
+            self.check_host_app(order, app, settled, plan)?;
+        }
+        if settled {
+            self.check_ports(draft, plan)?;
+            let control = self.layout().control_program(self.product());
+            if self.host.stub.is_some() && self.current().is_none() && fsx::exists(&control) {
+                plan.problems
+                    .push(format!("{} exists, and Knarr did not put it there: move it away", control.display()));
+            }
+        }
+        for list in [&mut plan.problems, &mut plan.warnings] {
+            let mut seen = std::collections::BTreeSet::new();
+            list.retain(|line| seen.insert(line.clone()));
+        }
+        Ok(())
+    }
+
+    fn check_version(&self, order: &Order, release: &super::Release, plan: &mut Plan) -> Result<()> {
+        let Some(archive) = order.payload.archive().filter(|_| order.intent == Intent::Install) else { return Ok(()) };
+        let (target, host) = (archive.seal().statement.target(), format!("{}-linux", std::env::consts::ARCH));
+        if target != host {
+            plan.problems
+                .push(format!("this installer is for {target}, but the host is {host}: ask for one built for {host}"));
+        }
+        let mut pins = order
+            .admission
+            .as_ref()
+            .map_or_else(|| state::pins(self.layout()), |admission| Ok(admission.policy.clone()))?;
+        if let Err(error) = pins.succeed(&order.product.keys.introduce, &order.product.keys.retire) {
+            plan.problems.push(format!("the release's key changes cannot be made: {error}"));
+        }
+        let Some(latest) = self.latest() else { return Ok(()) };
+        let (new, old) = (&release.version, &latest.version);
+        let objection = match new.cmp_precedence(old) {
+            Ordering::Less => format!("{new} is older than {old}, which this site has"),
+            Ordering::Equal if release.payload != latest.payload => {
+                format!("this site has {old} too, but with other content")
+            }
+            _ => return Ok(()),
+        };
+        if order.allow_downgrade {
+            plan.overrides.push(format!("--allow-downgrade: {objection}"));
+        } else {
+            plan.problems.push(format!("{objection}: if you mean to install this file, add --allow-downgrade"));
+        }
+        Ok(())
+    }
+
+    fn check_machine(&self, kvm: &Kvm, settled: bool, plan: &mut Plan) -> Result<()> {
+        let name = &kvm.name;
+        self.host.stub()?;
+        plan.problems.extend(machine::qemu_problems(kvm));
+        match (kvm.accel, Accel::obstacle()) {
+            (Accel::Kvm, Some(why)) => {
+                plan.problems.push(format!("--accel kvm cannot work: {why}. Mend that, or give --accel tcg"))
+            }
+            (Accel::Auto, why) if kvm.emulated => plan.warnings.push(format!(
+                "KVM is not usable ({}), so machine {name} falls back to emulation (TCG), which is many times slower",
+                why.unwrap_or_else(|| "it did not run the guest before".to_owned())
+            )),
+            _ => {}
+        }
+        let folder = self.host.machine_folder(name);
+        match kvm.data_bytes(&self.host) {
+            None if self.state.disks.contains(name) => plan.problems.push(format!(
+                "the data disk of machine {name} is missing from {}: put it back, or start afresh with `uninstall --purge`",
+                folder.display()
+            )),
+            Some(bytes) if bytes >> 30 > kvm.settings.data_gib.into() => plan.problems.push(format!(
+                "the data disk of machine {name} cannot shrink: give --set {name}.data_gib={}",
+                bytes >> 30
+            )),
+            _ => {}
+        }
+        let manager = Manager::new(kvm.manager, self.layout());
+        let ours =
+            matches!(self.state.machines.get(name), Some(machine::Machine::Kvm(old)) if old.manager == kvm.manager);
+        if let Some(place) = manager.taken(&kvm.service.name).filter(|_| settled && !ours) {
+            plan.problems.push(format!("a service named {} exists already ({place}): remove it", kvm.service.name));
+        }
+        check_service(&manager, &kvm.service, plan);
+        Ok(())
+    }
+
+    fn check_host_app(&mut self, order: &Order, app: &AppPlan, settled: bool, plan: &mut Plan) -> Result<()> {
+        let name = app.name();
+        check_service(&Manager::new(app.manager, self.layout()), &app.service, plan);
+        let exec = Path::new(&app.service.exec);
+        if order.payload.has(&part::app_packages(name)) {
+            if !self.layout().is_system() {
+                plan.problems.push(format!(
+                    "app {name} brings system packages, which go into / alone: run as root, without --root"
+                ));
+            }
+        } else if !exec.starts_with(self.layout().app_dir(name)) && !process::is_executable(exec) {
+            plan.problems.push(format!("app {name} runs {}, which this host lacks: install it", exec.display()));
+        }
+        if settled {
+            let (installed, data) = (self.state.app(&None, name), self.state.data(&None, name));
+            let named = order.blueprint.app(&None, name).is_some_and(|draft| draft.spec.user.is_some());
+            let owned = Owned {
+                software: installed.is_some(),
+                service: installed.is_some_and(|old| old.plan.manager == app.manager),
+                folders: data.is_some(),
+                account: named
+                    || data.is_some_and(|data| app.service.user.iter().all(|user| data.accounts.contains(user))),
+            };
+            plan.problems.extend(self.call::<Vec<String>>(&None, Op::Conflicts { plan: app.clone(), owned })?);
+        }
+        Ok(())
+    }
+
+    fn check_ports(&self, draft: &Draft, plan: &mut Plan) -> Result<()> {
+        let mut wanted: Vec<(SocketAddrV4, String, String)> = Vec::new();
+        for (_, app) in draft.apps.iter().filter(|(place, _)| place.is_none()) {
+            let at = |port: &u16| SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, *port);
+            wanted
+                .extend(app.service.ports.iter().map(|port| (at(port), format!("app {}", app.name()), String::new())));
+        }
+        for Kvm { name, forwards, .. } in &draft.machines {
+            let remedy = |guest| format!(", or choose another with --set {name}.publish=ADDRESS:PORT:{guest}");
+            wanted.extend(
+                forwards.iter().map(|forward| (forward.host, format!("machine {name}"), remedy(forward.guest))),
+            );
+        }
+        let mut others = Vec::new();
+        for folder in fsx::entries(&state::products_dir(self.layout()))?
+            .into_iter()
+            .filter(|folder| *folder != self.host.folder())
+        {
+            let product = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            others.extend(
+                state::load::<State>(&folder.join(record::FILE))?
+                    .host_ports()
+                    .into_iter()
+                    .map(|port| (port, product.clone())),
+            );
+        }
+        let ours = self.state.host_ports();
+        for (address, user, remedy) in wanted.into_iter().filter(|(address, ..)| !ours.contains(&address.port())) {
+            let port = address.port();
+            let trouble = match (others.iter().find(|(other, _)| *other == port), TcpListener::bind(address)) {
+                (Some((_, product)), _) => format!("it belongs to {product}: uninstall that"),
+                (None, Ok(_)) => continue,
+                (None, Err(error)) => match error.kind() {
+                    ErrorKind::AddrInUse => format!("it is in use: stop what `ss -ltnp 'sport = :{port}'` shows"),
+                    ErrorKind::AddrNotAvailable => format!("this host has no address {}: add it", address.ip()),
+                    ErrorKind::PermissionDenied => "only root may bind it: run as root".to_owned(),
+                    _ => format!("{error}: mend that"),
+                },
+            };
+            plan.problems.push(format!("{user} needs port {port}, but {trouble}{remedy}"));
+        }
+        Ok(())
+    }
+}
+
+fn check_service(manager: &Manager, service: &ServiceSpec, plan: &mut Plan) {
+    plan.problems.extend(manager.problems());
+    match manager.render(service) {
+        Ok(rendered) => plan.warnings.extend(rendered.notes),
+        Err(error) => plan.problems.push(format!("{} cannot run under {}: {error:#}", service.name, manager.backend())),
+    }
+}
+
+fn requirements(requires: &Requirements) -> Vec<String> {
+    let lacking = requires.commands.iter().filter(|command| process::find(command).is_none());
+    let mut problems: Vec<String> =
+        lacking.map(|command| format!("the command {command} is required, but is not on PATH: install it")).collect();
+    let release = ["/etc/os-release", "/usr/lib/os-release"]
+        .iter()
+        .find_map(|path| std::fs::read_to_string(path).ok())
+        .unwrap_or_default();
+    let field =
+        |key| release.lines().find_map(|line| line.strip_prefix(key)).unwrap_or("unknown").trim_matches(['"', '\'']);
+    let system = format!("{}-{}", field("ID="), field("VERSION_ID="));
+    // `rhel-9` accepts 9.4.
+    let accepts =
+        |os: &String| system.strip_prefix(os).is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.']));
+    if !requires.os.is_empty() && !requires.os.iter().any(accepts) {
+        problems.push(format!("this host runs {system}: use one that runs {}", requires.os.join(" or ")));
+    }
+    problems
+}

@@ -1,0 +1,123 @@
+//! Uninstalling. It only goes forward: an empty marker file makes any later run finish it, even on a full disk.
+
+use anyhow::{Result, ensure};
+
+use super::{Failed, Site, State};
+use crate::install::Op;
+use crate::module::Action;
+use crate::state::audit;
+use crate::{fsx, machine};
+
+const MARKERS: [(&str, bool); 2] = [("purging", true), ("uninstalling", false)];
+
+impl Site {
+    /// Whether an uninstall is under way, and if so whether it purges.
+    pub(super) fn removal(&self) -> Option<bool> {
+        MARKERS.into_iter().find(|(marker, _)| self.host.folder().join(marker).exists()).map(|(_, purge)| purge)
+    }
+
+    /// Whether the site holds anything of the product.
+    pub fn has_traces(&self) -> bool {
+        self.host.folder().exists()
+    }
+
+    /// Where the apps' data lies on the host.
+    pub fn data_places(&self) -> Vec<std::path::PathBuf> {
+        let folders =
+            self.state.data.iter().filter(|data| data.place.is_none()).map(|data| self.layout().data_dir(&data.app));
+        folders.chain(self.state.disks.iter().map(|name| self.host.machine_folder(name))).collect()
+    }
+
+    /// Removes the product. Data, logs, identity, accounts and answers go with `purge` alone.
+    pub fn uninstall(&mut self, purge: bool) -> Result<()> {
+        self.lock()?;
+        let release = self.latest().or(self.state.pending.as_ref());
+        let about = release.map(|release| self.audit(release, &[])).unwrap_or_default();
+        let overrides = purge.then(|| "--purge".to_owned()).into_iter().collect();
+        let record = audit::Record {
+            action: "uninstall".to_owned(),
+            product: Some(self.product().to_owned()),
+            overrides,
+            ..about
+        };
+        // A full disk must not keep anyone from making room.
+        let announced = record.append(self.layout(), "started", "");
+        let removed = self.remove(purge).and_then(|()| {
+            ensure!(self.shortfalls.is_empty(), "all is removed, except that: {}", self.shortfalls.join("; "));
+            Ok(())
+        });
+        let (result, detail) = match &removed {
+            Ok(()) => (
+                "ok",
+                announced.err().map(|error| format!("its start was not recorded: {error:#}")).unwrap_or_default(),
+            ),
+            Err(error) => ("failed", self.events().redact(&format!("{error:#}"))),
+        };
+        let recorded = record.append(self.layout(), result, &detail);
+        removed.and(recorded).map_err(|error| Failed(format!("{error:#}")).into())
+    }
+
+    fn remove(&mut self, purge: bool) -> Result<()> {
+        let (folder, purge) = (self.host.folder(), purge || self.removal() == Some(true));
+        let marker = folder.join(MARKERS[usize::from(!purge)].0);
+        fs_err::File::create(&marker)?;
+        fs_err::File::open(&folder)?.sync_all()?;
+        if self.state.pending.is_some() {
+            self.undo_all(purge)?;
+        }
+        fsx::remove(&self.installers())?;
+
+        for app in self.state.apps.clone().into_iter().rev().filter(|app| app.place.is_none()) {
+            self.events().task(format!("Removing {}", app.plan.name()));
+            self.call::<()>(&None, Op::Remove(app.plan))?;
+        }
+        while let Some(applied) = self.state.modules.last().cloned() {
+            // What a module did to a stopped machine goes with that machine's system.
+            let running = |name: &String| {
+                self.machine(name).is_some_and(|machine| machine.is_running(&self.host).unwrap_or(false))
+            };
+            if applied.place.as_ref().is_none_or(running)
+                && let Err(error) = self.run_module(&applied, Action::Undo)
+            {
+                self.shortfalls.push(format!("{error:#}"));
+            }
+            let mut state = self.state.clone();
+            state.modules.pop();
+            self.save(state)?;
+        }
+        self.links.clear();
+        for (name, machine) in &self.state.machines {
+            self.events().task(format!("Shutting down machine {name}"));
+            machine.retire(&self.host, purge)?;
+        }
+
+        let State { generation, disks, mut data, .. } = self.state.clone();
+        data.iter_mut().for_each(|data| data.snapshot = None);
+        self.save(State { generation, disks, data, removed: self.latest().cloned(), ..State::default() })?;
+        if purge {
+            self.purge()?;
+        }
+        self.tidy()?;
+        if purge {
+            fsx::entries(&folder)?.iter().filter(|entry| **entry != marker).try_for_each(|entry| fsx::remove(entry))?;
+        }
+        fsx::remove(&marker)?;
+        folder.ancestors().take(2).for_each(fsx::remove_if_empty);
+        Ok(())
+    }
+
+    fn purge(&mut self) -> Result<()> {
+        for data in self.state.data.clone().into_iter().filter(|data| data.place.is_none()) {
+            self.events().task(format!("Deleting the data of {}", data.app));
+            self.tidy_app(&None, &data.app)?;
+            self.call::<()>(&None, Op::Purge(data.app))?;
+            for account in data.accounts {
+                if let Err(error) = self.call::<()>(&None, Op::RemoveAccount(account.clone())) {
+                    self.shortfalls.push(format!("the account {account} stays: {error:#}"));
+                }
+            }
+        }
+        self.state.disks.iter().try_for_each(|name| machine::tidy(&self.host, name, None, false))?;
+        self.save(State::default())
+    }
+}

@@ -1,0 +1,165 @@
+//! Whether the host has the disk, inodes and memory for a change.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use rustix::fs::{Access, StatVfsMountFlags};
+
+use super::survey::Draft;
+use super::{Order, Site};
+use crate::machine::Machine;
+use crate::product::part;
+
+/// For the journal's reserve, the state, configuration and folders.
+const SMALL_CHANGE: (u64, u64) = (2 << 20, 64);
+
+/// What is needed of each file system, by its device.
+#[derive(Default)]
+struct Needs(BTreeMap<u64, (PathBuf, u64, u64)>);
+
+impl Needs {
+    fn add(&mut self, path: &Path, (bytes, inodes): (u64, u64)) {
+        let folder = nearest(path);
+        let device = folder.metadata().map_or(0, |meta| meta.dev());
+        let need = self.0.entry(device).or_insert_with(|| (folder.to_owned(), 0, 0));
+        (need.1, need.2) = (need.1 + bytes, need.2 + inodes);
+    }
+}
+
+/// The first folder on the way up that exists.
+fn nearest(path: &Path) -> &Path {
+    path.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("/"))
+}
+
+fn usage(folder: &Path) -> (u64, u64) {
+    let entries =
+        walkdir::WalkDir::new(folder).into_iter().filter_map(|entry| entry.ok()?.path().symlink_metadata().ok());
+    entries.fold((0, 0), |(bytes, count), meta| (bytes + meta.blocks() * 512, count + 1))
+}
+
+impl Site {
+    pub(super) fn resource_problems(&self, order: &Order, draft: &Draft, snapshots: bool) -> Result<Vec<String>> {
+        let (layout, folder) = (self.layout(), self.host.folder());
+        let size = |part: &str| {
+            anyhow::Ok(order.payload.measure(part)?.map_or((0, 0), |part| (part.disk_bytes, part.entries)))
+        };
+        let stub = self.host.stub.as_ref().map_or(0, |stub| stub.bytes().len() as u64);
+        let control = layout.control_program(self.product());
+        let mut needs = Needs::default();
+        let mut written = vec![folder.clone()];
+        let mut executed: Vec<PathBuf> =
+            self.host.stub.iter().filter_map(|_| control.parent().map(Path::to_owned)).collect();
+
+        needs.add(&folder, SMALL_CHANGE);
+        needs.add(&control, (stub, 1));
+        needs.add(
+            &layout.data_dir(""),
+            (if self.latest().is_none() { order.product.requires.disk_mib << 20 } else { 0 }, 0),
+        );
+        if let Some(archive) = order.payload.archive().filter(|_| self.installer(&draft.release).is_err()) {
+            needs.add(&folder, (archive.source().size(), 1));
+        }
+        for kind in order.product.modules.keys() {
+            needs.add(&folder, size(&part::module(kind))?);
+        }
+        for kvm in draft
+            .machines
+            .iter()
+            .filter(|kvm| self.state.machines.get(&kvm.name).map(Machine::system) != Some(&kvm.system))
+        {
+            needs.add(&folder, (size(&part::machine(&kvm.name))?.0 + stub + (4 << 20), 16));
+        }
+        for (place, app) in &draft.apps {
+            let name = app.name();
+            let home = if place.is_some() { folder.clone() } else { layout.software_dir(name) };
+            if self.state.app(place, name).is_none_or(|old| old.plan.release != app.release) {
+                let ((bundle, entries), (packages, _)) = (size(&part::app(name))?, size(&part::app_packages(name))?);
+                needs.add(&home, (bundle + packages, if place.is_some() { 0 } else { entries }));
+            }
+            if place.is_none() {
+                written.extend(
+                    [layout.config_dir(name), layout.data_dir(name), layout.log_dir(name)]
+                        .map(|own| own.with_file_name("")),
+                );
+                executed.push(home);
+            }
+        }
+        for data in self.state.data.iter().filter(|data| snapshots && data.place.is_none()) {
+            needs.add(&layout.state_dir(), usage(&layout.data_dir(&data.app).join(".")));
+        }
+
+        let mut problems = Vec::new();
+        for folder in written.iter().chain(&executed).map(|path| nearest(path)) {
+            if !folder.is_dir() {
+                problems.push(format!("{} is in the way of a folder: move it away", folder.display()));
+            } else if let Err(error) = rustix::fs::access(folder, Access::WRITE_OK) {
+                problems.push(format!(
+                    "{} cannot be written ({error}): run as its owner, or choose a folder with --root",
+                    folder.display()
+                ));
+            }
+        }
+        for folder in executed.iter().map(|path| nearest(path)) {
+            if rustix::fs::statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+                problems.push(format!(
+                    "{} is mounted noexec, but programs go there: remount it, or choose a folder with --root",
+                    folder.display()
+                ));
+            }
+        }
+        for (folder, bytes, inodes) in needs.0.into_values() {
+            let free = rustix::fs::statvfs(&folder)?;
+            let (folder, free_bytes) = (folder.display(), free.f_bavail * free.f_frsize);
+            if bytes > free_bytes {
+                let [needed, free, lacking] = [bytes, free_bytes, bytes - free_bytes].map(ByteSize);
+                problems.push(format!(
+                    "{folder} has {free} of disk space free, but {needed} is needed: free {lacking} there"
+                ));
+            }
+            // Some file systems count no inodes.
+            if free.f_files > 0 && inodes > free.f_favail {
+                problems.push(format!(
+                    "{folder} has {} inodes free, but {inodes} are needed: delete files there",
+                    free.f_favail
+                ));
+            }
+        }
+        problems.extend(self.memory_problems(order, draft));
+        Ok(problems)
+    }
+
+    fn memory_problems(&self, order: &Order, draft: &Draft) -> Vec<String> {
+        let table = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
+        let mib = |key| {
+            Some(
+                table
+                    .lines()
+                    .find_map(|line| line.strip_prefix(key))?
+                    .trim_matches([' ', 'k', 'B'])
+                    .parse::<u64>()
+                    .ok()?
+                    >> 10,
+            )
+        };
+        let mut problems = Vec::new();
+        let required = order.product.requires.memory_mib;
+        if let Some(total) = mib("MemTotal:").filter(|total| *total < required) {
+            problems.push(format!("this host has {total} MiB of memory, but {required} MiB is required: add memory"));
+        }
+        let wanted: u64 = draft.machines.iter().map(|kvm| u64::from(kvm.settings.memory_mib)).sum();
+        let running = self.state.machines.values().filter(|machine| machine.is_running(&self.host).unwrap_or(false));
+        let held: u64 = running.map(|Machine::Kvm(kvm)| u64::from(kvm.settings.memory_mib)).sum();
+        if let Some((free, first)) =
+            mib("MemAvailable:").map(|free| free + held).filter(|free| *free < wanted).zip(draft.machines.first())
+        {
+            problems.push(format!(
+                "the machines need {wanted} MiB of memory, but {free} MiB is available: free some, or give --set {}.memory_mib=MIB",
+                first.name
+            ));
+        }
+        problems
+    }
+}

@@ -1,0 +1,227 @@
+//! Undoing a change, and tidying up after one, from the journal and the state alone.
+
+use anyhow::{Context, Result};
+
+use super::entry::{Deed, Entry, MachineChange};
+use super::{Failed, Intent, Place, Release, Site, State};
+use crate::install::{Op, Payload};
+use crate::module::Action;
+use crate::{fsx, machine, state};
+
+impl Site {
+    /// What an earlier run left unfinished, in words.
+    pub fn interrupted(&self) -> Option<String> {
+        match &self.state.pending {
+            _ if self.removal().is_some() => Some("uninstall".to_owned()),
+            Some(pending) => Some(format!("{} of {}", pending.intent.name(), pending.version)),
+            None => self.journal.is_open().then(|| "change".to_owned()),
+        }
+    }
+
+    /// The release of an interrupted change that is better finished than undone: one of its apps may have taken
+    /// writes, and nothing was cut short that cannot be repeated.
+    pub fn resumable(&self) -> Option<&Release> {
+        let count = |wanted: fn(&Entry) -> bool| self.entries().filter(|entry| wanted(entry)).count();
+        let balanced =
+            count(|entry| matches!(entry, Entry::Began(_))) == count(|entry| matches!(entry, Entry::Ended(_)));
+        let under_way = count(|entry| matches!(entry, Entry::On(_, Deed::Activate(_)) | Entry::Machine(_))) > 0;
+        let possible = balanced && under_way && !self.journal.is_undoing() && self.removal().is_none();
+        self.state.pending.as_ref().filter(|pending| possible && self.installer(pending).is_ok())
+    }
+
+    /// What the interrupted change was for, and whether it was committed.
+    pub fn interrupted_change(&self) -> Option<(Intent, bool)> {
+        let committed = self.current().filter(|_| !self.journal.entries().is_empty() && !self.journal.is_undoing());
+        let pending = self.state.pending.as_ref().map(|pending| (pending.intent, false));
+        pending.or(committed.map(|current| (current.intent, true)))
+    }
+
+    /// Finishes an interrupted uninstall, or undoes an interrupted change.
+    pub fn recover(&mut self) -> Result<()> {
+        let Some(what) = self.interrupted() else { return Ok(()) };
+        self.lock()?;
+        if let Some(purge) = self.removal() {
+            self.events().task("Finishing the interrupted uninstall");
+            return self.uninstall(purge);
+        }
+        let record = self.state.pending.as_ref().map(|pending| self.audit(pending, &[]));
+        self.events()
+            .task(format!("{} the interrupted {what}", if record.is_some() { "Undoing" } else { "Tidying up after" }));
+        let undone = self.undo_all(false).and_then(|()| {
+            record.map_or(Ok(()), |record| record.append(self.layout(), "undone", "it was interrupted"))
+        });
+        undone.map_err(|error| {
+            Failed(format!("cannot undo the interrupted {what}: {error:#}\nMend that and run the command again."))
+                .into()
+        })
+    }
+
+    /// With `purging`, what happened inside machines is left, since they are about to be deleted.
+    pub(super) fn undo_all(&mut self, purging: bool) -> Result<()> {
+        if self.state.pending.is_some() {
+            self.journal.start_undoing()?;
+            self.undo_to(0, purging)?;
+            self.save(State { pending: None, ..self.state.clone() })?;
+        }
+        self.tidy()
+    }
+
+    pub(super) fn undo_to(&mut self, mark: usize, purging: bool) -> Result<()> {
+        while let Some(entry) = self.journal.entries()[mark..].last().cloned() {
+            // An `Applied` leaves together with the `Applying` before it.
+            let count = if matches!(entry, Entry::On(_, Deed::Applied { .. })) { 2 } else { 1 };
+            match entry {
+                Entry::Began(_) | Entry::Ended(_) => {}
+                Entry::Machine(change) => self.undo_machine(&change, purging)?,
+                Entry::On(Some(name), _) if purging || self.is_lost_anyway(&name) => {}
+                Entry::On(place, deed) => self.undo(&place, deed)?,
+            }
+            self.journal.truncate(self.journal.entries().len() - count)?;
+        }
+        Ok(())
+    }
+
+    fn is_lost_anyway(&self, machine: &str) -> bool {
+        self.entries().filter_map(|entry| entry.machine(machine)).any(|change| change.disposable)
+    }
+
+    fn undo_machine(&mut self, change: &MachineChange, purging: bool) -> Result<()> {
+        self.links.remove(&change.name);
+        let old = self.state.machines.get(&change.name);
+        // Until the new one is defined, it is the old one that runs, and that must shut down cleanly.
+        if let Some(new) = &change.machine {
+            new.retire(
+                &self.host,
+                (change.disposable && old.is_none_or(|old| !old.is_defined(&self.host))) || purging,
+            )?;
+        }
+        if change.new_system {
+            let kept = old.filter(|old| change.machine.as_ref().is_some_and(|new| new.system() != old.system()));
+            machine::tidy(&self.host, &change.name, kept, !change.new_data)?;
+        }
+        old.filter(|old| !purging && old.exists(&self.host)).map_or(Ok(()), |old| old.start(&self.host))
+    }
+
+    fn undo(&mut self, place: &Place, deed: Deed) -> Result<()> {
+        let answers = self.state.pending.as_ref().map(|pending| pending.answers.clone()).unwrap_or_default();
+        // A module, or an old app that is unwell, must not stand in the way of the data.
+        let aside = match deed {
+            Deed::Stage(app) => return self.tidy_app(place, &app),
+            Deed::Snapshot { app, tag } => {
+                self.events().task(format!("Restoring the data of {app}"));
+                return self.call(place, Op::Restore { app, tag, keep: false });
+            }
+            Deed::NewData(app) => return self.call(place, Op::Purge(app)),
+            Deed::Activate(plan) => return self.call(place, Op::Remove(*plan)),
+            Deed::Account { name, .. } => self.call(place, Op::RemoveAccount(name)),
+            Deed::Packages(part) => self.reinstall_packages(place, part),
+            Deed::Stop(app) => {
+                let plan =
+                    self.state.app(place, &app).context("the journal names an app that is not installed")?.plan.clone();
+                self.events().task(format!("Starting {app} as it was"));
+                let started = self
+                    .call(place, Op::Prepare(plan.clone()))
+                    .and_then(|()| self.call(place, Op::Activate(plan.clone())));
+                started.and_then(|()| self.wait_healthy(place, &plan))
+            }
+            Deed::Displace(at) => {
+                let applied =
+                    self.state.modules.get(at).context("the journal names a module that was not applied")?.clone();
+                self.run_module(&applied, Action::Apply).map(drop)
+            }
+            // Cut short: only a whole `apply` gives the `data` that `undo` needs.
+            Deed::Applying(record) => {
+                let mut record = record.revealed(&answers)?;
+                self.run_module(&record, Action::Apply).and_then(|reply| {
+                    record.call.data = reply.data;
+                    self.run_module(&record, Action::Undo).map(drop)
+                })
+            }
+            Deed::Applied { record, .. } => self.run_module(&record.revealed(&answers)?, Action::Undo).map(drop),
+        };
+        match aside {
+            Err(error) if place.as_ref().is_some_and(|name| !self.links.contains_key(name)) => return Err(error),
+            Err(error) => {
+                self.events().warn(format!("while undoing: {error:#}"));
+                self.shortfalls.push(error.to_string().lines().next().unwrap_or_default().to_owned());
+            }
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    fn reinstall_packages(&mut self, place: &Place, part: String) -> Result<()> {
+        let had = self.state.packages.iter().any(|packages| packages.place == *place && packages.part == part);
+        match self.current().filter(|current| had && current.installer.is_some()) {
+            Some(current) => self.call_with(place, Op::Packages { part }, &[], &Payload::of(self.installer(current)?)),
+            None => Ok(()),
+        }
+    }
+
+    /// Removes the releases and snapshots of an app that the state does not name.
+    pub(super) fn tidy_app(&mut self, place: &Place, app: &str) -> Result<()> {
+        let release = self.state.app(place, app).map(|app| app.plan.release.clone());
+        let committed = self.state.data(place, app).and_then(|data| data.snapshot);
+        // While a change is undone, its own snapshots are still needed.
+        let snapshots =
+            committed.into_iter().chain(self.state.pending.is_some().then_some(self.state.generation + 1)).collect();
+        self.call(place, Op::Tidy { app: app.to_owned(), release, snapshots })
+    }
+
+    /// Brings all that follows from the committed state into line with it, and closes the journal.
+    pub(super) fn tidy(&mut self) -> Result<()> {
+        if let Some(changes) = self.state.key_changes.clone().filter(|changes| *changes != Default::default()) {
+            let mut pins = state::pins(self.layout())?;
+            pins.succeed(&changes.introduce, &changes.retire)?;
+            state::save_pins(self.layout(), &pins)?;
+            if let Some(current) = self.current() {
+                let keys = pins.keys().iter().map(|key| key.fingerprint.as_str()).collect::<Vec<_>>().join(", ");
+                let record = state::audit::Record { action: "trust".to_owned(), ..self.audit(current, &[]) };
+                record.append(
+                    self.layout(),
+                    "ok",
+                    &format!("the release changed the trusted keys; they are now {keys}"),
+                )?;
+            }
+            self.save(State { key_changes: None, ..self.state.clone() })?;
+        }
+        for data in self.state.data.clone() {
+            let running = |name: &String| {
+                self.machine(name).is_some_and(|machine| machine.is_running(&self.host).unwrap_or(false))
+            };
+            if data.place.as_ref().is_none_or(running) {
+                self.tidy_app(&data.place, &data.app)?;
+            }
+        }
+        for name in &self.state.disks {
+            machine::tidy(&self.host, name, self.state.machines.get(name), true)?;
+        }
+        let installers =
+            [self.current(), self.previous()].into_iter().flatten().filter_map(|release| release.installer.as_ref());
+        let mut needed: Vec<_> = installers.map(|digest| self.installers().join(digest)).collect();
+        needed.extend(self.state.modules.iter().map(|applied| self.module_file(applied)));
+        for folder in [self.installers(), self.host.folder().join("modules")] {
+            fsx::entries(&folder)?
+                .iter()
+                .filter(|file| !needed.contains(file))
+                .try_for_each(|file| fsx::remove(file))?;
+            fsx::remove_if_empty(&folder);
+        }
+
+        let control = self.layout().control_program(self.product());
+        fsx::remove(&fsx::draft_of(&control))?;
+        match self.current() {
+            // A release that was undone leaves the control program as it was.
+            Some(_) if self.journal.is_undoing() && !self.lacks_control_program() => {}
+            Some(_) => self.write_control_program()?,
+            None => fsx::remove(&control)?,
+        }
+        if self.latest().is_none() && self.removal().is_none() {
+            fsx::remove(&self.host.folder().join(super::record::FILE))?;
+        }
+        fsx::remove(&fsx::draft_of(&self.host.folder().join(super::record::FILE)))?;
+        self.journal.close()?;
+        self.host.folder().ancestors().take(2).for_each(fsx::remove_if_empty);
+        Ok(())
+    }
+}

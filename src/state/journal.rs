@@ -1,0 +1,147 @@
+//! A stack of intents on disk, from which any later run can finish or undo a change.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use fs_err::os::unix::fs::OpenOptionsExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::fsx;
+
+/// Set aside while a journal is open, and given back when undoing starts: the disk may be full by then.
+const RESERVE_BYTES: usize = 1 << 20;
+
+/// One JSON line an entry. Undoing renames the file and cuts lines off its end, so it needs no free space.
+pub struct Journal<T> {
+    folder: PathBuf,
+    entries: Vec<T>,
+    /// Where each entry's line ends.
+    ends: Vec<u64>,
+    undoing: bool,
+}
+
+impl<T: Serialize + DeserializeOwned> Journal<T> {
+    /// Reads the journal in `folder`; an empty one if there is none.
+    pub fn load(folder: &Path) -> Result<Self> {
+        let undoing = folder.join("journal.undo").exists();
+        let mut journal = Self { folder: folder.to_owned(), entries: Vec::new(), ends: Vec::new(), undoing };
+        if journal.path().exists() {
+            let bytes = fs_err::read(journal.path())?;
+            // A line without its newline was cut short, so what it announced never began.
+            for line in bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n")) {
+                let damaged = || format!("{} is damaged", journal.path().display());
+                journal.entries.push(serde_json::from_slice(line).with_context(damaged)?);
+                journal.ends.push(journal.len() + line.len() as u64);
+            }
+        }
+        Ok(journal)
+    }
+
+    pub fn entries(&self) -> &[T] {
+        &self.entries
+    }
+
+    /// Whether a journal was begun and not closed.
+    pub fn is_open(&self) -> bool {
+        [self.path(), self.reserve(), fsx::draft_of(&self.reserve())].iter().any(|path| path.exists())
+    }
+
+    /// Whether undoing has begun. From then on there is no way forward.
+    pub fn is_undoing(&self) -> bool {
+        self.undoing
+    }
+
+    /// Starts an empty journal.
+    pub fn begin(&mut self) -> Result<()> {
+        self.close()?;
+        // Random, so that a compressing file system sets as much aside.
+        fsx::write(
+            &self.reserve(),
+            0o600,
+            (0..RESERVE_BYTES / 16).flat_map(|_| rand::random::<[u8; 16]>()).collect::<Vec<_>>(),
+        )?;
+        fsx::write(&self.path(), 0o600, "")
+    }
+
+    /// Records an entry durably.
+    pub fn push(&mut self, entry: T) -> Result<()> {
+        let line = serde_json::to_string(&entry)? + "\n";
+        let mut file = self.trimmed()?;
+        file.write_all(line.as_bytes())?;
+        file.sync_data()?;
+        self.entries.push(entry);
+        self.ends.push(self.len() + line.len() as u64);
+        Ok(())
+    }
+
+    /// Forgets all but the first `count` entries.
+    pub fn truncate(&mut self, count: usize) -> Result<()> {
+        self.entries.truncate(count);
+        self.ends.truncate(count);
+        Ok(self.trimmed()?.sync_data()?)
+    }
+
+    pub fn start_undoing(&mut self) -> Result<()> {
+        fsx::remove(&self.reserve())?;
+        if !self.undoing && self.path().exists() {
+            fsx::rename(&self.path(), &self.folder.join("journal.undo"))?;
+            self.undoing = true;
+        }
+        Ok(())
+    }
+
+    /// Removes the journal.
+    pub fn close(&mut self) -> Result<()> {
+        for path in [fsx::draft_of(&self.reserve()), self.reserve(), fsx::draft_of(&self.path()), self.path()] {
+            fsx::remove(&path)?;
+        }
+        (self.entries, self.ends, self.undoing) = (Vec::new(), Vec::new(), false);
+        Ok(())
+    }
+
+    fn trimmed(&self) -> Result<fs_err::File> {
+        let file = fs_err::OpenOptions::new().append(true).mode(0o600).open(self.path())?;
+        file.set_len(self.len())?;
+        Ok(file)
+    }
+
+    fn len(&self) -> u64 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.join(if self.undoing { "journal.undo" } else { "journal" })
+    }
+
+    fn reserve(&self) -> PathBuf {
+        self.folder.join("journal.reserve")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_torn_line_is_dropped_and_undoing_is_remembered() {
+        let folder = tempfile::tempdir().unwrap();
+        let load = || Journal::<u32>::load(folder.path()).unwrap();
+        let mut journal = load();
+        journal.begin().unwrap();
+        journal.push(1).unwrap();
+        journal.trimmed().unwrap().write_all(b"77").unwrap();
+
+        let mut journal = load();
+        assert_eq!(journal.entries(), [1]);
+        journal.push(2).unwrap();
+        journal.push(3).unwrap();
+        journal.start_undoing().unwrap();
+        journal.truncate(2).unwrap();
+        assert_eq!((load().entries(), load().is_undoing()), (&[1, 2][..], true));
+
+        journal.close().unwrap();
+        assert!(fsx::entries(folder.path()).unwrap().is_empty());
+    }
+}
