@@ -9,6 +9,7 @@ mod init;
 pub mod keygen;
 mod manifest;
 pub mod project;
+mod run;
 mod sbom;
 pub mod sign;
 pub mod signer;
@@ -18,7 +19,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Bad usage or input, with nothing changed.
 const BAD_INPUT: u8 = 2;
@@ -59,6 +60,10 @@ enum Command {
     Build(build::Build),
     /// Add a signature to an installer
     Sign(sign::Args),
+    /// Run a flow straight from its source folder, with no key and no installer
+    Run(run::Run),
+    #[command(flatten)]
+    Site(knarr_stub::SiteCommand),
 }
 
 impl Command {
@@ -69,6 +74,8 @@ impl Command {
             Self::Check(check) => check.run()?,
             Self::Build(build) => build.run()?,
             Self::Sign(args) => return sign::run(&args),
+            Self::Run(run) => return run.run(stub::beside()?),
+            Self::Site(command) => return Ok(command.run(stub::beside()?)),
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -76,7 +83,8 @@ impl Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    Cli::parse().command.run().unwrap_or_else(|error| {
+    let matches = knarr_stub::with_examples(Cli::command(), "knarr").get_matches();
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command.run().unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(BAD_INPUT)
     })

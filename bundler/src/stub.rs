@@ -47,6 +47,11 @@ impl Arch {
     }
 }
 
+/// Where the stub that came with this program is.
+pub fn beside() -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name("knarr-stub"))
+}
+
 pub struct Stub {
     pub path: PathBuf,
     pub bytes: Vec<u8>,
@@ -58,7 +63,7 @@ impl Stub {
     pub fn load(given: Option<&Path>) -> Result<Self> {
         let path = match given {
             Some(path) => path.to_owned(),
-            None => std::env::current_exe()?.with_file_name("knarr-stub"),
+            None => beside()?,
         };
         let remedy = format!("put knarr-stub {VERSION} beside knarr, or name it with --stub");
         let bytes = fs_err::read(&path).with_context(|| format!("there is no stub; {remedy}"))?;

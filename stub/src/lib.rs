@@ -1,1 +1,169 @@
+//! The site commands: the front of every installer, `NAME-ctl`, and `knarr COMMAND FILE`.
+//!
+//! This library exists for Knarr's own executables, and promises no interface.
 
+mod admit;
+mod args;
+mod change;
+mod command;
+mod display;
+mod examine;
+mod help;
+mod inspect;
+mod operate;
+mod prompt;
+mod trust;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use knarr::link::{self, AgentOptions};
+
+use args::{FileCommand, Itself, NamedFile, OperateCommand, ProductCommand, TrustCommand};
+pub use args::{SetOptions, Shared};
+pub use change::run_unpacked;
+use command::Program;
+pub use help::with_examples;
+
+/// The commands that take the installer as an argument, for `knarr` to offer.
+#[derive(Subcommand)]
+pub enum SiteCommand {
+    #[command(flatten)]
+    File(FileCommand<NamedFile>),
+    #[command(flatten)]
+    Product(ProductCommand<NamedFile>),
+    #[command(flatten)]
+    Trust(TrustCommand),
+}
+
+impl SiteCommand {
+    /// Runs the command and reports its failure. `stub` is the agent for looking into machines.
+    pub fn run(self, stub: PathBuf) -> ExitCode {
+        let program = Program::Bundler { stub };
+        match self {
+            Self::File(command) => command.run(&program),
+            Self::Product(command) => command.run(&program),
+            Self::Trust(command) => command.run(&program),
+        }
+    }
+}
+
+/// A signed installer made with Knarr. With no command, it installs.
+#[derive(Parser)]
+#[command(name = "knarr-stub", version)]
+enum Installer {
+    #[command(flatten)]
+    File(FileCommand<Itself>),
+    #[command(flatten)]
+    Installed(Installed),
+}
+
+/// Operates an installed product, and checks and installs its next installer.
+#[derive(Parser)]
+#[command(name = "knarr-stub", version)]
+enum Control {
+    #[command(flatten)]
+    Installed(Installed),
+    #[command(flatten)]
+    File(FileCommand<NamedFile>),
+}
+
+#[derive(Subcommand)]
+enum Installed {
+    #[command(flatten)]
+    Product(ProductCommand<Itself>),
+    #[command(flatten)]
+    Operate(OperateCommand),
+    #[command(flatten)]
+    Trust(TrustCommand),
+}
+
+/// What Knarr runs for itself. Installed sites call these in later stubs, so none may change.
+#[derive(Parser)]
+enum Internal {
+    Agent {
+        #[arg(long, default_value = "")]
+        digest: String,
+        #[arg(long)]
+        nonce: Option<String>,
+        #[arg(long)]
+        port: bool,
+        #[arg(long)]
+        separate_data: bool,
+        #[arg(long)]
+        all_ports: bool,
+    },
+    RunVm {
+        argv: Vec<String>,
+    },
+}
+
+impl Internal {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Agent { digest, all_ports: true, .. } => link::serve_ports(&digest),
+            Self::Agent { digest, nonce, port, separate_data, .. } => {
+                link::serve(&AgentOptions { digest, nonce, port, separate_data })
+            }
+            Self::RunVm { argv } => {
+                signal_hook::flag::register(signal_hook::consts::SIGTERM, knarr::event::STOP_ASKED.clone())?;
+                knarr::machine::run_vm(&argv)
+            }
+        }
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    if arguments.get(1).and_then(|first| first.to_str()).is_some_and(Internal::has_subcommand) {
+        return Internal::parse().run().map_or_else(
+            |error| {
+                eprintln!("error: {error:#}");
+                ExitCode::FAILURE
+            },
+            |()| ExitCode::SUCCESS,
+        );
+    }
+    let program = Program::detect();
+    let name = arguments.first().map(|name| Path::new(name).display().to_string()).unwrap_or_default();
+    let installed = |command| match command {
+        Installed::Product(command) => command.run(&program),
+        Installed::Operate(command) => command.run(&program),
+        Installed::Trust(command) => command.run(&program),
+    };
+    if let Program::Installer { .. } = program {
+        match parse(with_examples(Installer::command(), &name), arguments, "install") {
+            Installer::File(command) => command.run(&program),
+            Installer::Installed(command) => installed(command),
+        }
+    } else {
+        match parse(with_examples(Control::command(), &name), arguments, "status") {
+            Control::File(command) => command.run(&program),
+            Control::Installed(command) => installed(command),
+        }
+    }
+}
+
+/// Options may come before the command, and the command may be left out.
+fn parse<T: FromArgMatches>(mut parser: clap::Command, mut arguments: Vec<OsString>, default: &str) -> T {
+    let options = parser.get_subcommands().flat_map(clap::Command::get_arguments);
+    let with_value: Vec<String> = options
+        .filter(|option| option.get_action().takes_values())
+        .filter_map(|option| Some(format!("--{}", option.get_long()?)))
+        .collect();
+    let mut at = 1;
+    while let Some(option) = arguments.get(at).and_then(|word| word.to_str()).filter(|word| word.starts_with('-')) {
+        at += if with_value.iter().any(|known| known == option) { 2 } else { 1 };
+    }
+    if at < arguments.len() {
+        arguments[1..=at].rotate_right(1);
+    } else if !arguments.iter().any(|word| ["-h", "--help", "-V", "--version"].map(OsString::from).contains(word)) {
+        arguments.insert(1.min(arguments.len()), default.into());
+    }
+    let matches = parser.try_get_matches_from_mut(arguments).unwrap_or_else(|error| error.exit());
+    T::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}

@@ -9,5 +9,5 @@ static CRATES: &str = concat!("\0knarr-stub-crates=", include_str!(concat!(env!(
 
 fn main() -> ExitCode {
     std::hint::black_box((MARKER, CRATES));
-    ExitCode::SUCCESS
+    knarr_stub::main()
 }

@@ -1,0 +1,86 @@
+//! Opening an installer, and deciding whether its signers are trusted here.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use knarr::archive::Archive;
+use knarr::trust::{self, Admission, Policy, Signer, TrustedKey};
+
+use crate::command::Call;
+use crate::prompt;
+
+/// An installer whose seal, index and signatures hold. Its frames are checked as they are read.
+pub struct Opened {
+    pub archive: Arc<Archive>,
+    pub signers: Vec<Signer>,
+    /// `None` where there is no key to judge the signers by.
+    pub admission: Option<Admission>,
+}
+
+impl Opened {
+    pub fn title(&self) -> String {
+        let statement = &self.archive.seal().statement;
+        format!("{} {}", statement.name(), statement.version())
+    }
+
+    /// Who signed, and whether that was confirmed.
+    pub fn signed_by(&self) -> String {
+        let list = |signers: &[Signer]| {
+            signers.iter().map(|signer| signer.fingerprint.as_str()).collect::<Vec<_>>().join(", ")
+        };
+        match &self.admission {
+            Some(admission) => format!("signed by the trusted key {}", list(&admission.trusted)),
+            None if self.signers.is_empty() => "not signed, so its maker is unconfirmed".to_owned(),
+            None => format!("signed by {}, but the signer is unconfirmed: give --trust KEY.pub", list(&self.signers)),
+        }
+    }
+}
+
+impl Call<'_> {
+    /// Opens the installer. Where a key is given or pinned, its signers must be trusted.
+    pub fn open_checked(&self) -> Result<Opened> {
+        let archive = Arc::new(Archive::open(self.file().context("name the installer")?)?);
+        let signers = trust::signers(archive.seal().statement.text(), &archive.seal().signatures)?;
+        let (pins, given) = (self.pins()?, self.given_keys()?);
+        let judged = !pins.is_empty() || !given.is_empty() || self.shared.threshold.is_some();
+        let admission = judged.then(|| pins.admit(&given, self.shared.threshold, &signers)).transpose()?;
+        Ok(Opened { archive, signers, admission })
+    }
+
+    /// Opens the installer, whose signers must be trusted. With `ask`, an operator may accept them on a site with no pins.
+    pub fn open_trusted(&self, ask: bool) -> Result<Opened> {
+        let mut opened = self.open_checked()?;
+        if opened.admission.is_none() {
+            let accepted = ask
+                && self.can_ask()
+                && !opened.signers.is_empty()
+                && {
+                    let keys: String = opened
+                        .signers
+                        .iter()
+                        .map(|signer| format!("\n  {} ({})", signer.fingerprint, signer.algorithm))
+                        .collect();
+                    let title = opened.title();
+                    prompt::confirm(&format!(
+                        "This site trusts no key yet. {title} is signed by:{keys}\nCompare that with the fingerprint that the vendor gave you by another way.\nTrust it from now on?"
+                    ))?
+                };
+            let keys: Vec<TrustedKey> = opened.signers.iter().filter(|_| accepted).map(TrustedKey::from).collect();
+            opened.admission = Some(self.pins()?.admit(&keys, None, &opened.signers)?);
+        }
+        Ok(opened)
+    }
+
+    pub fn can_ask(&self) -> bool {
+        !self.shared.yes && prompt::at_terminal()
+    }
+
+    fn pins(&self) -> Result<Policy> {
+        // A user with no home has no site, and can still look at a file.
+        self.layout().map_or(Ok(Policy::default()), |layout| knarr::state::pins(&layout))
+    }
+
+    fn given_keys(&self) -> Result<Vec<TrustedKey>> {
+        Ok(self.shared.trust.iter().map(|key| TrustedKey::load(key)).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+}

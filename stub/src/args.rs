@@ -1,0 +1,242 @@
+//! The commands and their options.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand};
+use knarr::machine::Accel;
+use knarr::service::Backend;
+use knarr::site::Given;
+
+/// How a command comes by its installer.
+pub trait Which: Args {
+    fn file(&self) -> Option<&Path>;
+}
+
+#[derive(Args)]
+pub struct Itself {}
+
+#[derive(Args)]
+pub struct NamedFile {
+    /// The installer
+    #[arg(id = "installer", value_name = "FILE")]
+    file: PathBuf,
+}
+
+impl Which for Itself {
+    fn file(&self) -> Option<&Path> {
+        None
+    }
+}
+
+impl Which for NamedFile {
+    fn file(&self) -> Option<&Path> {
+        Some(&self.file)
+    }
+}
+
+// Every command takes all of these, so that a script can pass one set throughout.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Shared options")]
+pub struct Shared {
+    /// A key that may sign: a .pub file, an allowed_signers file or a SHA256: fingerprint (repeatable)
+    #[arg(long, value_name = "KEY")]
+    pub trust: Vec<String>,
+    /// How many distinct trusted keys must have signed
+    #[arg(long, value_name = "N")]
+    pub threshold: Option<usize>,
+    /// Keep everything under this folder [default: / for root, else the XDG folders]
+    #[arg(long, value_name = "DIR")]
+    pub root: Option<PathBuf>,
+    #[command(flatten)]
+    pub set: SetOptions,
+    /// Ask nothing. This never accepts an unknown signer
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Print one JSON event a line
+    #[arg(long)]
+    pub json: bool,
+    /// How virtual machines run: auto, kvm or tcg [default: as before, else auto]
+    #[arg(long, value_name = "HOW")]
+    pub accel: Option<Accel>,
+    /// The host's service manager, such as systemd or detached [default: as before, else the one that runs]
+    #[arg(long, value_name = "M")]
+    pub service_manager: Option<Backend>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct SetOptions {
+    /// Answer a value, or set MACHINE.KEY (repeatable)
+    #[arg(long, value_name = "NAME=VALUE")]
+    set: Vec<String>,
+    /// Answer a value with a file's content (repeatable)
+    #[arg(long, value_name = "NAME=PATH")]
+    set_file: Vec<String>,
+    /// Read NAME=VALUE lines from a file
+    #[arg(long, value_name = "FILE")]
+    values: Vec<PathBuf>,
+}
+
+impl SetOptions {
+    pub fn given(&self) -> Given {
+        Given { set: self.set.clone(), set_file: self.set_file.clone(), values: self.values.clone() }
+    }
+}
+
+#[derive(Args)]
+pub struct On<F: Args> {
+    #[command(flatten)]
+    pub installer: F,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Args)]
+pub struct InstallOptions<F: Args> {
+    /// Accept an older version than the site has, or the same version with other content
+    #[arg(long)]
+    pub allow_downgrade: bool,
+    #[command(flatten)]
+    pub on: On<F>,
+}
+
+#[derive(Subcommand)]
+pub enum FileCommand<F: Args> {
+    /// Show the plan, ask, and install. Run again, it resumes, upgrades, repairs or does nothing
+    Install(InstallOptions<F>),
+    /// Run preflight and show what `install` would change. Changes nothing
+    Plan(InstallOptions<F>),
+    /// Prove every byte, and who signed it
+    Verify(On<F>),
+    /// List what is inside, and who signed it
+    Inspect {
+        /// Print the CycloneDX bill of materials
+        #[arg(long)]
+        sbom: bool,
+        #[command(flatten)]
+        on: On<F>,
+    },
+    /// Unfold all or part into a folder, verifying as it goes
+    Extract {
+        #[command(flatten)]
+        installer: F,
+        /// The folder to unfold into
+        #[arg(long, value_name = "DIR")]
+        to: PathBuf,
+        /// What to unfold, such as flow.ron, apps/NAME/, machines/NAME/ or modules/KIND [default: all]
+        #[arg(value_name = "PATH")]
+        paths: Vec<String>,
+        #[command(flatten)]
+        shared: Shared,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum ProductCommand<F: Args> {
+    /// Show what is installed, and exit with 1 unless all is healthy
+    Status(On<F>),
+    /// Return to the release before the last upgrade
+    Rollback {
+        /// Put the data back as it was before that upgrade
+        #[arg(long, conflicts_with = "keep_data")]
+        restore_data: bool,
+        /// Keep the data as it is, even if that upgrade migrated it
+        #[arg(long)]
+        keep_data: bool,
+        #[command(flatten)]
+        on: On<F>,
+    },
+    /// Remove the product, and keep its data
+    Uninstall {
+        /// Delete its data, logs, identity, accounts and answers too
+        #[arg(long)]
+        purge: bool,
+        #[command(flatten)]
+        on: On<F>,
+    },
+}
+
+#[derive(Args)]
+pub struct Part {
+    /// An app or a machine [default: all]
+    pub name: Option<String>,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Subcommand)]
+pub enum OperateCommand {
+    /// Show the apps' logs and the machines' consoles
+    Logs {
+        /// Go on showing new lines
+        #[arg(long, short)]
+        follow: bool,
+        /// How many lines of each
+        #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
+        lines: usize,
+        #[command(flatten)]
+        part: Part,
+    },
+    /// Start, and wait until healthy
+    Start(Part),
+    /// Stop, until `start` or the host's next boot
+    Stop(Part),
+    /// Stop, start, and wait until healthy
+    Restart(Part),
+    /// Change values or machine settings. It is checked, and undone on failure, like an upgrade
+    Configure(Shared),
+    /// Show the values and machine settings
+    Values {
+        /// Show secrets too
+        #[arg(long)]
+        reveal: bool,
+        #[command(flatten)]
+        shared: Shared,
+    },
+    /// Open a root shell in a machine, or run a command there
+    Shell {
+        /// The machine, if there are several
+        #[arg(long, value_name = "NAME")]
+        machine: Option<String>,
+        /// The command [default: a login shell]
+        #[arg(trailing_var_arg = true)]
+        command: Vec<String>,
+        #[command(flatten)]
+        shared: Shared,
+    },
+    /// Show the site's audit log
+    History(Shared),
+    /// Print one report for the vendor, with the secrets taken out
+    Support(Shared),
+}
+
+#[derive(Subcommand)]
+pub enum TrustCommand {
+    /// List or change the keys that the site trusts
+    #[command(subcommand)]
+    Trust(TrustAction),
+}
+
+#[derive(Subcommand)]
+pub enum TrustAction {
+    /// List the trusted keys, the threshold and the revoked keys
+    List(Shared),
+    /// Trust a key
+    Add(Key),
+    /// Stop trusting a key, even where --trust names it
+    Revoke(Key),
+    /// Set how many distinct trusted keys must sign an installer
+    Threshold {
+        /// From 1 to the number of trusted keys
+        count: usize,
+        #[command(flatten)]
+        shared: Shared,
+    },
+}
+
+#[derive(Args)]
+pub struct Key {
+    /// A .pub file, an allowed_signers file or a SHA256: fingerprint
+    pub key: String,
+    #[command(flatten)]
+    pub shared: Shared,
+}

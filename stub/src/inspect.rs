@@ -1,0 +1,120 @@
+//! `inspect`: what an installer holds, from its index and its small parts alone.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use knarr::orchestration::{Flow, lifecycle};
+use knarr::product::{ComponentSpec, MachineSpec, Product, Requirements, ValueSpec};
+use knarr::site::Order;
+use knarr::trust::TrustedKey;
+use serde_json::{Value, json};
+
+use crate::admit::Opened;
+use crate::command::Call;
+
+pub fn inspect(call: &Call) -> Result<u8> {
+    let opened = call.open_checked()?;
+    opened.archive.stub()?;
+    let order = Order::of(opened.archive.clone())?;
+    let flow = lifecycle::flow_of(&order)?;
+
+    let mut fields = crate::examine::identity(&opened);
+    if let Value::Object(product) = json!(order.product) {
+        product.into_iter().filter(|(key, _)| key != "name").for_each(|(key, value)| fields[key] = value);
+    }
+    for (kind, spec) in &order.product.modules {
+        fields["modules"][kind]["grants"] = json!(knarr::module::grants(spec));
+    }
+    fields["flow"] = json!(flow.steps);
+    let parts = opened.archive.parts().iter().map(|part| {
+        json!({"name": part.name, "digest": part.digest, "bytes": part.bytes, "packed_bytes": part.packed_bytes, "entries": part.entries})
+    });
+    fields["parts"] = parts.collect();
+    // The signer may be unconfirmed, so its words must not drive the terminal.
+    call.display.report("inspect", fields, knarr::text::printable(&describe(&opened, &order.product, &flow)?));
+    Ok(0)
+}
+
+fn describe(opened: &Opened, product: &Product, flow: &Flow) -> Result<String> {
+    let archive = &opened.archive;
+    let size = ByteSize(archive.source().size());
+    let mut text = format!("{} for {}, {size}\n", opened.title(), archive.seal().statement.target());
+    writeln!(text, "It is {}.\nbody-sha256: {}", opened.signed_by(), archive.digest())?;
+    let mut section = |title: &str, rows: Vec<String>| match rows.is_empty() {
+        true => Ok(()),
+        false => writeln!(text, "\n{title}\n  {}", rows.join("\n").replace('\n', "\n  ")),
+    };
+    section(
+        "Signers",
+        opened.signers.iter().map(|signer| format!("{} ({})", signer.fingerprint, signer.algorithm)).collect(),
+    )?;
+    section("Flow", flow.steps.iter().enumerate().map(|(index, step)| format!("{index}  {step}")).collect())?;
+    section("Machines", product.machines.iter().map(|(name, spec)| format!("{name}: {}", machine(spec))).collect())?;
+    section("Apps", product.apps.iter().map(|(name, spec)| format!("{name}: {}", app(spec))).collect())?;
+    let modules =
+        product.modules.iter().map(|(kind, spec)| format!("{kind}: {}", knarr::module::grants(spec).join("; ")));
+    section("Modules", modules.collect())?;
+    section("Values", product.values.iter().map(|(name, spec)| format!("{name}: {}", value(spec))).collect())?;
+    section("Requires of the host", requirements(&product.requires))?;
+    let introduced =
+        product.keys.introduce.iter().map(|key| Ok(format!("adds {}", TrustedKey::from_public_key(key)?.fingerprint)));
+    let retired = product.keys.retire.iter().map(|key| Ok(format!("revokes {key}")));
+    section("Changes to the site's trust", introduced.chain(retired).collect::<Result<_>>()?)?;
+    let parts = archive.parts().iter().map(|part| {
+        format!("{}: {}, packed to {}\n  {}", part.name, ByteSize(part.bytes), ByteSize(part.packed_bytes), part.digest)
+    });
+    section("Parts, with their digests", parts.collect())?;
+    Ok(text + "\nThis read only what it shows; `verify` proves every byte.")
+}
+
+fn machine(spec: &MachineSpec) -> String {
+    let MachineSpec::Kvm(kvm) = spec;
+    let boot = if kvm.kernel { "its own kernel".to_owned() } else { format!("{:?}", kvm.firmware).to_uppercase() };
+    let settings: String = kvm.settings.iter().map(|(key, value)| format!(", {key} {value}")).collect();
+    format!("virtual machine, {} disk, booted by {boot}{settings}", format!("{:?}", kvm.format).to_lowercase())
+}
+
+fn app(spec: &ComponentSpec) -> String {
+    let words = |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
+    let list = |items: Vec<String>| items.join(", ");
+    let facts = [
+        ("user", spec.account()),
+        ("ports", list(spec.ports.iter().map(u16::to_string).collect())),
+        ("environment", list(spec.env.keys().cloned().collect())),
+        ("files", list(spec.files.keys().cloned().collect())),
+        ("init hook", words(&spec.hooks.init)),
+        ("migrate hook", words(&spec.hooks.migrate)),
+        ("after", list(spec.after.clone())),
+        ("hardening relaxed", list(spec.relax.clone())),
+    ];
+    let facts: String =
+        facts.iter().filter(|(_, fact)| !fact.is_empty()).map(|(label, fact)| format!("\n  {label}: {fact}")).collect();
+    format!("{} {}", spec.exec, words(&spec.args)).trim_end().to_owned() + &facts
+}
+
+fn value(spec: &ValueSpec) -> String {
+    let kind = match (spec.secret, spec.file) {
+        (true, true) => "secret file",
+        (true, false) => "secret",
+        (false, true) => "file",
+        (false, false) => "text",
+    };
+    let source = match &spec.default {
+        _ if spec.generate => "generated".to_owned(),
+        Some(default) => format!("default {default:?}"),
+        None => "must be answered".to_owned(),
+    };
+    format!("{kind}, {source}. {}", spec.help).trim_end().to_owned()
+}
+
+fn requirements(requires: &Requirements) -> Vec<String> {
+    let mib = |amount| if amount > 0 { format!("{amount} MiB") } else { String::new() };
+    let facts = [
+        ("system", requires.os.join(" or ")),
+        ("memory", mib(requires.memory_mib)),
+        ("disk for data", mib(requires.disk_mib)),
+        ("commands", requires.commands.join(", ")),
+    ];
+    facts.iter().filter(|(_, fact)| !fact.is_empty()).map(|(label, fact)| format!("{label}: {fact}")).collect()
+}
