@@ -39,7 +39,7 @@ pub fn quote_path(path: &Path) -> Result<String> {
     path_text(path).map(quote)
 }
 
-pub fn exports(variables: &BTreeMap<String, String>) -> Result<String> {
+fn exports(variables: &BTreeMap<String, String>) -> Result<String> {
     let line = |(name, value): (&String, &String)| {
         ensure!(
             !RESERVED.contains(&name.as_str()),

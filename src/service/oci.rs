@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::driver::{self, Driver, SECRETS, Service};
+use super::driver::{self, Driver, Service};
 use super::launcher::{self, HEADER, quote};
 use super::spec::path_text;
 use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, logs, podman, tracked};
@@ -16,6 +16,8 @@ pub struct Oci;
 const SCRIPT: &str = "create";
 /// Exists, in the service's own folder, from `start` to `stop`.
 const WANTED: &str = "wanted";
+/// Exists from `enable` to `disable`. At boot podman starts every container like these, so a disabled one has none.
+const ENABLED: &str = "enabled";
 /// The label that says which site a container belongs to.
 const LABEL: &str = "knarr.service";
 
@@ -25,41 +27,29 @@ impl ServiceRenderer for Oci {
         let path = service.own(SCRIPT);
         let mut words = vec![
             format!("--name={}", spec.name),
-            format!("--label={LABEL}={}", owner(service)),
+            format!("--label={LABEL}={}", podman::owner(service)),
             "--restart=always".to_owned(),
             format!("--stop-signal=SIG{}", spec.stop.signal),
             format!("--stop-timeout={}", spec.stop.timeout_secs),
             "--log-driver=k8s-file".to_owned(),
             "--log-opt=max-size=16m".to_owned(),
         ];
-        words.extend(podman::options(spec)?.into_iter().chain(podman::entrypoint(&spec.exec)));
+        words.extend(podman::options(service)?.into_iter().chain(podman::entrypoint(&spec.exec)));
         let mut words: Vec<String> = words.iter().map(|word| quote(word)).collect();
         words.extend(spec.user.iter().map(|user| format!("\"--user=$(id -u {user}):$(id -g {user})\"")));
         words.extend([&spec.image_name()].into_iter().chain(&spec.args).map(|word| quote(word)));
-        let secrets = match spec.secret_env.is_empty() {
-            true => String::new(),
-            false => format!(". {}\n", launcher::quote_path(&service.own(SECRETS))?),
-        };
-        let script =
-            format!("{HEADER}set -e\n{secrets}exec podman create --replace \\\n    {}\n", words.join(" \\\n    "));
-
         let mut rendered = Rendered::default();
-        rendered.file(path.clone(), 0o644, script);
-        if !spec.secret_env.is_empty() {
-            rendered.secret_file(service.own(SECRETS), launcher::exports(&spec.secret_env)?);
-        }
+        let secrets = podman::add_secrets(service, &mut rendered).as_deref().map(launcher::quote_path).transpose()?;
+        let secrets = secrets.map(|script| format!("/bin/sh {script} || exit\n")).unwrap_or_default();
+        let words = words.join(" \\\n    ");
+        rendered.file(path.clone(), 0o644, format!("{HEADER}{secrets}exec podman create --replace \\\n    {words}\n"));
+        rendered.files.reverse();
         rendered.verb(["/bin/sh", path_text(&path)?]);
         rendered.verb(["podman", "start", &spec.name]);
         rendered.notes.extend(spec.lacks_image());
         rendered.note("podman starts its containers at boot only through podman-restart.service, and in no order");
         Ok(rendered)
     }
-}
-
-/// Tells this site's container from another of the same name.
-fn owner(service: Service) -> String {
-    use sha2::Digest;
-    hex::encode(&sha2::Sha256::digest(service.own(SCRIPT).as_os_str().as_encoded_bytes())[..8])
 }
 
 fn podman(args: &[&str], service: Service) -> Command {
@@ -75,7 +65,7 @@ fn inspect(service: Service) -> Result<Option<serde_json::Value>> {
         said => said?,
     };
     let container = serde_json::from_str::<serde_json::Value>(&said)?[0].take();
-    Ok((container["Config"]["Labels"][LABEL] == owner(service)).then_some(container))
+    Ok((container["Config"]["Labels"][LABEL] == podman::owner(service)).then_some(container))
 }
 
 impl Driver for Oci {
@@ -88,16 +78,17 @@ impl Driver for Oci {
         driver::first_existing([script]).or_else(|| podman::has_container(name).then(|| format!("podman's {name}")))
     }
 
-    fn is_enabled(&self, _: Service) -> bool {
-        true
+    fn is_enabled(&self, service: Service) -> bool {
+        service.own(ENABLED).exists()
     }
 
-    fn enable(&self, _: Service) -> Result<()> {
-        Ok(())
+    fn enable(&self, service: Service) -> Result<()> {
+        fsx::write(&service.own(ENABLED), 0o644, "")
     }
 
-    fn disable(&self, _: Service) -> Result<()> {
-        Ok(())
+    fn disable(&self, service: Service) -> Result<()> {
+        fsx::remove(&service.own(ENABLED))?;
+        if service.own(WANTED).exists() { Ok(()) } else { self.stop(service) }
     }
 
     fn start(&self, service: Service) -> Result<()> {
@@ -110,14 +101,17 @@ impl Driver for Oci {
         if known.is_some_and(|container| container["State"]["Status"] == "running") {
             return Ok(());
         }
-        let path = std::env::var_os("PATH").into_iter().chain([process::SYSTEM_PATH.into()]).collect::<Vec<_>>();
-        driver::control(process::command("/bin/sh").arg(service.own(SCRIPT)).env("PATH", path.join(":".as_ref())))?;
+        podman::run_script(&service.own(SCRIPT))?;
         driver::control(&mut podman(&["start"], service))
     }
 
     fn stop(&self, service: Service) -> Result<()> {
         fsx::remove(&service.own(WANTED))?;
-        if inspect(service)?.is_some() { driver::control(&mut podman(&["stop"], service)) } else { Ok(()) }
+        if inspect(service)?.is_none() {
+            return Ok(());
+        }
+        driver::control(&mut podman(&["stop"], service))?;
+        if self.is_enabled(service) { Ok(()) } else { driver::control(&mut podman(&["rm", "--force"], service)) }
     }
 
     fn status(&self, service: Service) -> Result<Status> {
@@ -144,6 +138,6 @@ impl Driver for Oci {
     }
 
     fn delete(&self, service: Service) -> Result<()> {
-        if inspect(service)?.is_some() { driver::control(&mut podman(&["rm", "--force"], service)) } else { Ok(()) }
+        podman::forget_secrets(service)
     }
 }

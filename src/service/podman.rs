@@ -1,17 +1,19 @@
 //! What plain podman containers and Quadlet's have in common.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use sha2::{Digest, Sha256};
 
+use super::driver::{self, SECRETS, Service};
+use super::launcher::quote;
 use super::spec::path_text;
-use super::{ServiceSpec, driver, hardening};
+use super::{Rendered, hardening};
 use crate::process;
 
 /// The options of `podman run` that describe the app's surroundings, its user aside.
-///
-/// Secrets are given by name alone, so podman takes them from its own environment.
-pub fn options(spec: &ServiceSpec) -> Result<Vec<String>> {
+pub fn options(service: Service) -> Result<Vec<String>> {
+    let spec = service.spec;
     spec.check()?;
     // On the machine's own network, ports and health checks mean what they mean for any other service.
     let mut options = vec!["--pull=never".to_owned(), "--network=host".to_owned(), "--http-proxy=false".to_owned()];
@@ -36,8 +38,52 @@ pub fn options(spec: &ServiceSpec) -> Result<Vec<String>> {
         }
     }
     options.extend(spec.env.iter().map(|(name, value)| format!("--env={name}={value}")));
-    options.extend(spec.secret_env.keys().map(|name| format!("--env={name}")));
+    options.extend(secrets(service).map(|(stored, name, value)| match value.is_empty() {
+        // podman stores no empty secret.
+        true => format!("--env={name}="),
+        false => format!("--secret={stored},type=env,target={name}"),
+    }));
     Ok(options)
+}
+
+/// Tells this site's service from another of the same name, in a few plain characters.
+pub fn owner(service: Service) -> String {
+    format!("knarr-{}", hex::encode(&Sha256::digest(service.own("").as_os_str().as_encoded_bytes())[..8]))
+}
+
+/// Each secret's name in podman's store, its variable and its value.
+fn secrets(service: Service<'_>) -> impl Iterator<Item = (String, &String, &String)> {
+    let owner = owner(service);
+    service.spec.secret_env.iter().enumerate().map(move |(at, (name, value))| (format!("{owner}-{at}"), name, value))
+}
+
+/// Adds a script that puts the secrets into podman's store, and gives its path. Plain variables will not do: podman
+/// keeps those in a database that every user may be able to read.
+pub fn add_secrets(service: Service, rendered: &mut Rendered) -> Option<PathBuf> {
+    let store = |(stored, _, value): (String, _, &String)| {
+        let value = quote(value);
+        format!(
+            "podman secret rm {stored} >/dev/null 2>&1\nprintf %s {value} | podman secret create {stored} - >/dev/null || exit\n"
+        )
+    };
+    let script: String = secrets(service).filter(|secret| !secret.2.is_empty()).map(store).collect();
+    (!script.is_empty()).then(|| {
+        rendered.secret_file(service.own(SECRETS), script);
+        service.own(SECRETS)
+    })
+}
+
+/// Runs one of the service's scripts, where it finds the same podman as Knarr does.
+pub fn run_script(path: &Path) -> Result<()> {
+    let search = Vec::from_iter(std::env::var_os("PATH").into_iter().chain([process::SYSTEM_PATH.into()]));
+    driver::control(process::command("/bin/sh").arg(path).env("PATH", search.join(":".as_ref())))
+}
+
+/// Takes the service's secrets out of podman's store.
+pub fn forget_secrets(service: Service) -> Result<()> {
+    let stored = process::run(process::command("podman").args(["secret", "ls", "--format={{.Name}}"]))?;
+    let mut ours = stored.lines().filter(|name| name.starts_with(&owner(service)));
+    ours.try_for_each(|name| driver::control(process::command("podman").args(["secret", "rm", name])))
 }
 
 /// The option that runs `program` in place of the image's own, unless it is empty.

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::driver::{self, Driver, Link, SECRETS, Service};
+use super::driver::{self, Driver, Link, Service};
+use super::spec::path_text;
 use super::systemd::Systemd;
 use super::unit::{self, Unit};
 use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, logs, podman};
@@ -17,7 +18,7 @@ const FOLDER: &str = "containers/systemd";
 impl ServiceRenderer for Quadlet {
     fn render(&self, spec: &ServiceSpec, layout: &Layout) -> Result<Rendered> {
         let service = Service { backend: Backend::Quadlet, spec, layout };
-        let options = podman::options(spec)?;
+        let options = podman::options(service)?;
         let mut unit = Unit::new(spec);
         // By default it would wait for a network that an airgapped site may never have.
         unit.section("Quadlet");
@@ -54,26 +55,23 @@ impl ServiceRenderer for Quadlet {
             );
             unit.set("EnvironmentFile", format_args!("-{file}"));
         }
-        if !spec.secret_env.is_empty() {
-            unit.set("EnvironmentFile", unit::glob_path(&service.own(SECRETS))?);
+        let mut rendered = Rendered::default();
+        if let Some(script) = podman::add_secrets(service, &mut rendered) {
+            unit.set("ExecStartPre", unit::command(["/bin/sh", path_text(&script)?]));
         }
         unit.set("Restart", "always");
         unit.set("RestartSec", 2);
         unit.set("TimeoutStopSec", u64::from(spec.stop.timeout_secs) + 30);
         unit.section("Install");
-        unit.set("WantedBy", "multi-user.target default.target");
+        unit.set("WantedBy", "default.target");
 
-        let mut rendered = Rendered::default();
         rendered.file(definition(service).to, 0o644, unit.0);
-        if !spec.secret_env.is_empty() {
-            rendered.secret_file(service.own(SECRETS), unit::environment_file(&spec.secret_env));
-        }
+        rendered.files.reverse();
         let flag = if layout.root().is_some() { Systemd::System } else { Systemd::User }.flag();
         for verb in [&["daemon-reload"][..], &["start", &format!("{}.service", spec.name)]] {
             rendered.verb(["systemctl"].iter().chain(flag).chain(verb).copied());
         }
         rendered.notes.extend(spec.lacks_image());
-        rendered.note("a Quadlet service starts at boot for as long as it is installed: it cannot be disabled");
         Ok(rendered)
     }
 }
@@ -88,6 +86,12 @@ fn file(home: &Path, name: &str) -> PathBuf {
 
 fn definition(service: Service) -> Link {
     Link { at: file(&systemd().config_home(), service.name()), to: file(service.layout.config_home(), service.name()) }
+}
+
+/// The generator enables every service that it makes. This link hides the one that it makes for that.
+fn held_back(service: Service) -> Link {
+    let wants = systemd().config_home().join(systemd().kind()).join("default.target.wants");
+    Link { at: wants.join(format!("{}.service", service.name())), to: "/dev/null".into() }
 }
 
 impl Driver for Quadlet {
@@ -109,21 +113,24 @@ impl Driver for Quadlet {
     }
 
     fn install(&self, service: Service, rendered: &Rendered) -> Result<()> {
+        if !definition(service).resolves() {
+            held_back(service).make()?;
+        }
         driver::write(service, rendered)?;
         definition(service).make()?;
         systemd().reload()
     }
 
     fn is_enabled(&self, service: Service) -> bool {
-        definition(service).is_made()
+        definition(service).is_made() && !held_back(service).is_made()
     }
 
-    fn enable(&self, _: Service) -> Result<()> {
-        Ok(())
+    fn enable(&self, service: Service) -> Result<()> {
+        held_back(service).unmake()
     }
 
-    fn disable(&self, _: Service) -> Result<()> {
-        Ok(())
+    fn disable(&self, service: Service) -> Result<()> {
+        if definition(service).resolves() { held_back(service).make() } else { Ok(()) }
     }
 
     fn start(&self, service: Service) -> Result<()> {
@@ -148,6 +155,8 @@ impl Driver for Quadlet {
 
     fn delete(&self, service: Service) -> Result<()> {
         definition(service).delete(service)?;
+        held_back(service).unmake()?;
+        podman::forget_secrets(service)?;
         systemd().reload()
     }
 }

@@ -70,8 +70,19 @@ fn sv(verb: &str, service: Service) -> Result<()> {
     driver::control(process::command("sv").arg(verb).arg(folder(service)))
 }
 
-fn down(service: Service) -> Result<()> {
-    if state(service).is_some() { sv("down", service) } else { Ok(()) }
+/// Whether `runsv` wants the service up.
+fn is_wanted(service: Service) -> bool {
+    let up = |state: &str| state.contains("want up") || !(state.starts_with("down") || state.contains("want down"));
+    state(service).is_some_and(|state| up(&state.replace(&*folder(service).to_string_lossy(), "")))
+}
+
+/// Waits until the order is taken, since `sv` drops a later one that the old state seems to have met.
+fn want(service: Service, up: bool) -> Result<()> {
+    if is_wanted(service) != up {
+        sv(if up { "up" } else { "down" }, service)?;
+    }
+    ensure!(driver::wait_until(PATIENCE, || is_wanted(service) == up), "runsv does not answer: check that it runs");
+    Ok(())
 }
 
 impl Driver for Runit {
@@ -114,17 +125,15 @@ impl Driver for Runit {
 
     fn start(&self, service: Service) -> Result<()> {
         await_supervisor(service)?;
-        launcher::start(service, || down(service), || sv("up", service))
+        launcher::start(service, || want(service, false), || want(service, true))
     }
 
     fn stop(&self, service: Service) -> Result<()> {
-        launcher::stop(service, || down(service))
+        launcher::stop(service, || want(service, false))
     }
 
     fn status(&self, service: Service) -> Result<Status> {
-        let wanted =
-            |state: String| state.contains("want up") || !(state.starts_with("down") || state.contains("want down"));
-        Ok(launcher::status(service, || state(service).is_some_and(wanted)))
+        Ok(launcher::status(service, || is_wanted(service)))
     }
 
     fn delete(&self, service: Service) -> Result<()> {

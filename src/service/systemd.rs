@@ -100,7 +100,7 @@ impl Systemd {
         if self == Self::System { Backend::SystemdSystem } else { Backend::SystemdUser }
     }
 
-    pub fn target(self) -> &'static str {
+    fn target(self) -> &'static str {
         if self == Self::System { "multi-user.target" } else { "default.target" }
     }
 
@@ -108,7 +108,7 @@ impl Systemd {
         if self == Self::System { &[] } else { &["--user"] }
     }
 
-    fn kind(self) -> &'static str {
+    pub fn kind(self) -> &'static str {
         if self == Self::System { "systemd/system" } else { "systemd/user" }
     }
 

@@ -1,0 +1,10 @@
+//! Tests of real service managers. They change the machine that they run on, so `scripts/suites/managers` runs each on
+//! one that it has booted for the purpose.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod hardening;
+mod machine;
+mod verbs;
+mod windows;
