@@ -2,7 +2,18 @@
 
 use std::fs;
 
-use crate::support::Project;
+use crate::support::{Project, Site};
+
+#[test]
+fn the_project_builds_and_installs_as_it_is() {
+    let (project, site) = (Project::new(), Site::new());
+    project.knarr(&["init", "shop"]).exits(0);
+    project.knarr(&["build", "shop/knarr.ron", "--key", "key", "-o", "shop.run"]).exits(0).lacks("warning");
+    site.install(&project.path("shop.run"), &project, &[]).exits(0);
+    assert_eq!(site.read("var/lib/shop/greeting"), "Hello from Knarr\n");
+    site.run(project.path("shop.run"), &["uninstall", "--purge", "--yes"]).exits(0);
+    assert_eq!(site.processes(), [""; 0]);
+}
 
 #[test]
 fn the_commented_lines_can_be_switched_on() {
