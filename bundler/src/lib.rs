@@ -9,6 +9,7 @@ mod init;
 pub mod keygen;
 mod manifest;
 pub mod project;
+mod render;
 mod run;
 mod sbom;
 pub mod sign;
@@ -60,6 +61,8 @@ enum Command {
     Build(build::Build),
     /// Add a signature to an installer
     Sign(sign::Args),
+    /// Print an app's service definition for any service manager
+    Render(render::Render),
     /// Run a flow straight from its source folder, with no key and no installer
     Run(run::Run),
     #[command(flatten)]
@@ -74,6 +77,7 @@ impl Command {
             Self::Check(check) => check.run()?,
             Self::Build(build) => build.run()?,
             Self::Sign(args) => return sign::run(&args),
+            Self::Render(render) => render.run()?,
             Self::Run(run) => return run.run(stub::beside()?),
             Self::Site(command) => return Ok(command.run(stub::beside()?)),
         }

@@ -43,7 +43,7 @@ impl std::fmt::Display for Condition {
 pub(super) fn probe(manager: &Manager, service: &ServiceSpec, patient: bool) -> Result<Condition> {
     let until = Instant::now() + if patient { PATIENCE } else { Duration::ZERO };
     let answer = loop {
-        let answer = service.health.as_ref().map(|health| try_once(service, &health.probe));
+        let answer = service.health.as_ref().map(|health| try_once(manager, service, &health.probe));
         if matches!(answer, Some(Ok(()))) || Instant::now() >= until {
             break answer.unwrap_or(Ok(()));
         }
@@ -57,7 +57,7 @@ pub(super) fn probe(manager: &Manager, service: &ServiceSpec, patient: bool) -> 
     })
 }
 
-fn try_once(service: &ServiceSpec, probe: &Probe) -> Result<()> {
+fn try_once(manager: &Manager, service: &ServiceSpec, probe: &Probe) -> Result<()> {
     let timeout = Duration::from_secs(TRY_SECS.into());
     match probe {
         Probe::Tcp { port } => {
@@ -73,7 +73,7 @@ fn try_once(service: &ServiceSpec, probe: &Probe) -> Result<()> {
             let status = config.new_agent().get(&url).call().with_context(|| format!("GET {url}"))?.status();
             ensure!(status.as_u16() < 400, "GET {url} answers {status}");
         }
-        Probe::Exec { argv } => drop(hook::run(service, argv, &[], TRY_SECS)?),
+        Probe::Exec { argv } => drop(hook::run(manager, service, argv, &[], TRY_SECS)?),
     }
     Ok(())
 }

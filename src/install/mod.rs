@@ -10,6 +10,7 @@ mod guest;
 mod health;
 mod hook;
 mod identity;
+pub(crate) mod image;
 mod op;
 mod packages;
 mod payload;
@@ -51,7 +52,7 @@ pub(crate) fn build_tree(plan: &AppPlan, layout: &Layout, payload: &Payload) -> 
     if let Some(account) = &plan.service.user {
         account::create(account, &layout.data_dir(plan.name()))?;
     }
-    software::stage(layout, plan.name(), &plan.release, &|to| payload.unfold(&part::app(plan.name()), to, &|_| ()))?;
+    software::stage(layout, plan.name(), &plan.release, &|to| payload.unfold(&plan.part, to, &|_| ()))?;
     tree::prepare(&target, plan)?;
     Ok(rendered)
 }

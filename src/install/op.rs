@@ -6,9 +6,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
 
-use super::{AppPlan, Owned, account, conflict, data, guest, health, hook, packages, software, tree};
+use super::{AppPlan, Owned, account, conflict, data, guest, health, hook, image, packages, software, tree};
 use crate::layout::Layout;
-use crate::product::{ModuleSpec, part};
+use crate::product::ModuleSpec;
 use crate::service::{Account, Backend, Manager};
 use crate::{fsx, module};
 
@@ -29,6 +29,8 @@ pub(crate) trait Parts {
 pub(crate) enum Op {
     /// Gives the machine's service manager.
     Manager,
+    /// Gives the manager that runs images on the machine.
+    ImageManager,
     MountData {
         format: bool,
         grow: bool,
@@ -48,6 +50,7 @@ pub(crate) enum Op {
     Stage {
         app: String,
         release: String,
+        part: String,
     },
     /// Removes an app's other releases and snapshots.
     Tidy {
@@ -118,7 +121,7 @@ impl Op {
     /// The part of the release that this request reads.
     pub fn part(&self) -> Option<String> {
         match self {
-            Self::Stage { app, release } if release != super::plan::NO_BUNDLE => Some(part::app(app)),
+            Self::Stage { release, part, .. } if release != super::plan::NO_BUNDLE => Some(part.clone()),
             Self::Packages { part } => Some(part.clone()),
             _ => None,
         }
@@ -149,15 +152,17 @@ impl Target {
         let layout = &self.layout;
         Ok(match op {
             Op::Manager => to_value(Backend::detect(layout)),
+            Op::ImageManager => to_value(Backend::detect(layout).for_images()),
             Op::MountData { format, grow } => to_value(guest::mount_data(layout, *format, *grow)?),
             Op::AwaitBoot => to_value(guest::await_boot()?),
             Op::Conflicts { plan, owned } => to_value(conflict::find(self, plan, *owned)?),
             Op::Staged { app, release } => to_value(software::examine(layout, app, release)?),
-            Op::Stage { app, release } => {
-                to_value(software::stage(layout, app, release, &|to| parts.unfold(&part::app(app), to))?)
+            Op::Stage { app, release, part } => {
+                to_value(software::stage(layout, app, release, &|to| parts.unfold(part, to))?)
             }
             Op::Tidy { app, release, snapshots } => {
                 data::keep_only(layout, app, snapshots)?;
+                image::keep_only(layout, app, release.as_deref())?;
                 to_value(software::keep_only(layout, app, release.as_deref())?)
             }
             Op::Packages { part } => to_value(packages::install(layout, &|to| parts.unfold(part, to))?),
@@ -165,9 +170,12 @@ impl Target {
             Op::HasAccount(name) => to_value(Account::lookup(name)?.is_some()),
             Op::AddAccount { name, app } => to_value(account::create(name, &layout.data_dir(app))?),
             Op::RemoveAccount(name) => to_value(account::remove(name)?),
-            Op::Prepare(plan) => to_value(tree::prepare(self, plan)?),
+            Op::Prepare(plan) => {
+                tree::prepare(self, plan)?;
+                to_value(image::load(layout, plan)?)
+            }
             Op::Hook { plan, argv, env } => {
-                let printed = hook::run(&plan.service, argv, env, plan.hooks.timeout_secs)?;
+                let printed = hook::run(&self.manager(plan), &plan.service, argv, env, plan.hooks.timeout_secs)?;
                 // A hook may have changed the data of other apps too.
                 rustix::fs::sync();
                 to_value(printed)
@@ -185,7 +193,7 @@ impl Target {
                 to_value(rustix::fs::sync())
             }
             Op::Remove(plan) => {
-                hook::end_leftovers(&plan.service)?;
+                hook::end_leftovers(&self.manager(plan), &plan.service)?;
                 self.manager(plan).remove(&plan.service)?;
                 tree::remove_config(layout, plan)?;
                 to_value(rustix::fs::sync())

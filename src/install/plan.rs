@@ -1,12 +1,12 @@
 //! An app with every name in it resolved.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::Payload;
+use super::{Payload, image};
 use crate::layout::Layout;
 use crate::product::{self, ComponentSpec, FileSource, Hooks, Probe, part, template};
 use crate::service::{Backend, ServiceSpec};
@@ -54,6 +54,9 @@ pub struct AppPlan {
     pub manager: Backend,
     /// Its folder in `releases/`.
     pub release: String,
+    /// The part that the release is unfolded from: the app's bundle, or its image.
+    #[serde(default)]
+    pub part: String,
     pub files: BTreeMap<String, ConfigFile>,
     pub hooks: Hooks,
 }
@@ -87,11 +90,19 @@ impl AppPlan {
     ) -> Result<Self> {
         let app = &spec.name;
         product::check_name(app)?;
-        let folders = [Layout::app_dir, Layout::config_dir, Layout::data_dir, Layout::log_dir, Layout::identity_dir];
+        let contained = image::used(spec, manager, payload).is_some();
+        let manager = if contained { manager.for_images() } else { manager };
+        // In an image that was made of it, the bundle lies where it would under `/`. Other images have none.
+        let app_dir = match contained {
+            true if image::is_all_of(spec, payload) => PathBuf::new(),
+            true => Layout::new("/").app_dir(app),
+            false => layout.app_dir(app),
+        };
+        let own = [Layout::config_dir, Layout::data_dir, Layout::log_dir, Layout::identity_dir];
+        let folders = [app_dir.clone()].into_iter().chain(own.map(|folder| folder(layout, app)));
         let mut service = ServiceSpec::new(app, "");
         let mut names = names.clone();
         for (name, folder) in template::APP_NAMES.into_iter().zip(folders) {
-            let folder = folder(layout, app);
             let folder =
                 folder.to_str().with_context(|| format!("{} is not UTF-8; use another root", folder.display()))?;
             names.known.entry(name.to_owned()).or_insert_with(|| folder.into());
@@ -99,9 +110,8 @@ impl AppPlan {
                 service.env.insert(format!("KNARR_{}", name.to_uppercase()), folder.to_owned());
             }
         }
-        let program = |path: &str| {
-            Ok::<_, anyhow::Error>(layout.app_dir(app).join(names.expand_public(path)?).display().to_string())
-        };
+        let program =
+            |path: &str| Ok::<_, anyhow::Error>(app_dir.join(names.expand_public(path)?).display().to_string());
         let command = |argv: &[String]| -> Result<Vec<String>> {
             let word = |(at, word): (usize, &String)| if at == 0 { program(word) } else { names.expand_public(word) };
             argv.iter().enumerate().map(word).collect()
@@ -117,10 +127,16 @@ impl AppPlan {
             if secret { &mut service.secret_env } else { &mut service.env }.insert(variable.clone(), value);
         }
         service.user = (layout.is_system() && manager != Backend::SystemdUser).then(|| spec.account());
-        service.working_dir = layout.app_dir(app);
+        service.working_dir.clone_from(&app_dir);
         service.log_dir = layout.log_dir(app);
         service.writable = vec![layout.data_dir(app), layout.log_dir(app)];
         service.readable = vec![layout.software_dir(app), layout.config_dir(app), layout.identity_dir(app)];
+        let part = Self::part_of(spec, manager, payload);
+        let release = Self::release_of(&part, payload)?;
+        if contained {
+            service.readable.remove(0);
+            service.image = Some(image::name(app, &release));
+        }
         service.ports.clone_from(&spec.ports);
         service.after.clone_from(&spec.after);
         service.stop.clone_from(&spec.stop);
@@ -136,14 +152,19 @@ impl AppPlan {
         Ok(Self {
             service,
             manager,
-            release: Self::release_of(app, payload)?,
+            release,
+            part,
             files: files.collect::<Result<_>>()?,
             hooks: Hooks { init: command(&spec.hooks.init)?, migrate: command(&spec.hooks.migrate)?, ..spec.hooks },
         })
     }
 
-    pub(crate) fn release_of(app: &str, payload: &Payload) -> Result<String> {
-        Ok(payload.measure(&part::app(app))?.map_or(NO_BUNDLE.to_owned(), |bundle| bundle.digest[..16].to_owned()))
+    pub(crate) fn part_of(spec: &ComponentSpec, manager: Backend, payload: &Payload) -> String {
+        image::used(spec, manager, payload).map_or_else(|| part::app(&spec.name), part::image)
+    }
+
+    pub(crate) fn release_of(part: &str, payload: &Payload) -> Result<String> {
+        Ok(payload.measure(part)?.map_or(NO_BUNDLE.to_owned(), |bundle| bundle.digest[..16].to_owned()))
     }
 
     pub fn name(&self) -> &str {

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use fs_err::os::unix::fs::{chown, lchown};
 
-use super::{AppPlan, Staged, Target, account, identity, software};
+use super::{AppPlan, Staged, Target, account, identity, image, software};
 use crate::layout::Layout;
 use crate::service::Account;
 use crate::{fsx, process};
@@ -41,7 +41,8 @@ pub(super) fn prepare(target: &Target, plan: &AppPlan) -> Result<()> {
 
     fsx::link(&layout.app_dir(app), &Path::new("releases").join(&plan.release))?;
     let exec = &plan.service.exec;
-    ensure!(process::is_executable(Path::new(exec)), "app {app} cannot run: {exec} is missing or not executable");
+    let runs = plan.manager.runs_images() || process::is_executable(Path::new(exec));
+    ensure!(runs, "app {app} cannot run: {exec} is missing or not executable");
     fsx::sync_all_of(&layout.state_dir())
 }
 
@@ -92,6 +93,7 @@ pub(super) fn damage(target: &Target, plan: &AppPlan) -> Result<Option<String>> 
         );
     Ok(match changed.next() {
         Some(path) => Some(format!("{} is changed or missing", path.display())),
+        None if image::is_missing(plan) => Some("its image is missing from podman".to_owned()),
         None if !target.manager(plan).installed_as(&plan.service) => {
             Some("its service is changed or disabled".to_owned())
         }

@@ -60,6 +60,19 @@ impl Backend {
         Self::ALL.iter().copied().find(runs).unwrap_or(Self::Detached)
     }
 
+    /// The manager that runs an image on this machine when the site's manager is `self`.
+    pub(crate) fn for_images(self) -> Self {
+        match self {
+            _ if self.runs_images() => self,
+            Self::SystemdSystem | Self::SystemdUser if super::quadlet::is_installed() => Self::Quadlet,
+            _ => Self::Oci,
+        }
+    }
+
+    pub(crate) fn runs_podman(self) -> bool {
+        matches!(self, Self::Oci | Self::Quadlet)
+    }
+
     /// Whether it runs container images, and not the machine's own programs.
     pub fn runs_images(self) -> bool {
         matches!(self, Self::Oci | Self::Quadlet | Self::Kubernetes)

@@ -1,12 +1,13 @@
 //! Installing and running services.
 
 use std::fmt;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::driver::{self, Driver, Service};
-use super::{Backend, Rendered, ServiceSpec};
+use super::{Backend, Rendered, ServiceSpec, podman};
 use crate::fsx;
 use crate::layout::Layout;
 
@@ -129,6 +130,22 @@ impl Manager {
             folder.ancestors().skip(1).take(2).for_each(fsx::remove_if_empty);
             Ok(())
         })
+    }
+
+    /// Under podman, a command that runs `argv` with the service's image, user, folders and environment.
+    pub(crate) fn in_container(
+        &self,
+        spec: &ServiceSpec,
+        argv: &[String],
+        env: &[(String, String)],
+    ) -> Result<Command> {
+        let running = matches!(self.status(spec)?, Status::Running { .. });
+        self.verb("run a command in", spec, |service| podman::beside(service, running, argv, env))
+    }
+
+    /// Ends what a command from [`Self::in_container`] has left running.
+    pub(crate) fn end_in_container(&self, spec: &ServiceSpec) -> Result<()> {
+        self.verb("end a command in", spec, podman::end_helper)
     }
 
     fn verb<'a, T>(

@@ -9,7 +9,7 @@ mod hardening;
 mod launcher;
 mod logs;
 mod manager;
-mod podman;
+pub(crate) mod podman;
 mod spec;
 mod tracked;
 mod unit;
@@ -31,6 +31,4 @@ pub use account::{Account, run_as};
 pub use backend::{Backend, renderer_for};
 pub use hardening::check_relax;
 pub use manager::{Manager, Status};
-#[doc(hidden)]
-pub use podman::load_image;
 pub use spec::{Rendered, RenderedFile, ServiceRenderer, ServiceSpec, check_signal};

@@ -101,7 +101,7 @@ impl Driver for Oci {
         if known.is_some_and(|container| container["State"]["Status"] == "running") {
             return Ok(());
         }
-        podman::run_script(&service.own(SCRIPT))?;
+        driver::control(podman::shell().arg(service.own(SCRIPT)))?;
         driver::control(&mut podman(&["start"], service))
     }
 

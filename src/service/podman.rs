@@ -1,6 +1,9 @@
 //! What plain podman containers and Quadlet's have in common.
 
+use std::fs::File;
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
@@ -8,11 +11,11 @@ use sha2::{Digest, Sha256};
 use super::driver::{self, SECRETS, Service};
 use super::launcher::quote;
 use super::spec::path_text;
-use super::{Rendered, hardening};
+use super::{Account, Rendered, hardening};
 use crate::process;
 
 /// The options of `podman run` that describe the app's surroundings, its user aside.
-pub fn options(service: Service) -> Result<Vec<String>> {
+pub(super) fn options(service: Service) -> Result<Vec<String>> {
     let spec = service.spec;
     spec.check()?;
     // On the machine's own network, ports and health checks mean what they mean for any other service.
@@ -47,7 +50,7 @@ pub fn options(service: Service) -> Result<Vec<String>> {
 }
 
 /// Tells this site's service from another of the same name, in a few plain characters.
-pub fn owner(service: Service) -> String {
+pub(super) fn owner(service: Service) -> String {
     format!("knarr-{}", hex::encode(&Sha256::digest(service.own("").as_os_str().as_encoded_bytes())[..8]))
 }
 
@@ -57,50 +60,97 @@ fn secrets(service: Service<'_>) -> impl Iterator<Item = (String, &String, &Stri
     service.spec.secret_env.iter().enumerate().map(move |(at, (name, value))| (format!("{owner}-{at}"), name, value))
 }
 
-/// Adds a script that puts the secrets into podman's store, and gives its path. Plain variables will not do: podman
-/// keeps those in a database that every user may be able to read.
-pub fn add_secrets(service: Service, rendered: &mut Rendered) -> Option<PathBuf> {
+/// A script that puts the secrets into podman's store. Plain variables will not do: podman keeps those in a database
+/// that every user may be able to read.
+fn secrets_script(service: Service) -> String {
     let store = |(stored, _, value): (String, _, &String)| {
-        let value = quote(value);
-        format!(
-            "podman secret rm {stored} >/dev/null 2>&1\nprintf %s {value} | podman secret create {stored} - >/dev/null || exit\n"
-        )
+        let (forget, create) = (format!("podman secret rm {stored}"), format!("podman secret create {stored} -"));
+        format!("{forget} >/dev/null 2>&1\nprintf %s {} | {create} >/dev/null || exit\n", quote(value))
     };
-    let script: String = secrets(service).filter(|secret| !secret.2.is_empty()).map(store).collect();
+    secrets(service).filter(|secret| !secret.2.is_empty()).map(store).collect()
+}
+
+/// Adds the script that stores the secrets, if there are any, and gives its path.
+pub(super) fn add_secrets(service: Service, rendered: &mut Rendered) -> Option<PathBuf> {
+    let script = secrets_script(service);
     (!script.is_empty()).then(|| {
         rendered.secret_file(service.own(SECRETS), script);
         service.own(SECRETS)
     })
 }
 
-/// Runs one of the service's scripts, where it finds the same podman as Knarr does.
-pub fn run_script(path: &Path) -> Result<()> {
+/// A shell that finds the same podman as Knarr does.
+pub(super) fn shell() -> Command {
     let search = Vec::from_iter(std::env::var_os("PATH").into_iter().chain([process::SYSTEM_PATH.into()]));
-    driver::control(process::command("/bin/sh").arg(path).env("PATH", search.join(":".as_ref())))
+    let mut shell = process::command("/bin/sh");
+    shell.env("PATH", search.join(":".as_ref()));
+    shell
 }
 
 /// Takes the service's secrets out of podman's store.
-pub fn forget_secrets(service: Service) -> Result<()> {
+pub(super) fn forget_secrets(service: Service) -> Result<()> {
     let stored = process::run(process::command("podman").args(["secret", "ls", "--format={{.Name}}"]))?;
     let mut ours = stored.lines().filter(|name| name.starts_with(&owner(service)));
     ours.try_for_each(|name| driver::control(process::command("podman").args(["secret", "rm", name])))
 }
 
 /// The option that runs `program` in place of the image's own, unless it is empty.
-pub fn entrypoint(program: &str) -> Option<String> {
+pub(super) fn entrypoint(program: &str) -> Option<String> {
     (!program.is_empty()).then(|| format!("--entrypoint={}", serde_json::json!([program])))
 }
 
-pub fn has_container(name: &str) -> bool {
+pub(super) fn has_container(name: &str) -> bool {
     driver::succeeds(process::command("podman").args(["container", "exists", name]))
+}
+
+pub fn has_image(name: &str) -> bool {
+    driver::succeeds(process::command("podman").args(["image", "exists", name]))
 }
 
 /// Loads the image in an OCI layout folder into podman's store as `name`, unless the store has it.
 pub fn load_image(layout: &Path, name: &str) -> Result<()> {
-    if driver::succeeds(process::command("podman").args(["image", "exists", name])) {
+    if has_image(name) {
         return Ok(());
     }
-    // podman would read a `:` in the path as the start of a tag, and makes a name of the path.
+    // podman would read a `:` in the path as the start of a tag.
     let id = process::run(process::command("podman").current_dir(layout).args(["pull", "--quiet", "oci:."]))?;
     process::run(process::command("podman").args(["tag", id.trim(), name])).map(drop)
+}
+
+/// Removes an image, unless it is gone or someone else's container uses it.
+pub fn forget_image(name: &str) {
+    driver::succeeds(process::command("podman").args(["image", "rm", name]));
+}
+
+/// A command that runs `argv` in the service's container or, while that is down, in one just like it.
+pub(super) fn beside(service: Service, running: bool, argv: &[String], env: &[(String, String)]) -> Result<Command> {
+    let spec = service.spec;
+    let env = env.iter().map(|(name, value)| format!("--env={name}={value}"));
+    let mut command = process::command("podman");
+    if running {
+        command.arg("exec").args(env).arg(&spec.name).args(argv);
+        return Ok(command);
+    }
+    let mut script = File::from(rustix::fs::memfd_create("secrets", rustix::fs::MemfdFlags::CLOEXEC)?);
+    script.write_all(secrets_script(service).as_bytes())?;
+    script.rewind()?;
+    driver::control(shell().stdin(script))?;
+    command.args(["run", "--rm", "--replace", "--name", &helper(service)]).args(options(service)?).args(env);
+    command.args(Account::of(spec)?.map(|account| format!("--user={}:{}", account.uid, account.gid)));
+    command.args(argv.first().and_then(|program| entrypoint(program))).arg(spec.image_name()).args(argv.iter().skip(1));
+    Ok(command)
+}
+
+fn helper(service: Service) -> String {
+    format!("{}-hook", owner(service))
+}
+
+/// Ends what [`beside`] has left running.
+pub(super) fn end_helper(service: Service) -> Result<()> {
+    let name = helper(service);
+    if has_container(&name) {
+        driver::control(process::command("podman").args(["rm", "-f", "-t0", &name]))
+    } else {
+        Ok(())
+    }
 }

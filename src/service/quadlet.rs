@@ -76,6 +76,11 @@ impl ServiceRenderer for Quadlet {
     }
 }
 
+pub fn is_installed() -> bool {
+    let generator = |home: &&str| Path::new(home).join("systemd/system-generators/podman-system-generator").exists();
+    ["/usr/lib", "/usr/local/lib", "/lib"].iter().any(generator)
+}
+
 fn systemd() -> Systemd {
     if driver::is_root() { Systemd::System } else { Systemd::User }
 }
@@ -97,9 +102,7 @@ fn held_back(service: Service) -> Link {
 impl Driver for Quadlet {
     fn problems(&self, layout: &Layout) -> Vec<String> {
         let mut problems = systemd().problems(layout);
-        let generator =
-            |home: &&str| Path::new(home).join("systemd/system-generators/podman-system-generator").exists();
-        if !["/usr/lib", "/usr/local/lib", "/lib"].iter().any(generator) {
+        if !is_installed() {
             problems.push("Quadlet comes with podman 4.4 or later: install that, or use --service-manager oci".into());
         }
         problems

@@ -8,8 +8,9 @@ use super::entry::Deed;
 use super::record::{App, Data};
 use super::{Change, Intent, Order, Place, Site, describe};
 use crate::event;
-use crate::install::{AppPlan, Condition, Names, Op, Owned, Staged};
+use crate::install::{AppPlan, Condition, Names, Op, Owned, Staged, image};
 use crate::product::part;
+use crate::service::Backend;
 
 const LOG_LINES: usize = 25;
 /// How long an app with no health check may take to be up.
@@ -23,7 +24,8 @@ impl Change {
             None => self.release.manager,
             Some(machine) => {
                 self.bring_up(order, machine, names)?;
-                self.site.call(place, Op::Manager)?
+                let only_image = image::is_all_of(&draft.spec, &order.payload);
+                self.site.call(place, if only_image { Op::ImageManager } else { Op::Manager })?
             }
         };
         let plan = order.app_plan(draft, names, &self.site.layout_of(place), manager)?;
@@ -135,7 +137,11 @@ impl Change {
     }
 
     fn stage(&mut self, order: &Order, place: &Place, app: &str, stopped: bool) -> Result<()> {
-        let release = AppPlan::release_of(app, &order.payload)?;
+        let draft = order.blueprint.app(place, app).context("the app is not declared")?;
+        // Whichever manager a machine has, it is none that runs images.
+        let manager = draft.manager.or(place.is_none().then_some(self.release.manager)).unwrap_or(Backend::Detached);
+        let part = AppPlan::part_of(&draft.spec, manager, &order.payload);
+        let release = AppPlan::release_of(&part, &order.payload)?;
         let installed = self.installed(place, app);
         let in_use = !stopped && installed.as_ref().is_some_and(|old| old.plan.release == release);
         let begun = self.deeds(place).any(|deed| matches!(deed, Deed::Stage(staged) if staged == app));
@@ -149,9 +155,9 @@ impl Change {
             Staged::Other | Staged::Damaged(_) => {}
         }
         self.record(place, Deed::Stage(app.to_owned()))?;
-        let bytes = order.payload.measure(&part::app(app))?.unwrap_or_default().packed_bytes;
+        let bytes = order.payload.measure(&part)?.unwrap_or_default().packed_bytes;
         self.site.events().transfer(format!("Unpacking {app}"), bytes);
-        self.site.call_with(place, Op::Stage { app: app.to_owned(), release }, &[], &order.payload)
+        self.site.call_with(place, Op::Stage { app: app.to_owned(), release, part }, &[], &order.payload)
     }
 
     /// Stops all the installed apps and snapshots their data. One app's migration may change another's data.

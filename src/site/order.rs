@@ -130,6 +130,11 @@ impl Order {
     pub(crate) fn app_plan(&self, app: &AppDraft, names: &Names, layout: &Layout, manager: Backend) -> Result<AppPlan> {
         let mut spec = app.spec.clone();
         spec.env.extend(self.blueprint.env.get(&spec.name).cloned().unwrap_or_default());
+        // A manager can wait only for its own services. The flow's order still holds for the others.
+        let apart =
+            |spec: &ComponentSpec| !manager.runs_images() && crate::install::image::is_all_of(spec, &self.payload);
+        let foreign = |other: &AppDraft| other.place != app.place || apart(&other.spec) != apart(&app.spec);
+        spec.after.retain(|name| !self.blueprint.apps.iter().any(|other| other.spec.name == *name && foreign(other)));
         AppPlan::resolve(&spec, names, layout, app.manager.unwrap_or(manager), &self.payload)
     }
 

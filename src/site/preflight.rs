@@ -114,13 +114,22 @@ impl Site {
         let name = app.name();
         check_service(&Manager::new(app.manager, self.layout()), &app.service, plan);
         let exec = Path::new(&app.service.exec);
+        if app.manager.runs_images() && app.service.image.is_none() {
+            plan.problems.push(format!(
+                "app {name} has no image for {}: choose another --service-manager, or have it built with `container:`",
+                app.manager
+            ));
+        }
         if order.payload.has(&part::app_packages(name)) {
             if !self.layout().is_system() {
                 plan.problems.push(format!(
                     "app {name} brings system packages, which go into / alone: run as root, without --root"
                 ));
             }
-        } else if !exec.starts_with(self.layout().app_dir(name)) && !process::is_executable(exec) {
+        } else if !app.manager.runs_images()
+            && !exec.starts_with(self.layout().app_dir(name))
+            && !process::is_executable(exec)
+        {
             plan.problems.push(format!("app {name} runs {}, which this host lacks: install it", exec.display()));
         }
         if settled {

@@ -76,7 +76,7 @@ impl Site {
             let name = app.name();
             let home = if place.is_some() { folder.clone() } else { layout.software_dir(name) };
             if self.state.app(place, name).is_none_or(|old| old.plan.release != app.release) {
-                let ((bundle, entries), (packages, _)) = (size(&part::app(name))?, size(&part::app_packages(name))?);
+                let ((bundle, entries), (packages, _)) = (size(&app.part)?, size(&part::app_packages(name))?);
                 needs.add(&home, (bundle + packages, if place.is_some() { 0 } else { entries }));
             }
             if place.is_none() {

@@ -8,4 +8,5 @@ mod build;
 mod check;
 mod images;
 mod init;
+mod render;
 mod signing;

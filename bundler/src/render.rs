@@ -1,0 +1,79 @@
+//! `knarr render`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use knarr::install::{AppPlan, Loose, Payload};
+use knarr::layout::Layout;
+use knarr::orchestration::Step;
+use knarr::product::part;
+use knarr::service::{Backend, renderer_for};
+use knarr::site::Answers;
+
+use crate::check;
+use crate::project::Source;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  knarr render knarr.ron --app korp --service-manager openrc
+
+Values have their defaults; one without shows as <name>. Secrets are never shown. The `release` in an image's tag
+stands for a digest that an installer fills in.")]
+pub struct Render {
+    /// The manifest, or its folder
+    #[arg(default_value = check::MANIFEST)]
+    manifest: PathBuf,
+    /// The app; needed where the manifest has several
+    #[arg(long, value_name = "NAME")]
+    app: Option<String>,
+    /// systemd, systemd-user, openrc, runit, s6-rc, dinit, sysv, oci, quadlet, windows, kubernetes or detached
+    #[arg(long, value_name = "M", default_value = "systemd")]
+    service_manager: Backend,
+    /// The root folder that the definition's paths start from
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    root: PathBuf,
+    /// Print one JSON object, with `files`, `verbs` and `notes`
+    #[arg(long)]
+    json: bool,
+}
+
+impl Render {
+    pub fn run(&self) -> Result<()> {
+        let project = check::load(&self.manifest, &check::Options::default())?;
+        let mut apps = project.unused_apps.clone();
+        apps.extend(project.product.apps.clone());
+        let only = apps.keys().next().filter(|_| apps.len() == 1);
+        let known = || apps.keys().cloned().collect::<Vec<_>>().join(", ");
+        let name =
+            self.app.as_ref().or(only).with_context(|| format!("name one of the apps with --app: {}", known()))?;
+        let unknown = || format!("the manifest has no app `{name}`; {}", knarr::text::suggest(name, apps.keys()));
+        let mut spec = apps.get(name).cloned().with_context(unknown)?;
+        for step in &project.flow.steps {
+            match step {
+                Step::Configure { target, params } if target == name => spec.env.extend(params.clone()),
+                _ => {}
+            }
+        }
+
+        let mut payload = Payload::default();
+        if let Some(Source::Bundle(bundle)) = project.parts.get(&part::app(name)) {
+            payload.add(part::app(name), Loose::Path(bundle.clone()));
+        }
+        let mut names = Answers::default().names(&project.product);
+        names.lenient = true;
+        names.secret.extend(project.product.values.iter().filter(|value| value.1.secret).map(|value| value.0.clone()));
+        let layout = Layout::new(&self.root);
+        let mut plan = AppPlan::resolve(&spec, &names, &layout, self.service_manager, &payload)?;
+        anyhow::ensure!(
+            plan.manager == self.service_manager,
+            "{name} is a container image: use --service-manager oci, quadlet or kubernetes"
+        );
+        plan.service.image = plan.service.image.map(|image| image.replace(&format!("-{}", plan.release), "-release"));
+
+        let mut rendered = renderer_for(plan.manager).render(&plan.service, &layout)?;
+        rendered.files.iter_mut().filter(|file| file.secret).for_each(|file| file.content.clear());
+        let text = if self.json { serde_json::to_string_pretty(&rendered)? + "\n" } else { rendered.to_string() };
+        Ok(std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes())?)
+    }
+}
