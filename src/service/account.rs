@@ -76,7 +76,8 @@ pub(super) fn isolate(command: &mut Command) -> Result<&mut Command> {
     let open = crate::fsx::entries("/proc/self/fd".as_ref())?;
     let open: Vec<i32> = open.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect();
     let cut = move || {
-        rustix::process::setsid()?;
+        // This fails only for a control program, which leads a group of its own and gives its daemons their session.
+        let _ = rustix::process::setsid();
         // SAFETY: neither call takes a pointer. A number that is no open file or no catchable signal is refused.
         unsafe {
             for &fd in open.iter().filter(|&&fd| fd > 2) {

@@ -43,7 +43,7 @@ fn release(project: &Project, version: &str) -> PathBuf {
                 health: Exec(argv: ["{busybox}", "wget", "-qO-", "http://127.0.0.1:{STORE_PORT}"])),
             "app": App(bundle: "app", exec: "busybox", {app} args: ["sh", "probe.sh", "{port}", {words},
                 env: {{"SECRET": "${{{{ secret }}}}", {variables}, ports: [{port}], health: Http(port: {port}),
-                hooks: (init: ["busybox", "sh", "-c", "echo $(id -u) ${{#SECRET}} >$KNARR_DATA_DIR/init"]),
+                hooks: (init: ["busybox", "sh", "-c", "echo $(id -u) $(printf %s \"$SECRET\" | wc -c) >$KNARR_DATA_DIR/init"]),
                 after: ["store"], stop: (signal: "INT")),
         }}, images: {{{images}}}, values: {{"secret": Secret()}}"#,
         words = &words[1..],
@@ -102,7 +102,7 @@ fn first_boot() {
     assert_eq!(u64::from_str_radix(&app.status("CapEff"), 16), Ok(u64::from(port() < 1024) << 10));
     assert_eq!(layout().data_dir("app").join("events").metadata().unwrap().uid(), user.uid);
     let init = std::fs::read_to_string(layout().data_dir("app").join("init")).unwrap();
-    assert!(init.starts_with(&format!("{} 7", user.uid)), "{init}");
+    assert_eq!(init, format!("{} {}\n", user.uid, machine::secret().len()));
     machine::assert_secret_is_kept();
     assert_order(("store", "start"), ("app", "start"));
     wait_until("the log has a line", || ctl(&["logs"]).exits(0).stdout.contains("on stdout"));
