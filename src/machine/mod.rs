@@ -1,9 +1,7 @@
 //! Machines other than the host: whatever can start the stub as an agent and give a byte stream to it.
 
-mod accel;
+mod kind;
 mod kvm;
-mod qemu;
-mod runner;
 mod seed;
 
 use std::path::PathBuf;
@@ -13,14 +11,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::Events;
 use crate::layout::Layout;
-use crate::link::{Link, Stub};
-use crate::product::Forward;
+use crate::link::Stub;
+use crate::product::MachineSpec;
+use crate::{fsx, state};
 
-pub use accel::Accel;
-pub(crate) use accel::KvmFails;
-pub(crate) use kvm::{Kvm, KvmRequest};
-pub(crate) use qemu::problems as qemu_problems;
-pub use runner::run_vm;
+use kind::{Findings, Kind};
+pub(crate) use kind::{Request, Transition};
+use kvm::Kvm;
+pub use kvm::{Accel, run_vm};
+
+pub(crate) const CONSOLE: &str = "console.log";
+/// In a machine's folder: the record of the machine that last used it, which knows how to clear it.
+const RECORD: &str = "machine.json";
 
 /// The host, as one product's machines see it.
 #[derive(Clone)]
@@ -59,101 +61,87 @@ pub(crate) enum Machine {
     Kvm(Kvm),
 }
 
+impl Request {
+    /// The machine that is asked for. Nothing is changed.
+    pub fn resolve(&self, host: &Host) -> Result<Machine> {
+        Ok(match &self.spec {
+            MachineSpec::Kvm(spec) => Machine::Kvm(Kvm::resolve(spec, self, host)?),
+        })
+    }
+
+    /// Unfolds one of its parts, in the place of whatever is at `to`.
+    fn unfold(&self, host: &Host, part: &str, to: &std::path::Path) -> Result<()> {
+        fsx::remove(to)?;
+        let bytes = self.payload.measure(part)?.unwrap_or_default().packed_bytes;
+        host.events.transfer(format!("Unpacking machine {}", self.name), bytes);
+        self.payload.unfold(part, to, &|bytes| host.events.progress(bytes))
+    }
+}
+
+impl std::ops::Deref for Machine {
+    type Target = dyn Kind;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Kvm(kvm) => kvm,
+        }
+    }
+}
+
 impl Machine {
-    /// Changes when the machine needs a new system, on which nothing is installed.
-    pub fn system(&self) -> &str {
-        let Self::Kvm(kvm) = self;
-        &kvm.system
+    /// Makes its folder. This comes before all else that is made for it.
+    pub fn settle_in(&self, host: &Host) -> Result<()> {
+        let folder = host.machine_folder(self.name());
+        fsx::make_dir(&folder, 0o700)?;
+        state::save(&folder.join(RECORD), 0o600, &Record { machine: Some(self.clone()) })
     }
 
-    pub fn forwards(&self) -> &[Forward] {
-        let Self::Kvm(kvm) = self;
-        &kvm.forwards
+    /// The machine that last used the folder of this name, whether or not it is installed.
+    pub fn last(host: &Host, name: &str) -> Result<Option<Self>> {
+        Ok(state::load::<Record>(&host.machine_folder(name).join(RECORD))?.machine)
     }
 
-    /// Its size and its ways in, for people.
-    pub fn summary(&self) -> String {
-        let Self::Kvm(kvm) = self;
-        kvm.summary()
+    /// Every machine that has a folder.
+    pub fn all(host: &Host) -> Result<Vec<Self>> {
+        let folders = fsx::entries(&host.machine_folder(""))?;
+        let names = folders.iter().filter_map(|folder| folder.file_name()?.to_str());
+        names.filter_map(|name| Self::last(host, name).transpose()).collect()
     }
+}
 
-    /// Where these ports of the machine are reached from the host.
-    pub fn addresses(&self, ports: &[u16]) -> Vec<String> {
-        let Self::Kvm(kvm) = self;
-        let published = kvm
-            .forwards
-            .iter()
-            .filter(|forward| ports.contains(&forward.guest))
-            .map(|forward| forward.host.to_string());
-        let bridged = kvm
-            .settings
-            .lan_address()
-            .into_iter()
-            .flat_map(|ip| ports.iter().map(move |port| std::net::SocketAddr::new(ip, *port).to_string()));
-        published.chain(bridged).collect()
-    }
-
-    /// Whether its system is still there.
-    pub fn exists(&self, host: &Host) -> bool {
-        let Self::Kvm(kvm) = self;
-        kvm.exists(host)
-    }
-
-    pub fn is_running(&self, host: &Host) -> Result<bool> {
-        let Self::Kvm(kvm) = self;
-        kvm.is_running(host)
-    }
-
-    /// Whether the host will start it as recorded.
-    pub fn is_defined(&self, host: &Host) -> bool {
-        let Self::Kvm(kvm) = self;
-        kvm.is_defined(host)
-    }
-
-    /// Defines it on the host and powers it on, as far as that is not so already.
-    pub fn start(&self, host: &Host) -> Result<()> {
-        let Self::Kvm(kvm) = self;
-        kvm.start(host)
-    }
-
-    /// Shuts it down cleanly.
-    pub fn stop(&self, host: &Host) -> Result<()> {
-        let Self::Kvm(kvm) = self;
-        kvm.stop(host)
-    }
-
-    /// Stops it and takes its definition off the host. With `unplug`, its system gets no time to shut down.
-    pub fn retire(&self, host: &Host, unplug: bool) -> Result<()> {
-        let Self::Kvm(kvm) = self;
-        kvm.retire(host, unplug)
-    }
-
-    /// Waits, within bounds, for its agent.
-    pub fn connect(&self, host: &Host, purpose: Purpose) -> Result<Link> {
-        let Self::Kvm(kvm) = self;
-        kvm.connect(host, purpose)
-    }
-
-    /// How long it may take to boot.
-    pub fn boot_timeout(&self) -> std::time::Duration {
-        let Self::Kvm(kvm) = self;
-        std::time::Duration::from_secs(kvm.settings.boot_timeout_secs.into())
-    }
-
-    /// The file that its console is kept in.
-    pub fn console(&self, host: &Host) -> PathBuf {
-        let Self::Kvm(kvm) = self;
-        host.machine_folder(&kvm.name).join(qemu::CONSOLE)
-    }
-
-    /// The end of its console, for an error message.
-    pub fn last_words(&self, host: &Host) -> String {
-        let Self::Kvm(kvm) = self;
-        kvm.last_words(host)
-    }
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    machine: Option<Machine>,
 }
 
 /// Deletes all that the host keeps of a machine, but for the system in use and, if asked, its data.
 pub(crate) fn tidy(host: &Host, name: &str, in_use: Option<&Machine>, keep_data: bool) -> Result<()> {
-    kvm::tidy(&host.machine_folder(name), in_use.map(Machine::system), keep_data)
+    let folder = host.machine_folder(name);
+    if let Some(last) = Machine::last(host, name)? {
+        last.tidy(host, in_use.map(|machine| machine.system()), keep_data)?;
+    }
+    fsx::remove(&fsx::draft_of(&folder.join(RECORD)))?;
+    if fsx::entries(&folder)? == [folder.join(RECORD)] {
+        fsx::remove(&folder.join(RECORD))?;
+    }
+    folder.ancestors().take(2).for_each(fsx::remove_if_empty);
+    Ok(())
+}
+
+/// Destroys a machine with its data.
+pub(crate) fn purge(host: &Host, machine: &Machine) -> Result<()> {
+    machine.purge(host)?;
+    keep_only(host, machine.name(), |_| false)?;
+    tidy(host, machine.name(), None, false)
+}
+
+/// Deletes the entries of a machine's folder whose names `keep` does not want.
+fn keep_only(host: &Host, machine: &str, keep: impl Fn(&str) -> bool) -> Result<()> {
+    for entry in fsx::entries(&host.machine_folder(machine))? {
+        let name = entry.file_name().unwrap_or_default().to_string_lossy();
+        if name != RECORD && !keep(&name) {
+            fsx::remove(&entry)?;
+        }
+    }
+    Ok(())
 }

@@ -126,6 +126,16 @@ impl RunContext {
         Ok((change, &self.session.order))
     }
 
+    /// Brings a declared machine up, and takes the vars that it gives.
+    pub(crate) fn bring_up(&mut self, machine: &str) -> Result<()> {
+        let names = self.names();
+        let (change, order) = self.change()?;
+        change.bring_up(order, machine, &names)?;
+        let vars = change.vars_of(machine)?;
+        self.vars.extend(vars);
+        Ok(())
+    }
+
     /// What keeps a step from acting on the current machine.
     pub(crate) fn lacks(&self) -> Vec<String> {
         self.session

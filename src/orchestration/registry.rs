@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::modules::{Absent, ConfigureModule, InstallAppModule, KvmBootModule, SeedModule};
+use super::modules::{Absent, BootModule, ConfigureModule, InstallAppModule, KvmBootModule, SeedModule};
 use super::{RunContext, Step, StepOutcome};
 
 /// Carries out the steps of one kind.
@@ -36,10 +36,8 @@ impl Registry {
             .register(SeedModule)
             .register(ConfigureModule)
             .register(InstallAppModule::default());
-        ["OciDeploy", "TerraformApply", "RedfishBoot", "Federate"]
-            .map(|kind| Absent(kind.to_owned()))
-            .into_iter()
-            .fold(built_in, Self::register)
+        let built_in = built_in.register(Absent("Federate".to_owned()));
+        ["OciDeploy", "TerraformApply", "RedfishBoot"].map(BootModule).into_iter().fold(built_in, Self::register)
     }
 
     /// Adds a module, in the place of any other of its kind.

@@ -13,6 +13,86 @@ pub enum MachineSpec {
     Kvm(KvmSpec),
 }
 
+impl MachineSpec {
+    /// The kind of the module that boots it.
+    pub fn module_kind(&self) -> &'static str {
+        match self {
+            Self::Kvm(_) => "KvmBoot",
+        }
+    }
+
+    /// The settings that a machine of its kind has.
+    pub fn keys(&self) -> Keys {
+        match self {
+            Self::Kvm(_) => Keys::KVM,
+        }
+    }
+
+    /// The manifest's settings, in the form that `Configure` takes.
+    pub fn settings(&self) -> &BTreeMap<String, String> {
+        match self {
+            Self::Kvm(kvm) => &kvm.settings,
+        }
+    }
+
+    /// What it is, for people.
+    pub fn describe(&self) -> String {
+        let what = match self {
+            Self::Kvm(kvm) => {
+                let firmware = format!("{:?}", kvm.firmware).to_uppercase();
+                let boot = if kvm.kernel { "its own kernel" } else { &firmware };
+                format!("virtual machine, {} disk, booted by {boot}", format!("{:?}", kvm.format).to_lowercase())
+            }
+        };
+        self.settings().iter().fold(what, |text, (key, value)| format!("{text}, {key} {value}"))
+    }
+}
+
+/// The settings of one kind of machine.
+#[derive(Clone, Copy, Debug)]
+pub struct Keys {
+    /// Those among [`Settings::KEYS`].
+    pub shared: &'static [&'static str],
+    pub own: &'static [Key],
+    /// Checks the settings against each other.
+    pub agree: fn(&Settings) -> Result<()>,
+}
+
+/// A setting that one kind of machine has to itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Key {
+    pub name: &'static str,
+    /// It is kept as a secret answer is, and is never among the [`Settings`].
+    pub secret: bool,
+    pub check: fn(&str) -> Result<()>,
+}
+
+impl Keys {
+    pub const KVM: Self = Self { shared: &Settings::KEYS, own: &[], agree: Settings::check };
+
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        self.shared.iter().copied().chain(self.own.iter().map(|key| key.name))
+    }
+
+    pub fn is_secret(self, name: &str) -> bool {
+        self.own.iter().any(|key| key.name == name && key.secret)
+    }
+
+    /// Sets one setting from its text. A secret is only checked.
+    pub fn set(self, settings: &mut Settings, name: &str, value: &str) -> Result<()> {
+        match self.own.iter().find(|key| key.name == name) {
+            Some(key) if key.secret => (key.check)(value).with_context(|| format!("{name} cannot be that")),
+            Some(key) => {
+                (key.check)(value.trim()).with_context(|| format!("{name} cannot be {value:?}"))?;
+                settings.own.insert(name.to_owned(), value.trim().to_owned());
+                Ok(())
+            }
+            None if self.shared.contains(&name) => settings.set(name, value),
+            None => bail!("a machine has no setting `{name}`; {}", crate::text::suggest(name, self.names())),
+        }
+    }
+}
+
 /// A virtual machine, apart from its image files.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -68,6 +148,9 @@ pub struct Settings {
     pub address: Option<String>,
     pub gateway: Option<IpAddr>,
     pub dns: Vec<IpAddr>,
+    /// Those of [`Keys::own`] that are set and are no secret.
+    #[serde(default)]
+    pub own: BTreeMap<String, String>,
 }
 
 /// A host address that leads to a port of a machine.
@@ -89,6 +172,7 @@ impl Default for Settings {
             address: None,
             gateway: None,
             dns: Vec::new(),
+            own: BTreeMap::new(),
         }
     }
 }
@@ -98,12 +182,7 @@ impl Settings {
         ["memory_mib", "cpus", "data_gib", "boot_timeout_secs", "publish", "bridge", "address", "gateway", "dns"];
 
     /// Sets one setting from its text. Lists are separated by commas; an empty text clears a network setting.
-    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
-        ensure!(
-            Self::KEYS.contains(&key),
-            "a machine has no setting `{key}`; {}",
-            crate::text::suggest(key, Self::KEYS)
-        );
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
         self.parse(key, value.trim()).with_context(|| format!("{key} cannot be {value:?}"))
     }
 
@@ -125,7 +204,7 @@ impl Settings {
     }
 
     /// Checks the settings against each other.
-    pub fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         let static_address = self.address.is_some() || self.gateway.is_some() || !self.dns.is_empty();
         ensure!(self.bridge.is_some() || !static_address, "address, gateway and dns need a bridge: set `bridge` too");
         ensure!(self.bridge.is_none() || self.address.is_some(), "a bridge needs an `address`, such as 192.0.2.10/24");
@@ -198,7 +277,7 @@ mod tests {
             ("address", "192.0.2.1", "prefix length"),
             ("bridge", "br0,helper=x", "name of a bridge"),
         ] {
-            let error = format!("{:#}", Settings::default().set(key, value).unwrap_err());
+            let error = format!("{:#}", Keys::KVM.set(&mut Settings::default(), key, value).unwrap_err());
             assert!(error.contains(remedy), "{error}");
         }
     }

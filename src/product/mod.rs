@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use component::{ComponentSpec, FileSource, Health, Hooks, Probe, Stop};
 pub use machine::{DiskFormat, Firmware, KvmSpec};
 #[doc(hidden)]
-pub use machine::{Forward, MachineSpec, Settings};
+pub use machine::{Forward, Key, Keys, MachineSpec, Settings};
 
 /// The archive's `product.json`. Fields are only ever added, each with a default.
 #[doc(hidden)]

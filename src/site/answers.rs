@@ -93,13 +93,16 @@ impl Answers {
                 ensure!(spec.file || !value.as_ref().contains(&0), "{name} holds a NUL byte; save it as UTF-8")
             }
             (None, Some((machine, key))) if product.machines.contains_key(machine) => {
-                Settings::default()
-                    .set(key, value.text().unwrap_or_default())
+                let keys = product.machines[machine].keys();
+                keys.set(&mut Settings::default(), key, value.text().unwrap_or_default())
                     .with_context(|| format!("machine {machine}"))?;
+                self.secret.extend(keys.is_secret(key).then(|| name.to_owned()));
             }
             _ => {
-                let settings =
-                    product.machines.keys().flat_map(|machine| Settings::KEYS.map(|key| format!("{machine}.{key}")));
+                let settings = product
+                    .machines
+                    .iter()
+                    .flat_map(|(machine, spec)| spec.keys().names().map(move |key| format!("{machine}.{key}")));
                 bail!(
                     "{} has no value `{name}`; {}",
                     product.name,

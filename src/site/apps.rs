@@ -17,13 +17,12 @@ const LOG_LINES: usize = 25;
 const START_SECS: u32 = 30;
 
 impl Change {
-    /// Installs, starts and checks an app. In a repair, one that is whole and healthy is left alone.
+    /// Installs, starts and checks an app in a place that is up. In a repair, one that is whole and healthy is left alone.
     pub fn install_app(&mut self, order: &Order, place: &Place, name: &str, names: &Names) -> Result<AppPlan> {
         let draft = order.blueprint.app(place, name).context("the app is not declared")?;
         let manager = match place {
             None => self.release.manager,
-            Some(machine) => {
-                self.bring_up(order, machine, names)?;
+            Some(_) => {
                 let only_image = image::is_all_of(&draft.spec, &order.payload);
                 self.site.call(place, if only_image { Op::ImageManager } else { Op::Manager })?
             }

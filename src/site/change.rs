@@ -198,7 +198,7 @@ impl Site {
     /// Whether installing `release` means more than repairing what is there.
     pub(super) fn differs_from(&self, release: &Release) -> bool {
         let Some(current) = self.current() else { return true };
-        let accel = |crate::machine::Machine::Kvm(kvm): &_| release.accel.emulates(kvm.kvm_failed) != kvm.emulated;
+        let accel = |machine: &crate::machine::Machine| machine.changes_with(release.accel);
         (&current.payload, &current.answers, current.manager) != (&release.payload, &release.answers, release.manager)
             || (release.accel != current.accel && self.state.machines.values().any(accel))
     }

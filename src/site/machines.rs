@@ -6,7 +6,7 @@ use super::apps::protection;
 use super::entry::{Entry, MachineChange};
 use super::{Change, Order};
 use crate::install::{Names, Op};
-use crate::machine::{Accel, Kvm, KvmFails, KvmRequest, Machine};
+use crate::machine::{Machine, Request};
 use crate::product::{cloud_config, part};
 
 impl Change {
@@ -16,25 +16,16 @@ impl Change {
             return Ok(());
         }
         let place = Some(name.to_owned());
-        let mut request = order.kvm_request(name, names, self.site.layout(), self.site.machine(name))?;
-        let wanted = request.resolve(&self.site.host, &order.payload)?;
-        let as_wanted = |machine: &Machine| {
-            matches!(machine, Machine::Kvm(kvm) if *kvm == wanted) && machine.exists(&self.site.host)
-        };
-        if !self.site.machine(name).is_some_and(as_wanted) {
+        let host = self.site.host.clone();
+        let request = order.request(name, names, self.site.layout(), self.site.machine(name))?;
+        let wanted = request.resolve(&host)?;
+        if !(request.installed.as_ref() == Some(&wanted) && wanted.exists(&host)) {
             self.quiesce(order)?;
             let mark = self.site.journal.entries().len();
-            match self.replace(order, &request, wanted) {
-                Err(error) if error.is::<KvmFails>() && request.accel == Accel::Auto => {
-                    self.site
-                        .events()
-                        .warn(format!("{error}; machine {name} falls back to emulation, which is many times slower"));
-                    self.site.undo_to(mark, false)?;
-                    request.kvm_failed = true;
-                    self.replace(order, &request, request.resolve(&self.site.host, &order.payload)?)?;
-                }
-                Err(error) if error.is::<KvmFails>() => bail!("{error}; give --accel tcg to emulate machine {name}"),
-                replaced => replaced?,
+            if let Err(error) = self.replace(order, &request, &wanted) {
+                let instead = wanted.fallback(&host, &request, error)?;
+                self.site.undo_to(mark, false)?;
+                self.replace(order, &request, &instead)?;
             }
         } else if self.is_new_system(&place) {
             self.forget_system(name);
@@ -49,38 +40,43 @@ impl Change {
         Ok(())
     }
 
-    fn replace(&mut self, order: &Order, request: &KvmRequest, wanted: Kvm) -> Result<()> {
+    /// What a machine that is up tells later steps, by the vars' full names.
+    pub fn vars_of(&self, name: &str) -> Result<Vec<(String, String)>> {
+        let vars = self.site.machine(name).map(|machine| machine.vars(&self.site.host)).transpose()?;
+        Ok(vars.into_iter().flatten().map(|(key, value)| (format!("{name}.{key}"), value)).collect())
+    }
+
+    fn replace(&mut self, order: &Order, request: &Request, wanted: &Machine) -> Result<()> {
         let (name, host) = (request.name.as_str(), self.site.host.clone());
         let place = Some(name.to_owned());
         let old = self.site.machine(name).cloned();
-        let new_system = !old.as_ref().is_some_and(|old| old.system() == wanted.system && old.exists(&host));
-        let new_data = wanted.data_bytes(&host).is_none();
-        let disposable = new_system && (new_data || self.has_ended(&protection(&place)));
-        let entry = MachineChange {
-            name: name.to_owned(),
-            machine: Some(Machine::Kvm(wanted.clone())),
-            new_system,
-            new_data,
-            disposable,
-        };
+        let same_system = wanted.is_lasting() || old.as_ref().is_some_and(|old| old.system() == wanted.system());
+        let new_system = !(same_system && wanted.exists(&host));
+        let new_data = !wanted.has_data(&host);
+        let disposable = !wanted.is_lasting() && new_system && (new_data || self.has_ended(&protection(&place)));
+        let entry =
+            MachineChange { name: name.to_owned(), machine: Some(wanted.clone()), new_system, new_data, disposable };
 
         // cloud-init never reruns what was cut short, so a first boot counts only as a whole.
         let work = format!("boot {name} {}", self.site.journal.entries().len());
         self.once(&work, |change| {
             change.site.journal.push(Entry::Machine(Box::new(entry)))?;
+            wanted.settle_in(&host)?;
             if new_system {
-                request.create_system(&wanted, &host, &order.payload)?;
+                wanted.create(&host, request)?;
                 change.forget_system(name);
             }
             change.power_off(name, old.as_ref())?;
-            wanted.grow_data(&host)?;
+            wanted.provision(&host, request)?;
             change.site.connect(name)?;
-            change.site.call::<()>(&place, Op::MountData { format: new_data, grow: !new_data })?;
+            change.site.mount_data(name, new_data, !new_data)?;
             if new_system {
                 change.install_packages(order, &place, part::machine_packages(name))?;
                 // While cloud-init works.
                 change.stage_all(order, &place)?;
-                host.events.task(format!("Waiting for cloud-init on machine {name}"));
+                if wanted.runs_cloud_init() {
+                    host.events.task(format!("Waiting for cloud-init on machine {name}"));
+                }
             }
             match change.site.await_boot(name)? {
                 Some(errors) if new_system => {
@@ -101,14 +97,16 @@ impl Change {
     fn power_off(&mut self, name: &str, machine: Option<&Machine>) -> Result<()> {
         self.site.links.remove(name);
         let Some(machine) = machine else { return Ok(()) };
-        self.site.events().task(format!("Shutting down machine {name}"));
-        machine.retire(&self.site.host, false)
+        self.site.retire(machine, false)
     }
 
     /// Shuts down the machines that the release no longer has. Their data disks stay.
     pub(super) fn drop_machines(&mut self, order: &Order) -> Result<()> {
         for (name, machine) in self.site.state.machines.clone() {
             if !order.blueprint.machines.contains_key(&name) {
+                if machine.is_lasting() {
+                    self.site.remove_apps(&Some(name.clone()))?;
+                }
                 let entry = MachineChange {
                     name: name.clone(),
                     machine: None,
@@ -125,7 +123,7 @@ impl Change {
 
     /// A `Seed` gets its packages from the image or from the installer, never from a network.
     pub(super) fn check_seed_packages(&mut self, order: &Order, name: &str, names: &Names) -> Result<()> {
-        let config = order.kvm_request(name, names, self.site.layout(), None)?.config;
+        let config = order.request(name, names, self.site.layout(), None)?.config;
         let wanted = config.as_deref().map(cloud_config::packages).transpose()?.unwrap_or_default();
         if !wanted.is_empty() {
             let missing: Vec<String> = self.site.call(&Some(name.to_owned()), Op::MissingPackages(wanted))?;

@@ -183,7 +183,7 @@ impl Site {
                 if !self.links.contains_key(name) {
                     self.connect(name)?;
                     if self.purpose == Purpose::Change {
-                        self.call::<()>(place, Op::MountData { format: false, grow: false })?;
+                        self.mount_data(name, false, false)?;
                         self.await_boot(name)?;
                     }
                 }
@@ -203,7 +203,7 @@ impl Site {
     fn connect(&mut self, name: &str) -> Result<()> {
         let machine = self.machine(name).with_context(|| format!("machine {name} is not installed"))?;
         if self.purpose == Purpose::Change {
-            if !machine.is_running(&self.host)? {
+            if !machine.is_lasting() && !machine.is_running(&self.host)? {
                 self.events().task(format!("Booting machine {name}"));
             }
             machine.start(&self.host)?;
@@ -215,9 +215,30 @@ impl Site {
         Ok(())
     }
 
+    fn mount_data(&mut self, name: &str, format: bool, grow: bool) -> Result<()> {
+        if self.machine(name).is_some_and(|machine| machine.has_data_disk()) {
+            self.call::<()>(&Some(name.to_owned()), Op::MountData { format, grow })?;
+        }
+        Ok(())
+    }
+
+    fn retire(&self, machine: &Machine, unplug: bool) -> Result<()> {
+        if !machine.is_lasting() {
+            self.events().task(format!("Shutting down machine {}", machine.name()));
+        }
+        machine.retire(&self.host, unplug)
+    }
+
+    /// Whether a place keeps what is done in it, whatever becomes of the product: the host, or a lasting machine.
+    fn lasts(&self, place: &Place) -> bool {
+        place.as_ref().is_none_or(|name| self.machine(name).is_some_and(|machine| machine.is_lasting()))
+    }
+
     /// Waits for the end of cloud-init, and gives its errors.
     fn await_boot(&mut self, name: &str) -> Result<Option<String>> {
-        let limit = self.machine(name).map(Machine::boot_timeout).unwrap_or_default();
+        let Some(limit) = self.machine(name).filter(|it| it.runs_cloud_init()).map(|it| it.boot_timeout()) else {
+            return Ok(None);
+        };
         let started = Instant::now();
         while started.elapsed() < limit {
             match self.call(&Some(name.to_owned()), Op::AwaitBoot)? {
@@ -235,8 +256,11 @@ impl Site {
 
     fn with_console(&self, name: &str, error: anyhow::Error) -> anyhow::Error {
         match self.machine(name).filter(|_| self.purpose == Purpose::Change) {
-            Some(_) if error.is::<crate::machine::KvmFails>() || error.is::<event::Stopped>() => error,
-            Some(machine) => anyhow!("machine {name}: {error:#}\n{}", machine.last_words(&self.host)),
+            Some(_) if error.is::<event::Stopped>() => error,
+            Some(machine) => match machine.last_words(&self.host, &error) {
+                Some(words) => anyhow!("machine {name}: {error:#}\n{words}"),
+                None => error,
+            },
             None => error.context(format!("machine {name}")),
         }
     }

@@ -71,7 +71,7 @@ impl Site {
     /// Each app's name, and where its ports are reached from the host.
     pub fn addresses(&self) -> Vec<(String, Vec<String>)> {
         let of = |App { place, plan }: &App| match place.as_ref().and_then(|name| self.machine(name)) {
-            Some(machine) => machine.addresses(&plan.service.ports),
+            Some(machine) => machine.addresses(&self.host, &plan.service.ports),
             None => plan.service.ports.iter().map(|port| format!("127.0.0.1:{port}")).collect(),
         };
         self.state.apps.iter().map(|app| (app.plan.name().to_owned(), of(app))).collect()
@@ -163,14 +163,15 @@ impl Site {
         for app in apps.iter().rev() {
             // A machine stops its own apps as it shuts down.
             let by_machine = |name: &String| {
-                machines.contains(name) || matches!(self.state.machines[name].is_running(&self.host), Ok(false))
+                (machines.contains(name) && !self.lasts(&app.place))
+                    || matches!(self.state.machines[name].is_running(&self.host), Ok(false))
             };
             if !app.place.as_ref().is_some_and(by_machine) {
                 self.events().task(format!("Stopping {}", app.plan.name()));
                 self.call::<()>(&app.place, Op::Stop(app.plan.clone()))?;
             }
         }
-        for name in machines {
+        for name in machines.iter().filter(|name| !self.state.machines[*name].is_lasting()) {
             self.events().task(format!("Shutting down machine {name}"));
             self.links.remove(name);
             self.state.machines[name].stop(&self.host)?;

@@ -11,8 +11,8 @@ use super::{Answers, Intent, Place, Release, Site};
 use crate::archive::Archive;
 use crate::install::{AppPlan, Names, Payload};
 use crate::layout::Layout;
-use crate::machine::{Accel, KvmRequest, Machine};
-use crate::product::{ComponentSpec, KvmSpec, Product, Settings, cloud_config, part};
+use crate::machine::{Accel, Machine, Request};
+use crate::product::{ComponentSpec, MachineSpec, Product, Settings, cloud_config, part, template};
 use crate::service::Backend;
 use crate::trust::Admission;
 
@@ -46,9 +46,11 @@ pub(crate) struct Blueprint {
     pub steps: Vec<String>,
 }
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Serialize)]
 pub(crate) struct MachineDraft {
-    pub spec: KvmSpec,
+    pub spec: MachineSpec,
+    /// The manifest's, with those of `Configure` laid over them.
+    pub settings: BTreeMap<String, String>,
     pub seed: Option<String>,
 }
 
@@ -138,47 +140,55 @@ impl Order {
         AppPlan::resolve(&spec, names, layout, app.manager.unwrap_or(manager), &self.payload)
     }
 
-    pub(crate) fn settings(&self, machine: &str, names: &Names) -> Result<Settings> {
+    /// A machine's settings, and apart from them its secret ones.
+    pub(crate) fn settings(&self, machine: &str, names: &Names) -> Result<(Settings, BTreeMap<String, String>)> {
         let draft =
             self.blueprint.machines.get(machine).with_context(|| format!("machine {machine} is not declared"))?;
-        let mut settings = Settings::default();
-        for (key, text) in &draft.spec.settings {
+        let (keys, mut settings, mut secrets) = (draft.spec.keys(), Settings::default(), BTreeMap::new());
+        let mut set = |key: &str, value: &str| {
+            secrets.extend(keys.is_secret(key).then(|| (key.to_owned(), value.to_owned())));
+            keys.set(&mut settings, key, value)
+        };
+        for (key, text) in &draft.settings {
             // A module's var is unknown while planning.
             let unknown = |name: &String| !names.known.contains_key(name);
-            if !(names.lenient && crate::product::template::names(text)?.iter().any(unknown)) {
-                settings.set(key, &names.expand_public(text)?)?;
+            if !(names.lenient && template::names(text)?.iter().any(unknown)) {
+                let value = |name: &str| if keys.is_secret(key) { names.text(name) } else { names.public_text(name) };
+                set(key, &template::expand(text, value)?)?;
             }
         }
-        self.answers.settings(machine).try_for_each(|(key, value)| settings.set(key, value))?;
-        Ok(settings)
+        self.answers.settings(machine).try_for_each(|(key, value)| set(key, value))?;
+        Ok((settings, secrets))
     }
 
-    pub(crate) fn kvm_request(
+    pub(crate) fn request(
         &self,
         name: &str,
         names: &Names,
         layout: &Layout,
         installed: Option<&Machine>,
-    ) -> Result<KvmRequest> {
+    ) -> Result<Request> {
         let build = || {
-            let settings = self.settings(name, names)?;
-            settings.check()?;
+            let (settings, secrets) = self.settings(name, names)?;
             let draft = &self.blueprint.machines[name];
+            (draft.spec.keys().agree)(&settings)?;
             let config =
                 draft.seed.as_ref().map(|seed| cloud_config::expand(seed, &mut |name| names.public_text(name)));
             let manager = match self.host_manager(layout) {
-                // These run images, and QEMU is a program of the host.
+                // These run images, and what runs a machine is a program of the host.
                 Backend::Oci | Backend::Quadlet | Backend::Kubernetes => Backend::detect(layout),
                 manager => manager,
             };
-            anyhow::Ok(KvmRequest {
+            anyhow::Ok(Request {
                 name: name.to_owned(),
                 spec: draft.spec.clone(),
                 settings,
+                secrets,
                 config: config.transpose()?,
                 ports: self.blueprint.apps_in(&Some(name.to_owned())).flat_map(|app| app.spec.ports.clone()).collect(),
                 accel: self.accel,
-                kvm_failed: matches!(installed, Some(Machine::Kvm(kvm)) if kvm.kvm_failed),
+                payload: self.payload.clone(),
+                installed: installed.cloned(),
                 manager,
             })
         };

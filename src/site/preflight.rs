@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::io::ErrorKind;
+use std::mem::discriminant;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::path::Path;
 
@@ -10,7 +11,7 @@ use anyhow::Result;
 use super::survey::Draft;
 use super::{Action, Intent, Order, Plan, Site, State, record};
 use crate::install::{AppPlan, Op, Owned};
-use crate::machine::{self, Accel, Kvm};
+use crate::machine::{Machine, Request};
 use crate::product::{Requirements, part};
 use crate::service::{Manager, ServiceSpec};
 use crate::{fsx, process, state};
@@ -22,8 +23,8 @@ impl Site {
         plan.problems.extend(self.resource_problems(order, draft, plan.action != Action::Repair)?);
         // Until an interrupted change is dealt with, its own files and ports would look like someone else's.
         let settled = self.interrupted().is_none();
-        for kvm in &draft.machines {
-            self.check_machine(kvm, settled, plan)?;
+        for (machine, request) in &draft.machines {
+            self.check_machine(machine, request, settled, plan)?;
         }
         for (_, app) in draft.apps.iter().filter(|(place, _)| place.is_none()) {
             self.check_host_app(order, app, settled, plan)?;
@@ -74,39 +75,27 @@ impl Site {
         Ok(())
     }
 
-    fn check_machine(&self, kvm: &Kvm, settled: bool, plan: &mut Plan) -> Result<()> {
-        let name = &kvm.name;
+    fn check_machine(&self, machine: &Machine, request: &Request, settled: bool, plan: &mut Plan) -> Result<()> {
+        let name = machine.name();
         self.host.stub()?;
-        plan.problems.extend(machine::qemu_problems(kvm));
-        match (kvm.accel, Accel::obstacle()) {
-            (Accel::Kvm, Some(why)) => {
-                plan.problems.push(format!("--accel kvm cannot work: {why}. Mend that, or give --accel tcg"))
+        if Machine::last(&self.host, name)?.is_some_and(|last| discriminant(&last) != discriminant(machine)) {
+            plan.problems.push(format!(
+                "this site has another kind of machine named {name}: have the new one renamed, or start afresh with `uninstall --purge`"
+            ));
+            return Ok(());
+        }
+        let found = machine.preflight(&self.host, request, self.state.disks.contains(name))?;
+        plan.problems.extend(found.problems);
+        plan.warnings.extend(found.warnings);
+        plan.changes.extend(found.changes);
+        if let Some((backend, service)) = machine.service() {
+            let manager = Manager::new(backend, self.layout());
+            let ours = request.installed.as_ref().and_then(|old| old.service()).is_some_and(|(old, _)| old == backend);
+            if let Some(place) = manager.taken(&service.name).filter(|_| settled && !ours) {
+                plan.problems.push(format!("a service named {} exists already ({place}): remove it", service.name));
             }
-            (Accel::Auto, why) if kvm.emulated => plan.warnings.push(format!(
-                "KVM is not usable ({}), so machine {name} falls back to emulation (TCG), which is many times slower",
-                why.unwrap_or_else(|| "it did not run the guest before".to_owned())
-            )),
-            _ => {}
+            check_service(&manager, service, plan);
         }
-        let folder = self.host.machine_folder(name);
-        match kvm.data_bytes(&self.host) {
-            None if self.state.disks.contains(name) => plan.problems.push(format!(
-                "the data disk of machine {name} is missing from {}: put it back, or start afresh with `uninstall --purge`",
-                folder.display()
-            )),
-            Some(bytes) if bytes >> 30 > kvm.settings.data_gib.into() => plan.problems.push(format!(
-                "the data disk of machine {name} cannot shrink: give --set {name}.data_gib={}",
-                bytes >> 30
-            )),
-            _ => {}
-        }
-        let manager = Manager::new(kvm.manager, self.layout());
-        let ours =
-            matches!(self.state.machines.get(name), Some(machine::Machine::Kvm(old)) if old.manager == kvm.manager);
-        if let Some(place) = manager.taken(&kvm.service.name).filter(|_| settled && !ours) {
-            plan.problems.push(format!("a service named {} exists already ({place}): remove it", kvm.service.name));
-        }
-        check_service(&manager, &kvm.service, plan);
         Ok(())
     }
 
@@ -154,10 +143,13 @@ impl Site {
             wanted
                 .extend(app.service.ports.iter().map(|port| (at(port), format!("app {}", app.name()), String::new())));
         }
-        for Kvm { name, forwards, .. } in &draft.machines {
+        for (machine, Request { name, .. }) in &draft.machines {
             let remedy = |guest| format!(", or choose another with --set {name}.publish=ADDRESS:PORT:{guest}");
             wanted.extend(
-                forwards.iter().map(|forward| (forward.host, format!("machine {name}"), remedy(forward.guest))),
+                machine
+                    .forwards()
+                    .iter()
+                    .map(|forward| (forward.host, format!("machine {name}"), remedy(forward.guest))),
             );
         }
         let mut others = Vec::new();

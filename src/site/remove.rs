@@ -2,11 +2,13 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Failed, Site, State};
+use super::record::Data;
+use super::{Failed, Place, Site, State};
+use crate::fsx;
 use crate::install::Op;
+use crate::machine::{self, Machine};
 use crate::module::Action;
 use crate::state::audit;
-use crate::{fsx, machine};
 
 const MARKERS: [(&str, bool); 2] = [("purging", true), ("uninstalling", false)];
 
@@ -67,10 +69,8 @@ impl Site {
         }
         fsx::remove(&self.installers())?;
 
-        for app in self.state.apps.clone().into_iter().rev().filter(|app| app.place.is_none()) {
-            self.events().task(format!("Removing {}", app.plan.name()));
-            self.call::<()>(&None, Op::Remove(app.plan))?;
-        }
+        let lasting = self.reachable(self.state.machines.values());
+        lasting.iter().chain([&None]).try_for_each(|place| self.remove_apps(place))?;
         while let Some(applied) = self.state.modules.last().cloned() {
             // What a module did to a stopped machine goes with that machine's system.
             let running = |name: &String| {
@@ -85,11 +85,11 @@ impl Site {
             state.modules.pop();
             self.save(state)?;
         }
-        self.links.clear();
-        for (name, machine) in &self.state.machines {
-            self.events().task(format!("Shutting down machine {name}"));
-            machine.retire(&self.host, purge)?;
+        for Data { place, app, .. } in self.state.data.clone().iter().filter(|data| lasting.contains(&data.place)) {
+            self.call::<()>(place, Op::Tidy { app: app.clone(), release: None, snapshots: Vec::new() })?;
         }
+        self.links.clear();
+        self.state.machines.values().try_for_each(|machine| self.retire(machine, purge))?;
 
         let State { generation, disks, mut data, .. } = self.state.clone();
         data.iter_mut().for_each(|data| data.snapshot = None);
@@ -106,18 +106,47 @@ impl Site {
         Ok(())
     }
 
+    /// Removes the services and the configuration of a place's apps.
+    pub(super) fn remove_apps(&mut self, place: &Place) -> Result<()> {
+        for app in self.state.apps.clone().into_iter().rev().filter(|app| app.place == *place) {
+            self.events().task(format!("Removing {}", app.plan.name()));
+            self.call::<()>(place, Op::Remove(app.plan))?;
+        }
+        Ok(())
+    }
+
+    /// Those of these machines that last, hold something of the product, and answer.
+    fn reachable<'a>(&self, machines: impl Iterator<Item = &'a Machine>) -> Vec<Place> {
+        let mut places = Vec::new();
+        for machine in machines.filter(|machine| machine.is_lasting()) {
+            let (name, place) = (machine.name(), Some(machine.name().to_owned()));
+            match self.state.data.iter().any(|data| data.place == place) {
+                true if machine.is_running(&self.host).unwrap_or(false) => places.push(place),
+                true => self.events().warn(format!("machine {name} does not answer, so nothing is removed inside it")),
+                false => {}
+            }
+        }
+        places
+    }
+
     fn purge(&mut self) -> Result<()> {
-        for data in self.state.data.clone().into_iter().filter(|data| data.place.is_none()) {
+        let machines = Machine::all(&self.host)?;
+        let places = self.reachable(machines.iter());
+        // They are no longer installed, but the way to them is still needed.
+        self.state.machines = machines.iter().map(|machine| (machine.name().to_owned(), machine.clone())).collect();
+        let within_reach = |data: &Data| data.place.is_none() || places.contains(&data.place);
+        for data in self.state.data.clone().into_iter().filter(within_reach) {
             self.events().task(format!("Deleting the data of {}", data.app));
-            self.tidy_app(&None, &data.app)?;
-            self.call::<()>(&None, Op::Purge(data.app))?;
+            self.tidy_app(&data.place, &data.app)?;
+            self.call::<()>(&data.place, Op::Purge(data.app))?;
             for account in data.accounts {
-                if let Err(error) = self.call::<()>(&None, Op::RemoveAccount(account.clone())) {
+                if let Err(error) = self.call::<()>(&data.place, Op::RemoveAccount(account.clone())) {
                     self.shortfalls.push(format!("the account {account} stays: {error:#}"));
                 }
             }
         }
-        self.state.disks.iter().try_for_each(|name| machine::tidy(&self.host, name, None, false))?;
+        self.links.clear();
+        machines.iter().try_for_each(|machine| machine::purge(&self.host, machine))?;
         self.save(State::default())
     }
 }

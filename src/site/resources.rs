@@ -10,7 +10,6 @@ use rustix::fs::{Access, StatVfsMountFlags};
 
 use super::survey::Draft;
 use super::{Order, Site};
-use crate::machine::Machine;
 use crate::product::part;
 
 /// For the journal's reserve, the state, configuration and folders.
@@ -65,12 +64,10 @@ impl Site {
         for kind in order.product.modules.keys() {
             needs.add(&folder, size(&part::module(kind))?);
         }
-        for kvm in draft
-            .machines
-            .iter()
-            .filter(|kvm| self.state.machines.get(&kvm.name).map(Machine::system) != Some(&kvm.system))
-        {
-            needs.add(&folder, (size(&part::machine(&kvm.name))?.0 + stub + (4 << 20), 16));
+        for (machine, request) in &draft.machines {
+            if request.installed.as_ref().is_none_or(|old| old.system() != machine.system()) {
+                needs.add(&folder, (machine.system_bytes(&self.host, request)?, 16));
+            }
         }
         for (place, app) in &draft.apps {
             let name = app.name();
@@ -149,15 +146,21 @@ impl Site {
         if let Some(total) = mib("MemTotal:").filter(|total| *total < required) {
             problems.push(format!("this host has {total} MiB of memory, but {required} MiB is required: add memory"));
         }
-        let wanted: u64 = draft.machines.iter().map(|kvm| u64::from(kvm.settings.memory_mib)).sum();
-        let running = self.state.machines.values().filter(|machine| machine.is_running(&self.host).unwrap_or(false));
-        let held: u64 = running.map(|Machine::Kvm(kvm)| u64::from(kvm.settings.memory_mib)).sum();
-        if let Some((free, first)) =
-            mib("MemAvailable:").map(|free| free + held).filter(|free| *free < wanted).zip(draft.machines.first())
+        let wanted: u64 = draft.machines.iter().map(|(machine, _)| u64::from(machine.memory_mib())).sum();
+        let running = self
+            .state
+            .machines
+            .values()
+            .filter(|machine| machine.memory_mib() > 0 && machine.is_running(&self.host).unwrap_or(false));
+        let held: u64 = running.map(|machine| u64::from(machine.memory_mib())).sum();
+        if let Some((free, first)) = mib("MemAvailable:")
+            .map(|free| free + held)
+            .filter(|free| *free < wanted)
+            .zip(draft.machines.iter().find(|(machine, _)| machine.memory_mib() > 0))
         {
             problems.push(format!(
                 "the machines need {wanted} MiB of memory, but {free} MiB is available: free some, or give --set {}.memory_mib=MIB",
-                first.name
+                first.0.name()
             ));
         }
         problems

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Intent, Order, Place, Release, Site, describe};
 use crate::install::{AppPlan, Condition, Names, Op};
-use crate::machine::{Kvm, Machine, Purpose};
+use crate::machine::{Machine, Purpose, Request, Transition};
 use crate::product::part;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -41,7 +41,7 @@ pub struct Plan {
 /// An order with its names resolved, as far as that can be done before any step has run.
 pub(super) struct Draft {
     pub release: Release,
-    pub machines: Vec<Kvm>,
+    pub machines: Vec<(Machine, Request)>,
     pub apps: Vec<(Place, AppPlan)>,
 }
 
@@ -50,8 +50,8 @@ impl Site {
     pub(crate) fn survey(&mut self, order: &Order, names: &Names) -> Result<Plan> {
         let mut draft = Draft { release: order.release(self)?, machines: Vec::new(), apps: Vec::new() };
         for name in order.blueprint.machines.keys() {
-            let request = order.kvm_request(name, names, self.layout(), self.state.machines.get(name))?;
-            draft.machines.push(request.resolve(&self.host, &order.payload)?);
+            let request = order.request(name, names, self.layout(), self.state.machines.get(name))?;
+            draft.machines.push((request.resolve(&self.host)?, request));
         }
         for app in &order.blueprint.apps {
             // A machine's own manager shows only once it runs.
@@ -111,9 +111,9 @@ impl Site {
         let mut down = Vec::new();
         for (name, machine) in &self.state.machines {
             let repair = if !machine.exists(&self.host) {
-                "make a new system disk, and install its apps again"
+                machine.words(Transition::Recreate)
             } else if !machine.is_running(&self.host).unwrap_or(false) {
-                "start it"
+                machine.words(Transition::Start)
             } else if !machine.is_defined(&self.host) {
                 "define its service again"
             } else {
@@ -166,17 +166,15 @@ impl Site {
                 ));
             }
         }
-        for kvm in &draft.machines {
-            let change = match self.state.machines.get(&kvm.name) {
-                Some(old) if old.system() != kvm.system || !old.exists(&self.host) => {
-                    "a new system disk; its data disk stays"
-                }
-                Some(Machine::Kvm(old)) if old != kvm => "restart with new settings",
+        for (machine, Request { name, installed, .. }) in &draft.machines {
+            let transition = match installed {
+                Some(old) if old.system() != machine.system() || !old.exists(&self.host) => Transition::NewSystem,
+                Some(old) if old != machine => Transition::NewSettings,
                 Some(_) => continue,
-                None if self.state.disks.contains(&kvm.name) => "create, with the data disk that was kept",
-                None => "create",
+                None if self.state.disks.contains(name) => Transition::CreateOnKeptData,
+                None => Transition::Create,
             };
-            changes.push(format!("machine {}: {change} ({})", kvm.name, kvm.summary()));
+            changes.push(format!("machine {name}: {} ({})", machine.words(transition), machine.summary()));
         }
         changes.extend(order.blueprint.steps.iter().cloned());
         for (place, plan) in &draft.apps {
@@ -203,8 +201,8 @@ impl Site {
         changes.extend(
             dropped.map(|app| format!("app {} on {}: remove; its data stays", app.plan.name(), describe(&app.place))),
         );
-        let dropped = self.state.machines.keys().filter(|name| !order.blueprint.machines.contains_key(*name));
-        changes.extend(dropped.map(|name| format!("machine {name}: remove; its data disk stays")));
+        let dropped = self.state.machines.iter().filter(|(name, _)| !order.blueprint.machines.contains_key(*name));
+        changes.extend(dropped.map(|(name, machine)| format!("machine {name}: {}", machine.words(Transition::Remove))));
         if order.intent == Intent::Install {
             for key in &order.product.keys.introduce {
                 changes.push(format!(

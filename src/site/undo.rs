@@ -73,7 +73,7 @@ impl Site {
             match entry {
                 Entry::Began(_) | Entry::Ended(_) => {}
                 Entry::Machine(change) => self.undo_machine(&change, purging)?,
-                Entry::On(Some(name), _) if purging || self.is_lost_anyway(&name) => {}
+                Entry::On(Some(name), _) if self.is_lost_anyway(&name, purging) => {}
                 Entry::On(place, deed) => self.undo(&place, deed)?,
             }
             self.journal.truncate(self.journal.entries().len() - count)?;
@@ -81,8 +81,10 @@ impl Site {
         Ok(())
     }
 
-    fn is_lost_anyway(&self, machine: &str) -> bool {
-        self.entries().filter_map(|entry| entry.machine(machine)).any(|change| change.disposable)
+    fn is_lost_anyway(&self, machine: &str, purging: bool) -> bool {
+        let gone = |it: &machine::Machine| !it.is_lasting() || !it.is_running(&self.host).unwrap_or(false);
+        (purging && self.machine(machine).is_none_or(gone))
+            || self.entries().filter_map(|entry| entry.machine(machine)).any(|change| change.disposable)
     }
 
     fn undo_machine(&mut self, change: &MachineChange, purging: bool) -> Result<()> {
@@ -99,6 +101,7 @@ impl Site {
             let kept = old.filter(|old| change.machine.as_ref().is_some_and(|new| new.system() != old.system()));
             machine::tidy(&self.host, &change.name, kept, !change.new_data)?;
         }
+        old.map(|old| old.settle_in(&self.host)).transpose()?;
         old.filter(|old| !purging && old.exists(&self.host)).map_or(Ok(()), |old| old.start(&self.host))
     }
 

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use bytesize::ByteSize;
 use knarr::orchestration::{Flow, lifecycle};
-use knarr::product::{ComponentSpec, MachineSpec, Product, Requirements, ValueSpec};
+use knarr::product::{ComponentSpec, Product, Requirements, ValueSpec};
 use knarr::site::Order;
 use knarr::trust::TrustedKey;
 use serde_json::{Value, json};
@@ -50,7 +50,7 @@ fn describe(opened: &Opened, product: &Product, flow: &Flow) -> Result<String> {
         opened.signers.iter().map(|signer| format!("{} ({})", signer.fingerprint, signer.algorithm)).collect(),
     )?;
     section("Flow", flow.steps.iter().enumerate().map(|(index, step)| format!("{index}  {step}")).collect())?;
-    section("Machines", product.machines.iter().map(|(name, spec)| format!("{name}: {}", machine(spec))).collect())?;
+    section("Machines", product.machines.iter().map(|(name, spec)| format!("{name}: {}", spec.describe())).collect())?;
     section("Apps", product.apps.iter().map(|(name, spec)| format!("{name}: {}", app(spec))).collect())?;
     let modules =
         product.modules.iter().map(|(kind, spec)| format!("{kind}: {}", knarr::module::grants(spec).join("; ")));
@@ -66,13 +66,6 @@ fn describe(opened: &Opened, product: &Product, flow: &Flow) -> Result<String> {
     });
     section("Parts, with their digests", parts.collect())?;
     Ok(text + "\nThis read only what it shows; `verify` proves every byte.")
-}
-
-fn machine(spec: &MachineSpec) -> String {
-    let MachineSpec::Kvm(kvm) = spec;
-    let boot = if kvm.kernel { "its own kernel".to_owned() } else { format!("{:?}", kvm.firmware).to_uppercase() };
-    let settings: String = kvm.settings.iter().map(|(key, value)| format!(", {key} {value}")).collect();
-    format!("virtual machine, {} disk, booted by {boot}{settings}", format!("{:?}", kvm.format).to_lowercase())
 }
 
 fn app(spec: &ComponentSpec) -> String {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use knarr::orchestration::{BootBackend, Step, WrittenStep};
-use knarr::product::{MachineSpec, Placement, Settings, check_variable, cloud_config, template};
+use knarr::product::{Keys, MachineSpec, Placement, Settings, check_variable, cloud_config, template};
 use knarr::text::suggest;
 
 use super::names::{Scope, Secrets, Vars};
@@ -25,6 +25,8 @@ struct Target<'a> {
     /// The step that powered it on.
     running: Option<usize>,
     seed: Option<(usize, Place<'a>, Vec<String>)>,
+    /// `None` where its kind is not known.
+    keys: Option<Keys>,
     settings: Settings,
     /// Whether the site has a say in its network settings.
     network_open: bool,
@@ -123,6 +125,7 @@ impl<'a> Walk<'a> {
             return;
         }
         let (machine, place) = (&self.catalogue.machines[name], self.checker.entry("machines", name));
+        self.target().keys = Some(machine.spec.keys());
         self.settings(&written.settings, &place);
         match &machine.spec {
             MachineSpec::Kvm(kvm) => {
@@ -135,12 +138,14 @@ impl<'a> Walk<'a> {
     }
 
     fn settings(&mut self, written: &BTreeMap<String, String>, place: &Place) {
+        let keys = self.target().keys.unwrap_or(Keys::KVM);
         for (key, value) in written {
-            self.scope(false).text(&place.get(key), value, NO_SECRET_SETTINGS);
+            let secrets = if keys.is_secret(key) { Secrets::Allowed } else { NO_SECRET_SETTINGS };
+            self.scope(false).text(&place.get(key), value, secrets);
             let network = ["publish", "bridge", "address", "gateway", "dns"].contains(&key.as_str());
             self.target().network_open |= network && value.contains("${{");
         }
-        machine::apply(&mut self.target().settings, written, place);
+        machine::apply(keys, &mut self.target().settings, written, place);
     }
 
     /// Checks that there is a machine that has not started yet.
@@ -272,10 +277,11 @@ impl<'a> Walk<'a> {
                 continue;
             }
             let place = self.checker.entry("machines", name);
-            if let Err(error) = target.settings.check() {
+            if let Some(Err(error)) = target.keys.map(|keys| (keys.agree)(&target.settings)) {
                 place.warn(format!("{error}; otherwise the site must, with --set {name}.KEY=VALUE"));
             }
-            for forward in target.settings.forwards(target.app_ports.iter().copied()) {
+            let publishes = target.keys.is_some_and(|keys| keys.shared.contains(&"publish"));
+            for forward in target.settings.forwards(target.app_ports.iter().copied().filter(|_| publishes)) {
                 let remedy = "give the machine a `publish` list with free ports of the host, such as [\"8081:80\"]";
                 host.ports.claim(forward.host, format!("a forward to `{name}`"), &place.get("publish"), remedy);
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use knarr::product::{Firmware, KvmSpec, MachineSpec, Settings, check_name};
+use knarr::product::{Firmware, Keys, KvmSpec, MachineSpec, Settings, check_name};
 
 use super::packages::{self, Carried, Package};
 use super::{Checker, Place};
@@ -25,6 +25,7 @@ pub fn check(checker: &Checker, name: &str, machine: &Machine) -> Checked {
     let mut checked = match &machine.image {
         Image::Kvm(image) => kvm(checker, &place, image, &machine.settings),
     };
+    apply(checked.spec.keys(), &mut Settings::default(), &machine.settings, &place);
     checked.packages = packages::load(checker, &place, machine.packages.as_deref());
     if let Some(written) = &machine.installed {
         let place = place.get("installed");
@@ -50,7 +51,6 @@ fn kvm(checker: &Checker, place: &Place, kvm: &Kvm, settings: &BTreeMap<String, 
     let mut spec = KvmSpec::default();
     (spec.kernel, spec.initrd) = (kvm.kernel.is_some(), kvm.initrd.is_some());
     (spec.cmdline, spec.settings) = (kvm.cmdline.clone(), settings.clone());
-    apply(&mut Settings::default(), settings, place);
 
     let at_disk = place.get("disk");
     let mut installed = None;
@@ -72,12 +72,12 @@ fn kvm(checker: &Checker, place: &Place, kvm: &Kvm, settings: &BTreeMap<String, 
 }
 
 /// Sets the settings that are written at `place`, apart from those that only the site can complete.
-pub fn apply(settings: &mut Settings, written: &BTreeMap<String, String>, place: &Place) {
+pub fn apply(keys: Keys, settings: &mut Settings, written: &BTreeMap<String, String>, place: &Place) {
     for (key, value) in written {
-        if !Settings::KEYS.contains(&key.as_str()) {
-            place.key(key).ok(settings.set(key, value));
+        if !keys.names().any(|known| known == key) {
+            place.key(key).ok(keys.set(settings, key, value));
         } else if !value.contains("${{") {
-            place.get(key).ok(settings.set(key, value));
+            place.get(key).ok(keys.set(settings, key, value));
         }
     }
 }

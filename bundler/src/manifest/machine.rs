@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use knarr::orchestration::BootBackend;
 use knarr::orchestration::reader::{Fields, Plain, Read, choose};
 use knarr::orchestration::syntax::{Body, Mistake, Node};
-use knarr::product::{Firmware, Settings};
+use knarr::product::{Firmware, Keys};
 
 use super::one_of;
 
@@ -38,9 +38,9 @@ impl Machine {
         }
     }
 
-    /// Reads what all kinds of machine have, and the settings called `keys`.
-    fn with(image: Image, keys: &[&'static str], fields: &mut Fields) -> Self {
-        let settings = keys.iter().filter_map(|&key| Some((key.to_owned(), fields.with(key, setting)?))).collect();
+    /// Reads what all kinds of machine have, and the settings of its kind.
+    fn with(image: Image, keys: Keys, fields: &mut Fields) -> Self {
+        let settings = keys.names().filter_map(|key| Some((key.to_owned(), fields.with(key, setting)?))).collect();
         Self { image, settings, packages: fields.optional("packages"), installed: fields.optional("installed") }
     }
 }
@@ -60,7 +60,7 @@ fn kvm(fields: &mut Fields) -> Machine {
         cmdline: fields.optional("cmdline"),
         firmware: fields.with("firmware", |node, mistakes| choose(&firmwares, "firmware", node, mistakes)),
     };
-    Machine::with(Image::Kvm(kvm), &Settings::KEYS, fields)
+    Machine::with(Image::Kvm(kvm), Keys::KVM, fields)
 }
 
 /// A number, a string, or a list of them.

@@ -57,15 +57,16 @@ impl SteeringModule for BundledModule {
             let (reply, line) = self.ask_plan(step, context)?;
             return Ok(StepOutcome::lacking(line, context.lacks()).with_data(reply.data));
         }
+        if let (_, Some(machine), _) = self.prepare(step, context, Action::Apply)? {
+            if !context.session.lacks.is_empty() {
+                return Ok(StepOutcome::lacking("not done", context.lacks()));
+            }
+            context.bring_up(&machine)?;
+        }
+        // With the vars that the machine has given.
         let (spec, place, call) = self.prepare(step, context, Action::Apply)?;
-        if place.is_some() && !context.session.lacks.is_empty() {
-            return Ok(StepOutcome::lacking("not done", context.lacks()));
-        }
-        let (index, names) = (context.session.step, context.names());
+        let index = context.session.step;
         let (change, order) = context.change()?;
-        if let Some(machine) = &place {
-            change.bring_up(order, machine, &names)?;
-        }
         let reply = change.apply_module(order, &place, index, &spec, call)?;
         context.vars.extend(reply.vars);
         Ok(StepOutcome::done(reply.summary.unwrap_or_else(|| "done".to_owned())).with_data(reply.data))

@@ -34,7 +34,7 @@ impl SteeringModule for ConfigureModule {
             return Ok(StepOutcome::lacking("there is no machine to configure", ["a BootOS step before it"]));
         };
         if let Some(machine) = order.blueprint.machines.get_mut(&name) {
-            machine.spec.settings.extend(params.clone());
+            machine.settings.extend(params.clone());
             publish_address(context, &name)?;
         }
         Ok(StepOutcome::lacking(format!("machine {name} gets {keys}"), context.lacks()).with_data(data))
@@ -43,7 +43,7 @@ impl SteeringModule for ConfigureModule {
 
 /// Sets the var `MACHINE.address`: where the machine's apps are reached.
 pub(super) fn publish_address(context: &mut RunContext, machine: &str) -> Result<()> {
-    let settings = context.session.order.settings(machine, &Names { lenient: true, ..context.names() })?;
+    let (settings, _) = context.session.order.settings(machine, &Names { lenient: true, ..context.names() })?;
     let published = settings.forwards([]).first().map(|forward| *forward.host.ip()).filter(|ip| !ip.is_unspecified());
     let address = settings.lan_address().unwrap_or(published.unwrap_or(std::net::Ipv4Addr::LOCALHOST).into());
     context.vars.insert(format!("{machine}.address"), address.to_string());

@@ -76,11 +76,15 @@ impl SteeringModule for InstallAppModule {
 
     fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome> {
         let (name, known) = self.declare(step, context)?;
-        let (place, names, mut needs) = (context.session.place.clone(), context.names(), context.lacks());
+        let (place, mut needs) = (context.session.place.clone(), context.lacks());
         needs.extend((!known).then(|| format!("the app {name}, from a manifest or from `with_spec`")));
         let Some(draft) = context.session.order.blueprint.app(&place, name).cloned() else {
             return Ok(StepOutcome::lacking(format!("{name} is not installed"), needs));
         };
+        if let Some(machine) = place.as_ref().filter(|_| context.boot) {
+            context.bring_up(machine)?;
+        }
+        let names = context.names();
         if context.boot {
             let (change, order) = context.change()?;
             let plan = change.install_app(order, &place, name, &names)?;

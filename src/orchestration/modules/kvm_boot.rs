@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::json;
 
+use super::boot;
 use crate::install::Loose;
-use crate::link::Stub;
 use crate::machine::Host;
 use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
 use crate::product::{DiskFormat, Firmware, KvmSpec, MachineSpec, part};
-use crate::site::MachineDraft;
 
 /// A virtual machine's image and settings.
 #[derive(Clone, Debug)]
@@ -81,33 +80,18 @@ impl KvmBootModule {
         self
     }
 
-    /// Gives the machine's name.
-    fn declare(&self, step: &Step, context: &mut RunContext) -> Result<String> {
+    fn declare<'a>(&self, step: &'a Step, context: &mut RunContext) -> Result<(&'a str, StepOutcome)> {
         let Step::BootOS { os, .. } = step else { return Err(super::not_mine(self, step)) };
-        crate::product::check_name(os)?;
-        let session = &mut context.session;
-        let spec = match (self.machines.get(os), session.order.product.machines.get(os)) {
-            (Some(machine), _) => {
-                session.order.payload.add(part::machine(os), Loose::Files(machine.files.clone()));
-                Some(machine.spec.clone())
+        let spec = match self.machines.get(os) {
+            Some(machine) => {
+                context.session.order.payload.add(part::machine(os), Loose::Files(machine.files.clone()));
+                Some(MachineSpec::Kvm(machine.spec.clone()))
             }
-            (None, Some(MachineSpec::Kvm(spec))) => Some(spec.clone()),
-            (None, None) => None,
+            None => boot::from_manifest(context, os, self.kind()),
         };
-        session.place = Some(os.clone());
-        session.lacks = spec.is_none().then(|| format!("a disk image for machine {os}")).into_iter().collect();
-        if context.boot && spec.is_some() && session.stub.is_none() {
-            let path = self.stub.clone().or_else(|| crate::process::find("knarr-stub"));
-            session.stub = path.map(fs_err::read).transpose()?.map(Stub::new);
-        }
-        context.vars.insert("booted_os".to_owned(), os.clone());
-        let spec = spec.unwrap_or_default();
-        // A machine that cannot start is still declared where nothing starts, so that its command line can be shown.
-        if session.lacks.is_empty() || !context.boot {
-            session.order.blueprint.machines.entry(os.clone()).or_insert(MachineDraft { spec, seed: None });
-            super::configure::publish_address(context, os)?;
-        }
-        Ok(os.clone())
+        let lack = spec.is_none().then(|| format!("a disk image for machine {os}"));
+        let spec = spec.unwrap_or(MachineSpec::Kvm(KvmSpec::default()));
+        Ok((os, boot::declare(context, os, Some(spec), lack, self.stub.as_deref())?))
     }
 }
 
@@ -121,19 +105,22 @@ impl SteeringModule for KvmBootModule {
     }
 
     fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome> {
-        let name = self.declare(step, context)?;
-        let outcome = StepOutcome::lacking(format!("machine {name} is declared"), context.lacks());
+        let (name, outcome) = self.declare(step, context)?;
         let session = &context.session;
-        if !session.order.blueprint.machines.contains_key(&name) {
+        if !session.order.blueprint.machines.contains_key(name) {
             return Ok(outcome);
         }
         let (layout, product) = (context.layout()?, session.order.product.name.clone());
         let names = crate::install::Names { lenient: true, ..context.names() };
-        let request = session.order.kvm_request(&name, &names, &layout, None)?;
+        let mut request = session.order.request(name, &names, &layout, None)?;
         let host = Host { layout, product, stub: None, events: session.events.clone() };
         // Where nothing starts, the image need not exist.
-        let payload = if context.boot { session.order.payload.clone() } else { Default::default() };
-        let kvm = request.resolve(&host, &payload)?;
-        Ok(outcome.with_data(json!({"os": name, "argv": kvm.argv(), "folder": host.machine_folder(&name)})))
+        if !context.boot {
+            request.payload = Default::default();
+        }
+        let machine = request.resolve(&host)?;
+        // The service is `run-vm -- ARGV`.
+        let argv = machine.service().map(|(_, service)| &service.args[2..]);
+        Ok(outcome.with_data(json!({"os": name, "argv": argv, "folder": host.machine_folder(name)})))
     }
 }

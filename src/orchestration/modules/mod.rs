@@ -1,5 +1,6 @@
 //! The built-in modules.
 
+mod boot;
 mod bundled;
 mod configure;
 mod install_app;
@@ -8,6 +9,7 @@ mod seed;
 
 use anyhow::Result;
 
+pub(crate) use boot::BootModule;
 pub(crate) use bundled::BundledModule;
 pub use configure::ConfigureModule;
 pub use install_app::InstallAppModule;

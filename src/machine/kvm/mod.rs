@@ -1,5 +1,10 @@
 //! A virtual machine: its disks, its service on the host, and the way to its agent.
 
+mod accel;
+mod first_boot;
+mod qemu;
+mod runner;
+
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -10,13 +15,15 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::seed::Seed;
-use super::{Accel, Host, KvmFails, Purpose, qemu, runner};
-use crate::install::Payload;
+use super::{Findings, Host, Kind, Machine, Purpose, Request, Transition};
 use crate::link::{Link, LinkLost};
 use crate::product::{Forward, KvmSpec, Settings, part};
 use crate::service::{Backend, Manager, ServiceSpec, Status};
 use crate::{event, fsx};
+
+pub use accel::Accel;
+use accel::KvmFails;
+pub use runner::run_vm;
 
 /// Under KVM a guest reports in within seconds. One that has shown no sign of life for this long hangs.
 const KVM_SILENCE: Duration = Duration::from_secs(60);
@@ -38,40 +45,27 @@ pub(crate) struct Kvm {
     pub service: ServiceSpec,
 }
 
-/// What a flow asks of a virtual machine.
-pub(crate) struct KvmRequest {
-    pub name: String,
-    pub spec: KvmSpec,
-    pub settings: Settings,
-    /// The cloud-config, with its names resolved.
-    pub config: Option<String>,
-    pub ports: Vec<u16>,
-    pub accel: Accel,
-    pub kvm_failed: bool,
-    pub manager: Backend,
-}
-
-impl KvmRequest {
-    fn seed(&self, payload: &Payload) -> Seed<'_> {
-        let packages_first = payload.has(&part::machine_packages(&self.name));
-        Seed { hostname: &self.name, config: self.config.as_deref(), settings: &self.settings, packages_first }
+impl Kvm {
+    pub(super) fn resolve(spec: &KvmSpec, request: &Request, host: &Host) -> Result<Self> {
+        let kvm_failed = matches!(&request.installed, Some(Machine::Kvm(kvm)) if kvm.kvm_failed);
+        Self::resolve_knowing(kvm_failed, spec, request, host)
     }
 
-    pub fn resolve(&self, host: &Host, payload: &Payload) -> Result<Kvm> {
-        let name = &self.name;
-        let image = payload.measure(&part::machine(name))?.unwrap_or_default();
-        let system = Sha256::digest(format!("{}{}", image.digest, self.seed(payload).identity()));
+    fn resolve_knowing(kvm_failed: bool, spec: &KvmSpec, request: &Request, host: &Host) -> Result<Self> {
+        let name = &request.name;
+        let image = request.payload.measure(&part::machine(name))?.unwrap_or_default();
+        let system = Sha256::digest(format!("{}{}", image.digest, first_boot::identity(request)));
         let control = host.layout.control_program(&host.product);
         let mut kvm = Kvm {
             name: name.clone(),
             system: hex::encode(&system[..8]),
-            spec: KvmSpec { settings: Default::default(), ..self.spec.clone() },
-            settings: self.settings.clone(),
-            forwards: self.settings.forwards(self.ports.iter().copied()),
-            accel: self.accel,
-            emulated: self.accel.emulates(self.kvm_failed),
-            kvm_failed: self.kvm_failed,
-            manager: self.manager,
+            spec: KvmSpec { settings: Default::default(), ..spec.clone() },
+            settings: request.settings.clone(),
+            forwards: request.settings.forwards(request.ports.iter().copied()),
+            accel: request.accel,
+            emulated: request.accel.emulates(kvm_failed),
+            kvm_failed,
+            manager: request.manager,
             service: ServiceSpec::new(format!("{}-{name}", host.product), control.display().to_string()),
         };
         kvm.service.args = ["run-vm".to_owned(), "--".to_owned()].into_iter().chain(qemu::argv(&kvm)).collect();
@@ -83,33 +77,34 @@ impl KvmRequest {
         Ok(kvm)
     }
 
-    /// Unfolds the system disk and writes the seed volume.
-    pub fn create_system(&self, kvm: &Kvm, host: &Host, payload: &Payload) -> Result<()> {
-        let (part, folder) = (part::machine(&self.name), kvm.system_folder(host));
-        let bytes = payload.measure(&part)?.unwrap_or_default().packed_bytes;
-        fsx::make_dir(&host.machine_folder(&self.name), 0o700)?;
-        fsx::remove(&folder)?;
-        host.events.transfer(format!("Unpacking machine {}", self.name), bytes);
-        payload.unfold(&part, &folder, &|bytes| host.events.progress(bytes))?;
-        fs_err::set_permissions(folder.join("disk"), std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
-        if qemu::needs_uefi(&self.spec) {
-            let (_, variables) = qemu::uefi().context("the host's UEFI firmware is gone")?;
-            fsx::write(&folder.join(qemu::UEFI_VARIABLES), 0o600, fs_err::read(variables)?)?;
-        }
-        let instance = format!("knarr-{}", kvm.system);
-        fsx::replace_with(&folder.join(qemu::SEED), 0o600, |file| {
-            self.seed(payload).write(file, &instance, host.stub()?)
-        })
+    fn system_folder(&self, host: &Host) -> PathBuf {
+        host.machine_folder(&self.name).join(qemu::system_folder(&self.system))
+    }
+
+    /// The size of the data disk, if there is one.
+    fn data_bytes(&self, host: &Host) -> Option<u64> {
+        Some(host.machine_folder(&self.name).join(qemu::DATA_DISK).metadata().ok()?.len())
+    }
+
+    fn manager(&self, host: &Host) -> Manager {
+        Manager::new(self.manager, &host.layout)
     }
 }
 
-impl Kvm {
-    pub fn argv(&self) -> &[String] {
-        &self.service.args[2..]
+impl Kind for Kvm {
+    fn name(&self) -> &str {
+        &self.name
     }
 
-    /// Its size and its ways in, for people.
-    pub fn summary(&self) -> String {
+    fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    fn system(&self) -> &str {
+        &self.system
+    }
+
+    fn summary(&self) -> String {
         let Settings { cpus, memory_mib, data_gib, bridge, address, .. } = &self.settings;
         let mut facts = vec![format!("{cpus} CPUs, {memory_mib} MiB, data disk of {data_gib} GiB")];
         facts.push(if self.emulated { "emulated" } else { "KVM" }.to_owned());
@@ -118,39 +113,123 @@ impl Kvm {
         facts.join(", ")
     }
 
-    fn system_folder(&self, host: &Host) -> PathBuf {
-        host.machine_folder(&self.name).join(qemu::system_folder(&self.system))
+    fn words(&self, transition: Transition) -> &'static str {
+        match transition {
+            Transition::Create => "create",
+            Transition::CreateOnKeptData => "create, with the data disk that was kept",
+            Transition::NewSystem => "a new system disk; its data disk stays",
+            Transition::NewSettings => "restart with new settings",
+            Transition::Recreate => "make a new system disk, and install its apps again",
+            Transition::Start => "start it",
+            Transition::Remove => "remove; its data disk stays",
+        }
     }
 
-    /// The size of the data disk, if there is one.
-    pub fn data_bytes(&self, host: &Host) -> Option<u64> {
-        Some(host.machine_folder(&self.name).join(qemu::DATA_DISK).metadata().ok()?.len())
+    fn has_data_disk(&self) -> bool {
+        true
+    }
+
+    fn service(&self) -> Option<(Backend, &ServiceSpec)> {
+        Some((self.manager, &self.service))
+    }
+
+    fn forwards(&self) -> &[Forward] {
+        &self.forwards
+    }
+
+    fn changes_with(&self, accel: Accel) -> bool {
+        accel.emulates(self.kvm_failed) != self.emulated
+    }
+
+    fn memory_mib(&self) -> u32 {
+        self.settings.memory_mib
+    }
+
+    fn system_bytes(&self, host: &Host, request: &Request) -> Result<u64> {
+        let image = request.payload.measure(&part::machine(&self.name))?.unwrap_or_default();
+        Ok(image.disk_bytes + host.stub()?.bytes().len() as u64 + (4 << 20))
+    }
+
+    fn preflight(&self, host: &Host, _: &Request, had_data: bool) -> Result<Findings> {
+        let (name, mut found) = (&self.name, Findings { problems: qemu::problems(self), ..Findings::default() });
+        match (self.accel, Accel::obstacle()) {
+            (Accel::Kvm, Some(why)) => {
+                found.problems.push(format!("--accel kvm cannot work: {why}. Mend that, or give --accel tcg"))
+            }
+            (Accel::Auto, why) if self.emulated => found.warnings.push(format!(
+                "KVM is not usable ({}), so machine {name} falls back to emulation (TCG), which is many times slower",
+                why.unwrap_or_else(|| "it did not run the guest before".to_owned())
+            )),
+            _ => {}
+        }
+        let folder = host.machine_folder(name);
+        match self.data_bytes(host) {
+            None if had_data => found.problems.push(format!(
+                "the data disk of machine {name} is missing from {}: put it back, or start afresh with `uninstall --purge`",
+                folder.display()
+            )),
+            Some(bytes) if bytes >> 30 > self.settings.data_gib.into() => found.problems.push(format!(
+                "the data disk of machine {name} cannot shrink: give --set {name}.data_gib={}",
+                bytes >> 30
+            )),
+            _ => {}
+        }
+        Ok(found)
+    }
+
+    /// Unfolds the system disk and writes the seed volume.
+    fn create(&self, host: &Host, request: &Request) -> Result<()> {
+        let folder = self.system_folder(host);
+        request.unfold(host, &part::machine(&self.name), &folder)?;
+        fs_err::set_permissions(folder.join("disk"), std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        if qemu::needs_uefi(&self.spec) {
+            let (_, variables) = qemu::uefi().context("the host's UEFI firmware is gone")?;
+            fsx::write(&folder.join(qemu::UEFI_VARIABLES), 0o600, fs_err::read(variables)?)?;
+        }
+        fsx::write(&folder.join(qemu::SEED), 0o600, first_boot::volume(request, &self.system, host.stub()?)?)
     }
 
     /// Creates the data disk or makes it larger. It never shrinks.
-    pub fn grow_data(&self, host: &Host) -> Result<()> {
+    fn provision(&self, host: &Host, _: &Request) -> Result<()> {
         let path = host.machine_folder(&self.name).join(qemu::DATA_DISK);
         let disk = fs_err::OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
         Ok(disk.set_len(disk.metadata()?.len().max(u64::from(self.settings.data_gib) << 30))?)
     }
 
-    fn manager(&self, host: &Host) -> Manager {
-        Manager::new(self.manager, &host.layout)
+    fn fallback(&self, host: &Host, request: &Request, error: anyhow::Error) -> Result<Machine> {
+        let name = &self.name;
+        if !error.is::<KvmFails>() {
+            return Err(error);
+        }
+        ensure!(self.accel == Accel::Auto, "{error}; give --accel tcg to emulate machine {name}");
+        host.events.warn(format!("{error}; machine {name} falls back to emulation, which is many times slower"));
+        Self::resolve_knowing(true, &self.spec, request, host).map(Machine::Kvm)
     }
 
-    pub(super) fn exists(&self, host: &Host) -> bool {
+    fn tidy(&self, host: &Host, in_use: Option<&str>, keep_data: bool) -> Result<()> {
+        super::keep_only(host, &self.name, |name| match in_use {
+            Some(system) => !name.contains("system-") || name == qemu::system_folder(system),
+            None => keep_data && name == qemu::DATA_DISK,
+        })
+    }
+
+    fn has_data(&self, host: &Host) -> bool {
+        self.data_bytes(host).is_some()
+    }
+
+    fn exists(&self, host: &Host) -> bool {
         self.system_folder(host).join("disk").exists() && self.data_bytes(host).is_some()
     }
 
-    pub(super) fn is_running(&self, host: &Host) -> Result<bool> {
+    fn is_running(&self, host: &Host) -> Result<bool> {
         Ok(matches!(self.manager(host).status(&self.service)?, Status::Running { .. }))
     }
 
-    pub(super) fn is_defined(&self, host: &Host) -> bool {
+    fn is_defined(&self, host: &Host) -> bool {
         self.manager(host).installed_as(&self.service)
     }
 
-    pub(super) fn start(&self, host: &Host) -> Result<()> {
+    fn start(&self, host: &Host) -> Result<()> {
         let manager = self.manager(host);
         if !self.is_defined(host) {
             manager.install(&self.service)?;
@@ -165,11 +244,11 @@ impl Kvm {
         Ok(())
     }
 
-    pub(super) fn stop(&self, host: &Host) -> Result<()> {
+    fn stop(&self, host: &Host) -> Result<()> {
         self.manager(host).stop(&self.service)
     }
 
-    pub(super) fn retire(&self, host: &Host, unplug: bool) -> Result<()> {
+    fn retire(&self, host: &Host, unplug: bool) -> Result<()> {
         let marker = host.machine_folder(&self.name).join(runner::UNPLUG);
         if unplug && host.machine_folder(&self.name).exists() {
             fs_err::write(&marker, "")?;
@@ -178,7 +257,7 @@ impl Kvm {
         fsx::remove(&marker)
     }
 
-    pub(super) fn connect(&self, host: &Host, purpose: Purpose) -> Result<Link> {
+    fn connect(&self, host: &Host, purpose: Purpose) -> Result<Link> {
         let folder = host.machine_folder(&self.name);
         let (port, claim) = claim_port(&folder, purpose)?;
         let limit = match purpose {
@@ -225,7 +304,10 @@ impl Kvm {
         }
     }
 
-    pub(super) fn last_words(&self, host: &Host) -> String {
+    fn last_words(&self, host: &Host, error: &anyhow::Error) -> Option<String> {
+        if error.is::<KvmFails>() {
+            return None;
+        }
         let tail = |name, lines| fsx::tail(&host.machine_folder(&self.name).join(name), lines).unwrap_or_default();
         let console = crate::text::printable(&tail(qemu::CONSOLE, 25));
         let mut words = match console.trim() {
@@ -237,7 +319,7 @@ impl Kvm {
         if let complaints @ [_, ..] = tail(qemu::QEMU_LOG, 10).as_bytes() {
             words += &format!("\nQEMU says:\n{}", String::from_utf8_lossy(complaints));
         }
-        words
+        Some(words)
     }
 }
 
@@ -252,19 +334,4 @@ fn claim_port(folder: &Path, purpose: Purpose) -> Result<(usize, std::fs::File)>
         }
     }
     bail!("all its links are in use; end a `shell` or `logs -f` and try again")
-}
-
-pub(super) fn tidy(folder: &Path, system: Option<&str>, keep_data: bool) -> Result<()> {
-    for entry in fsx::entries(folder)? {
-        let name = entry.file_name().unwrap_or_default().to_string_lossy();
-        let keep = match system {
-            Some(system) => !name.contains("system-") || name == qemu::system_folder(system),
-            None => keep_data && name == qemu::DATA_DISK,
-        };
-        if !keep {
-            fsx::remove(&entry)?;
-        }
-    }
-    folder.ancestors().take(2).for_each(fsx::remove_if_empty);
-    Ok(())
 }

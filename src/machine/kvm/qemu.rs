@@ -10,10 +10,10 @@ use sha2::{Digest, Sha256};
 use super::Kvm;
 use crate::install::DATA_SERIAL;
 use crate::link::PORT_PREFIX;
+pub(super) use crate::machine::CONSOLE;
 use crate::process;
 use crate::product::{DiskFormat, Firmware, KvmSpec, Settings};
 
-pub(super) const CONSOLE: &str = "console.log";
 pub(super) const QEMU_LOG: &str = "qemu.log";
 pub(super) const MONITOR: &str = "qmp.sock";
 pub(super) const DATA_DISK: &str = "data.raw";
@@ -74,7 +74,7 @@ pub(super) fn bridge_mac(settings: &Settings) -> String {
 }
 
 /// What this host lacks to run the machine, each with its remedy.
-pub(crate) fn problems(kvm: &Kvm) -> Vec<String> {
+pub(super) fn problems(kvm: &Kvm) -> Vec<String> {
     let (name, mut problems) = (&kvm.name, Vec::new());
     if program().is_none() {
         let package = if ARM { "qemu-system-arm" } else { "qemu-system-x86" };
