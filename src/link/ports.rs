@@ -57,7 +57,7 @@ pub(super) fn wait_for_host(port: &File) -> Result<()> {
     loop {
         let mut state = [PollFd::new(port, PollFlags::IN)];
         rustix::event::poll(&mut state, Some(&Timespec::default()))?;
-        if state[0].revents() != PollFlags::HUP {
+        if !state[0].revents().contains(PollFlags::HUP) {
             return Ok(());
         }
         let mut events = Vec::with_capacity(1);
