@@ -80,10 +80,10 @@ impl Policy {
         for fingerprint in retire {
             let fingerprint = TrustedKey::from_fingerprint(fingerprint)?.fingerprint;
             next.keys.retain(|key| key.fingerprint != fingerprint);
-            if !next.revoked.contains(&fingerprint) {
-                next.revoked.push(fingerprint);
-            }
+            next.revoked.push(fingerprint);
         }
+        next.revoked.sort();
+        next.revoked.dedup();
         if self.is_empty() && next.is_empty() {
             *self = next;
             return Ok(());

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use knarr::archive::Archive;
+use knarr::site::Order;
 use knarr::trust::{self, Admission, Policy, Signer, TrustedKey};
 
 use crate::command::Call;
@@ -43,8 +44,34 @@ impl Call<'_> {
         let signers = trust::signers(archive.seal().statement.text(), &archive.seal().signatures)?;
         let (pins, given) = (self.pins()?, self.given_keys()?);
         let judged = !pins.is_empty() || !given.is_empty() || self.shared.threshold.is_some();
-        let admission = judged.then(|| pins.admit(&given, self.shared.threshold, &signers)).transpose()?;
+        let admission = judged.then(|| self.admit(&archive, pins, &given, &signers)).transpose()?;
         Ok(Opened { archive, signers, admission })
+    }
+
+    /// The installed release stays acceptable after it has retired its own signer, so that it can repair and remove itself.
+    fn admit(
+        &self,
+        archive: &Archive,
+        mut pins: Policy,
+        given: &[TrustedKey],
+        signers: &[Signer],
+    ) -> Result<Admission> {
+        let retired = match pins.admit(given, self.shared.threshold, signers) {
+            Err(trust::Error::Revoked { .. }) => self.retired_by_installed(archive).unwrap_or_default(),
+            judged => return Ok(judged?),
+        };
+        retired.iter().try_for_each(|key| pins.add(TrustedKey::from_fingerprint(key)?))?;
+        let mut admission = pins.admit(given, self.shared.threshold, signers)?;
+        admission.policy.succeed(&[], &retired)?;
+        Ok(admission)
+    }
+
+    /// The keys that `archive` retires, if it is the installed release. They are read from the site's own copy.
+    fn retired_by_installed(&self, archive: &Archive) -> Option<Vec<String>> {
+        let statement = &archive.seal().statement;
+        let site = self.site_of(statement.name(), false).ok()?;
+        let installed = site.installer(site.current()?).ok().filter(|copy| copy.seal().statement == *statement)?;
+        Some(Order::of(installed).ok()?.product.keys.retire)
     }
 
     /// Opens the installer, whose signers must be trusted. With `ask`, an operator may accept them on a site with no pins.
