@@ -52,6 +52,7 @@ fn describe(opened: &Opened, product: &Product, flow: &Flow) -> Result<String> {
     section("Flow", flow.steps.iter().enumerate().map(|(index, step)| format!("{index}  {step}")).collect())?;
     section("Machines", product.machines.iter().map(|(name, spec)| format!("{name}: {}", spec.describe())).collect())?;
     section("Apps", product.apps.iter().map(|(name, spec)| format!("{name}: {}", app(spec))).collect())?;
+    section("Images", product.images.iter().map(|(name, spec)| format!("{name}: {}", spec.digest)).collect())?;
     let modules =
         product.modules.iter().map(|(kind, spec)| format!("{kind}: {}", knarr::module::grants(spec).join("; ")));
     section("Modules", modules.collect())?;
@@ -72,6 +73,7 @@ fn app(spec: &ComponentSpec) -> String {
     let words = |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
     let list = |items: Vec<String>| items.join(", ");
     let facts = [
+        ("image", spec.image.clone().unwrap_or_default()),
         ("user", spec.account()),
         ("ports", list(spec.ports.iter().map(u16::to_string).collect())),
         ("environment", list(spec.env.keys().cloned().collect())),
