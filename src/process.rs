@@ -50,8 +50,14 @@ pub fn in_memory(name: &str, code: &[u8]) -> Result<(std::fs::File, PathBuf)> {
     use std::io::Write;
     use std::os::fd::AsRawFd;
 
+    let create = |more| rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING | more);
+    let created = match create(MemfdFlags::EXEC) {
+        // Before Linux 6.3 there is no such flag, and no need for it.
+        Err(rustix::io::Errno::INVAL) => create(MemfdFlags::empty()),
+        created => created,
+    };
     let mut file =
-        std::fs::File::from(rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+        std::fs::File::from(created.context("this machine lets no program run from memory (see vm.memfd_noexec)")?);
     file.write_all(code)?;
     rustix::fs::fcntl_add_seals(&file, SealFlags::SEAL | SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE)?;
     let path = format!("/proc/self/fd/{}", file.as_raw_fd());

@@ -89,8 +89,7 @@ fn presentable(text: &str, spec: &ModuleSpec, call: &Call) -> String {
     };
     let mut forms: Vec<String> = secrets.filter(|s| !s.is_empty()).flat_map(|s| [as_json(s), s.to_owned()]).collect();
     forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
-    let text = forms.iter().fold(text.to_owned(), |text, form| text.replace(form, "[secret]"));
-    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', " ")
+    crate::text::printable(&forms.iter().fold(text.to_owned(), |text, form| text.replace(form, "[secret]")))
 }
 
 /// What a module may do, one phrase each, for `plan` and `inspect`.

@@ -1,20 +1,17 @@
 //! Native modules. They run from memory, since a hardened host has no folder that is both writable and executable.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::AsRawFd;
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use anyhow::{Result, anyhow, ensure};
 use rustix::io::{Errno, FdFlags, fcntl_setfd};
 
 use super::{Job, child};
 
 pub fn run(code: &[u8], job: &Job, request: &[u8]) -> Result<()> {
-    let program = sealed(code).context("this machine does not let a program run from memory (see vm.memfd_noexec)")?;
-    let mut command = Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
+    let (program, path) = crate::process::in_memory("knarr-module", code)?;
+    let mut command = Command::new(path);
     command.arg0(&job.kind);
     // A script's interpreter opens that path again, so this child, and no other, inherits the descriptor.
     // SAFETY: between fork and exec, the closure makes one system call and does not allocate.
@@ -24,19 +21,6 @@ pub fn run(code: &[u8], job: &Job, request: &[u8]) -> Result<()> {
     let status = child::finish(child, job, &job.output)?;
     ensure!(status.success(), "it ended with {status}");
     Ok(())
-}
-
-/// A file in memory that holds `code` and can never change.
-fn sealed(code: &[u8]) -> io::Result<File> {
-    let create = |more| memfd_create("knarr-module", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING | more);
-    let mut file = File::from(match create(MemfdFlags::EXEC) {
-        // Before Linux 6.3 there is no such flag, and no need for it.
-        Err(Errno::INVAL) => create(MemfdFlags::empty())?,
-        created => created?,
-    });
-    file.write_all(code)?;
-    fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL)?;
-    Ok(file)
 }
 
 fn explain(code: &[u8], error: &io::Error) -> anyhow::Error {

@@ -7,6 +7,7 @@ use crate::module::{self, Action, Call, Reply};
 use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
 use crate::product::{ModuleSpec, Placement, part, template};
 use crate::site::{Place, describe};
+use crate::state::Refused;
 
 /// The bundled module of this kind.
 pub(crate) struct BundledModule(pub String);
@@ -28,8 +29,11 @@ impl BundledModule {
     fn ask_plan(&self, step: &Step, context: &mut RunContext) -> Result<(Reply, String)> {
         let (spec, place, call) = self.prepare(step, context, Action::Plan)?;
         let code = || context.session.order.payload.read(&part::module(&self.0));
-        let reply =
-            if place.is_none() { module::run(&code()?, &spec, &context.layout()?, &call)? } else { Reply::default() };
+        let refused = |error| Refused(vec![format!("{error:#}")]);
+        let reply = match place {
+            None => module::run(&code()?, &spec, &context.layout()?, &call).map_err(refused)?,
+            Some(_) => Reply::default(),
+        };
         context.vars.extend(reply.vars.clone());
         let summary = reply.summary.as_deref().unwrap_or("apply");
         let line =
