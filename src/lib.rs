@@ -32,3 +32,7 @@ pub mod text;
 pub mod trust;
 
 pub use anyhow::{Error, Result};
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/modules.md")]
+struct ModulesPage;

@@ -8,8 +8,6 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 use knarr::fsx;
 use knarr::trust::SigningKey;
 
-use crate::signer::PASSPHRASE;
-
 /// Writes `path` and `path.pub`, unless either exists. `KNARR_PASSPHRASE`, if set, protects the private key.
 pub fn run(path: &Path) -> Result<()> {
     let public = path.with_added_extension("pub");
@@ -25,9 +23,10 @@ pub fn run(path: &Path) -> Result<()> {
         return Err(error);
     }
 
-    let protection = if passphrase.is_empty() { "no passphrase; `ssh-keygen -p` adds one" } else { PASSPHRASE };
+    let protection =
+        if passphrase.is_empty() { "no passphrase; `ssh-keygen -p` adds one" } else { "with a passphrase" };
     let mut out = std::io::stdout();
-    writeln!(out, "Private key: {} (protected by {protection})", path.display())?;
+    writeln!(out, "Private key: {} ({protection})", path.display())?;
     writeln!(out, "Public key:  {}", public.display())?;
     Ok(writeln!(out, "Fingerprint: {}", key.signer().fingerprint)?)
 }

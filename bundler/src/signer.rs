@@ -11,7 +11,7 @@ use ssh_encoding::{Decode, Encode};
 use ssh_key::{HashAlg, PublicKey, Signature};
 
 /// The environment variable that stands in for the passphrase prompt.
-pub const PASSPHRASE: &str = "KNARR_PASSPHRASE";
+const PASSPHRASE: &str = "KNARR_PASSPHRASE";
 
 const MAX_BYTES: u32 = 1 << 20;
 

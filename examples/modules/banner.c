@@ -34,7 +34,7 @@ int main(void) {
     if (!name || strlen(name) > 64 || name[strspn(name, NAME_CHARACTERS)])
         knarr_fail("`name` takes up to 64 small letters, digits, `-` and `_`");
 
-    // The path follows from the step, so undo needs no `data`, and works even after an apply that was cut short.
+    // The path follows from the step, so undo needs no `data`.
     char path[128];
     snprintf(path, sizeof path, FOLDER "/knarr-%s", name);
     if (!strcmp(action, "undo")) {

@@ -8,5 +8,7 @@ mod build;
 mod check;
 mod images;
 mod init;
+mod modules;
 mod render;
 mod signing;
+mod trust;
