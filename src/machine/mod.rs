@@ -2,7 +2,10 @@
 
 mod kind;
 mod kvm;
+mod mime;
 mod seed;
+#[allow(dead_code, unused_imports, reason = "the kinds of machine that use it follow")]
+mod ssh;
 
 use std::path::PathBuf;
 

@@ -4,7 +4,6 @@ use std::io::{Seek, Write};
 
 use anyhow::Result;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::Request;
 
@@ -29,20 +28,8 @@ impl<'a> Seed<'a> {
         json!({"instance-id": instance, "local-hostname": hostname}).to_string()
     }
 
-    /// A MIME archive. Its parts are in base64, the only form in which cloud-init keeps text that is not ASCII.
     pub fn user_data(&self) -> String {
-        use base64::prelude::*;
-        let boundary = format!("knarr-{}", hex::encode(&Sha256::digest(self.system)[..8]));
-        let mut text = format!("Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\n");
-        for (kind, body) in &self.parts {
-            text += &format!("\n--{boundary}\nContent-Type: text/{kind}; charset=\"utf-8\"\n");
-            text += &if body.is_ascii() && !body.contains(&boundary) {
-                format!("\n{body}")
-            } else {
-                format!("Content-Transfer-Encoding: base64\n\n{}\n", BASE64_STANDARD.encode(body))
-            };
-        }
-        text + &format!("\n--{boundary}--\n")
+        super::mime::archive(self.parts.iter().copied())
     }
 }
 

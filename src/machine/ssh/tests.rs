@@ -1,0 +1,52 @@
+use std::net::TcpListener;
+
+use super::*;
+
+#[test]
+fn keys_are_minted_once_and_openssh_reads_them() {
+    let folder = tempfile::Builder::new().prefix("a %h $x å").tempdir().unwrap();
+    assert!(Keys::load(folder.path()).unwrap().is_none());
+    let seed = || Keys::mint(folder.path()).unwrap().user_data(Some("#cloud-config\n"), &[]);
+    assert_eq!(seed(), seed());
+
+    let keys = folder.path().join(KEYS_FOLDER);
+    let public = |name| process::run(process::command("ssh-keygen").args(["-y", "-f", name]).current_dir(&keys));
+    assert!(seed().contains(&format!("restrict {}", public("client").unwrap().trim())));
+    let pinned = fs_err::read_to_string(keys.join(keys::KNOWN_HOSTS)).unwrap();
+    assert_eq!(pinned.trim(), format!("{} {}", keys::ALIAS, public("host").unwrap().trim()));
+}
+
+#[test]
+fn ssh_takes_only_the_machines_keys() {
+    let folder = tempfile::tempdir().unwrap();
+    Keys::mint(folder.path()).unwrap();
+    let ssh = Ssh::new(folder.path(), "127.0.0.1", 22).unwrap();
+    let config = process::run(ssh.command().args(["-G", "127.0.0.1"])).unwrap();
+    for (key, value) in [
+        ("identityfile ", "client"),
+        ("identityagent ", "none"),
+        ("userknownhostsfile ", "known_hosts"),
+        ("globalknownhostsfile ", "/dev/null"),
+        ("stricthostkeychecking ", "true"),
+    ] {
+        assert_eq!(config.lines().filter_map(|line| line.strip_prefix(key)).collect::<Vec<_>>(), [value]);
+    }
+}
+
+#[test]
+fn an_address_cannot_be_an_option_or_name_a_user() {
+    for address in ["-oProxyCommand=x", "admin@host", "a b", ""] {
+        assert!(Ssh::new("/".as_ref(), address, 22).is_err(), "{address}");
+    }
+}
+
+#[test]
+fn a_server_that_hangs_up_is_no_login() {
+    let folder = tempfile::tempdir().unwrap();
+    Keys::mint(folder.path()).unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let ssh = Ssh::new(folder.path(), "127.0.0.1", listener.local_addr().unwrap().port()).unwrap();
+    std::thread::spawn(move || drop(listener.accept()));
+    let error = ssh.connect(&Stub::new(Vec::new()), Duration::ZERO).err().unwrap();
+    assert!(error.is::<NoLogin>() && error.to_string().starts_with("cannot log in to 127.0.0.1"), "{error:#}");
+}
