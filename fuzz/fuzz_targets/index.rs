@@ -1,0 +1,19 @@
+//! The input is the index of a small, sound payload.
+#![no_main]
+
+use knarr_fuzz::{exercise, forge};
+
+libfuzzer_sys::fuzz_target!(
+    init: {
+        let corpus = std::env::args().skip(1).find(|argument| std::path::Path::new(argument).is_dir());
+        corpus.into_iter().for_each(|folder| std::fs::write(format!("{folder}/sound"), sound().1.to_string()).unwrap());
+    },
+    |index: &[u8]| exercise(forge::file(&sound().0, index))
+);
+
+fn sound() -> (Vec<u8>, serde_json::Value) {
+    let file = forge::entry(b'0', "p/a", "", &[1; 9000]);
+    let (start, rest) = file.split_at(512 + 4096);
+    let (middle, end) = rest.split_at(4096);
+    forge::one_part(&[&forge::entry(b'5', "p/", "", b""), start, middle, end], [2, 9000, 16_384])
+}
