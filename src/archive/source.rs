@@ -80,6 +80,16 @@ impl Pinned {
         Ok(bytes)
     }
 
+    /// Checks the bytes without keeping them, and returns their hash for a longer run to go on from.
+    pub fn scan(&self, source: &dyn Source) -> Result<Sha256> {
+        const STEP: u64 = 256 << 10;
+        let (mut hash, mut buffer) = (Sha256::new(), Vec::new());
+        for start in self.range.clone().step_by(STEP as usize) {
+            hash.update(read(source, &(start..self.range.end.min(start + STEP)), &mut buffer)?);
+        }
+        self.check(hash.clone()).map(|()| hash)
+    }
+
     pub fn check(&self, hash: Sha256) -> Result<()> {
         if hash.finalize()[..] == self.sha256 {
             return Ok(());

@@ -23,6 +23,11 @@ impl Archive {
         self.check(false, progress)
     }
 
+    /// Proves the stub alone, without holding it in memory.
+    pub fn verify_stub(&self) -> Result<()> {
+        self.index.layout.stub.scan(&*self.source).map(drop)
+    }
+
     /// Writes the whole file, each byte only after it is checked. `progress` adds up to the size of the file.
     pub fn copy_to(&self, out: &mut dyn Write, progress: Progress) -> Result<()> {
         let mut write = |bytes: &[u8]| out.write_all(bytes).map(|()| progress(bytes.len() as u64)).map_err(Error::Copy);
@@ -37,7 +42,7 @@ impl Archive {
 
     fn check(&self, deep: bool, progress: Progress) -> Result<()> {
         let layout = &self.index.layout;
-        let body = Relay::new(Sha256::new_with_prefix(self.stub()?));
+        let body = Relay::new(layout.stub.scan(&*self.source)?);
         progress(layout.stub.range.end);
         let (next, walker, content) =
             (AtomicUsize::new(0), Relay::new(Walker::default()), Relay::new(PartHash::default()));

@@ -40,7 +40,7 @@ pub fn verify(call: &Call) -> Result<u8> {
 
 pub fn extract(call: &Call, paths: &[String], to: &Path) -> Result<u8> {
     let (opened, events) = (call.open_checked()?, &call.display.events);
-    opened.archive.stub()?;
+    opened.archive.verify_stub()?;
     let wanted = |part: &&knarr::archive::Part| {
         paths.is_empty() || paths.iter().any(|path| path.starts_with(&part.name) || part.name.starts_with(path))
     };

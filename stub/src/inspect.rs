@@ -15,7 +15,7 @@ use crate::command::Call;
 
 pub fn inspect(call: &Call) -> Result<u8> {
     let opened = call.open_checked()?;
-    opened.archive.stub()?;
+    opened.archive.verify_stub()?;
     let order = Order::of(opened.archive.clone())?;
     let flow = lifecycle::flow_of(&order)?;
 

@@ -135,6 +135,7 @@ fn bytes_that_change_after_the_check_are_never_used() {
     assert!(tree(temp.path()).is_empty());
     medium.bytes.lock().unwrap()[0] ^= 1;
     assert!(matches!(archive.stub(), Err(Error::Damaged { .. })));
+    assert!(matches!(archive.verify_stub(), Err(Error::Damaged { .. })));
 }
 
 #[test]
