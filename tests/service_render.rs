@@ -95,7 +95,7 @@ fn what_one_manager_cannot_express_is_refused_by_it() {
     refuses(Backend::SystemdSystem, |spec| spec.working_dir = "/a\nb".into(), "control characters");
     refuses(Backend::SystemdSystem, |spec| spec.exec = "korp".into(), "absolute");
     refuses(Backend::Detached, |spec| (spec.exec, spec.image) = (String::new(), Some("web".into())), "container image");
-    refuses(Backend::Runit, |spec| drop(spec.env.insert("UID".into(), "1".into())), "keeps the variable UID");
+    refuses(Backend::Runit, |spec| drop(spec.secret_env.insert("UID".into(), "1".into())), "keeps the variable UID");
     refuses(Backend::OpenRc, |spec| spec.name = "korp.sh".into(), ".sh");
     refuses(Backend::Dinit, |spec| spec.stop.signal = "WINCH".into(), "WINCH");
     refuses(Backend::Oci, |spec| spec.writable.push("/a:b".into()), "without `:`");

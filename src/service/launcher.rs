@@ -43,7 +43,7 @@ fn exports(variables: &BTreeMap<String, String>) -> Result<String> {
     let line = |(name, value): (&String, &String)| {
         ensure!(
             !RESERVED.contains(&name.as_str()),
-            "this manager starts a service through a shell, which keeps the variable {name} for itself: rename it"
+            "a secret reaches this service through a shell, which keeps the variable {name} for itself: rename it"
         );
         Ok(format!("export {name}={}\n", quote(value)))
     };
@@ -76,6 +76,15 @@ pub fn add(service: Service, rendered: &mut Rendered) -> Result<()> {
             format!("eval \"$(PATH={SYSTEM_PATH} cat <&3)\"\nexec 3<&-\n"),
         ),
     };
+    let (reserved, plain): (BTreeMap<_, _>, _) =
+        spec.env.clone().into_iter().partition(|(name, _)| RESERVED.contains(&name.as_str()));
+    // env sets what a shell cannot.
+    let mut words: Vec<String> = reserved.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    if !words.is_empty() {
+        words.insert(0, "/usr/bin/env".to_owned());
+        ensure!(!spec.exec.contains('='), "this manager cannot set {} for a program with `=` in its path", words[1]);
+    }
+    words.extend(spec.argv().map(str::to_owned));
     let script = format!(
         r#"{HEADER}set -e
 umask 022
@@ -99,8 +108,8 @@ exec {argv}
 "#,
         log = quote_path(&service.log())?,
         folder = quote_path(spec.folder())?,
-        variables = exports(&spec.env)?,
-        argv = spec.argv().map(quote).collect::<Vec<_>>().join(" "),
+        variables = exports(&plain)?,
+        argv = words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "),
     );
     rendered.file(service.own(SCRIPT), 0o644, script);
     if !spec.secret_env.is_empty() {

@@ -59,8 +59,7 @@ impl ServiceRenderer for Quadlet {
         if let Some(script) = podman::add_secrets(service, &mut rendered) {
             unit.set("ExecStartPre", unit::command(["/bin/sh", path_text(&script)?]));
         }
-        unit.set("Restart", "always");
-        unit.set("RestartSec", 2);
+        unit.supervise(spec)?;
         unit.set("TimeoutStopSec", u64::from(spec.stop.timeout_secs) + 30);
         unit.section("Install");
         unit.set("WantedBy", "default.target");

@@ -45,8 +45,7 @@ impl ServiceRenderer for Systemd {
         }
         unit.set("SyslogIdentifier", &spec.name);
         unit.set("UMask", "0022");
-        unit.set("Restart", "always");
-        unit.set("RestartSec", 2);
+        unit.supervise(spec)?;
         unit.set("KillMode", "mixed");
         unit.set("KillSignal", format_args!("SIG{}", spec.stop.signal));
         // To systemd, 0 means for ever.

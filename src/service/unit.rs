@@ -28,6 +28,15 @@ impl Unit {
         unit
     }
 
+    /// Restarts the service whenever it exits by itself.
+    pub fn supervise(&mut self, spec: &ServiceSpec) -> Result<()> {
+        self.set("Restart", "always");
+        self.set("RestartSec", 2);
+        // Shells and Java answer a signal with this status, which would list a stopped service as failed.
+        self.set("SuccessExitStatus", 128 + super::spec::signal(&spec.stop.signal)?.as_raw());
+        Ok(())
+    }
+
     pub fn section(&mut self, name: &str) {
         let _ = writeln!(self.0, "\n[{name}]");
     }

@@ -3,7 +3,7 @@
 //! `app` comes after `store`. Under a container manager, `store` is a carried image and `app` is made of its bundle.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use knarr::layout::Layout;
@@ -52,7 +52,7 @@ fn release(project: &Project, version: &str) -> PathBuf {
     project.manifest(version, &fields).flow(r#"[InstallApp(spec: "store"), InstallApp(spec: "app")]"#).build()
 }
 
-fn install(project: &Project, installer: &PathBuf) -> Outcome {
+fn install(project: &Project, installer: &Path) -> Outcome {
     knarr::fsx::write(&project.path("secret"), 0o600, machine::secret()).unwrap();
     let options = ["--yes", "--trust", "key.pub", "--set-file", "secret=secret", "--service-manager", manager().name()];
     run(Command::new(installer).arg("install").args(options).current_dir(project.path(""))).lacks(CANARY)

@@ -30,7 +30,8 @@ pub fn secret() -> String {
 }
 
 pub fn variables() -> BTreeMap<String, String> {
-    AWKWARD.iter().enumerate().map(|(index, word)| (format!("ODD{index}"), (*word).to_owned())).collect()
+    let odd = AWKWARD.iter().enumerate().map(|(index, word)| (format!("ODD{index}"), (*word).to_owned()));
+    odd.chain([("UID".to_owned(), "a shell's own".to_owned())]).collect()
 }
 
 pub fn call(words: &[&str]) -> Outcome {

@@ -1,16 +1,18 @@
 //! The Windows definition, under Wine.
 
 use std::process::Command;
+use std::time::Duration;
 
 use knarr::layout::Layout;
 use knarr::service::{Backend, ServiceSpec, renderer_for};
 
 use crate::machine::{self, Process};
-use crate::support::{Outcome, run, wait_until};
+use crate::support::{Outcome, run_within, wait_until};
 
 fn wine(words: &[&str]) -> Outcome {
     let settings = [("WINEDLLOVERRIDES", "mscoree,mshtml="), ("WINEDEBUG", "-all"), ("LANG", "C.UTF-8")];
-    run(Command::new(words[0]).args(&words[1..]).envs(settings).current_dir("/tmp"))
+    // Making its drive takes Wine minutes on a busy machine.
+    run_within(Duration::from_secs(600), Command::new(words[0]).args(&words[1..]).envs(settings).current_dir("/tmp"))
 }
 
 #[test]
