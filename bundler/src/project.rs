@@ -11,8 +11,8 @@ use knarr::product::{ComponentSpec, Product};
 pub struct Project {
     /// Holds only the machines, apps and modules that the flow uses.
     pub product: Product,
-    /// The manifest's other apps.
-    pub unused_apps: BTreeMap<String, ComponentSpec>,
+    /// Every app of the manifest, used or not, with its bundle.
+    pub catalogue: BTreeMap<String, (ComponentSpec, Option<PathBuf>)>,
     pub flow: Flow,
     /// The flow as it was written, comments included.
     pub flow_text: String,

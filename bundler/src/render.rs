@@ -11,7 +11,6 @@ use knarr::service::{Backend, renderer_for};
 use knarr::site::Answers;
 
 use crate::check;
-use crate::project::Source;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -41,14 +40,13 @@ pub struct Render {
 impl Render {
     pub fn run(&self) -> Result<()> {
         let project = check::load(&self.manifest, &check::Options::default())?;
-        let mut apps = project.unused_apps.clone();
-        apps.extend(project.product.apps.clone());
+        let apps = &project.catalogue;
         let only = apps.keys().next().filter(|_| apps.len() == 1);
         let known = || apps.keys().cloned().collect::<Vec<_>>().join(", ");
         let name =
             self.app.as_ref().or(only).with_context(|| format!("name one of the apps with --app: {}", known()))?;
         let unknown = || format!("the manifest has no app `{name}`; {}", knarr::text::suggest(name, apps.keys()));
-        let mut spec = apps.get(name).cloned().with_context(unknown)?;
+        let (mut spec, bundle) = apps.get(name).cloned().with_context(unknown)?;
         for step in &project.flow.steps {
             match step {
                 Step::Configure { target, params } if target == name => spec.env.extend(params.clone()),
@@ -57,8 +55,8 @@ impl Render {
         }
 
         let mut payload = Payload::default();
-        if let Some(Source::Bundle(bundle)) = project.parts.get(&part::app(name)) {
-            payload.add(part::app(name), Loose::Path(bundle.clone()));
+        if let Some(bundle) = bundle {
+            payload.add(part::app(name), Loose::Path(bundle));
         }
         let mut names = Answers::default().names(&project.product);
         names.lenient = true;
@@ -69,7 +67,8 @@ impl Render {
             plan.manager == self.service_manager,
             "{name} is a container image: use --service-manager oci, quadlet or kubernetes"
         );
-        plan.service.image = plan.service.image.map(|image| image.replace(&format!("-{}", plan.release), "-release"));
+        plan.service.image =
+            plan.service.image.map(|image| format!("{}release", image.trim_end_matches(&plan.release)));
 
         let mut rendered = renderer_for(plan.manager).render(&plan.service, &layout)?;
         rendered.files.iter_mut().filter(|file| file.secret).for_each(|file| file.content.clear());

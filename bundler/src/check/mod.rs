@@ -158,12 +158,11 @@ impl<'a> Checker<'a> {
             project.product.machines.insert(name.to_owned(), machine.spec);
         }
         for (name, app) in catalogue.apps {
+            project.catalogue.insert(name.to_owned(), (app.spec.clone(), app.bundle.clone()));
             if keep("apps", name) {
                 project.parts.extend(app.bundle.map(|path| (part::app(name), Source::Bundle(path))));
                 packages::carry(&mut project, part::app_packages(name), &app.packages);
                 project.product.apps.insert(name.to_owned(), app.spec);
-            } else {
-                project.unused_apps.insert(name.to_owned(), app.spec);
             }
         }
         image::carry(manifest, images, &mut project, &used, |name| keep("images", name));
