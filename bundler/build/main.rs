@@ -12,7 +12,24 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     fs::write(out.join("stub-crates"), crates::list()?)?;
+    if env::var_os("CARGO_FEATURE_ZNIPPY").is_some() {
+        prefer_own_zstd(&out)?;
+    }
     link_stub(&out)
+}
+
+/// znippy's codec brings its own copy of zstd, of another version, under the same symbols, and a linker takes whichever
+/// it meets first. `knarr` must compress exactly as the stub does, so all of the stub's zstd goes in ahead of both.
+fn prefer_own_zstd(out: &Path) -> io::Result<()> {
+    // There is none where the system's library is used.
+    let library = env::var_os("DEP_ZSTD_ROOT").map(|root| Path::new(&root).join("libzstd.a"));
+    if let Some(library) = library.filter(|library| library.exists()) {
+        fs::create_dir_all(out.join("zstd"))?;
+        fs::copy(library, out.join("zstd/libknarr_zstd.a"))?;
+        println!("cargo::rustc-link-search=native={}", out.join("zstd").display());
+        println!("cargo::rustc-link-lib=static:+whole-archive=knarr_zstd");
+    }
+    Ok(())
 }
 
 fn link_stub(scripts: &Path) -> io::Result<()> {

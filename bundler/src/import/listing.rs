@@ -174,7 +174,7 @@ impl<M: Members> Feed for Replay<M> {
             (Shape::Symlink(to), _) => (entry.kind, entry.mode) = (Kind::Symlink(to.into()), 0o777),
             (Shape::File, Some((latest, first))) if *latest == position => entry.kind = Kind::HardLink(first.clone()),
             (Shape::File, _) => {
-                Entry { kind: entry.kind, capability: entry.capability, .. } = self.members.go_to(position)?;
+                entry = Entry { path: entry.path, uid, gid, ..self.members.go_to(position)? };
                 self.latest = Some((position, entry.path.clone()));
             }
         }

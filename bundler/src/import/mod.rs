@@ -1,8 +1,10 @@
-//! App bundles: a folder, or a tar that is plain or compressed with gzip or zstd. The content decides, not the name.
+//! App bundles: a folder, a tar that is plain or compressed with gzip or zstd, or a `.znippy` file.
 
 mod folder;
 mod listing;
 mod tar;
+#[cfg(feature = "znippy")]
+mod znippy;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -10,6 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use fs_err::os::unix::fs::FileExt;
 use knarr::archive::{Archive, PackOptions, Packer};
 
 /// How much of a file [`probe`] returns.
@@ -26,6 +29,8 @@ pub struct Probed {
 enum Form {
     Folder,
     Tar(tar::Packing),
+    #[cfg(feature = "znippy")]
+    Znippy,
 }
 
 impl Form {
@@ -35,6 +40,17 @@ impl Form {
             return Ok(Self::Folder);
         }
         ensure!(meta.is_file() && meta.len() > 0, "it is empty, or neither a folder nor a regular file");
+        // A .znippy file starts with whatever it stores first, and is marked only at its end.
+        let mut mark = [0; 8];
+        if let Some(offset) = meta.len().checked_sub(16) {
+            fs_err::File::open(bundle)?.read_exact_at(&mut mark, offset)?;
+        }
+        if mark == *b"ZNPYMIDX" || bundle.extension().is_some_and(|extension| extension == "znippy") {
+            #[cfg(feature = "znippy")]
+            return Ok(Self::Znippy);
+            #[cfg(not(feature = "znippy"))]
+            anyhow::bail!("this knarr was built without its feature `znippy`; install it with its default features");
+        }
         Ok(match head(bundle)?[..] {
             [0x1f, 0x8b, ..] => Self::Tar(tar::Packing::Gzip),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Tar(tar::Packing::Zstd),
@@ -54,6 +70,8 @@ pub fn add_bundle(packer: &mut Packer, part: &str, bundle: &Path) -> Result<()> 
     let added = Form::of(bundle).and_then(|form| match form {
         Form::Folder => packer.add_path(part, bundle),
         Form::Tar(packing) => packer.add_feed(part, &mut tar::open(bundle, packing)?.into_feed()),
+        #[cfg(feature = "znippy")]
+        Form::Znippy => packer.add_feed(part, &mut znippy::open(bundle)?.into_feed()),
     });
     added.with_context(|| format!("cannot pack the bundle {}", bundle.display()))
 }
@@ -64,6 +82,8 @@ pub fn probe(bundle: &Path, wanted: &[&str]) -> Result<BTreeMap<String, Probed>>
     let probed = Form::of(bundle).and_then(|form| match form {
         Form::Folder => folder::probe(bundle, wanted),
         Form::Tar(packing) => tar::open(bundle, packing)?.probe(wanted),
+        #[cfg(feature = "znippy")]
+        Form::Znippy => znippy::open(bundle)?.probe(wanted),
     });
     probed.with_context(|| format!("cannot use the bundle {}", bundle.display()))
 }
