@@ -8,7 +8,8 @@ use knarr::archive::{Archive, PackOptions, Packer};
 use libfuzzer_sys as _;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let [folder, corpora]: [PathBuf; 2] = Vec::from_iter(std::env::args_os().skip(1).map(PathBuf::from)).try_into().unwrap();
+    let [folder, corpora]: [PathBuf; 2] =
+        Vec::from_iter(std::env::args_os().skip(1).map(PathBuf::from)).try_into().unwrap();
     let mut file = tempfile::tempfile()?;
     let mut packer = Packer::new(&mut file, b"", PackOptions::default())?;
     packer.add_path("p", &folder)?;

@@ -47,6 +47,9 @@ impl Attributes {
     }
 }
 
+/// A file's place, and its handle if it has been made.
+type Target = (Vec<u8>, Option<Arc<File>>);
+
 /// What must happen in the order of the tar.
 pub(super) struct Tree<'a> {
     pub choice: Choice,
@@ -89,7 +92,7 @@ impl<'a> Tree<'a> {
         Ok(writes)
     }
 
-    fn begin(&mut self, part: usize, span: &Span, cursor: &mut Cursor) -> Result<Option<(Vec<u8>, Option<Arc<File>>)>> {
+    fn begin(&mut self, part: usize, span: &Span, cursor: &mut Cursor) -> Result<Option<Target>> {
         let Some(place) = self.choice.place(part, &span.entry) else { return Ok(None) };
         let attributes = Attributes::of(&span.entry, span.mtime, self.root);
         if span.entry.path.is_empty() {
