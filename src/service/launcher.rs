@@ -97,7 +97,10 @@ if [ $# = 0 ]; then
         if grep -qsf {BOOT_ID} "$record"; then echo restarted; fi
     }} >"$record.new"
     mv -f "$record.new" "$record"
-    exec {become_user} /bin/sh "$0" app </dev/null{open_secrets}
+    # A supervisor that was started with `&` passes on an ignored INT and QUIT. Not every env can undo that.
+    fresh=--default-signal
+    env $fresh true 2>/dev/null || fresh=
+    exec env $fresh {become_user} /bin/sh "$0" app </dev/null{open_secrets}
 fi
 umask 027
 exec >>{log} 2>&1

@@ -10,7 +10,7 @@ use knarr::layout::Layout;
 use knarr::service::{Account, Backend};
 
 use crate::machine::{self, AWKWARD, CANARY, Process, call, manager};
-use crate::support::{Outcome, Project, get, run, wait_until};
+use crate::support::{Outcome, Project, get, run, run_within, wait_until};
 
 /// Below 1024 wherever the manager may grant that.
 fn port() -> u16 {
@@ -18,6 +18,8 @@ fn port() -> u16 {
 }
 
 const STORE_PORT: u16 = 8081;
+/// The installer flushes every disk, which takes long while others write.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(600);
 
 fn layout() -> Layout {
     Layout::for_current_user().unwrap()
@@ -55,11 +57,12 @@ fn release(project: &Project, version: &str) -> PathBuf {
 fn install(project: &Project, installer: &Path) -> Outcome {
     knarr::fsx::write(&project.path("secret"), 0o600, machine::secret()).unwrap();
     let options = ["--yes", "--trust", "key.pub", "--set-file", "secret=secret", "--service-manager", manager().name()];
-    run(Command::new(installer).arg("install").args(options).current_dir(project.path(""))).lacks(CANARY)
+    run_within(PATIENCE, Command::new(installer).arg("install").args(options).current_dir(project.path("")))
+        .lacks(CANARY)
 }
 
 fn ctl(args: &[&str]) -> Outcome {
-    run(Command::new(layout().control_program("site")).args(args))
+    run_within(PATIENCE, Command::new(layout().control_program("site")).args(args))
 }
 
 fn events(app: &str) -> String {
