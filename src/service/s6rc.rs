@@ -70,9 +70,17 @@ fn on_live(program: &str, option: &str, service: Service) -> Option<Command> {
     (source(service).is_made() && driver::succeeds(process::command("s6-svok").arg(folder))).then_some(command)
 }
 
-/// Not `s6-rc -d change`, which would also stop all that comes after the service.
+fn is_wanted(service: Service) -> bool {
+    let asked = || process::run(&mut on_live("s6-svstat", "-owantedup", service)?).ok();
+    asked().is_some_and(|answer| answer.trim() == "true")
+}
+
+/// Through s6-rc, though that also stops what comes after: its next update restarts whatever it believes to be up.
 fn down(service: Service) -> Result<()> {
-    on_live("s6-svc", "-D", service).map_or(Ok(()), |mut command| driver::control(&mut command))
+    let Some(mut directly) = on_live("s6-svc", "-D", service) else { return Ok(()) };
+    driver::control(process::command("s6-rc").args(["-b", "-d", "change", service.name()]))?;
+    // For a service that was started behind s6-rc's back.
+    if is_wanted(service) { driver::control(&mut directly) } else { Ok(()) }
 }
 
 /// Makes `change` to the source, then brings the live and the boot database up to it.
@@ -160,8 +168,7 @@ impl Driver for S6Rc {
     }
 
     fn status(&self, service: Service) -> Result<Status> {
-        let asked = || process::run(&mut on_live("s6-svstat", "-owantedup", service)?).ok();
-        Ok(launcher::status(service, || asked().is_some_and(|answer| answer.trim() == "true")))
+        Ok(launcher::status(service, || is_wanted(service)))
     }
 
     fn delete(&self, service: Service) -> Result<()> {
