@@ -18,7 +18,6 @@ pub(crate) struct Request {
     pub spec: MachineSpec,
     pub settings: Settings,
     /// The secret settings. A kind that needs one after this run keeps it in its folder, for its owner's eyes only.
-    #[allow(dead_code, reason = "no kind has a secret setting so far")]
     pub secrets: BTreeMap<String, String>,
     /// The cloud-config, with its names resolved.
     pub config: Option<String>,
@@ -64,6 +63,11 @@ pub(crate) trait Kind {
     /// Whether it is more than Knarr may discard or switch off. Then a failed change is undone inside it, step by
     /// step; `stop` and `uninstall` stop and remove its apps; and a later install takes it as it is, if it `exists`.
     fn is_lasting(&self) -> bool {
+        false
+    }
+
+    /// Whether it is a lasting machine whose disks were wiped after the last commit, which no undoing takes back.
+    fn is_blank(&self, _host: &Host) -> bool {
         false
     }
 

@@ -3,8 +3,8 @@
 mod kind;
 mod kvm;
 mod mime;
+mod redfish;
 mod seed;
-#[allow(dead_code, unused_imports, reason = "the kinds of machine that use it follow")]
 mod ssh;
 
 use std::path::PathBuf;
@@ -62,6 +62,7 @@ pub(crate) enum Purpose {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Machine {
     Kvm(Kvm),
+    Redfish(redfish::Redfish),
 }
 
 impl Request {
@@ -69,6 +70,7 @@ impl Request {
     pub fn resolve(&self, host: &Host) -> Result<Machine> {
         Ok(match &self.spec {
             MachineSpec::Kvm(spec) => Machine::Kvm(Kvm::resolve(spec, self, host)?),
+            MachineSpec::Redfish(spec) => Machine::Redfish(redfish::Redfish::resolve(spec, self)),
         })
     }
 
@@ -87,6 +89,7 @@ impl std::ops::Deref for Machine {
     fn deref(&self) -> &Self::Target {
         match self {
             Self::Kvm(kvm) => kvm,
+            Self::Redfish(server) => server,
         }
     }
 }

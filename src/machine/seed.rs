@@ -3,9 +3,10 @@
 use std::io::{Seek, Write};
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Request;
+use crate::product::Settings;
 
 /// What cloud-init reads at a system's first boot.
 pub(super) struct Seed<'a> {
@@ -31,6 +32,19 @@ impl<'a> Seed<'a> {
     pub fn user_data(&self) -> String {
         super::mime::archive(self.parts.iter().copied())
     }
+}
+
+/// A machine's static address, as a subnet of the network configuration's first version.
+pub(super) fn subnet(settings: &Settings) -> Value {
+    let is_v6 = settings.lan_address().is_some_and(|address| address.is_ipv6());
+    let mut subnet = json!({"type": if is_v6 { "static6" } else { "static" }, "address": settings.address});
+    if let Some(gateway) = settings.gateway {
+        subnet["gateway"] = json!(gateway);
+    }
+    if !settings.dns.is_empty() {
+        subnet["dns_nameservers"] = json!(settings.dns);
+    }
+    subnet
 }
 
 /// The image of a FAT volume with the label that cloud-init looks for.

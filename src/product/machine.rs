@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum MachineSpec {
     Kvm(KvmSpec),
+    Redfish(super::RedfishSpec),
 }
 
 impl MachineSpec {
@@ -18,6 +19,7 @@ impl MachineSpec {
     pub fn module_kind(&self) -> &'static str {
         match self {
             Self::Kvm(_) => "KvmBoot",
+            Self::Redfish(_) => "RedfishBoot",
         }
     }
 
@@ -25,6 +27,7 @@ impl MachineSpec {
     pub fn keys(&self) -> Keys {
         match self {
             Self::Kvm(_) => Keys::KVM,
+            Self::Redfish(_) => Keys::REDFISH,
         }
     }
 
@@ -32,6 +35,7 @@ impl MachineSpec {
     pub fn settings(&self) -> &BTreeMap<String, String> {
         match self {
             Self::Kvm(kvm) => &kvm.settings,
+            Self::Redfish(server) => &server.settings,
         }
     }
 
@@ -42,6 +46,9 @@ impl MachineSpec {
                 let firmware = format!("{:?}", kvm.firmware).to_uppercase();
                 let boot = if kvm.kernel { "its own kernel" } else { &firmware };
                 format!("virtual machine, {} disk, booted by {boot}", format!("{:?}", kvm.format).to_lowercase())
+            }
+            Self::Redfish(server) => {
+                format!("physical server, installed from an ISO with SHA-256 {}", server.iso_sha256)
             }
         };
         self.settings().iter().fold(what, |text, (key, value)| format!("{text}, {key} {value}"))
@@ -227,7 +234,7 @@ impl Settings {
     }
 }
 
-fn number(text: &str, range: RangeInclusive<u32>) -> Result<u32> {
+pub(super) fn number(text: &str, range: RangeInclusive<u32>) -> Result<u32> {
     let number = text.parse().ok().filter(|number| range.contains(number));
     number.with_context(|| format!("give a whole number from {} to {}", range.start(), range.end()))
 }

@@ -6,6 +6,7 @@ mod component;
 mod machine;
 #[doc(hidden)]
 pub mod part;
+pub(crate) mod redfish;
 #[doc(hidden)]
 pub mod template;
 
@@ -18,6 +19,8 @@ pub use component::{ComponentSpec, FileSource, Health, Hooks, Probe, Stop};
 pub use machine::{DiskFormat, Firmware, KvmSpec};
 #[doc(hidden)]
 pub use machine::{Forward, Key, Keys, MachineSpec, Settings};
+#[doc(hidden)]
+pub use redfish::RedfishSpec;
 
 /// The archive's `product.json`. Fields are only ever added, each with a default.
 #[doc(hidden)]

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::apps::protection;
-use super::entry::{Entry, MachineChange};
+use super::entry::{Deed, Entry, MachineChange};
 use super::{Change, Order};
 use crate::install::{Names, Op};
 use crate::machine::{Machine, Request};
@@ -51,7 +51,7 @@ impl Change {
         let place = Some(name.to_owned());
         let old = self.site.machine(name).cloned();
         let same_system = wanted.is_lasting() || old.as_ref().is_some_and(|old| old.system() == wanted.system());
-        let new_system = !(same_system && wanted.exists(&host));
+        let new_system = !(same_system && wanted.exists(&host)) || wanted.is_blank(&host);
         let new_data = !wanted.has_data(&host);
         let disposable = !wanted.is_lasting() && new_system && (new_data || self.has_ended(&protection(&place)));
         let entry =
@@ -68,6 +68,9 @@ impl Change {
             }
             change.power_off(name, old.as_ref())?;
             wanted.provision(&host, request)?;
+            if wanted.is_blank(&host) {
+                change.forget_data(order, &place)?;
+            }
             change.site.connect(name)?;
             change.site.mount_data(name, new_data, !new_data)?;
             if new_system {
@@ -92,6 +95,16 @@ impl Change {
         let elsewhere = |place: &super::Place| place.as_deref() != Some(name);
         self.next.packages.retain(|packages| elsewhere(&packages.place));
         self.next.modules.retain(|applied| elsewhere(&applied.place));
+    }
+
+    /// The data of a wiped machine is gone whatever becomes of this change, so that is committed at once.
+    fn forget_data(&mut self, order: &Order, place: &super::Place) -> Result<()> {
+        let mut state = self.site.state.clone();
+        for data in [&mut state.data, &mut self.next.data] {
+            data.retain(|data| data.place != *place);
+        }
+        self.site.save(state)?;
+        order.blueprint.apps_in(place).try_for_each(|app| self.record(place, Deed::NewData(app.spec.name.clone())))
     }
 
     fn power_off(&mut self, name: &str, machine: Option<&Machine>) -> Result<()> {

@@ -84,6 +84,7 @@ impl Site {
     fn is_lost_anyway(&self, machine: &str, purging: bool) -> bool {
         let gone = |it: &machine::Machine| !it.is_lasting() || !it.is_running(&self.host).unwrap_or(false);
         (purging && self.machine(machine).is_none_or(gone))
+            || self.machine(machine).is_some_and(|it| it.is_lasting() && !it.exists(&self.host))
             || self.entries().filter_map(|entry| entry.machine(machine)).any(|change| change.disposable)
     }
 
@@ -100,6 +101,9 @@ impl Site {
         if change.new_system {
             let kept = old.filter(|old| change.machine.as_ref().is_some_and(|new| new.system() != old.system()));
             machine::tidy(&self.host, &change.name, kept, !change.new_data)?;
+        }
+        if !purging && old.is_some_and(|old| old.is_lasting() && !old.exists(&self.host)) {
+            self.shortfalls.push(format!("machine {} has lost its former system and data; install again", change.name));
         }
         old.map(|old| old.settle_in(&self.host)).transpose()?;
         old.filter(|old| !purging && old.exists(&self.host)).map_or(Ok(()), |old| old.start(&self.host))

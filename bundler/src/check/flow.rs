@@ -132,6 +132,7 @@ impl<'a> Walk<'a> {
                 let cmdline = kvm.cmdline.as_deref().unwrap_or_default();
                 self.scope(false).text(&place.get("cmdline"), cmdline, NO_SECRET_SETTINGS);
             }
+            MachineSpec::Redfish(_) => {}
         }
         self.target().inventory = Inventory::of_image(machine.installed.as_deref());
         self.target().inventory.install(&machine.packages, &place.get("packages"));
@@ -142,6 +143,9 @@ impl<'a> Walk<'a> {
         for (key, value) in written {
             let secrets = if keys.is_secret(key) { Secrets::Allowed } else { NO_SECRET_SETTINGS };
             self.scope(false).text(&place.get(key), value, secrets);
+            let rule =
+                "anyone who has the installer could read this; remove it, or write \"${{ NAME }}\" of a Secret value";
+            place.key(key).require(!keys.is_secret(key) || value.contains("${{"), rule);
             let network = ["publish", "bridge", "address", "gateway", "dns"].contains(&key.as_str());
             self.target().network_open |= network && value.contains("${{");
         }

@@ -24,6 +24,7 @@ pub fn check(checker: &Checker, name: &str, machine: &Machine) -> Checked {
     checker.root.get("machines").key(name).ok(check_name(name));
     let mut checked = match &machine.image {
         Image::Kvm(image) => kvm(checker, &place, image, &machine.settings),
+        Image::Redfish { iso } => super::redfish::check(checker, &place, iso.as_deref(), &machine.settings),
     };
     apply(checked.spec.keys(), &mut Settings::default(), &machine.settings, &place);
     checked.packages = packages::load(checker, &place, machine.packages.as_deref());

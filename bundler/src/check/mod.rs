@@ -15,6 +15,7 @@ mod names;
 mod packages;
 mod ports;
 mod program;
+mod redfish;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

@@ -21,6 +21,7 @@ pub struct Machine {
 /// What differs between the kinds of machine.
 pub enum Image {
     Kvm(Kvm),
+    Redfish { iso: Option<String> },
 }
 
 pub struct Kvm {
@@ -35,6 +36,7 @@ impl Machine {
     pub fn backend(&self) -> BootBackend {
         match self.image {
             Image::Kvm(_) => BootBackend::Kvm,
+            Image::Redfish { .. } => BootBackend::Redfish,
         }
     }
 
@@ -47,7 +49,7 @@ impl Machine {
 
 impl Read for Machine {
     fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
-        one_of(&[("Kvm", kvm)], "machine that this Knarr builds", node, mistakes)
+        one_of(&[("Kvm", kvm), ("Redfish", redfish)], "machine that this Knarr builds", node, mistakes)
     }
 }
 
@@ -61,6 +63,10 @@ fn kvm(fields: &mut Fields) -> Machine {
         firmware: fields.with("firmware", |node, mistakes| choose(&firmwares, "firmware", node, mistakes)),
     };
     Machine::with(Image::Kvm(kvm), Keys::KVM, fields)
+}
+
+fn redfish(fields: &mut Fields) -> Machine {
+    Machine::with(Image::Redfish { iso: fields.required("iso") }, Keys::REDFISH, fields)
 }
 
 /// A number, a string, or a list of them.

@@ -39,16 +39,7 @@ fn network(settings: &Settings) -> Value {
     let mut user = json!({"type": "static", "address": format!("{}/24", qemu::USER_ADDRESS)});
     let mut cards = Vec::new();
     match &settings.address {
-        Some(address) => {
-            let mut lan = json!({"type": if address.contains(':') { "static6" } else { "static" }, "address": address});
-            if let Some(gateway) = settings.gateway {
-                lan["gateway"] = json!(gateway);
-            }
-            if !settings.dns.is_empty() {
-                lan["dns_nameservers"] = json!(settings.dns);
-            }
-            cards.push(card("eth1", &qemu::bridge_mac(settings), lan));
-        }
+        Some(_) => cards.push(card("eth1", &qemu::bridge_mac(settings), crate::machine::seed::subnet(settings))),
         // Answers to the LAN's clients of a published port go this way. Nothing else gets out.
         None => user["gateway"] = json!(qemu::USER_GATEWAY),
     }

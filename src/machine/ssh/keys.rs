@@ -10,11 +10,12 @@ use crate::machine::mime;
 use crate::trust::SigningKey;
 
 /// The folder of the keys, within the machine's.
-pub(crate) const FOLDER: &str = "ssh";
+pub(super) const FOLDER: &str = "ssh";
 pub(super) const CLIENT: &str = "client";
 pub(super) const KNOWN_HOSTS: &str = "known_hosts";
 /// The machine's name in `known_hosts`, so that the pin holds at any address.
 pub(super) const ALIAS: &str = "knarr-machine";
+pub(super) const AUTHORIZED: &str = "/root/.ssh/authorized_keys";
 const HOST: &str = "host";
 
 /// Lists grow and maps are joined, so all of the user's config holds but for an Ed25519 host key of its own.
@@ -80,14 +81,19 @@ impl Keys {
         &self.host.private
     }
 
+    /// Knarr's line among root's authorized keys.
+    pub(super) fn login_line(&self) -> String {
+        format!("restrict {}", self.client.public)
+    }
+
     /// The user's cloud-config, and after it Knarr's: the keys, and `files` as paths with their content.
     pub fn user_data(&self, config: Option<&str>, files: &[(&str, &str)]) -> String {
         // `ssh_authorized_keys` would bar root, and an entry in `users` would displace the image's default user.
         let login = json!({
-            "path": "/root/.ssh/authorized_keys",
+            "path": AUTHORIZED,
             "permissions": "0600",
             "append": true,
-            "content": format!("\nrestrict {}\n", self.client.public),
+            "content": format!("\n{}\n", self.login_line()),
         });
         let others = files.iter().map(|(path, content)| json!({"path": path, "content": content}));
         let ours = json!({

@@ -12,11 +12,11 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::link::{Link, LinkLost, Stub};
 use crate::{event, process, text};
-pub(crate) use keys::{FOLDER as KEYS_FOLDER, Keys};
+pub(crate) use keys::Keys;
 use session::Session;
 
 /// Where the stub is kept in the machine. Apps run from `/opt`, so unlike `/run`, `/tmp` or `/var` it is not noexec.
@@ -110,9 +110,11 @@ impl Ssh {
         }
     }
 
-    /// Deletes the stub from the machine.
-    pub fn remove_agent(&self) -> Result<()> {
-        self.run(&format!("rm -rf {AGENT_FOLDER}"), &[]).map(drop)
+    /// Deletes the stub from the machine, and the key that lets Knarr in.
+    pub fn leave(&self) -> Result<()> {
+        let keys = self.keys.parent().map(Keys::load).transpose()?.flatten();
+        let key = keys.with_context(|| format!("the keys of {self} are gone"))?.login_line();
+        self.run(&format!("rm -rf {AGENT_FOLDER}; sed -i '\\|^{key}$|d' {}", keys::AUTHORIZED), &[]).map(drop)
     }
 
     fn try_connect(&self, stub: &Stub) -> Result<Link> {

@@ -9,7 +9,7 @@ fn keys_are_minted_once_and_openssh_reads_them() {
     let seed = || Keys::mint(folder.path()).unwrap().user_data(Some("#cloud-config\n"), &[]);
     assert_eq!(seed(), seed());
 
-    let keys = folder.path().join(KEYS_FOLDER);
+    let keys = folder.path().join(keys::FOLDER);
     let public = |name| process::run(process::command("ssh-keygen").args(["-y", "-f", name]).current_dir(&keys));
     assert!(seed().contains(&format!("restrict {}", public("client").unwrap().trim())));
     let pinned = fs_err::read_to_string(keys.join(keys::KNOWN_HOSTS)).unwrap();

@@ -4,6 +4,7 @@ mod disks;
 mod flow;
 mod manifest;
 mod packages;
+mod redfish;
 
 use std::process::Command;
 
