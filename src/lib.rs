@@ -10,6 +10,7 @@ pub mod archive;
 pub mod event;
 #[doc(hidden)]
 pub mod fsx;
+mod https;
 pub mod install;
 pub mod layout;
 #[doc(hidden)]
@@ -22,6 +23,8 @@ pub mod orchestration;
 #[doc(hidden)]
 pub mod process;
 pub mod product;
+#[doc(hidden)]
+pub mod registry;
 pub mod service;
 #[doc(hidden)]
 pub mod site;

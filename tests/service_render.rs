@@ -50,9 +50,11 @@ fn definitions_match_their_snapshots() {
 fn secrets_are_only_in_files_that_others_cannot_read() {
     for &backend in Backend::ALL.iter().filter(|&&backend| backend != Backend::WindowsService) {
         let rendered = render(backend, &spec(backend)).unwrap();
-        let holders: Vec<_> = rendered.files.iter().filter(|file| file.content.contains("canary")).collect();
+        // Kubernetes has it in base64.
+        let holds = |text: &str| ["canary", "Y2FuYXJ5"].iter().any(|form| text.contains(form));
+        let holders: Vec<_> = rendered.files.iter().filter(|file| holds(&file.content)).collect();
         assert!(matches!(holders[..], [file] if file.secret && file.mode == 0o600), "{backend}");
-        assert!(!rendered.to_string().contains("canary"), "{backend}");
+        assert!(!holds(&rendered.to_string()), "{backend}");
     }
 }
 

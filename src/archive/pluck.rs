@@ -1,25 +1,50 @@
-//! Finds one path, and reads one file into memory.
+//! Finds one path, and reads one file.
 
 use super::entry::{names, within};
 use super::frame::Reader;
 use super::walk::Walker;
 use super::{Archive, Error, Kind, Result, limits};
 
+type Sink<'a, E> = &'a mut dyn FnMut(&[u8]) -> Result<(), E>;
+
+const HOLE: [u8; 4096] = [0; 4096];
+
 impl Archive {
     /// The content of one file, checked. It reads only frames of the file's part, and none past the file.
     pub fn pluck(&self, path: &str) -> Result<Vec<u8>> {
+        let mut content = Vec::new();
+        self.read_file(path, limits::PLUCK_BYTES, &mut |run| {
+            content.extend_from_slice(run);
+            Ok::<_, Error>(())
+        })?;
+        Ok(content)
+    }
+
+    /// Gives `sink` the content of one file of any size, checked and in order.
+    pub(crate) fn stream<E: From<Error>>(&self, path: &str, sink: Sink<E>) -> Result<(), E> {
+        self.read_file(path, u64::MAX, sink)
+    }
+
+    fn read_file<E: From<Error>>(&self, path: &str, limit: u64, sink: Sink<E>) -> Result<(), E> {
         let wanted = tidy(path);
         let mut parts = self.parts().iter().enumerate();
         let found = parts.find_map(|(number, part)| Some((number, within(&wanted, part.name.as_bytes())?)));
         let (number, inside) = found.ok_or_else(|| self.not_found(path))?;
-        self.pluck_from(number, inside, path)
+        self.read_from(number, inside, path, limit, sink)
     }
 
-    fn pluck_from(&self, number: usize, inside: &[u8], asked: &str) -> Result<Vec<u8>> {
+    fn read_from<E: From<Error>>(
+        &self,
+        number: usize,
+        inside: &[u8],
+        asked: &str,
+        limit: u64,
+        sink: Sink<E>,
+    ) -> Result<(), E> {
         let part = &self.parts()[number];
-        let refuse = |what| Err(Error::CannotPluck { path: asked.to_owned(), what });
+        let refuse = |what| Err(Error::CannotPluck { path: asked.to_owned(), what }.into());
         let (mut reader, mut walker) = (Reader::new(self), Walker::default());
-        let (mut content, mut unwanted_until) = (Vec::new(), 0);
+        let (mut given, mut unwanted_until) = (0, 0);
         for frame in self.index.frames_of(number) {
             if frame.tar.end < unwanted_until {
                 walker.skip(part, frame)?;
@@ -33,19 +58,22 @@ impl Archive {
             match &span.entry.kind {
                 Kind::Folder => return refuse("a folder"),
                 Kind::Symlink(_) => return refuse("a symbolic link"),
-                Kind::HardLink(to) => return self.pluck_from(number, to, asked),
-                Kind::File { size, .. } if *size > limits::PLUCK_BYTES => return refuse("too large to hold in memory"),
-                Kind::File { size, .. } if span.first() => content = vec![0; *size as usize],
+                Kind::HardLink(to) => return self.read_from(number, to, asked, limit, sink),
+                Kind::File { size, .. } if *size > limit => return refuse("too large to hold in memory"),
                 Kind::File { .. } => {}
             }
-            for (offset, data) in span.runs() {
-                content[offset as usize..][..data.len()].copy_from_slice(data);
+            for (offset, data) in span.runs().chain(span.last.then_some((span.entry.size(), &[][..]))) {
+                for start in (given..offset).step_by(HOLE.len()) {
+                    sink(&HOLE[..(offset - start).min(HOLE.len() as u64) as usize])?;
+                }
+                sink(data)?;
+                given = offset + data.len() as u64;
             }
             if span.last {
-                return Ok(content);
+                return Ok(());
             }
         }
-        Err(self.not_found(asked))
+        Err(self.not_found(asked).into())
     }
 
     pub(super) fn not_found(&self, path: &str) -> Error {

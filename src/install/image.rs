@@ -30,7 +30,9 @@ fn in_podman(plan: &AppPlan) -> Option<&str> {
 }
 
 pub(super) fn load(layout: &Layout, plan: &AppPlan) -> Result<()> {
-    in_podman(plan).map_or(Ok(()), |image| podman::load_image(&layout.app_dir(plan.name()), image))
+    let (Some(image), own) = (in_podman(plan), name(plan.name(), &plan.release)) else { return Ok(()) };
+    podman::load_image(&layout.app_dir(plan.name()), &own)?;
+    podman::alias_image(&own, image)
 }
 
 pub(super) fn is_missing(plan: &AppPlan) -> bool {

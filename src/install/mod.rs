@@ -4,6 +4,7 @@
 //! the host; the same code runs there and, as the agent, in every other machine.
 
 mod account;
+pub(crate) mod cluster;
 mod conflict;
 mod data;
 mod guest;

@@ -99,6 +99,20 @@ impl Payload {
         }
     }
 
+    /// Gives `sink` the bytes of a file in a part, in order.
+    pub(crate) fn stream(&self, part: &str, file: &str, sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let Some(Loose::Path(folder)) = self.loose.get(part) else {
+            return self.packed(part)?.stream(&format!("{part}/{file}"), sink);
+        };
+        let (mut file, mut buffer) = (fs_err::File::open(folder.join(file))?, vec![0; 1 << 16]);
+        loop {
+            match std::io::Read::read(&mut file, &mut buffer)? {
+                0 => return Ok(()),
+                count => sink(&buffer[..count])?,
+            }
+        }
+    }
+
     /// Makes `to`, which does not exist yet, a copy of a part.
     pub(crate) fn unfold(&self, part: &str, to: &Path, progress: &(dyn Fn(u64) + Sync)) -> Result<()> {
         let copy = |from: &Path, to: &Path| {

@@ -78,7 +78,14 @@ impl AppPlan {
         manager: Backend,
         payload: &Payload,
     ) -> Result<Self> {
-        Self::build(spec, names, layout, manager, payload).with_context(|| format!("app {}", spec.name))
+        // In a cluster, an app's folders are the same whichever workstation installs it.
+        let layout = if manager == Backend::Kubernetes { &Layout::new("/") } else { layout };
+        let mut plan =
+            Self::build(spec, names, layout, manager, payload).with_context(|| format!("app {}", spec.name))?;
+        if manager == Backend::Kubernetes {
+            super::cluster::furnish(&mut plan, layout);
+        }
+        Ok(plan)
     }
 
     fn build(
@@ -175,6 +182,7 @@ impl AppPlan {
     pub(crate) fn without_secrets(&self) -> Self {
         let mut plan = self.clone();
         plan.service.secret_env.values_mut().for_each(String::clear);
+        plan.service.pod = Default::default();
         plan.files.values_mut().for_each(|file| file.content = Bytes::default());
         plan
     }

@@ -19,6 +19,7 @@ pub fn run_flow(flow: &Flow, registry: &Registry, context: &mut RunContext) -> R
     let layout = context.layout()?;
     let session = &context.session;
     let mut site = Site::open(&layout, &session.order.product.name, session.stub.clone(), session.events.clone())?;
+    site.join(session.order.blueprint.apps_in(&None).find_map(|app| app.manager), &Default::default())?;
     site.recover()?;
     let plan = survey(&mut site, context)?;
     carry_out(flow, registry, context, site, Some(&plan)).1

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::modules::{Absent, BootModule, ConfigureModule, InstallAppModule, KvmBootModule, SeedModule};
+use super::modules::{BootModule, ConfigureModule, FederateModule, InstallAppModule, KvmBootModule, SeedModule};
 use super::{RunContext, Step, StepOutcome};
 
 /// Carries out the steps of one kind.
@@ -35,8 +35,8 @@ impl Registry {
             .register(KvmBootModule::default())
             .register(SeedModule)
             .register(ConfigureModule)
+            .register(FederateModule)
             .register(InstallAppModule::default());
-        let built_in = built_in.register(Absent("Federate".to_owned()));
         ["OciDeploy", "TerraformApply", "RedfishBoot"].map(BootModule).into_iter().fold(built_in, Self::register)
     }
 

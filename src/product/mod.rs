@@ -61,6 +61,9 @@ impl Default for Product {
 pub struct ImageSpec {
     /// That of its manifest, with `sha256:`.
     pub digest: String,
+    /// That of the multi-architecture index that lists it, where all of that is carried for a registry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index: Option<String>,
 }
 
 /// A bundled module and what it is granted.

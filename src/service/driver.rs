@@ -60,6 +60,11 @@ pub trait Driver: ServiceRenderer + Send + Sync {
         write(service, rendered)
     }
 
+    /// Whether exactly this definition is in place.
+    fn is_written(&self, service: Service, rendered: &Rendered) -> bool {
+        is_written(service, rendered)
+    }
+
     /// Whether the manager has taken up the definition that is on disk, and starts it at boot.
     fn is_enabled(&self, service: Service) -> bool;
 

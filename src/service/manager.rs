@@ -2,11 +2,13 @@
 
 use std::fmt;
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::driver::{self, Driver, Service};
+use super::kubernetes::{Cluster, Kubernetes};
 use super::{Backend, Rendered, ServiceSpec, podman};
 use crate::fsx;
 use crate::layout::Layout;
@@ -50,6 +52,11 @@ impl Manager {
         Self { backend, layout: layout.clone(), driver: backend.driver() }
     }
 
+    /// Kubernetes in this cluster, where [`Self::new`] takes the one that kubectl would.
+    pub(crate) fn of_cluster(cluster: Arc<Cluster>, layout: &Layout) -> Self {
+        Self { backend: Backend::Kubernetes, layout: layout.clone(), driver: Box::new(Kubernetes::of(cluster)) }
+    }
+
     /// Which manager this is.
     pub fn backend(&self) -> Backend {
         self.backend
@@ -79,7 +86,7 @@ impl Manager {
     pub fn installed_as(&self, spec: &ServiceSpec) -> bool {
         let same = |service| {
             let rendered = self.render(spec)?;
-            Ok(driver::is_written(service, &rendered) && self.driver.is_enabled(service))
+            Ok(self.driver.is_written(service, &rendered) && self.driver.is_enabled(service))
         };
         self.verb("compare", spec, same).unwrap_or(false)
     }

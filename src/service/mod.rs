@@ -17,7 +17,7 @@ mod yaml;
 
 mod detached;
 mod dinit;
-mod kubernetes;
+pub(crate) mod kubernetes;
 mod oci;
 mod openrc;
 mod quadlet;

@@ -119,7 +119,22 @@ pub fn load_image(layout: &Path, name: &str) -> Result<()> {
 
 /// Removes an image, unless it is gone or someone else's container uses it.
 pub fn forget_image(name: &str) {
-    driver::succeeds(process::command("podman").args(["image", "rm", name]));
+    let names =
+        process::run(process::command("podman").args(["image", "inspect", "--format={{json .RepoTags}}", name]));
+    let names: Vec<String> = serde_json::from_str(&names.unwrap_or_default()).unwrap_or_default();
+    for alias in names.iter().filter(|alias| tag_of(alias) == tag_of(name)) {
+        driver::succeeds(process::command("podman").args(["image", "rm", alias]));
+    }
+}
+
+/// Has podman find the loaded image `name` by a registry's digest reference too, with no pull.
+pub fn alias_image(name: &str, reference: &str) -> Result<()> {
+    let Some((repository, _)) = reference.split_once('@') else { return Ok(()) };
+    process::run(process::command("podman").args(["tag", name, &format!("{repository}:{}", tag_of(name))])).map(drop)
+}
+
+fn tag_of(name: &str) -> &str {
+    name.rsplit(':').next().unwrap_or_default()
 }
 
 /// A command that runs `argv` in the service's container or, while that is down, in one just like it.

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
+use super::kubernetes::Pod;
 use crate::layout::Layout;
 use crate::product::{Health, Stop, check_name, check_variable};
 
@@ -49,6 +50,8 @@ pub struct ServiceSpec {
     pub relax: Vec<String>,
     /// The container image that it runs in, under a container manager.
     pub image: Option<String>,
+    #[serde(skip_serializing_if = "Pod::is_default")]
+    pub(crate) pod: Pod,
 }
 
 impl ServiceSpec {

@@ -9,9 +9,11 @@ use rand::distributions::{Alphanumeric, DistString};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::{cluster, federate};
 use crate::event::Events;
 use crate::install::Names;
 use crate::product::{Product, Settings, ValueSpec, template};
+use crate::registry;
 use crate::text::{self, Bytes};
 
 const LARGEST_VALUE: u64 = 1 << 20;
@@ -34,10 +36,10 @@ pub struct Given {
     pub values: Vec<std::path::PathBuf>,
 }
 
-impl Answers {
-    /// Lays what is given over these answers.
-    pub fn take(&mut self, product: &Product, given: &Given) -> Result<()> {
-        for path in &given.values {
+impl Given {
+    /// Gives `take` each name with its text, and whether that is the path of a file. The last of a name counts.
+    fn each(&self, mut take: impl FnMut(&str, &str, bool) -> Result<()>) -> Result<()> {
+        for path in &self.values {
             let lines = text::clean(
                 read(path)?.text().with_context(|| format!("{} is not UTF-8 text; save it as that", path.display()))?,
             );
@@ -53,17 +55,40 @@ impl Answers {
                         !quoted && value.trim() == value,
                         "the value of {name} has spaces or quotes around it. Remove them; if they belong to it, use --set or --set-file"
                     );
-                    self.set_text(product, name, value)
+                    take(name, value, false)
                 });
                 taken.with_context(|| format!("{}, line {number}", path.display()))?;
             }
         }
-        for pair in &given.set {
-            split(pair).and_then(|(name, value)| self.set_text(product, name, value)).context("--set")?;
+        for pair in &self.set {
+            split(pair).and_then(|(name, value)| take(name, value, false)).context("--set")?;
         }
-        for pair in &given.set_file {
-            split(pair).and_then(|(name, path)| self.set_file(product, name, path.as_ref())).context("--set-file")?;
+        for pair in &self.set_file {
+            split(pair).and_then(|(name, path)| take(name, path, true)).context("--set-file")?;
         }
+        Ok(())
+    }
+
+    /// The settings `PREFIX.KEY`, by their keys.
+    pub(super) fn settings(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
+        let mut settings = BTreeMap::new();
+        self.each(|name, text, is_path| {
+            if let Some(key) = name.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('.')) {
+                settings.insert(key.to_owned(), if is_path { read_text(text.as_ref())? } else { text.to_owned() });
+            }
+            Ok(())
+        })?;
+        Ok(settings)
+    }
+}
+
+impl Answers {
+    /// Lays what is given over these answers.
+    pub fn take(&mut self, product: &Product, given: &Given) -> Result<()> {
+        given.each(|name, text, is_path| match is_path {
+            true => self.set_file(product, name, text.as_ref()),
+            false => self.set_text(product, name, text),
+        })?;
         self.secret.extend(product.values.iter().filter(|(_, spec)| spec.secret).map(|(name, _)| name.clone()));
         Ok(())
     }
@@ -79,12 +104,10 @@ impl Answers {
 
     /// A `File` value gets the bytes as they are. Any other gets the text, less the newline that editors add.
     pub fn set_file(&mut self, product: &Product, name: &str, path: &Path) -> Result<()> {
-        let content = read(path)?;
         if product.values.get(name).is_some_and(|spec| spec.file) {
-            return self.set(product, name, content);
+            return self.set(product, name, read(path)?);
         }
-        let text = text::clean(content.text().with_context(|| format!("{} is not UTF-8 text", path.display()))?);
-        self.set(product, name, text.trim_end_matches('\n').into())
+        self.set(product, name, read_text(path)?.as_str().into())
     }
 
     fn set(&mut self, product: &Product, name: &str, value: Bytes) -> Result<()> {
@@ -97,6 +120,15 @@ impl Answers {
                 keys.set(&mut Settings::default(), key, value.text().unwrap_or_default())
                     .with_context(|| format!("machine {machine}"))?;
                 self.secret.extend(keys.is_secret(key).then(|| name.to_owned()));
+            }
+            (None, Some((federate::PREFIX, key))) => {
+                registry::Settings::default().set(key, value.text().unwrap_or_default()).context(name.to_owned())?;
+                self.secret.extend(registry::Settings::SECRET.contains(&key).then(|| name.to_owned()));
+            }
+            (None, Some(_)) if name.split('.').next() == Some(cluster::PREFIX) => {
+                if !cluster::check_setting(product, name, value.text().unwrap_or_default()).context(name.to_owned())? {
+                    return Ok(());
+                }
             }
             _ => {
                 let settings = product
@@ -185,6 +217,11 @@ fn rewrite<T: Serialize + DeserializeOwned>(item: &T, change: impl Fn(&str) -> S
 /// The text is not shown: it may be a secret.
 fn split(pair: &str) -> Result<(&str, &str)> {
     pair.split_once('=').map(|(name, value)| (name.trim(), value)).context("write NAME=VALUE")
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let text = text::clean(read(path)?.text().with_context(|| format!("{} is not UTF-8 text", path.display()))?);
+    Ok(text.trim_end_matches('\n').to_owned())
 }
 
 fn read(path: &Path) -> Result<Bytes> {

@@ -33,7 +33,9 @@ impl Change {
             && installed.as_ref().is_some_and(|app| app.plan == plan)
             && self.site.call::<Option<String>>(place, Op::Damage(plan.clone()))?.is_none()
             && self.site.wait_healthy(place, &plan).is_ok();
-        if !intact {
+        if !intact && self.site.in_cluster(place) {
+            self.roll_out(order, &plan)?;
+        } else if !intact {
             self.stage_all(order, place)?;
             self.quiesce(order)?;
             self.protect(order, place)?;
@@ -86,7 +88,7 @@ impl Change {
     }
 
     /// Runs `init` on new data, or `migrate` on data that another release left, and records whose data it is now.
-    fn shape_data(&mut self, place: &Place, plan: &AppPlan, known: Option<Data>) -> Result<()> {
+    pub(super) fn shape_data(&mut self, place: &Place, plan: &AppPlan, known: Option<Data>) -> Result<()> {
         let (name, release) = (plan.name(), self.release.clone());
         let arrives = release.intent == Intent::Install
             && self.site.current().is_none_or(|current| current.payload != release.payload);
@@ -167,7 +169,8 @@ impl Change {
         self.once("quiesce", |change| {
             let host = &change.site.host;
             let machines = change.site.state.machines.iter().filter(|(_, machine)| machine.exists(host));
-            let places: Vec<Place> = machines.map(|(name, _)| Some(name.clone())).chain([None]).collect();
+            let mut places: Vec<Place> = machines.map(|(name, _)| Some(name.clone())).chain([None]).collect();
+            places.retain(|place| !change.site.in_cluster(place));
             for app in change.site.state.apps.clone().iter().rev().filter(|app| places.contains(&app.place)) {
                 change.stop(app)?;
             }
@@ -241,6 +244,7 @@ impl Site {
     /// Waits until an app is healthy. A failure comes with the app's last log lines.
     pub(super) fn wait_healthy(&mut self, place: &Place, plan: &AppPlan) -> Result<()> {
         let limit = plan.service.health.as_ref().map_or(START_SECS, |health| health.timeout_secs);
+        let limit = if self.in_cluster(place) { plan.service.pod.patience(limit) } else { limit };
         let deadline = Instant::now() + Duration::from_secs(limit.into());
         let trouble = loop {
             match self.call(place, Op::Probe { plan: plan.clone(), patient: true })? {

@@ -7,7 +7,9 @@
 mod answers;
 mod apps;
 mod change;
+mod cluster;
 mod entry;
+mod federate;
 mod machines;
 mod modules;
 mod operate;
@@ -39,6 +41,7 @@ use crate::state::{self, Journal, Lock};
 pub use answers::{Answers, Given};
 pub(crate) use change::Change;
 use entry::Entry;
+pub(crate) use federate::Federation;
 pub use operate::{AppReport, MachineReport, Report};
 pub(crate) use order::MachineDraft;
 pub use order::Order;
@@ -64,6 +67,8 @@ pub struct Site {
     lock: Option<Lock>,
     /// What could not be undone or removed, and was passed over.
     shortfalls: Vec<String>,
+    /// The cluster that has the state and the host's apps, if one does.
+    joined: Option<cluster::Joined>,
 }
 
 impl Site {
@@ -82,6 +87,7 @@ impl Site {
             purpose: Purpose::Observe,
             lock: None,
             shortfalls: Vec::new(),
+            joined: None,
         })
     }
 
@@ -97,13 +103,14 @@ impl Site {
             self.lock = Some(Lock::take(&self.host.layout)?);
             self.purpose = Purpose::Change;
             self.links.clear();
-            let changed = state::load::<State>(&self.host.folder().join(record::FILE))? != self.state;
+            let local = state::load::<State>(&self.host.folder().join(record::FILE))?;
+            let changed = if self.joined.is_some() { local != State::default() } else { local != self.state };
             ensure!(
                 !changed,
                 state::Refused(vec!["another run has changed the site meanwhile; run this again".into()])
             );
         }
-        Ok(())
+        self.hold_cluster()
     }
 
     pub fn layout(&self) -> &Layout {
@@ -147,7 +154,10 @@ impl Site {
     }
 
     fn save(&mut self, state: State) -> Result<()> {
-        state::save(&self.host.folder().join(record::FILE), 0o600, &state)?;
+        match self.joined {
+            Some(_) => self.save_in_cluster(&state)?,
+            None => state::save(&self.host.folder().join(record::FILE), 0o600, &state)?,
+        }
         self.state = state;
         Ok(())
     }
@@ -175,6 +185,9 @@ impl Site {
         attached: &[u8],
         payload: &Payload,
     ) -> Result<T> {
+        if let Some(answer) = self.ask_cluster(place, &op)? {
+            return Ok(serde_json::from_value(answer)?);
+        }
         let events = self.events().clone();
         let answer = match place {
             None => Target::host(self.layout()).perform(&op, attached, &LocalParts { payload, events: &events })?,

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::record::App;
 use super::{Failed, Site};
-use crate::install::{Condition, Op, Target};
+use crate::install::{Condition, Op};
 use crate::state::{Lock, audit};
 use crate::{fsx, text};
 
@@ -72,12 +72,13 @@ impl Site {
     pub fn addresses(&self) -> Vec<(String, Vec<String>)> {
         let of = |App { place, plan }: &App| match place.as_ref().and_then(|name| self.machine(name)) {
             Some(machine) => machine.addresses(&self.host, &plan.service.ports),
-            None => plan.service.ports.iter().map(|port| format!("127.0.0.1:{port}")).collect(),
+            None => plan.service.ports.iter().map(|port| format!("{}:{port}", self.host_of(plan.name()))).collect(),
         };
         self.state.apps.iter().map(|app| (app.plan.name().to_owned(), of(app))).collect()
     }
 
     pub fn status(&mut self) -> Result<Report> {
+        self.joined.iter().flat_map(|joined| &joined.elsewhere).for_each(|why| self.events().warn(why));
         let mut machines = Vec::new();
         for (name, machine) in &self.state.machines {
             let running = machine.is_running(&self.host)?;
@@ -228,9 +229,9 @@ impl Site {
         }
         let apps: Vec<App> = apps.into_iter().filter(|_| name.is_none() || machines.is_empty()).collect();
         for App { plan, .. } in apps.iter().filter(|app| app.place.is_none()).cloned() {
-            let (manager, events) = (Target::host(self.layout()), self.events().clone());
+            let (manager, events) = (self.manager(plan.manager), self.events().clone());
             spawn(Box::new(move || {
-                manager.manager(&plan).follow(&plan.service, &mut |line| {
+                manager.follow(&plan.service, &mut |line| {
                     events.log(plan.name(), line);
                     true
                 })

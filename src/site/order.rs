@@ -44,6 +44,7 @@ pub(crate) struct Blueprint {
     pub env: BTreeMap<String, BTreeMap<String, String>>,
     /// What other steps will do, for the plan.
     pub steps: Vec<String>,
+    pub federation: Option<super::Federation>,
 }
 
 #[derive(Clone, Serialize)]
@@ -137,7 +138,12 @@ impl Order {
             |spec: &ComponentSpec| !manager.runs_images() && crate::install::image::is_all_of(spec, &self.payload);
         let foreign = |other: &AppDraft| other.place != app.place || apart(&other.spec) != apart(&app.spec);
         spec.after.retain(|name| !self.blueprint.apps.iter().any(|other| other.spec.name == *name && foreign(other)));
-        AppPlan::resolve(&spec, names, layout, app.manager.unwrap_or(manager), &self.payload)
+        let mut plan = AppPlan::resolve(&spec, names, layout, app.manager.unwrap_or(manager), &self.payload)?;
+        self.point_at_registry(&mut plan, spec.image.as_ref())?;
+        if plan.manager == Backend::Kubernetes {
+            super::cluster::configure(&mut plan, &self.answers)?;
+        }
+        Ok(plan)
     }
 
     /// A machine's settings, and apart from them its secret ones.

@@ -26,13 +26,14 @@ impl Site {
         for (machine, request) in &draft.machines {
             self.check_machine(machine, request, settled, plan)?;
         }
-        for (_, app) in draft.apps.iter().filter(|(place, _)| place.is_none()) {
+        self.check_cluster(order, draft, plan);
+        for app in draft.host_apps() {
             self.check_host_app(order, app, settled, plan)?;
         }
         if settled {
             self.check_ports(draft, plan)?;
             let control = self.layout().control_program(self.product());
-            if self.host.stub.is_some() && self.current().is_none() && fsx::exists(&control) {
+            if self.host.stub.is_some() && self.current().is_none() && !self.was_in_cluster() && fsx::exists(&control) {
                 plan.problems
                     .push(format!("{} exists, and Knarr did not put it there: move it away", control.display()));
             }
@@ -138,7 +139,7 @@ impl Site {
 
     fn check_ports(&self, draft: &Draft, plan: &mut Plan) -> Result<()> {
         let mut wanted: Vec<(SocketAddrV4, String, String)> = Vec::new();
-        for (_, app) in draft.apps.iter().filter(|(place, _)| place.is_none()) {
+        for app in draft.host_apps() {
             let at = |port: &u16| SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, *port);
             wanted
                 .extend(app.service.ports.iter().map(|port| (at(port), format!("app {}", app.name()), String::new())));

@@ -20,13 +20,12 @@ impl Site {
 
     /// Whether the site holds anything of the product.
     pub fn has_traces(&self) -> bool {
-        self.host.folder().exists()
+        self.host.folder().exists() || self.latest().is_some()
     }
 
     /// Where the apps' data lies on the host.
     pub fn data_places(&self) -> Vec<std::path::PathBuf> {
-        let folders =
-            self.state.data.iter().filter(|data| data.place.is_none()).map(|data| self.layout().data_dir(&data.app));
+        let folders = self.state.data.iter().filter(|data| data.place.is_none()).map(|data| self.data_place(&data.app));
         folders.chain(self.state.disks.iter().map(|name| self.host.machine_folder(name))).collect()
     }
 

@@ -69,7 +69,7 @@ impl Site {
                 needs.add(&folder, (machine.system_bytes(&self.host, request)?, 16));
             }
         }
-        for (place, app) in &draft.apps {
+        for (place, app) in draft.apps.iter().filter(|(place, _)| !self.in_cluster(place)) {
             let name = app.name();
             let home = if place.is_some() { folder.clone() } else { layout.software_dir(name) };
             if self.state.app(place, name).is_none_or(|old| old.plan.release != app.release) {

@@ -45,6 +45,14 @@ pub(super) struct Draft {
     pub apps: Vec<(Place, AppPlan)>,
 }
 
+impl Draft {
+    /// The apps whose processes run on the host itself.
+    pub fn host_apps(&self) -> impl Iterator<Item = &AppPlan> {
+        let apps = self.apps.iter().filter(|(place, _)| place.is_none()).map(|(_, app)| app);
+        apps.filter(|app| app.manager != crate::service::Backend::Kubernetes)
+    }
+}
+
 impl Site {
     /// Changes nothing.
     pub(crate) fn survey(&mut self, order: &Order, names: &Names) -> Result<Plan> {
@@ -73,9 +81,10 @@ impl Site {
         if let Some(what) = self.interrupted() {
             plan.changes.push(format!("finish or undo the interrupted {what}"));
         }
+        order.survey_registry(&mut plan);
         if plan.action == Action::Repair {
             plan.changes.extend(self.repairs());
-            if plan.changes.is_empty() {
+            if plan.changes.is_empty() && plan.problems.is_empty() {
                 plan.action = Action::Nothing;
                 return Ok(plan);
             }
@@ -156,7 +165,7 @@ impl Site {
                     None => format!("value {name}: set anew"),
                 });
             }
-            if !self.state.apps.is_empty() {
+            if self.state.apps.iter().any(|app| !self.in_cluster(&app.place)) {
                 changes.push("stop all apps and snapshot their data; a failure restores both".to_owned());
             }
             if matches!(order.intent, Intent::Rollback { restore_data: true, .. }) {
@@ -186,6 +195,7 @@ impl Site {
                 Some(old) if (&old.plan.service, &old.plan.files) != (&plan.service, &plan.files) => {
                     "new configuration"
                 }
+                Some(_) if self.in_cluster(place) => "keep as it is",
                 Some(_) => "restart",
             }];
             work.extend(order.payload.has(&part::app_packages(name)).then_some("with its packages"));

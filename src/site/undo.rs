@@ -119,6 +119,7 @@ impl Site {
                 return self.call(place, Op::Restore { app, tag, keep: false });
             }
             Deed::NewData(app) => return self.call(place, Op::Purge(app)),
+            Deed::Activate(plan) if self.in_cluster(place) => return self.roll_back(*plan),
             Deed::Activate(plan) => return self.call(place, Op::Remove(*plan)),
             Deed::Account { name, .. } => self.call(place, Op::RemoveAccount(name)),
             Deed::Packages(part) => self.reinstall_packages(place, part),
@@ -225,6 +226,7 @@ impl Site {
         }
         if self.latest().is_none() && self.removal().is_none() {
             fsx::remove(&self.host.folder().join(super::record::FILE))?;
+            fsx::remove(&self.host.folder().join(super::cluster::FILE))?;
         }
         fsx::remove(&fsx::draft_of(&self.host.folder().join(super::record::FILE)))?;
         self.journal.close()?;

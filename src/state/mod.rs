@@ -41,15 +41,23 @@ pub fn load<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(T::default()),
         bytes => bytes.context("cannot read the site's state; run this as the user who installed it")?,
     };
-    let damaged = || format!("{} is damaged; restore it from a backup", path.display());
-    let format = serde_json::from_slice::<Document<()>>(&bytes).with_context(damaged)?.format;
-    ensure!(format <= FORMAT, "{} was written by a later Knarr (format {format}); use that one", path.display());
-    serde_json::from_slice(&bytes).with_context(damaged)
+    parse(&bytes, &path.display().to_string())
+}
+
+pub fn parse<T: DeserializeOwned>(bytes: &[u8], name: &str) -> Result<T> {
+    let damaged = || format!("{name} is damaged; restore it from a backup");
+    let format = serde_json::from_slice::<Document<()>>(bytes).with_context(damaged)?.format;
+    ensure!(format <= FORMAT, "{name} was written by a later Knarr (format {format}); use that one");
+    serde_json::from_slice(bytes).with_context(damaged)
+}
+
+pub fn print<T: Serialize>(body: &T) -> Result<String> {
+    Ok(serde_json::to_string_pretty(&Document { format: FORMAT, body })? + "\n")
 }
 
 /// Replaces a stored document.
 pub fn save<T: Serialize>(path: &Path, mode: u32, body: &T) -> Result<()> {
-    fsx::write(path, mode, serde_json::to_string_pretty(&Document { format: FORMAT, body })? + "\n")
+    fsx::write(path, mode, print(body)?)
 }
 
 /// The keys that the site trusts.

@@ -129,7 +129,9 @@ impl<'a> Call<'a> {
 
     pub fn site_of(&self, product: &str, changing: bool) -> Result<Site> {
         let open = if changing { Site::open } else { Site::observe };
-        open(&self.layout()?, product, self.stub()?, self.display.events.clone())
+        let mut site = open(&self.layout()?, product, self.stub()?, self.display.events.clone())?;
+        site.join(self.shared.service_manager, &self.shared.set.given())?;
+        Ok(site)
     }
 
     /// How the operator calls the product's control program.

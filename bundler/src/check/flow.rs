@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 
 use knarr::orchestration::{BootBackend, Step, WrittenStep};
 use knarr::product::{Keys, MachineSpec, Placement, Settings, check_variable, cloud_config, template};
+use knarr::registry;
 use knarr::text::suggest;
 
 use super::names::{Scope, Secrets, Vars};
@@ -84,7 +85,7 @@ impl<'a> Walk<'a> {
             Step::Configure { target, params } if target == "machine" => self.configure_machine(params, &place),
             Step::Configure { target, params } => self.configure_app(target, params, &place),
             Step::InstallApp { spec } => self.install(spec, &place.get("spec")),
-            Step::Federate { .. } => place.error("the manifest has no images to load into a registry; remove the step"),
+            Step::Federate { registry } => self.federate(registry, &place),
             _ => {
                 let known = self.checker.declared("modules").into_iter().chain(Step::BUILT_IN);
                 let remedy = suggest(step.name(), known);
@@ -252,6 +253,27 @@ impl<'a> Walk<'a> {
             (None, None) => {
                 place.error(format!("no step installs `{other}`; add its InstallApp before that of `{name}`"))
             }
+        }
+    }
+
+    fn federate(&mut self, registry: &str, place: &Place) {
+        let is_federate = |written: &WrittenStep| matches!(written.step, Some(Step::Federate { .. }));
+        if let Some(first) = self.steps[..self.index].iter().position(is_federate) {
+            place.error(format!("step {first} is a Federate too, and a site has one registry; remove this"));
+        }
+        let at = place.get("registry");
+        self.scope(false).text(&at, registry, Secrets::Refused("a registry's address is not kept secret"));
+        if !registry.contains("${{") {
+            at.ok(registry::Address::parse(registry));
+        }
+        let apps = self.checker.manifest.apps.iter();
+        let made = apps.filter(|(name, app)| app.container.is_some() && self.installs(name).is_some());
+        let mut images = self.checker.declared("images");
+        images.extend(made.map(|(name, _)| name.as_str()));
+        place.require(!images.is_empty(), "the manifest has no images to load into a registry; remove the step");
+        for name in images {
+            place.ok(registry::repository(name));
+            self.vars.known.insert(format!("image.{name}"));
         }
     }
 

@@ -11,12 +11,17 @@ use crate::manifest::{App, Container, Manifest};
 use crate::project::{Project, Source};
 
 /// Every image that could be read or made, by name. One made of a bundle has its app's name.
-pub fn check<'a>(checker: &Checker<'a>, apps: &BTreeMap<&'a str, app::Checked>) -> BTreeMap<&'a str, Image> {
+pub fn check<'a>(
+    checker: &Checker<'a>,
+    apps: &BTreeMap<&'a str, app::Checked>,
+    federated: bool,
+) -> BTreeMap<&'a str, Image> {
     let mut images = BTreeMap::new();
     for (name, written) in &checker.manifest.images {
         let place = checker.entry("images", name);
         checker.root.get("images").key(name).ok(check_name(name));
-        let image = checker.path(&place, written).and_then(|path| place.ok(image::load(&path, checker.arch)));
+        let image =
+            checker.path(&place, written).and_then(|path| place.ok(image::load(&path, checker.arch, federated)));
         images.extend(image.map(|image| (name.as_str(), image)));
     }
     for (name, app) in &checker.manifest.apps {
@@ -43,7 +48,10 @@ pub fn carry(
             given => given && !manifest.apps.values().any(is_base) && keep(name),
         };
         if carried {
-            project.product.images.insert(name.to_owned(), ImageSpec { digest: image.digest.clone() });
+            project
+                .product
+                .images
+                .insert(name.to_owned(), ImageSpec { digest: image.digest.clone(), index: image.index.clone() });
             project.parts.insert(part::image(name), Source::Bundle(image.path().to_owned()));
             project.images.push(image);
         }

@@ -23,9 +23,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use console::style;
-use knarr::orchestration::Flow;
 use knarr::orchestration::reader::Read;
 use knarr::orchestration::syntax::Node;
+use knarr::orchestration::{Flow, Step};
 use knarr::product::{check_name, part, template};
 use knarr::text::suggest;
 
@@ -135,10 +135,11 @@ impl<'a> Checker<'a> {
             apps: manifest.apps.iter().map(|(name, it)| (&**name, app::check(&self, name, it))).collect(),
             modules: manifest.modules.iter().map(|(kind, it)| (&**kind, module::check(&self, kind, it))).collect(),
         };
-        let images = image::check(&self, &catalogue.apps);
-        let Some(flow) = flow else { return project };
         let mut mistakes = Vec::new();
-        let steps = Flow::written_steps(&flow.text, &self.declared("modules"), &mut mistakes);
+        let steps = flow.map(|flow| Flow::written_steps(&flow.text, &self.declared("modules"), &mut mistakes));
+        let federated = steps.iter().flatten().any(|written| matches!(written.step, Some(Step::Federate { .. })));
+        let images = image::check(&self, &catalogue.apps, federated);
+        let Some((flow, steps)) = flow.zip(steps) else { return project };
         mistakes.iter().for_each(|mistake| flow.add(Severity::Error, mistake));
         flow.place(None).require(!steps.is_empty() || !mistakes.is_empty(), "the flow has no steps; add one");
         let used = flow::check(&self, &catalogue, flow, &steps);

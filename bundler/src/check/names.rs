@@ -62,6 +62,9 @@ impl Scope<'_> {
                 name.strip_suffix(".address").is_some_and(|it| self.checker.declared("machines").contains(&it));
             let remedy = match name {
                 _ if booted || name == "booted_os" => "it is set by a BootOS, which must come first".to_owned(),
+                _ if name.strip_prefix("image.").is_some_and(|it| self.checker.declared("images").contains(&it)) => {
+                    "Federate sets it, which must come first".to_owned()
+                }
                 _ if template::APP_NAMES.contains(&name) => "only an app's own strings can name its folders".to_owned(),
                 _ => suggest(name, known),
             };

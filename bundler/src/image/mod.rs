@@ -26,11 +26,13 @@ pub struct Image {
     folder: Arc<TempDir>,
     /// That of its manifest, with `sha256:`.
     pub digest: String,
+    /// That of the multi-architecture index that lists it, if the layout holds all of that too.
+    pub index: Option<String>,
 }
 
 impl Image {
     fn empty() -> Result<Self> {
-        let image = Self { folder: Arc::new(scratch()?), digest: String::new() };
+        let image = Self { folder: Arc::new(scratch()?), digest: String::new(), index: None };
         knarr::fsx::make_dir(&image.path().join("blobs/sha256"), 0o755)?;
         Ok(image)
     }

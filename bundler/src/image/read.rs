@@ -12,8 +12,8 @@ use crate::stub::Arch;
 /// How deep one index may point at another.
 const MAX_DEPTH: usize = 4;
 
-/// The one image for `arch` in a folder or archive. Every digest is proven and kept.
-pub fn load(path: &Path, arch: Arch) -> Result<Image> {
+/// The one image for `arch` in a folder or archive. Every digest is proven and kept. With `whole`, so is its index.
+pub fn load(path: &Path, arch: Arch, whole: bool) -> Result<Image> {
     let read = || {
         let scratch = super::scratch()?;
         let folder = if path.is_dir() { path.to_owned() } else { scratch.path().join("image") };
@@ -21,7 +21,7 @@ pub fn load(path: &Path, arch: Arch) -> Result<Image> {
             crate::import::unpack(path, &folder)?;
         }
         let image = match ["index.json", "manifest.json"].map(|name| folder.join(name).exists()) {
-            [true, _] => from_layout(&folder, arch)?,
+            [true, _] => from_layout(&folder, arch, whole)?,
             [_, true] => from_docker(&folder)?,
             _ => bail!("it has neither index.json nor manifest.json; make it with `podman save` or `docker save`"),
         };
@@ -42,15 +42,49 @@ fn only<T>(found: &[T]) -> Result<&T> {
     Ok(only)
 }
 
-fn from_layout(folder: &Path, arch: Arch) -> Result<Image> {
+fn from_layout(folder: &Path, arch: Arch, whole: bool) -> Result<Image> {
     let mut found = Vec::new();
     collect(folder, &read_json(&folder.join("index.json"))?, arch, MAX_DEPTH, &mut found)?;
     let descriptor = only(&found)?;
-    let image = Image::empty()?;
-    image.copy(folder, descriptor)?;
-    let manifest = read_json(&blob_path(image.path(), descriptor)?)?;
-    items(&manifest["layers"]).iter().chain([&manifest["config"]]).try_for_each(|blob| image.copy(folder, blob))?;
+    let mut image = Image::empty()?;
+    copy_tree(&image, folder, descriptor, MAX_DEPTH)?;
+    if whole {
+        image.index = copy_index(&image, folder, descriptor)
+            .context("Federate pushes every architecture of its index; export them all, or one with no index")?;
+    }
     image.finish(descriptor)
+}
+
+/// Copies a manifest or an index, with all that it refers to.
+fn copy_tree(image: &Image, folder: &Path, descriptor: &Value, depth: usize) -> Result<()> {
+    ensure!(depth > 0, "its indexes are nested more than {MAX_DEPTH} deep");
+    if blob_path(image.path(), descriptor)?.exists() {
+        return Ok(());
+    }
+    image.copy(folder, descriptor)?;
+    let document = read_json(&blob_path(image.path(), descriptor)?)?;
+    if let Some(children) = document["manifests"].as_array() {
+        return children.iter().try_for_each(|child| copy_tree(image, folder, child, depth - 1));
+    }
+    items(&document["layers"]).iter().chain([&document["config"]]).try_for_each(|blob| image.copy(folder, blob))
+}
+
+/// Copies the index that lists `manifest` among other architectures, if there is one, and gives its digest.
+fn copy_index(image: &Image, folder: &Path, manifest: &Value) -> Result<Option<String>> {
+    let path = folder.join("index.json");
+    let listing = read_json(&path)?;
+    let entries = items(&listing["manifests"]);
+    let index = match entries.first() {
+        Some(first) if entries.iter().all(|entry| entry["digest"] == first["digest"]) => first.clone(),
+        // The layout's own list is the index.
+        _ if entries.iter().all(|entry| entry["platform"].is_object()) => image.add_file("", &path)?,
+        _ => manifest.clone(),
+    };
+    if index["digest"] == manifest["digest"] {
+        return Ok(None);
+    }
+    entries.iter().try_for_each(|entry| copy_tree(image, folder, entry, MAX_DEPTH))?;
+    Ok(index["digest"].as_str().map(str::to_owned))
 }
 
 /// Gathers the descriptors of the manifests that may be for `arch`. An image with several tags is listed several times.

@@ -5,42 +5,12 @@ use std::process::Command;
 
 use knarr::archive::Archive;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
+use crate::support::image::{ARCH, config, digest};
 use crate::support::{Project, run};
 
-const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 const LAYER: [u8; 1024] = [0; 1024];
 const WEB: &str = r#""web": App(image: "web")"#;
-
-fn digest(bytes: &[u8]) -> String {
-    format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
-}
-
-fn config(arch: &str) -> String {
-    json!({"os": "linux", "architecture": arch, "rootfs": {"type": "layers", "diff_ids": [digest(&LAYER)]}}).to_string()
-}
-
-fn blob(project: &Project, kind: &str, bytes: impl AsRef<[u8]>) -> Value {
-    let (bytes, digest) = (bytes.as_ref(), digest(bytes.as_ref()));
-    project.write(&format!("image/blobs/{}", digest.replace(':', "/")), bytes);
-    json!({"mediaType": format!("application/vnd.oci.image.{kind}"), "digest": digest, "size": bytes.len()})
-}
-
-/// Writes the layout `image`, with an index of these architectures, and gives the first one's digest.
-fn layout(project: &Project, architectures: &[&str]) -> String {
-    let manifest = |arch: &&str| {
-        let (config, layer) = (blob(project, "config.v1+json", config(arch)), blob(project, "layer.v1.tar", LAYER));
-        let mut entry =
-            blob(project, "manifest.v1+json", format!("{:#}", json!({"config": config, "layers": [layer]})));
-        entry["platform"] = json!({"os": "linux", "architecture": arch});
-        entry
-    };
-    let manifests: Vec<Value> = architectures.iter().map(manifest).collect();
-    let index = blob(project, "index.v1+json", json!({"manifests": manifests}).to_string());
-    project.write("image/index.json", json!({"manifests": [index, index]}).to_string());
-    manifests[0]["digest"].as_str().unwrap().to_owned()
-}
 
 fn declare<'a>(project: &'a Project, apps: &str, images: &str) -> &'a Project {
     project.manifest("1.0.0", &format!("apps: {{{apps}}}, images: {{{images}}}")).flow(r#"[InstallApp(spec: "web")]"#)
@@ -59,7 +29,7 @@ fn carried(installer: &Path) -> (String, Value) {
 #[test]
 fn a_layout_and_its_archive_keep_the_digest_of_this_architecture() {
     let project = Project::new();
-    let wanted = layout(&project, &[ARCH, "s390x"]);
+    let [wanted, _] = project.image(&[ARCH, "s390x"], &LAYER);
     run(Command::new("tar").args(["-czf", "image.tgz", "-C", "image", "."]).current_dir(project.path(""))).exits(0);
     for source in ["image", "image.tgz"] {
         assert_eq!(carried(&declare(&project, WEB, &format!(r#""web": "{source}""#)).build()).0, wanted);
@@ -69,14 +39,19 @@ fn a_layout_and_its_archive_keep_the_digest_of_this_architecture() {
 #[test]
 fn docker_save_keeps_the_id_and_the_layers() {
     let project = Project::new();
-    project.write("saved/c.json", config(ARCH)).write("saved/a/layer.tar", LAYER);
+    project.write("saved/c.json", config(ARCH, &LAYER)).write("saved/a/layer.tar", LAYER);
     project.write("saved/manifest.json", r#"[{"Config": "c.json", "Layers": ["a/layer.tar"]}]"#);
     let manifest = carried(&declare(&project, WEB, r#""web": "saved""#).build()).1;
-    assert_eq!(manifest["config"]["digest"], digest(config(ARCH).as_bytes()));
+    assert_eq!(manifest["config"]["digest"], digest(config(ARCH, &LAYER).as_bytes()));
     assert_eq!(manifest["layers"][0]["digest"], digest(&LAYER));
 
     project.write("saved/a/layer.tar", "other").check().exits(2).says("does not match its digest");
-    project.write("saved/c.json", config("s390x")).write("saved/a/layer.tar", LAYER).check().exits(2).says("s390x");
+    project
+        .write("saved/c.json", config("s390x", &LAYER))
+        .write("saved/a/layer.tar", LAYER)
+        .check()
+        .exits(2)
+        .says("s390x");
     project.write("saved/manifest.json", r#"[{"Config": "../key"}]"#).check().exits(2).says("it lacks \"../key\"");
 }
 
@@ -85,9 +60,9 @@ fn a_bad_image_is_named() {
     let project = Project::new();
     project.write("image/readme", "");
     declare(&project, WEB, r#""web": "image""#).check().exits(2).says("neither index.json nor manifest.json");
-    layout(&project, &["s390x"]);
+    project.image(&["s390x"], &LAYER);
     project.check().exits(2).says("0 images for this architecture");
-    layout(&project, &[ARCH]);
+    project.image(&[ARCH], &LAYER);
     let layer = format!("image/blobs/{}", digest(&LAYER).replace(':', "/"));
     project.write(&layer, "other").check().exits(2).says("does not match its digest");
     std::fs::remove_file(project.path(&layer)).unwrap();
@@ -98,7 +73,7 @@ fn a_bad_image_is_named() {
 #[test]
 fn a_bundle_becomes_the_same_image_every_time() {
     let project = Project::new();
-    layout(&project, &[ARCH]);
+    project.image(&[ARCH], &LAYER);
     project.program("dist/run", "#!/bin/sh\n");
     let app = |container: &str| format!(r#""web": App(bundle: "dist", exec: "run", container: {container})"#);
     declare(&project, &app("Scratch"), "").check().exits(2).says("no static program");

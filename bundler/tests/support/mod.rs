@@ -3,6 +3,7 @@
 // Each test binary uses a part of this.
 #![allow(dead_code)]
 
+pub mod image;
 mod parts;
 
 use std::io::{ErrorKind, Read, Write};

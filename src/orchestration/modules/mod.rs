@@ -3,6 +3,7 @@
 mod boot;
 mod bundled;
 mod configure;
+mod federate;
 mod install_app;
 mod kvm_boot;
 mod seed;
@@ -12,6 +13,7 @@ use anyhow::Result;
 pub(crate) use boot::BootModule;
 pub(crate) use bundled::BundledModule;
 pub use configure::ConfigureModule;
+pub use federate::FederateModule;
 pub use install_app::InstallAppModule;
 pub use kvm_boot::{KvmBootModule, KvmMachine};
 pub use seed::SeedModule;

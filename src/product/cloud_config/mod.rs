@@ -1,6 +1,6 @@
 //! The cloud-config of a `Seed` step.
 
-mod yaml;
+pub(crate) mod yaml;
 
 use std::collections::BTreeSet;
 

@@ -1,0 +1,63 @@
+//! Connections to a server that the site has named.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use ureq::config::ConfigBuilder;
+use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
+use ureq::typestate::AgentScope;
+
+const SYSTEM_ROOTS: [&str; 3] =
+    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];
+
+/// A client that takes no proxy from the environment and follows no redirect, so it reaches only what it is told to.
+pub fn client(tls: TlsConfig) -> ConfigBuilder<AgentScope> {
+    let silence = Some(Duration::from_secs(300));
+    ureq::Agent::config_builder()
+        .tls_config(tls)
+        .proxy(None)
+        .max_redirects(0)
+        .http_status_as_error(false)
+        .user_agent("knarr")
+        .timeout_resolve(Some(Duration::from_secs(20)))
+        .timeout_connect(Some(Duration::from_secs(20)))
+        .timeout_per_read(silence)
+        .timeout_per_write(silence)
+}
+
+/// The certificates in `pem`, or with none given the host's own authorities.
+pub fn roots(pem: Option<&[u8]>) -> Result<RootCerts> {
+    let system = || SYSTEM_ROOTS.iter().find_map(|path| certificates(&std::fs::read(path).ok()?).ok());
+    Ok(RootCerts::new_with_certs(&pem.map_or_else(|| Ok(system().unwrap_or_default()), certificates)?))
+}
+
+fn certificates(pem: &[u8]) -> Result<Vec<Certificate<'static>>> {
+    let pem = crate::text::clean(&String::from_utf8_lossy(pem));
+    let found: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().unwrap_or_default();
+    ensure!(!found.is_empty(), "it holds no certificate in PEM form, from `-----BEGIN CERTIFICATE-----` on");
+    Ok(found.iter().map(|der| Certificate::from_der(der).to_owned()).collect())
+}
+
+/// A client certificate with its key. They are tried here, since ureq panics on a pair that does not match.
+pub fn identity(certificate: &[u8], key: &[u8]) -> Result<ClientCert> {
+    let chain = certificates(certificate)?;
+    let der = PrivateKeyDer::from_pem_slice(key).ok().context("its key is not an unencrypted key in PEM form")?;
+    let owned = chain.iter().map(|link| CertificateDer::from(link.der().to_vec())).collect();
+    let signer = rustls::crypto::aws_lc_rs::sign::any_supported_type(&der).context("its key is of an unknown kind")?;
+    rustls::sign::CertifiedKey::new(owned, signer).keys_match().context("it cannot be used with its key")?;
+    Ok(ClientCert::new_with_certs(&chain, PrivateKey::from_pem(key)?))
+}
+
+/// Explains why `server` gave no answer. `authority` says how the site names its certificate authority.
+pub fn unreachable(error: &ureq::Error, server: &str, authority: &str) -> anyhow::Error {
+    let text = error.to_string();
+    if text.contains("CaUsedAsEndEntity") {
+        anyhow!("{server} shows an authority's certificate (CA:TRUE) as its own: give it one with CA:FALSE")
+    } else if text.contains("invalid peer certificate") {
+        anyhow!("the certificate of {server} is not trusted ({text}): check its name and dates, and {authority}")
+    } else {
+        anyhow!("cannot reach {server} ({text}): check its address, and that it runs")
+    }
+}

@@ -1,0 +1,159 @@
+//! Where a registry is, and what the site says about it.
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ureq::http::uri::Authority;
+
+use crate::{https, text};
+
+/// `HOST[:PORT][/PATH]`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Address {
+    pub host: String,
+    /// What every repository's name starts with: nothing, or a path with a final `/`.
+    prefix: String,
+}
+
+impl Address {
+    pub fn parse(text: &str) -> Result<Self> {
+        let parse = || {
+            ensure!(!text.contains("://"), "leave out the scheme");
+            let (host, path) = text.split_once('/').unwrap_or((text, ""));
+            check_host(host)?;
+            // In an image's name, any other word is a user of Docker Hub.
+            ensure!(host.contains(['.', ':']) || host == "localhost", "give the host's domain or its port too");
+            let parts = path.split_terminator('/');
+            ensure!(parts.clone().all(is_component), "write its path in small letters and digits");
+            Ok(Self { host: host.to_owned(), prefix: parts.map(|part| format!("{part}/")).collect() })
+        };
+        parse().context("a registry is written HOST:PORT, or HOST:PORT/PATH")
+    }
+
+    pub(super) fn repository(&self, image: &str) -> Result<String> {
+        Ok(format!("{}{}", self.prefix, repository(image)?))
+    }
+
+    pub fn reference(&self, image: &str, digest: &str) -> Result<String> {
+        Ok(format!("{}/{}@{digest}", self.host, self.repository(image)?))
+    }
+}
+
+/// The last part of the name of an image's repository.
+pub fn repository(image: &str) -> Result<String> {
+    let name = image.to_lowercase();
+    ensure!(
+        is_component(&name),
+        "a registry has no name for `{image}`: put `-`, `_` and `.` between letters or digits"
+    );
+    Ok(name)
+}
+
+fn is_component(name: &str) -> bool {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let joins = |gap: &str| [".", "_", "__"].contains(&gap) || gap.chars().all(|c| c == '-');
+    name.starts_with(plain) && name.ends_with(plain) && name.split(plain).all(joins)
+}
+
+fn check_host(host: &str) -> Result<()> {
+    ensure!(!host.contains('@'), "leave out the credentials: the site gives registry.username and registry.password");
+    let whole = |it: Authority| !it.host().is_empty() && (it.host() == host || it.port_u16() > Some(0));
+    ensure!(host.parse().is_ok_and(whole), "{host:?} is no host, or has no valid port");
+    Ok(())
+}
+
+pub(super) fn same_host(one: &str, other: &str) -> bool {
+    one.trim_end_matches(":443").eq_ignore_ascii_case(other.trim_end_matches(":443"))
+}
+
+/// The site's `registry.KEY` settings. It holds secrets.
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub(super) push: Login,
+    pull: Login,
+    pub(super) ca: Option<String>,
+    pub plain_http: bool,
+    /// Where the registry may send Knarr on to, for a token or an upload.
+    pub(super) other_hosts: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Login {
+    pub username: String,
+    password: String,
+}
+
+impl Login {
+    /// As basic authentication has it.
+    pub fn encoded(&self) -> Option<String> {
+        (!self.username.is_empty()).then(|| BASE64_STANDARD.encode(format!("{}:{}", self.username, self.password)))
+    }
+}
+
+impl Settings {
+    pub const KEYS: [&str; 7] =
+        ["username", "password", "pull_username", "pull_password", "ca", "plain_http", "other_hosts"];
+    pub const SECRET: [&str; 3] = ["password", "pull_password", "ca"];
+
+    /// An empty value unsets.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        let login = if key.starts_with("pull_") { &mut self.pull } else { &mut self.push };
+        match key {
+            "username" | "pull_username" => {
+                ensure!(!value.contains(':'), "a {key} cannot hold `:`; give the password by itself");
+                login.username = value.to_owned();
+            }
+            "password" | "pull_password" => login.password = value.to_owned(),
+            "ca" => {
+                self.ca = Some(value.to_owned()).filter(|pem| !pem.is_empty());
+                if let Some(pem) = &self.ca {
+                    https::roots(Some(pem.as_bytes()))
+                        .context("give the CA's file with --set-file registry.ca=PATH")?;
+                }
+            }
+            "plain_http" => {
+                self.plain_http = !value.is_empty() && value.parse().context("plain_http is true or false")?
+            }
+            "other_hosts" => {
+                self.other_hosts = value.split_terminator(',').map(|host| host.trim().to_owned()).collect();
+                self.other_hosts.iter().try_for_each(|host| check_host(host))?;
+            }
+            _ => bail!("there is no setting `{key}`; {}", text::suggest(key, Self::KEYS)),
+        }
+        Ok(())
+    }
+
+    pub fn check(&self) -> Result<()> {
+        for (login, prefix) in [(&self.push, "registry."), (&self.pull, "registry.pull_")] {
+            let whole = login.username.is_empty() == login.password.is_empty();
+            ensure!(whole, "give both {prefix}username and {prefix}password, or neither");
+        }
+        Ok(())
+    }
+
+    /// The credentials with which others pull, in the form of Docker's `config.json`.
+    pub fn pull_secret(&self, address: &Address) -> Option<String> {
+        let auth = self.pull.encoded().or_else(|| self.push.encoded())?;
+        Some(serde_json::json!({"auths": {&address.host: {"auth": auth}}}).to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_a_host_and_a_path() {
+        for (text, expected) in [
+            ("host:5000", "host:5000/web@d"),
+            ("hub.example/a/b--c/", "hub.example/a/b--c/web@d"),
+            ("[::1]:5000/a", "[::1]:5000/a/web@d"),
+        ] {
+            assert_eq!(Address::parse(text).unwrap().reference("Web", "d").unwrap(), expected);
+        }
+        for text in
+            ["", "host", "https://a.b", "me:word@a.b", "a.b:x", "a.b:70000", "a.b/A", "a.b//c", "a.b/..", "a b:1"]
+        {
+            assert!(!format!("{:#}", Address::parse(text).expect_err(text)).contains("word"));
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Uploading a blob in chunks. One chunk is in memory at a time, and a broken one goes on where it broke.
+
+use anyhow::{Context, Result, bail};
+
+use super::auth::with_query;
+use super::{Answer, Passing, Repository, retried};
+
+/// Above the 5 MiB that registries on object storage ask for.
+const CHUNK: usize = 8 << 20;
+const STARTS: u32 = 3;
+
+/// Takes a blob's bytes, in order.
+type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
+
+/// The registry no longer has the upload, or has it at a place from which there is no going on.
+#[derive(Debug, thiserror::Error)]
+#[error("the registry has lost the upload: check the connection to it, and run this again")]
+struct Lost;
+
+struct Upload<'a, 'b> {
+    repository: &'a mut Repository<'b>,
+    /// Where its next request goes.
+    url: String,
+    /// How much of the blob comes before the chunk in hand.
+    done: usize,
+    chunk_bytes: usize,
+}
+
+impl<'b> Repository<'b> {
+    fn begin(&mut self) -> Result<Upload<'_, 'b>> {
+        let answer = retried(|| self.send("POST", &self.url("blobs/uploads/"), &[], &[])?.success())?;
+        let least = answer.header("OCI-Chunk-Min-Length").and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
+        let url = self.permitted(answer.header("Location").context("the registry gives no place to upload to")?)?;
+        Ok(Upload { repository: self, url, done: 0, chunk_bytes: least.clamp(CHUNK, 32 * CHUNK) })
+    }
+
+    /// Proves that the account may push, by an upload that is cancelled at once.
+    pub fn try_push(&mut self) -> Result<()> {
+        let url = self.begin()?.url;
+        // Not every registry can cancel one. They all drop it in time.
+        drop(self.send("DELETE", &url, &[], &[]));
+        Ok(())
+    }
+
+    /// Uploads what `read` gives to its sink. `progress` is told of each byte once, also where the blob starts again.
+    pub fn put_blob(
+        &mut self,
+        digest: &str,
+        read: &dyn Fn(Sink) -> Result<()>,
+        progress: &dyn Fn(u64) -> Result<()>,
+    ) -> Result<()> {
+        let mut told = 0;
+        let mut attempt = |repository: &mut Self| {
+            let (mut upload, mut chunk) = (repository.begin()?, Vec::new());
+            let chunk_bytes = upload.chunk_bytes;
+            let mut flush = |chunk: &mut Vec<u8>| {
+                upload.send(chunk)?;
+                chunk.clear();
+                let news = upload.done.saturating_sub(told);
+                told += news;
+                progress(news as u64)
+            };
+            read(&mut |mut bytes| {
+                while !bytes.is_empty() {
+                    let (now, later) = bytes.split_at(bytes.len().min(chunk_bytes - chunk.len()));
+                    chunk.extend_from_slice(now);
+                    bytes = later;
+                    if chunk.len() == chunk_bytes {
+                        flush(&mut chunk)?;
+                    }
+                }
+                Ok(())
+            })?;
+            flush(&mut chunk)?;
+            upload.finish(digest)
+        };
+        for _ in 1..STARTS {
+            match attempt(self) {
+                Err(error) if error.is::<Lost>() => {}
+                result => return result,
+            }
+        }
+        attempt(self)
+    }
+}
+
+impl Upload<'_, '_> {
+    /// Sends a request, and notes where the next one goes.
+    fn request(&mut self, method: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<Answer> {
+        let answer = self.repository.send(method, &self.url, headers, body)?;
+        match answer.status {
+            416 if method == "PATCH" => bail!(Passing("the registry expects another part of the blob".to_owned())),
+            404 => bail!(Lost),
+            400..500 if method == "GET" => bail!(Lost),
+            _ => {}
+        }
+        let answer = answer.success()?;
+        if let Some(url) = answer.header("Location") {
+            self.url = self.repository.permitted(url)?;
+        }
+        Ok(answer)
+    }
+
+    fn send(&mut self, chunk: &[u8]) -> Result<()> {
+        let (end, mut broken) = (self.done + chunk.len(), false);
+        retried(|| {
+            let start = if std::mem::replace(&mut broken, true) { self.received()? } else { self.done };
+            let rest = start.checked_sub(self.done).and_then(|at| chunk.get(at..)).ok_or(Lost)?;
+            if !rest.is_empty() {
+                let range = format!("{start}-{}", end - 1);
+                self.request(
+                    "PATCH",
+                    &[("Content-Type", "application/octet-stream"), ("Content-Range", &range)],
+                    rest,
+                )?;
+            }
+            Ok(())
+        })?;
+        self.done = end;
+        Ok(())
+    }
+
+    /// How much the registry has. It says `0-0` for nothing too.
+    fn received(&mut self) -> Result<usize> {
+        let answer = self.request("GET", &[], &[])?;
+        let last = answer.header("Range").and_then(|range| range.split_once('-')?.1.parse::<usize>().ok());
+        Ok(last.filter(|last| *last > 0).map_or(0, |last| last + 1))
+    }
+
+    fn finish(self, digest: &str) -> Result<()> {
+        let (url, mut broken) = (with_query(&self.url, "digest", digest), false);
+        retried(|| {
+            if std::mem::replace(&mut broken, true) && self.repository.has("blobs", digest, "*/*")? {
+                return Ok(());
+            }
+            match self.repository.send("PUT", &url, &[("Content-Type", "application/octet-stream")], &[])? {
+                Answer { status: 404, .. } => bail!(Lost),
+                answer => answer.success().map(drop),
+            }
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! Requests to one namespace of an API server.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::{Value, json};
+
+use super::kubeconfig::{Access, Session};
+use crate::https;
+
+const TRIES: u32 = 4;
+const LARGEST_ANSWER: u64 = 64 << 20;
+
+/// The kinds that Knarr uses: each with its API group and the verbs that it needs.
+const KINDS: [(&str, &str, &[&str]); 5] = [
+    ("Deployment", "apps", &["get", "create", "patch", "delete"]),
+    ("Service", "", &["get", "create", "patch", "delete"]),
+    ("Secret", "", &["get", "create", "patch", "update", "delete"]),
+    ("PersistentVolumeClaim", "", &["get", "create", "patch", "delete"]),
+    ("Pod", "", &["get", "list"]),
+];
+
+pub struct Cluster {
+    /// With nothing left open.
+    pub access: Access,
+    session: Mutex<Session>,
+}
+
+/// The API server's refusal.
+#[derive(Debug, thiserror::Error)]
+#[error("the cluster refuses: {message}")]
+pub struct Denied {
+    pub code: u16,
+    message: String,
+}
+
+pub fn is_denied(error: &anyhow::Error, code: u16) -> bool {
+    error.downcast_ref::<Denied>().is_some_and(|denied| denied.code == code)
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+impl Cluster {
+    pub fn new(access: &Access) -> Result<Self> {
+        let access = access.settle()?;
+        Ok(Self { session: Mutex::new(access.session()?), access })
+    }
+
+    fn session(&self) -> std::sync::MutexGuard<'_, Session> {
+        self.session.lock().expect("no panic under this lock")
+    }
+
+    /// The path of an object, or with no name of all of its kind.
+    pub(super) fn path(&self, kind: &str, name: &str) -> String {
+        let api = if kind == "Deployment" { "apis/apps/v1" } else { "api/v1" };
+        let path = format!("/{api}/namespaces/{}/{}s/{name}", self.access.namespace, kind.to_lowercase());
+        path.trim_end_matches('/').to_owned()
+    }
+
+    /// Sends a request, again if the server is busy or away for a moment, or if the credentials have expired.
+    pub(super) fn send(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> Result<String> {
+        let (mut session, mut renewed) = (self.session(), false);
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let mut request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", session.server));
+            if let Some(token) = &session.token {
+                request = request.header("Authorization", format!("Bearer {token}"));
+            }
+            let unusable = "the kubeconfig's `server` or token is malformed";
+            let answer = match body {
+                Some((kind, body)) => {
+                    session.agent.run(request.header("Content-Type", kind).body(body.to_string()).context(unusable)?)
+                }
+                None => session.agent.run(request.body(()).context(unusable)?),
+            };
+            let answer = answer.and_then(|mut answer| {
+                let bytes = answer.body_mut().with_config().limit(LARGEST_ANSWER).read_to_vec()?;
+                Ok((answer.status().as_u16(), String::from_utf8_lossy(&bytes).into_owned()))
+            });
+            match answer {
+                Ok((200..300, body)) => return Ok(body),
+                Ok((401, _)) if !std::mem::replace(&mut renewed, true) => *session = self.access.session()?,
+                Ok((401, _)) => bail!(
+                    "the cluster at {} does not accept the credentials of the context `{}`: renew them",
+                    session.server,
+                    self.access.context
+                ),
+                Ok((429 | 500.., _)) | Err(ureq::Error::Io(_)) if tries < TRIES => {
+                    std::thread::sleep(Duration::from_millis(200 << tries));
+                }
+                Ok((code, body)) => {
+                    let status: Value = serde_json::from_str(&body).unwrap_or_default();
+                    let message = status["message"].as_str().map_or(format!("status {code}"), crate::text::printable);
+                    bail!(Denied { code, message });
+                }
+                Err(error) => {
+                    let server = format!("the cluster at {}", session.server);
+                    return Err(https::unreachable(&error, &server, "the kubeconfig's `certificate-authority`"));
+                }
+            }
+        }
+    }
+
+    pub(super) fn json(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> Result<Value> {
+        serde_json::from_str(&self.send(method, path, body)?)
+            .map_err(|_| anyhow!("{} does not answer as Kubernetes does: check the kubeconfig", self.session().server))
+    }
+
+    pub(super) fn get(&self, kind: &str, name: &str) -> Result<Option<Value>> {
+        match self.json("GET", &self.path(kind, name), None) {
+            Err(error) if is_denied(&error, 404) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// Server-side apply. It takes back the fields that others have changed, and gives the object as it then is.
+    pub(super) fn apply(&self, object: &Value, dry_run: bool) -> Result<Value> {
+        let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
+        let dry_run = if dry_run { "&dryRun=All" } else { "" };
+        let path = format!("{}?fieldManager=knarr&force=true&fieldValidation=Strict{dry_run}", self.path(kind, name));
+        self.json("PATCH", &path, Some(("application/apply-patch+yaml", object)))
+            .with_context(|| format!("{kind} {name} in namespace {}", self.access.namespace))
+    }
+
+    /// Deletes an object, if it is there. With `version`, only while it has that version.
+    pub(super) fn delete(&self, kind: &str, name: &str, version: Option<&str>) -> Result<()> {
+        let options = json!({"propagationPolicy": "Background", "preconditions": {"resourceVersion": version}});
+        match self.send("DELETE", &self.path(kind, name), Some(("application/json", &options))) {
+            Err(error) if !is_denied(&error, 404) => Err(error.context(format!("cannot delete {kind} {name}"))),
+            _ => Ok(()),
+        }
+    }
+
+    /// What this user must be allowed, and is not.
+    pub(super) fn missing_rights(&self) -> Result<Vec<String>> {
+        let mut missing = Vec::new();
+        for (kind, group, verbs) in KINDS {
+            let resource = format!("{}s", kind.to_lowercase());
+            for verb in verbs {
+                let about =
+                    json!({"namespace": self.access.namespace, "group": group, "resource": resource, "verb": verb});
+                let review = json!({"spec": {"resourceAttributes": about}});
+                let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+                if self.json("POST", path, Some(("application/json", &review)))?["status"]["allowed"] != true {
+                    missing.push(format!("{verb} {resource}"));
+                }
+            }
+        }
+        Ok(missing)
+    }
+}

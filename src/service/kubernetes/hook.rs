@@ -1,0 +1,78 @@
+//! A command that runs once, in a pod like the service's own.
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+
+use super::api::{Cluster, text};
+use super::objects::objects;
+use super::rollout;
+use super::workload::wait;
+use crate::service::ServiceSpec;
+
+/// Not the service's own labels, by which its Service would send this pod requests.
+const LABEL: &str = "knarr/hook-of";
+
+fn pod(spec: &ServiceSpec, argv: &[String], env: &[(String, String)], timeout_secs: u32) -> Result<Value> {
+    let (program, args) = argv.split_first().context("an empty command")?;
+    let mut once = ServiceSpec { exec: program.clone(), args: args.to_vec(), health: None, ..spec.clone() };
+    once.env.extend(env.iter().cloned());
+    let mut pod = objects(&once)?.pop().unwrap_or_default()["spec"]["template"]["spec"].take();
+    pod["restartPolicy"] = "Never".into();
+    // The cluster ends it even if Knarr is gone by then.
+    pod["activeDeadlineSeconds"] = spec.pod.patience(0).saturating_add(timeout_secs).into();
+    let labels = json!({LABEL: spec.name, "app.kubernetes.io/managed-by": "knarr"});
+    let metadata = json!({"generateName": format!("{}-hook-", spec.name), "labels": labels});
+    Ok(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod}))
+}
+
+impl Cluster {
+    fn create_pod(&self, pod: &Value, query: &str) -> Result<String> {
+        let created = self.json("POST", &(self.path("Pod", "") + query), Some(("application/json", pod)));
+        Ok(text(&created.context("the pod for a hook")?["metadata"]["name"]).to_owned())
+    }
+
+    /// Has the cluster judge a hook's pod. Nothing is stored.
+    pub fn rehearse_hook(&self, spec: &ServiceSpec, argv: &[String]) -> Result<()> {
+        self.create_pod(&pod(spec, argv, &[], 1)?, "?dryRun=All").map(drop)
+    }
+
+    /// Stops the service, runs `argv` to its end on the service's data, and gives the end of what it printed.
+    pub fn run_hook(
+        &self,
+        spec: &ServiceSpec,
+        argv: &[String],
+        env: &[(String, String)],
+        timeout_secs: u32,
+    ) -> Result<String> {
+        self.halt(spec)?;
+        self.deploy(spec, 0)?;
+        let name = self.create_pod(&pod(spec, argv, env, timeout_secs)?, "")?;
+        let mut last = Value::Null;
+        let mut until = |seconds: u32, otherwise: &str, reached: fn(&Value) -> bool| {
+            wait(seconds.into(), otherwise, || {
+                crate::event::safe_point()?;
+                last = self.get("Pod", &name)?.with_context(|| format!("someone has deleted its pod {name}"))?;
+                if let Some(why) = rollout::cannot_start(&last) {
+                    bail!("its pod cannot start: {why}");
+                }
+                Ok(reached(&last))
+            })
+        };
+        let unstarted = format!("its pod {name} has not started: see `kubectl get events`");
+        let ended = until(spec.pod.patience(0), &unstarted, |pod| pod["status"]["phase"] != "Pending")
+            .and_then(|()| until(timeout_secs, "it has not ended", rollout::has_ended));
+        let printed = self.pod_log(&name, &spec.name, "tailLines=25").unwrap_or_else(|error| format!("({error:#})"));
+        self.end_hooks(spec)?;
+        ended.map_err(|error| if printed.is_empty() { error } else { anyhow::anyhow!("{error:#}\n{printed}") })?;
+        let code = &last["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"];
+        ensure!(last["status"]["phase"] == "Succeeded", "{} failed (status {code}):\n{printed}", argv[0]);
+        Ok(printed)
+    }
+
+    /// Deletes the pods of a service's hooks, and waits until they are gone.
+    pub(super) fn end_hooks(&self, spec: &ServiceSpec) -> Result<()> {
+        let pods = || self.pods_with(LABEL, &spec.name);
+        pods()?.iter().try_for_each(|pod| self.delete("Pod", text(&pod["metadata"]["name"]), None))?;
+        self.await_end(spec, pods)
+    }
+}

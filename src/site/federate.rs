@@ -1,0 +1,220 @@
+//! The carried images, and the site's registry that they go to.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Answers, Order, Plan};
+use crate::event::{self, Events};
+use crate::install::AppPlan;
+use crate::product::{ImageSpec, part};
+use crate::registry::{Address, Repository, Settings};
+use crate::service::Backend;
+
+pub(super) const PREFIX: &str = "registry";
+
+/// What a `Federate` step declares.
+#[derive(Clone, Serialize)]
+pub(crate) struct Federation {
+    pub step: usize,
+    /// `None` until the step runs, where an earlier module gives it.
+    #[serde(skip)]
+    pub address: Option<Address>,
+    /// The apps that come before it, and so do not use the registry.
+    pub earlier_apps: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Descriptor {
+    #[serde(default)]
+    media_type: String,
+    digest: String,
+    size: u64,
+}
+
+/// A manifest, or an index of them.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Document {
+    media_type: Option<String>,
+    manifests: Vec<Descriptor>,
+    config: Option<Descriptor>,
+    layers: Vec<Descriptor>,
+}
+
+/// One image on its way to the registry.
+struct Push<'a> {
+    order: &'a Order,
+    name: &'a str,
+    digest: &'a str,
+    repository: Repository<'a>,
+}
+
+/// All that an image is made of.
+#[derive(Default)]
+struct Contents {
+    /// Each with its size.
+    blobs: BTreeMap<String, u64>,
+    /// Digest, media type and bytes. Each comes after all that it refers to.
+    documents: Vec<(String, String, Vec<u8>)>,
+}
+
+const OCI_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+const OCI_INDEX: &str = "application/vnd.oci.image.index.v1+json";
+
+impl ImageSpec {
+    /// The digest by which a registry has it.
+    fn published(&self) -> &str {
+        self.index.as_ref().unwrap_or(&self.digest)
+    }
+}
+
+fn settings(answers: &Answers) -> Result<Settings> {
+    let mut settings = Settings::default();
+    answers.settings(PREFIX).try_for_each(|(key, value)| settings.set(key, value))?;
+    Ok(settings)
+}
+
+fn blob_path(digest: &str) -> String {
+    format!("blobs/{}", digest.replace(':', "/"))
+}
+
+impl Push<'_> {
+    /// A tag keeps the image from the registry's garbage collection. With the digest in it, it never has to move.
+    fn tag(&self) -> String {
+        let version = self.order.product.version.to_string().replace('+', "_");
+        format!("{version:.100}-{:.12}", self.digest.trim_start_matches("sha256:"))
+    }
+
+    fn gather(&self, digest: &str, listed_as: &str, contents: &mut Contents) -> Result<()> {
+        let mut bytes = Vec::new();
+        self.order.payload.stream(&part::image(self.name), &blob_path(digest), &mut |run| {
+            bytes.extend_from_slice(run);
+            Ok(())
+        })?;
+        let document: Document = serde_json::from_slice(&bytes).with_context(|| format!("the manifest {digest}"))?;
+        document.manifests.iter().try_for_each(|child| self.gather(&child.digest, &child.media_type, contents))?;
+        let implied = if document.config.is_some() { OCI_MANIFEST } else { OCI_INDEX };
+        let media_type = document.media_type.unwrap_or(if listed_as.is_empty() { implied } else { listed_as }.into());
+        contents.blobs.extend(document.config.into_iter().chain(document.layers).map(|blob| (blob.digest, blob.size)));
+        contents.documents.push((digest.to_owned(), media_type, bytes));
+        Ok(())
+    }
+
+    /// What the registry lacks of the image.
+    fn missing(&mut self) -> Result<Contents> {
+        let mut all = Contents::default();
+        self.gather(self.digest, "", &mut all)?;
+        let mut missing = Contents::default();
+        for (digest, size) in all.blobs {
+            if !self.repository.has("blobs", &digest, "*/*")? {
+                missing.blobs.insert(digest, size);
+            }
+        }
+        for document in all.documents {
+            if !self.repository.has("manifests", &self.key(&document.0), &document.1)? {
+                missing.documents.push(document);
+            }
+        }
+        Ok(missing)
+    }
+
+    /// What the registry keeps a manifest under.
+    fn key(&self, digest: &str) -> String {
+        if digest == self.digest { self.tag() } else { digest.to_owned() }
+    }
+
+    /// Gives the bytes that it uploaded.
+    fn run(&mut self, events: &Events) -> Result<u64> {
+        let (missing, part) = (self.missing()?, part::image(self.name));
+        if !missing.blobs.is_empty() {
+            events.transfer(format!("Pushing the image {}", self.name), missing.bytes());
+        }
+        let progress = |bytes| {
+            events.progress(bytes);
+            event::safe_point()
+        };
+        for digest in missing.blobs.keys() {
+            let payload = &self.order.payload;
+            self.repository.put_blob(digest, &|sink| payload.stream(&part, &blob_path(digest), sink), &progress)?;
+        }
+        for (digest, media_type, bytes) in &missing.documents {
+            self.repository.put_manifest(&self.key(digest), media_type, digest, bytes)?;
+        }
+        Ok(missing.bytes())
+    }
+}
+
+impl Contents {
+    fn bytes(&self) -> u64 {
+        self.blobs.values().sum()
+    }
+}
+
+impl Order {
+    fn each_image<T>(&self, address: &Address, act: impl Fn(&mut Push) -> Result<T>) -> Result<Vec<T>> {
+        let all = || {
+            let settings = settings(&self.answers)?;
+            settings.check()?;
+            let one = |(name, image): (&String, &ImageSpec)| {
+                let repository = Repository::new(address, &settings, name)?;
+                act(&mut Push { order: self, name, digest: image.published(), repository })
+            };
+            self.product.images.iter().map(one).collect::<Result<_>>()
+        };
+        all().with_context(|| format!("cannot push to the registry {}", address.host))
+    }
+
+    /// Each image's name, and its reference in the registry.
+    pub(crate) fn references(&self, address: &Address) -> Result<BTreeMap<String, String>> {
+        let images = self.product.images.iter();
+        images.map(|(name, image)| Ok((name.clone(), address.reference(name, image.published())?))).collect()
+    }
+
+    /// Pushes what the registry lacks, and gives the bytes of that. Nothing undoes it: others may pull at once.
+    pub(crate) fn federate(&self, address: &Address, events: &Events) -> Result<u64> {
+        Ok(self.each_image(address, |push| push.run(events))?.into_iter().sum())
+    }
+
+    /// Adds to a plan what would be pushed, or why it cannot be.
+    pub(super) fn survey_registry(&self, plan: &mut Plan) {
+        let Some(Federation { address: Some(address), .. }) = &self.blueprint.federation else { return };
+        let look = |push: &mut Push| {
+            let missing = push.missing()?;
+            if missing.blobs.is_empty() && missing.documents.is_empty() {
+                return Ok(None);
+            }
+            push.repository.try_push()?;
+            let (name, size) = (push.name, bytesize::ByteSize(missing.bytes()));
+            Ok(Some(format!("image {name}: push {size} as {}", address.reference(name, push.digest)?)))
+        };
+        match self.each_image(address, look) {
+            Ok(changes) => plan.changes.extend(changes.into_iter().flatten()),
+            Err(error) => plan.problems.push(format!("{error:#}")),
+        }
+        if settings(&self.answers).is_ok_and(|settings| settings.plain_http) {
+            plan.warnings
+                .push(format!("registry.plain_http: all that goes to {} can be read on the way", address.host));
+        }
+    }
+
+    /// Has an app that comes after `Federate` name its image as the registry does.
+    pub(super) fn point_at_registry(&self, plan: &mut AppPlan, image: Option<&String>) -> Result<()> {
+        let Some(Federation { address: Some(address), earlier_apps, .. }) = &self.blueprint.federation else {
+            return Ok(());
+        };
+        let later = self.blueprint.apps.iter().skip(*earlier_apps).any(|app| app.spec.name == plan.name());
+        let image = image.filter(|_| later && plan.service.image.is_some());
+        let Some((name, image)) = image.and_then(|name| self.product.images.get_key_value(name)) else { return Ok(()) };
+        if plan.manager == Backend::Kubernetes {
+            plan.service.image = Some(address.reference(name, image.published())?);
+            plan.service.pod.pull_secret = settings(&self.answers)?.pull_secret(address);
+        } else {
+            // podman gets this one architecture from the installer, since its machine may reach no registry.
+            plan.service.image = Some(address.reference(name, &image.digest)?);
+        }
+        Ok(())
+    }
+}
