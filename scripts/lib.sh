@@ -64,3 +64,29 @@ need_qemu() {
     fi
     need_packages qemu-system-x86 qemu-utils
 }
+
+# Builds knarr and knarr-stub in $target/release.
+build_release() {
+    say "Building Knarr"
+    cargo build --manifest-path "$top/Cargo.toml" --release --locked
+}
+
+# Downloads a Debian package, once, and prints the path of its file.
+debian_package() {
+    local folder=$rigs/debs
+    mkdir -p "$folder"
+    if ! compgen -G "$folder/$1_*.deb" >/dev/null; then
+        apt_update >&2
+        (cd "$folder" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$1" >&2)
+    fi
+    compgen -G "$folder/$1_*.deb" | tail -n 1
+}
+
+# Builds the bundler's test TEST and runs it as root, with the release stub: slow_test TEST [WRAPPER...]
+slow_test() {
+    local program
+    build_release
+    program=$(cargo test --manifest-path "$top/Cargo.toml" --locked --workspace --test "$1" --no-run \
+        --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\/deps\/[^"]*\)".*/\1/p')
+    as_root env KNARR_TEST_STUB="$target/release/knarr-stub" KNARR_RIGS="$rigs" CI="${CI:-}" "${@:2}" "$program"
+}

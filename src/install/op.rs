@@ -148,6 +148,12 @@ impl Target {
         })
     }
 
+    /// Waits until an app's data and its service's definition are on the disk.
+    fn flush(&self, app: &str) -> Result<()> {
+        let folders = [self.layout.config_home().to_owned(), self.layout.data_dir(app)];
+        folders.iter().filter(|folder| folder.exists()).try_for_each(|folder| fsx::sync_all_of(folder))
+    }
+
     pub fn perform(&self, op: &Op, attached: &[u8], parts: &dyn Parts) -> Result<Value> {
         let layout = &self.layout;
         Ok(match op {
@@ -176,8 +182,7 @@ impl Target {
             }
             Op::Hook { plan, argv, env } => {
                 let printed = hook::run(&self.manager(plan), &plan.service, argv, env, plan.hooks.timeout_secs)?;
-                // A hook may have changed the data of other apps too.
-                rustix::fs::sync();
+                self.flush(plan.name())?;
                 to_value(printed)
             }
             Op::Activate(plan) => {
@@ -185,18 +190,18 @@ impl Target {
                 manager.install(&plan.service)?;
                 manager.enable(&plan.service)?;
                 manager.start(&plan.service)?;
-                to_value(fsx::sync_all_of(layout.config_home())?)
+                to_value(self.flush(plan.name())?)
             }
             Op::Deactivate(plan) => {
                 self.manager(plan).disable(&plan.service)?;
                 self.manager(plan).stop(&plan.service)?;
-                to_value(rustix::fs::sync())
+                to_value(self.flush(plan.name())?)
             }
             Op::Remove(plan) => {
                 hook::end_leftovers(&self.manager(plan), &plan.service)?;
                 self.manager(plan).remove(&plan.service)?;
                 tree::remove_config(layout, plan)?;
-                to_value(rustix::fs::sync())
+                to_value(self.flush(plan.name())?)
             }
             Op::Start(plan) => to_value(self.manager(plan).start(&plan.service)?),
             Op::Stop(plan) => to_value(self.manager(plan).stop(&plan.service)?),

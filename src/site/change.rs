@@ -42,11 +42,11 @@ impl Change {
             return self.forget_unfinished_module();
         }
         self.site.audit(&self.release, &self.overrides).append(&layout, "started", "")?;
+        fsx::make_dir(&folder, 0o700)?;
+        self.site.journal.begin()?;
         if let Some(admission) = &order.admission {
             state::save_pins(&layout, &admission.policy)?;
         }
-        fsx::make_dir(&folder, 0o700)?;
-        self.site.journal.begin()?;
         self.site.save(State { pending: Some(self.release.clone()), ..self.site.state.clone() })?;
         if !layout.control_program(self.site.product()).exists() {
             self.site.write_control_program()?;

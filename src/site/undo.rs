@@ -14,7 +14,9 @@ impl Site {
         match &self.state.pending {
             _ if self.removal().is_some() => Some("uninstall".to_owned()),
             Some(pending) => Some(format!("{} of {}", pending.intent.name(), pending.version)),
-            None => self.journal.is_open().then(|| "change".to_owned()),
+            None => {
+                (self.journal.is_open() || (self.has_traces() && self.latest().is_none())).then(|| "change".to_owned())
+            }
         }
     }
 
@@ -227,8 +229,11 @@ impl Site {
         if self.latest().is_none() && self.removal().is_none() {
             fsx::remove(&self.host.folder().join(super::record::FILE))?;
             fsx::remove(&self.host.folder().join(super::cluster::FILE))?;
+            fsx::remove(&self.host.folder().join(super::support::LAST_FAILURE))?;
         }
-        fsx::remove(&fsx::draft_of(&self.host.folder().join(super::record::FILE)))?;
+        for document in [self.host.folder().join(super::record::FILE), state::pins_file(self.layout())] {
+            fsx::remove(&fsx::draft_of(&document))?;
+        }
         self.journal.close()?;
         self.host.folder().ancestors().take(2).for_each(fsx::remove_if_empty);
         Ok(())

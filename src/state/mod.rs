@@ -69,7 +69,7 @@ pub fn save_pins(layout: &Layout, policy: &Policy) -> Result<()> {
     save(&pins_file(layout), 0o644, policy)
 }
 
-fn pins_file(layout: &Layout) -> PathBuf {
+pub(crate) fn pins_file(layout: &Layout) -> PathBuf {
     layout.state_dir().join("trust.json")
 }
 

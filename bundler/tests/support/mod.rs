@@ -5,6 +5,7 @@
 
 pub mod image;
 mod parts;
+pub mod shop;
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -203,7 +204,9 @@ impl Project {
 
     #[track_caller]
     pub fn build_as(&self, name: &str) -> PathBuf {
-        self.knarr(&["build", "knarr.ron", "--key", "key", "-o", name]).exits(0);
+        // The slow suites name the release stub, which is a third of the size and far faster under emulation.
+        let stub = std::env::var("KNARR_TEST_STUB").unwrap_or_else(|_| STUB.to_owned());
+        self.knarr(&["build", "knarr.ron", "--key", "key", "-o", name, "--stub", &stub]).exits(0);
         self.path(name)
     }
 }

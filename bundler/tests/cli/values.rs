@@ -1,0 +1,155 @@
+//! Values, secrets, and the event stream.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::shop::{Flaw, Shop};
+use crate::support::{Project, Site, free_port, run};
+
+fn project() -> Project {
+    let project = Project::new();
+    let app = project.web_app("web", free_port(), "up");
+    project.write("conf.in", "${{ a }}|${{ b }}|${{ c }}|${{ pin }}|$${{ a }}");
+    let values = r#""a": Text(default: "default"), "b": Text(help: "The bee"), "c": Text(default: "sea"), "pin": Secret(), "blob": File()"#;
+    let files = r#"files: {"sub/conf": Template("conf.in"), "blob": Value("blob")}"#;
+    project.manifest("1.0.0", &format!(r#"apps: {{"web": App({app} {files})}}, values: {{{values}}}"#));
+    project.flow(r#"[InstallApp(spec: "web")]"#).write("blob", b"\xff\0\r\n").build();
+    project
+}
+
+fn install(project: &Project, site: &Site, more: &[&str]) -> crate::support::Outcome {
+    let words = [&["install", "--yes", "--trust", "key.pub"], more].concat();
+    run(site.command(project.path("site.run"), &words).current_dir(project.path("")))
+}
+
+#[test]
+fn a_value_comes_from_set_then_the_file_then_the_last_answer_then_the_default() {
+    let (project, site) = (project(), Site::new());
+    project
+        .write("answers", "\u{feff}# saved on Windows\r\n\r\na=file\r\nb=file = $${{ c }}\r\n")
+        .write("pin", "1234\r\n");
+    install(
+        &project,
+        &site,
+        &["--values", "answers", "--set", "a=set", "--set-file", "pin=pin", "--set-file", "blob=blob"],
+    )
+    .exits(0);
+    assert_eq!(site.read("etc/web/sub/conf"), "set|file = $${{ c }}|sea|1234|${{ a }}");
+    assert_eq!(std::fs::read(site.path("etc/web/blob")).unwrap(), b"\xff\0\r\n");
+    install(&project, &site, &["--set", "b="]).exits(0).says("value b: set to \"\"");
+    assert_eq!(site.read("etc/web/sub/conf"), "set||sea|1234|${{ a }}");
+    assert_eq!(site.ctl(&["values"]).exits(0).stdout, "a=set\nb=\nblob=[4 bytes]\nc=sea\npin=[secret]\n");
+    site.ctl(&["values", "--reveal"]).exits(0).says("pin=1234");
+}
+
+#[test]
+fn bad_answers_are_named_and_change_nothing() {
+    let (project, site) = (project(), Site::new());
+    project
+        .write("twice", "a=1\na=2\n")
+        .write("quoted", "\na=\"1\"\n")
+        .write("bare", "a\n")
+        .write("big", vec![b'x'; (1 << 20) + 1]);
+    install(&project, &site, &[])
+        .exits(2)
+        .says("--set b=VALUE  The bee")
+        .says("--set pin=VALUE")
+        .says("--set-file blob=PATH");
+    for (words, says) in [
+        (["--set", "pim=1"], "did you mean `pin`?"),
+        (["--set", "blob=blob"], "use --set-file blob=blob"),
+        (["--values", "twice"], "line 2: a is given twice"),
+        (["--values", "quoted"], "line 2: the value of a has spaces or quotes"),
+        (["--values", "bare"], "line 1: write NAME=VALUE"),
+        (["--set-file", "blob=big"], "larger than 1 MiB"),
+    ] {
+        install(&project, &site, &words).exits(2).says(says);
+    }
+    assert!(!site.root.exists());
+}
+
+#[test]
+fn a_terminal_is_asked_for_what_is_missing_and_sees_bars() {
+    let (project, site) = (project(), Site::new());
+    // Each answer is typed once its question shows, as a person would.
+    let answer = |question: &str, text: &str| {
+        format!("until grep -q '{question}' screen; do sleep 0.1; done; sleep 1; echo '{text}'; ")
+    };
+    let typing = [
+        answer("The bee", "buzz"),
+        answer("Path of the file", "blob"),
+        answer("not shown", "hush-hush"),
+        answer("Go ahead", "y"),
+    ]
+    .concat();
+    let command = format!("TERM=xterm ./site.run --trust key.pub --root {}", site.root.display());
+    project.shell(&format!(": >screen; ({typing} until grep -q 'healthy[.]' screen; do sleep 0.1; done) | script -qefc '{command}' screen")).exits(0).says("\u{1b}[").lacks("hush-hush");
+    assert_eq!(site.read("etc/web/sub/conf"), "default|buzz|sea|hush-hush|${{ a }}");
+}
+
+#[test]
+fn a_secret_is_only_in_files_that_others_cannot_read() {
+    let (shop, site, canary) = (Shop::new(), Site::new(), "canary-5ecret");
+    shop.project.write("secret", canary);
+    let set = format!("password={}", shop.project.path("secret").display());
+    let mut said =
+        site.install(&shop.release("1.0.0", Flaw::None), &shop.project, &["--set-file", &set]).exits(0).text();
+    // Killed by its own hook, an upgrade leaves its journal behind.
+    let second = shop.release("2.0.0", Flaw::None);
+    shop.project.program("web/hook", "#!/bin/sh\necho $PASSWORD; kill -KILL $PPID\n").build_as("2.0.0.run");
+    said += &site.install(&second, &shop.project, &["--json"]).text();
+    assert!(site.read("var/lib/knarr/products/site/journal").contains("Stamp"));
+    for words in [&["status", "--json"][..], &["logs"], &["values", "--json"], &["history"], &["support"]] {
+        said += &site.ctl(words).text();
+    }
+    said += &site
+        .processes()
+        .iter()
+        .map(|id| std::fs::read_to_string(format!("/proc/{id}/cmdline")).unwrap_or_default())
+        .collect::<String>();
+    assert!(!said.contains(canary), "{said}");
+
+    let holders = run(Command::new("grep").args(["-rl", canary, "."]).current_dir(&site.root)).stdout;
+    for file in holders.lines().map(|file| file.trim_start_matches("./")) {
+        assert!(
+            site.listing().contains(&format!("{file} 600")) && !file.contains("journal") && !file.contains(".log"),
+            "{file}"
+        );
+    }
+    assert!(holders.contains("state.json"));
+}
+
+#[test]
+fn json_is_a_stream_of_the_documented_events() {
+    let (shop, site) = (Shop::new(), Site::new());
+    let parse = |text: String| text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
+    let mut events =
+        parse(site.install(&shop.release("1.0.0", Flaw::None), &shop.project, &["--json"]).exits(0).stdout);
+    let steps: Vec<_> =
+        events.iter().filter(|event| event["event"] == "step").map(|event| event["kind"].clone()).collect();
+    assert_eq!(steps, ["InstallApp", "Stamp", "InstallApp"]);
+    assert_eq!((&events.last().unwrap()["event"], &events.last().unwrap()["ok"]), (&"result".into(), &true.into()));
+    events
+        .extend(parse(site.install(&shop.release("2.0.0", Flaw::Health), &shop.project, &["--json"]).exits(1).stdout));
+    assert_eq!(events.last().unwrap()["exit_code"], 1);
+    for command in ["status", "values", "history", "support", "logs"] {
+        events.extend(parse(site.ctl(&[command, "--json"]).exits(0).stdout));
+    }
+    for command in ["verify", "inspect", "plan"] {
+        events.extend(parse(site.run(shop.project.path("1.0.0.run"), &[command, "--json"]).exits(0).stdout));
+    }
+
+    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/json.md")).unwrap();
+    for event in &events {
+        assert_eq!(event["v"], 1);
+        let name = event["event"].as_str().unwrap();
+        assert!(page.contains(&format!("| `{name}`")), "docs/json.md lacks the event {name}");
+        let mut fields = event.as_object().unwrap().keys();
+        assert_eq!(
+            fields.find(|field| !page.contains(&format!("`{field}`"))),
+            None,
+            "docs/json.md lacks a field of {name}"
+        );
+    }
+}
