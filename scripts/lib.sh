@@ -65,10 +65,10 @@ need_qemu() {
     need_packages qemu-system-x86 qemu-utils
 }
 
-# Builds knarr and knarr-stub in $target/release.
+# Builds knarr and knarr-stub in $target/release. The reader of .znippy bundles would double the time.
 build_release() {
     say "Building Knarr"
-    cargo build --manifest-path "$top/Cargo.toml" --release --locked
+    cargo build --manifest-path "$top/Cargo.toml" --release --locked --no-default-features
 }
 
 # Downloads a Debian package, once, and prints the path of its file.
@@ -82,11 +82,11 @@ debian_package() {
     compgen -G "$folder/$1_*.deb" | tail -n 1
 }
 
-# Builds the bundler's test TEST and runs it as root, with the release stub: slow_test TEST [WRAPPER...]
+# Builds the bundler's test TEST and runs it as root, against the release build: slow_test TEST [WRAPPER...]
 slow_test() {
     local program
     build_release
     program=$(cargo test --manifest-path "$top/Cargo.toml" --locked --workspace --test "$1" --no-run \
         --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\/deps\/[^"]*\)".*/\1/p')
-    as_root env KNARR_TEST_STUB="$target/release/knarr-stub" KNARR_RIGS="$rigs" CI="${CI:-}" "${@:2}" "$program"
+    as_root env KNARR_UNDER_TEST="$target/release/knarr" KNARR_RIGS="$rigs" CI="${CI:-}" "${@:2}" "$program"
 }

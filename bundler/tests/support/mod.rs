@@ -183,7 +183,8 @@ impl Project {
 
     /// `knarr`, to be run in the project's folder.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(KNARR);
+        // The slow suites name the release build, whose stub is a third of the size and far faster under emulation.
+        let mut command = Command::new(std::env::var("KNARR_UNDER_TEST").as_deref().unwrap_or(KNARR));
         command.args(args).current_dir(&self.folder).env_remove("SOURCE_DATE_EPOCH").env_remove("KNARR_PASSPHRASE");
         command
     }
@@ -204,9 +205,7 @@ impl Project {
 
     #[track_caller]
     pub fn build_as(&self, name: &str) -> PathBuf {
-        // The slow suites name the release stub, which is a third of the size and far faster under emulation.
-        let stub = std::env::var("KNARR_TEST_STUB").unwrap_or_else(|_| STUB.to_owned());
-        self.knarr(&["build", "knarr.ron", "--key", "key", "-o", name, "--stub", &stub]).exits(0);
+        self.knarr(&["build", "knarr.ron", "--key", "key", "-o", name]).exits(0);
         self.path(name)
     }
 }
