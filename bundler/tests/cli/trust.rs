@@ -56,6 +56,32 @@ fn every_command_refuses_what_the_given_keys_did_not_sign() {
 }
 
 #[test]
+fn the_commands_for_an_installed_site_refuse_an_untrusted_file_too() {
+    let (project, site) = (marking_project(), Site::new());
+    install(&project, &site, "--trust key.pub").exits(0);
+    key(&project, "other");
+    resealed(&project, "unsigned.run", |seal| seal.signatures.clear());
+    resealed(&project, "twice.run", |seal| seal.signatures.push(seal.signatures[0].clone()));
+    let before = audit(&site);
+    for command in ["status", "rollback --yes", "uninstall --yes"] {
+        for file in
+            ["site.run --trust other.pub", "unsigned.run", "twice.run --trust other.pub --trust key.pub --threshold 2"]
+        {
+            knarr(&project, &site, &format!("{command} {file}")).exits(3);
+        }
+    }
+    assert_eq!(audit(&site), before);
+}
+
+#[test]
+fn a_truncated_file_is_refused_with_nothing_changed() {
+    let (project, site) = (marking_project(), Site::new());
+    altered(&project, "cut.run", |bytes| bytes.truncate(bytes.len() - 20_000));
+    all_refuse(&project, &site, "cut.run", "--trust key.pub", "truncated");
+    assert!(!site.root.exists());
+}
+
+#[test]
 fn every_command_refuses_a_changed_byte() {
     let (project, site) = (marking_project(), Site::new());
     let length = fs::metadata(project.path("site.run")).unwrap().len() as usize;

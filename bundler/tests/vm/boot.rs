@@ -62,13 +62,21 @@ fn a_uefi_guest_on_a_bridge_gets_a_whole_first_boot_after_a_power_cut() {
         ip link add br0 type bridge && ip address add 192.0.2.1/24 dev br0 && ip link set br0 up"#;
     run(Command::new("sh").args(["-c", lan]).arg(scratch.path())).exits(0);
 
-    let seed =
-        "#cloud-config\nruncmd: ['echo first half >/dev/ttyS0; sync; sleep 3; echo second half >>/root/boots']\n";
-    let project = project(r#"disk: "disk.raw", firmware: Uefi, bridge: "br0", address: "192.0.2.10/24""#, seed);
+    let seed = "#cloud-config\npackages: [half]\nruncmd: ['echo first half >/dev/ttyS0; sync; sleep 3; cat /opt/half >>/root/boots']\n";
+    let project = project(
+        r#"disk: "disk.raw", firmware: Uefi, packages: "half.deb", bridge: "br0", address: "192.0.2.10/24""#,
+        seed,
+    );
     run(Command::new("qemu-img")
         .args(["convert", "-O", "raw"])
         .args([project.path("guest/disk.qcow2"), project.path("disk.raw")]))
     .exits(0);
+    let control = "Package: half\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: a file\n";
+    project
+        .write("deb/DEBIAN/control", control)
+        .write("deb/opt/half", "second half\n")
+        .shell("dpkg-deb -b deb half.deb")
+        .exits(0);
     // The same native module, once in the machine and once on the host.
     project.program("where", "#!/bin/sh\necho \"{\\\"summary\\\": \\\"under $KNARR_ROOT on $(uname -n)\\\"}\"\n");
     let modules = r#"modules: {"Inside": Native(path: "where"), "Outside": Native(path: "where", on: Host)},"#;

@@ -16,9 +16,10 @@ else
 fi
 
 # Packages come over the link, so cloud-init is told that it has dealt with them and never waits for a mirror.
-instance=/var/lib/cloud/instances/$INSTANCE_ID
+instance=/var/lib/cloud/instance
 mkdir -p "$instance/sem"
 touch "$instance/sem/config_package_update_upgrade_install"
-if [ -e "$seed/packages-first" ] && [ ! -e "$instance/boot-finished" ]; then
+if [ -e "$seed/packages-first" ] && [ ! -e "$instance/knarr-waited" ]; then
+    touch "$instance/knarr-waited"
     until [ -e /run/knarr-go-on ]; do sleep 1; done
 fi
