@@ -23,7 +23,7 @@ const LARGEST_READ: usize = 256 << 20;
 
 /// The stream broke: the machine may have lost power.
 #[derive(Debug, thiserror::Error)]
-#[error("the link to the machine broke: {0}")]
+#[error("the link to the machine broke")]
 pub(crate) struct LinkLost(#[from] io::Error);
 
 pub(crate) struct Link {

@@ -215,15 +215,26 @@ impl Site {
 
     fn connect(&mut self, name: &str) -> Result<()> {
         let machine = self.machine(name).with_context(|| format!("machine {name} is not installed"))?;
-        if self.purpose == Purpose::Change {
-            if !machine.is_lasting() && !machine.is_running(&self.host)? {
-                self.events().task(format!("Booting machine {name}"));
+        let (host, changing) = (&self.host, self.purpose == Purpose::Change);
+        let is_down = || anyhow::Ok(!machine.is_lasting() && !machine.is_running(host)?);
+        let reach = |boots: bool| {
+            if boots {
+                host.events.task(format!("Booting machine {name}"));
             }
-            machine.start(&self.host)?;
+            machine.start(host).and_then(|()| machine.connect(host, Purpose::Change))
+        };
+        let link = if changing {
+            let was_down = is_down()?;
+            match reach(was_down) {
+                // It had lost power, and its manager had not noticed yet.
+                Err(_) if !was_down && is_down()? => reach(true),
+                link => link,
+            }
         } else {
-            ensure!(machine.is_running(&self.host)?, "machine {name} is stopped");
-        }
-        let link = machine.connect(&self.host, self.purpose).map_err(|error| self.with_console(name, error))?;
+            ensure!(machine.is_running(host)?, "machine {name} is stopped");
+            machine.connect(host, Purpose::Observe)
+        };
+        let link = link.map_err(|error| self.with_console(name, error))?;
         self.links.insert(name.to_owned(), link);
         Ok(())
     }

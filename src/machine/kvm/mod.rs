@@ -236,6 +236,8 @@ impl Kind for Kvm {
             manager.enable(&self.service)?;
         }
         if !self.is_running(host)? {
+            // Its manager may be restarting it, and would go on calling it failed.
+            manager.stop(&self.service)?;
             for stale in [runner::UNPLUG, qemu::QEMU_LOG] {
                 fsx::remove(&host.machine_folder(&self.name).join(stale))?;
             }
