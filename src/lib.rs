@@ -32,6 +32,8 @@ pub mod site;
 pub mod state;
 #[doc(hidden)]
 pub mod text;
+#[doc(hidden)]
+pub mod transit;
 pub mod trust;
 
 pub use anyhow::{Error, Result};

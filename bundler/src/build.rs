@@ -11,7 +11,7 @@ use knarr::trust::Signer;
 
 use crate::project::{Project, Source};
 use crate::stub::Stub;
-use crate::{check, import, sbom, signer};
+use crate::{check, import, probe, sbom, signer};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -39,6 +39,9 @@ pub struct Build {
     /// Another knarr-stub than the one beside knarr, such as one for another architecture
     #[arg(long, value_name = "FILE")]
     stub: Option<PathBuf>,
+    /// Write a small file to send ahead, with no payload: it runs the installer's preflight and reports
+    #[arg(long)]
+    probe: bool,
 }
 
 impl Build {
@@ -57,8 +60,17 @@ impl Build {
             let watcher = |part: &str, entry: &_, sha256| inventory.add(part, entry, sha256);
             let mut packer = Packer::new(file.file_mut(), &stub.bytes, options)?;
             packer.watch(&watcher);
-            pack(&mut packer, &project, &bar)?;
-            packer.add_bytes(part::SBOM, 0o644, &sbom::write(&project, &stub, packer.parts(), &inventory)?)?;
+            if self.probe {
+                // Only packing shows the true sizes and digests.
+                let mut nowhere = fs_err::OpenOptions::new().write(true).open("/dev/null")?;
+                let mut whole = Packer::new(nowhere.file_mut(), &[], options)?;
+                pack(&mut whole, &project, &bar, |_| true)?;
+                pack(&mut packer, &project, &ProgressBar::hidden(), |name| probe::carries(&project, name))?;
+                probe::add_outline(&mut packer, &stub.bytes, whole.parts())?;
+            } else {
+                pack(&mut packer, &project, &bar, |_| true)?;
+                packer.add_bytes(part::SBOM, 0o644, &sbom::write(&project, &stub, packer.parts(), &inventory)?)?;
+            }
             parts = packer.parts().to_vec();
             bar.finish_and_clear();
             let sign = |statement: &str| key.iter().map(|key| key.sign(statement)).collect();
@@ -69,7 +81,8 @@ impl Build {
         .with_context(|| format!("{} was not written", self.output.display()))?;
 
         let size = ByteSize(fs_err::metadata(&self.output)?.len());
-        println!("Built {} ({size}): {} {} for {target}", self.output.display(), product.name, product.version);
+        let what = format!("{}{} {}", if self.probe { "the probe for " } else { "" }, product.name, product.version);
+        println!("Built {} ({size}): {what} for {target}", self.output.display());
         summarize(&parts, &project, signers.first());
         Ok(())
     }
@@ -122,10 +135,10 @@ fn progress(parts: usize, output: fs_err::File) -> Result<ProgressBar> {
     Ok(bar)
 }
 
-fn pack(packer: &mut Packer, project: &Project, bar: &ProgressBar) -> Result<()> {
+fn pack(packer: &mut Packer, project: &Project, bar: &ProgressBar, wanted: impl Fn(&str) -> bool) -> Result<()> {
     packer.add_bytes(part::PRODUCT, 0o644, (serde_json::to_string_pretty(&project.product)? + "\n").as_bytes())?;
     packer.add_bytes(part::FLOW, 0o644, project.flow_text.as_bytes())?;
-    for (name, source) in &project.parts {
+    for (name, source) in project.parts.iter().filter(|(name, _)| wanted(name)) {
         bar.set_message(format!("packing {name}"));
         match source {
             Source::Bundle(path) => import::add_bundle(packer, name, path)?,

@@ -8,6 +8,7 @@ pub mod import;
 mod init;
 pub mod keygen;
 mod manifest;
+mod probe;
 pub mod project;
 mod render;
 mod run;

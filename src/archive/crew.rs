@@ -8,16 +8,16 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 /// The threads to use for `frames` frames. Past eight, the disk sets the pace and more would only cost memory.
-pub(super) fn size(frames: usize) -> usize {
+pub(crate) fn size(frames: usize) -> usize {
     cores().min(8).min(frames)
 }
 
-pub(super) fn cores() -> usize {
+pub(crate) fn cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// Runs `work` on this thread and on `threads - 1` others. When one fails, `stop` must make the others return.
-pub(super) fn run<E: Send>(
+pub(crate) fn run<E: Send>(
     threads: usize,
     stop: impl Fn() + Sync,
     work: impl Fn() -> Result<(), E> + Sync,
@@ -41,18 +41,18 @@ pub(super) fn run<E: Send>(
 }
 
 /// Hands out each item once, with its number.
-pub(super) fn deal<'a, T>(items: &'a [T], next: &AtomicUsize) -> Option<(usize, &'a T)> {
+pub(crate) fn deal<'a, T>(items: &'a [T], next: &AtomicUsize) -> Option<(usize, &'a T)> {
     let number = next.fetch_add(1, Ordering::Relaxed);
     Some((number, items.get(number)?))
 }
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     // `run` passes the panic on.
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// State that is used in turns numbered from 0.
-pub(super) struct Relay<S> {
+pub(crate) struct Relay<S> {
     /// Whose turn it is: nobody's after a failure.
     inner: Mutex<(Option<usize>, S)>,
     passed: Condvar,

@@ -6,7 +6,7 @@
 //!
 //! Nothing here looks at who signed: pass [`Statement::text`] and [`Seal::signatures`] to [`crate::trust`] first.
 
-mod crew;
+pub(crate) mod crew;
 mod digest;
 mod entry;
 mod error;
@@ -43,6 +43,8 @@ pub use pack::{Content, Feed, Owner, Stamp};
 pub use pack::{PackOptions, Packer};
 pub use seal::{SEAL_BYTES, Seal};
 pub use source::Source;
+#[doc(hidden)]
+pub use source::open as open_source;
 pub use statement::Statement;
 
 /// Told of each further run of packed bytes that is done. It is called from several threads.
@@ -93,10 +95,7 @@ impl Archive {
     /// A SHA-256 of the parts' names and content, in hex. Compression and times do not affect it, nor does the stub, and
     /// so it leaves out `sbom.cdx.json`, which describes the stub.
     pub fn payload_digest(&self) -> String {
-        let content = self.parts().iter().filter(|part| part.name != SBOM_PART);
-        let mut lines: Vec<_> = content.map(|part| format!("{} {}\n", part.name, part.digest)).collect();
-        lines.sort();
-        hex::encode(Sha256::digest(lines.concat()))
+        payload_digest(self.parts())
     }
 
     /// The parts, in the order in which they are stored.
@@ -125,6 +124,13 @@ impl Archive {
     pub fn read_frame(&self, frame: &Frame) -> Result<Vec<u8>> {
         Ok(frame::Reader::new(self).load(frame)?.expand()?.to_vec())
     }
+}
+
+pub(crate) fn payload_digest(parts: &[Part]) -> String {
+    let content = parts.iter().filter(|part| part.name != SBOM_PART);
+    let mut lines: Vec<_> = content.map(|part| format!("{} {}\n", part.name, part.digest)).collect();
+    lines.sort();
+    hex::encode(Sha256::digest(lines.concat()))
 }
 
 impl fmt::Debug for Archive {

@@ -42,7 +42,7 @@ impl Source for File {
     }
 }
 
-pub(super) fn open(path: &Path) -> Result<Arc<dyn Source>> {
+pub fn open(path: &Path) -> Result<Arc<dyn Source>> {
     let open = || {
         // Without NONBLOCK, opening a named pipe would wait for a writer.
         let file = File::from(rustix::fs::open(path, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);

@@ -13,6 +13,7 @@ mod hook;
 mod identity;
 pub(crate) mod image;
 mod op;
+mod outline;
 mod packages;
 mod payload;
 mod plan;
@@ -32,6 +33,8 @@ pub(crate) use guest::{Boot, DATA_SERIAL};
 #[doc(hidden)]
 pub use health::Condition;
 pub(crate) use op::{Op, Parts, Target};
+#[doc(hidden)]
+pub use outline::Outline;
 #[doc(hidden)]
 pub use payload::{Loose, Payload};
 #[doc(hidden)]

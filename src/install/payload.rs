@@ -8,7 +8,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-use crate::archive::{Archive, PackOptions, Packer};
+use super::Outline;
+use crate::archive::{self, Archive, PackOptions, Packer, Part};
+use crate::product::part;
 use crate::{fsx, process};
 
 /// A part that lies in the file system.
@@ -23,6 +25,8 @@ pub enum Loose {
 #[derive(Clone, Default)]
 pub struct Payload {
     archive: Option<Arc<Archive>>,
+    /// Where the archive is a probe, which knows its parts' sizes and digests but does not hold them.
+    outline: Option<Outline>,
     loose: BTreeMap<String, Loose>,
 }
 
@@ -36,8 +40,24 @@ pub(crate) struct Measure {
 }
 
 impl Payload {
-    pub fn of(archive: Arc<Archive>) -> Self {
-        Self { archive: Some(archive), loose: BTreeMap::new() }
+    pub fn of(archive: Arc<Archive>) -> Result<Self> {
+        let outline =
+            archive.part(part::PROBE).map(|_| anyhow::Ok(serde_json::from_slice(&archive.pluck(part::PROBE)?)?));
+        Ok(Self { outline: outline.transpose()?, archive: Some(archive), loose: BTreeMap::new() })
+    }
+
+    /// The size of the installer, if there is one.
+    pub(crate) fn installer_bytes(&self) -> Option<u64> {
+        self.archive().map(|archive| self.outline.as_ref().map_or(archive.source().size(), |outline| outline.bytes))
+    }
+
+    fn parts(&self) -> &[Part] {
+        let own = self.archive().map(|archive| archive.parts());
+        self.outline.as_ref().map(|outline| &outline.parts[..]).or(own).unwrap_or_default()
+    }
+
+    fn part(&self, name: &str) -> Option<&Part> {
+        self.parts().iter().find(|part| part.name == name)
     }
 
     pub fn add(&mut self, part: String, source: Loose) {
@@ -49,13 +69,13 @@ impl Payload {
     }
 
     pub(crate) fn has(&self, part: &str) -> bool {
-        self.loose.contains_key(part) || self.archive().is_some_and(|archive| archive.part(part).is_some())
+        self.loose.contains_key(part) || self.part(part).is_some()
     }
 
     /// Changes whenever any part does.
     pub(crate) fn digest(&self) -> Result<String> {
-        if let Some(archive) = self.archive() {
-            return Ok(archive.payload_digest());
+        if self.archive.is_some() {
+            return Ok(archive::payload_digest(self.parts()));
         }
         let mut hash = Sha256::new();
         for part in self.loose.keys() {
@@ -66,7 +86,7 @@ impl Payload {
 
     pub(crate) fn measure(&self, part: &str) -> Result<Option<Measure>> {
         let Some(loose) = self.loose.get(part) else {
-            return Ok(self.archive().and_then(|archive| archive.part(part)).map(|part| Measure {
+            return Ok(self.part(part).map(|part| Measure {
                 digest: part.digest.clone(),
                 disk_bytes: part.disk_bytes,
                 packed_bytes: part.packed_bytes,

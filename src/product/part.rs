@@ -3,6 +3,8 @@
 pub const PRODUCT: &str = "product.json";
 pub const FLOW: &str = "flow.ron";
 pub const SBOM: &str = crate::archive::SBOM_PART;
+/// Only a probe has it.
+pub const PROBE: &str = "probe.json";
 /// A folder with the engineer's own documents: `notes/` and `sboms/`.
 pub const DOCS: &str = "docs";
 

@@ -84,7 +84,7 @@ impl Order {
     pub fn of(archive: Arc<Archive>) -> Result<Self> {
         let product = serde_json::from_slice(&archive.pluck(part::PRODUCT)?)
             .context("the installer's product.json needs a later Knarr")?;
-        Ok(Self { product, payload: Payload::of(archive), ..Self::default() })
+        Ok(Self { product, payload: Payload::of(archive)?, ..Self::default() })
     }
 
     /// Takes over what the site chose for a release.

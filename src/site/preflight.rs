@@ -197,13 +197,7 @@ fn requirements(requires: &Requirements) -> Vec<String> {
     let lacking = requires.commands.iter().filter(|command| process::find(command).is_none());
     let mut problems: Vec<String> =
         lacking.map(|command| format!("the command {command} is required, but is not on PATH: install it")).collect();
-    let release = ["/etc/os-release", "/usr/lib/os-release"]
-        .iter()
-        .find_map(|path| std::fs::read_to_string(path).ok())
-        .unwrap_or_default();
-    let field =
-        |key| release.lines().find_map(|line| line.strip_prefix(key)).unwrap_or("unknown").trim_matches(['"', '\'']);
-    let system = format!("{}-{}", field("ID="), field("VERSION_ID="));
+    let system = operating_system();
     // `rhel-9` accepts 9.4.
     let accepts =
         |os: &String| system.strip_prefix(os).is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.']));
@@ -211,4 +205,15 @@ fn requirements(requires: &Requirements) -> Vec<String> {
         problems.push(format!("this host runs {system}: use one that runs {}", requires.os.join(" or ")));
     }
     problems
+}
+
+/// Such as `debian-12`.
+pub(super) fn operating_system() -> String {
+    let release = ["/etc/os-release", "/usr/lib/os-release"]
+        .iter()
+        .find_map(|path| std::fs::read_to_string(path).ok())
+        .unwrap_or_default();
+    let field =
+        |key| release.lines().find_map(|line| line.strip_prefix(key)).unwrap_or("unknown").trim_matches(['"', '\'']);
+    format!("{}-{}", field("ID="), field("VERSION_ID="))
 }

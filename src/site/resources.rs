@@ -39,7 +39,28 @@ fn usage(folder: &Path) -> (u64, u64) {
     entries.fold((0, 0), |(bytes, count), meta| (bytes + meta.blocks() * 512, count + 1))
 }
 
+fn memory_mib(key: &str) -> Option<u64> {
+    let table = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let kib: u64 = table.lines().find_map(|line| line.strip_prefix(key))?.trim_matches([' ', 'k', 'B']).parse().ok()?;
+    Some(kib >> 10)
+}
+
 impl Site {
+    /// What a vendor would ask about the host, in one line.
+    pub fn host_in_brief(&self) -> String {
+        let free = rustix::fs::statvfs(nearest(&self.host.folder())).map_or(0, |free| free.f_bavail * free.f_frsize);
+        format!(
+            "{}, {}, {} CPUs, {} of memory, {} of disk free, services by {}, {}",
+            super::preflight::operating_system(),
+            std::env::consts::ARCH,
+            crate::archive::crew::cores(),
+            ByteSize::mib(memory_mib("MemTotal:").unwrap_or_default()),
+            ByteSize(free),
+            crate::service::Backend::detect(self.layout()),
+            if crate::machine::Accel::obstacle().is_none() { "KVM" } else { "no KVM" },
+        )
+    }
+
     pub(super) fn resource_problems(&self, order: &Order, draft: &Draft, snapshots: bool) -> Result<Vec<String>> {
         let (layout, folder) = (self.layout(), self.host.folder());
         let size = |part: &str| {
@@ -58,8 +79,8 @@ impl Site {
             &layout.data_dir(""),
             (if self.latest().is_none() { order.product.requires.disk_mib << 20 } else { 0 }, 0),
         );
-        if let Some(archive) = order.payload.archive().filter(|_| self.installer(&draft.release).is_err()) {
-            needs.add(&folder, (archive.source().size(), 1));
+        if let Some(bytes) = order.payload.installer_bytes().filter(|_| self.installer(&draft.release).is_err()) {
+            needs.add(&folder, (bytes, 1));
         }
         for kind in order.product.modules.keys() {
             needs.add(&folder, size(&part::module(kind))?);
@@ -129,21 +150,9 @@ impl Site {
     }
 
     fn memory_problems(&self, order: &Order, draft: &Draft) -> Vec<String> {
-        let table = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
-        let mib = |key| {
-            Some(
-                table
-                    .lines()
-                    .find_map(|line| line.strip_prefix(key))?
-                    .trim_matches([' ', 'k', 'B'])
-                    .parse::<u64>()
-                    .ok()?
-                    >> 10,
-            )
-        };
         let mut problems = Vec::new();
         let required = order.product.requires.memory_mib;
-        if let Some(total) = mib("MemTotal:").filter(|total| *total < required) {
+        if let Some(total) = memory_mib("MemTotal:").filter(|total| *total < required) {
             problems.push(format!("this host has {total} MiB of memory, but {required} MiB is required: add memory"));
         }
         let wanted: u64 = draft.machines.iter().map(|(machine, _)| u64::from(machine.memory_mib())).sum();
@@ -153,7 +162,7 @@ impl Site {
             .values()
             .filter(|machine| machine.memory_mib() > 0 && machine.is_running(&self.host).unwrap_or(false));
         let held: u64 = running.map(|machine| u64::from(machine.memory_mib())).sum();
-        if let Some((free, first)) = mib("MemAvailable:")
+        if let Some((free, first)) = memory_mib("MemAvailable:")
             .map(|free| free + held)
             .filter(|free| *free < wanted)
             .zip(draft.machines.iter().find(|(machine, _)| machine.memory_mib() > 0))

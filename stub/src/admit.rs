@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use knarr::archive::Archive;
 use knarr::site::Order;
 use knarr::trust::{self, Admission, Policy, Signer, TrustedKey};
@@ -20,8 +20,11 @@ pub struct Opened {
 
 impl Opened {
     pub fn title(&self) -> String {
-        let statement = &self.archive.seal().statement;
-        format!("{} {}", statement.name(), statement.version())
+        format!("{}{}", if self.is_probe() { "the probe for " } else { "" }, knarr::transit::title(&self.archive))
+    }
+
+    pub fn is_probe(&self) -> bool {
+        self.archive.part(knarr::product::part::PROBE).is_some()
     }
 
     /// Who signed, and whether that was confirmed.
@@ -40,7 +43,18 @@ impl Opened {
 impl Call<'_> {
     /// Opens the installer. Where a key is given or pinned, its signers must be trusted.
     pub fn open_checked(&self) -> Result<Opened> {
-        let archive = Arc::new(Archive::open(self.file().context("name the installer")?)?);
+        self.judge(self.archive()?)
+    }
+
+    /// Whether a release's signers are trusted, for a command that needs no key. Only a key that was given can refuse.
+    pub fn vouches_for(&self, release: &Arc<Archive>) -> Result<bool> {
+        match self.judge(release.clone()) {
+            Err(_) if self.shared.trust.is_empty() && self.shared.threshold.is_none() => Ok(false),
+            judged => Ok(judged?.admission.is_some()),
+        }
+    }
+
+    pub fn judge(&self, archive: Arc<Archive>) -> Result<Opened> {
         let signers = trust::signers(archive.seal().statement.text(), &archive.seal().signatures)?;
         let (pins, given) = (self.pins()?, self.given_keys()?);
         let judged = !pins.is_empty() || !given.is_empty() || self.shared.threshold.is_some();
@@ -88,8 +102,9 @@ impl Call<'_> {
                         .map(|signer| format!("\n  {} ({})", signer.fingerprint, signer.algorithm))
                         .collect();
                     let title = opened.title();
+                    let until = if opened.is_probe() { "for this probe" } else { "from now on" };
                     prompt::confirm(&format!(
-                        "This site trusts no key yet. {title} is signed by:{keys}\nCompare that with the fingerprint that the vendor gave you by another way.\nTrust it from now on?"
+                        "This site trusts no key yet. {title} is signed by:{keys}\nCompare that with the fingerprint that the vendor gave you by another way.\nTrust it {until}?"
                     ))?
                 };
             let keys: Vec<TrustedKey> = opened.signers.iter().filter(|_| accepted).map(TrustedKey::from).collect();

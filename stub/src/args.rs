@@ -47,6 +47,9 @@ pub struct Shared {
     /// Keep everything under this folder [default: / for root, else the XDG folders]
     #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
+    /// The installer that a patch applies to [default: the site's own copy]
+    #[arg(long, value_name = "OLD")]
+    pub base: Option<PathBuf>,
     #[command(flatten)]
     pub set: SetOptions,
     /// Ask nothing. This never accepts an unknown signer

@@ -15,12 +15,15 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use crate::admit::Opened;
 use crate::args::Shared;
 use crate::command::{Call, Program};
-use crate::prompt;
+use crate::{probe, prompt};
 
 pub fn install(call: &Call, allow_downgrade: bool) -> Result<u8> {
     let opened = verified(call, true)?;
     if call.named_file.is_some() {
         hand_over(call, &opened)?;
+    }
+    if opened.is_probe() {
+        return preflight(call, &opened, allow_downgrade);
     }
     let site = call.site_of(opened.archive.seal().statement.name(), true)?;
     let resumed = site.interrupted().is_some();
@@ -35,9 +38,12 @@ pub fn install(call: &Call, allow_downgrade: bool) -> Result<u8> {
 }
 
 pub fn plan(call: &Call, allow_downgrade: bool) -> Result<u8> {
-    let opened = verified(call, false)?;
+    preflight(call, &verified(call, false)?, allow_downgrade)
+}
+
+fn preflight(call: &Call, opened: &Opened, allow_downgrade: bool) -> Result<u8> {
     let mut site = call.site_of(opened.archive.seal().statement.name(), false)?;
-    let order = order_of(call, &site, &opened, allow_downgrade, false)?;
+    let order = order_of(call, &site, opened, allow_downgrade, false)?;
     let unanswered = order
         .answers
         .clone()
@@ -52,6 +58,9 @@ pub fn plan(call: &Call, allow_downgrade: bool) -> Result<u8> {
         (!unanswered.is_empty())
             .then(|| format!("`install` will ask for these values, unless --set gives them: {unanswered}")),
     );
+    if opened.is_probe() {
+        return Ok(probe::report(call, &site, &plan));
+    }
     show(call, &plan);
     ensure!(plan.problems.is_empty(), Refused(plan.problems));
     Ok(0)
@@ -148,10 +157,12 @@ fn report_trace(call: &Call, trace: &[Dispatch], closing: &str) -> u8 {
 
 /// Opens a trusted installer and checks all its bytes. Only then may anything in it run.
 fn verified(call: &Call, ask: bool) -> Result<Opened> {
-    let (opened, events) = (call.open_trusted(ask)?, &call.display.events);
-    events.transfer(format!("Verifying {}", opened.title()), opened.archive.source().size());
-    opened.archive.verify_digests(&|bytes| events.progress(bytes))?;
-    Ok(opened)
+    call.through_damage(|| {
+        let (opened, events) = (call.open_trusted(ask)?, &call.display.events);
+        events.transfer(format!("Verifying {}", opened.title()), opened.archive.source().size());
+        opened.archive.verify_digests(&|bytes| events.progress(bytes))?;
+        Ok(opened)
+    })
 }
 
 /// Becomes the installer's own stub, from the very bytes that were verified, unless this is it already.
@@ -165,7 +176,7 @@ fn hand_over(call: &Call, opened: &Opened) -> Result<()> {
     }
     let (_file, path) = knarr::process::in_memory("knarr-stub", &stub)?;
     let mut command = std::process::Command::new(path);
-    command.args(std::env::args_os().skip(1));
+    command.args(call.arguments_to_hand_over()?);
     if let (None, Program::Control { layout, .. }) = (&call.shared.root, call.program) {
         command.args(layout.root().into_iter().flat_map(|root| ["--root".as_ref(), root]));
     }

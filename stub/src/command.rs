@@ -12,6 +12,7 @@ use knarr::site::{Failed, Site};
 use knarr::state::Refused;
 
 use crate::args::{FileCommand, On, ProductCommand, Shared, Which};
+use crate::arrival::{Arrival, FIRST_PART};
 use crate::display::Display;
 use crate::{change, examine, inspect, operate};
 
@@ -39,6 +40,8 @@ impl Program {
         };
         if let Some((product, layout)) = site_of(&name) {
             Self::Control { file, product, layout }
+        } else if name.to_string_lossy().starts_with(&format!("/memfd:{FIRST_PART}")) {
+            Self::Installer { file: std::env::args_os().next().unwrap_or_default().into() }
         } else if name.as_os_str().as_bytes().starts_with(b"/memfd:") && Archive::open(&file).is_err() {
             Self::Bare { file }
         } else {
@@ -64,6 +67,7 @@ pub struct Call<'a> {
     pub named_file: Option<&'a Path>,
     pub shared: &'a Shared,
     pub display: Display,
+    pub arrival: Arrival,
 }
 
 impl<'a> Call<'a> {
@@ -75,11 +79,12 @@ impl<'a> Call<'a> {
         changes: bool,
         body: impl FnOnce(&Self) -> Result<u8>,
     ) -> ExitCode {
-        let call = Self { program, named_file, shared, display: Display::new(shared.json, changes) };
+        let display = Display::new(shared.json, changes);
+        let call = Self { program, named_file, shared, display, arrival: Arrival::default() };
         body(&call)
             .unwrap_or_else(|error| {
                 let code = exit_code(&error);
-                call.display.failure(code, &error);
+                call.display.failure(code, &call.place_damage(error));
                 code
             })
             .into()
@@ -109,7 +114,8 @@ impl<'a> Call<'a> {
     /// This program's own stub.
     pub fn stub(&self) -> Result<Option<Stub>> {
         Ok(match self.program {
-            Program::Installer { file } => Some(Archive::open(file)?.stub()?),
+            Program::Installer { file } if self.named_file.is_some() => Some(Archive::open(file)?.stub()?),
+            Program::Installer { .. } => Some(self.archive()?.stub()?),
             Program::Control { file, .. } | Program::Bare { file } => Some(fs_err::read(file)?),
             // Only machines need it, and they say so.
             Program::Bundler { stub } => std::fs::read(stub).ok(),
@@ -154,7 +160,7 @@ fn exit_code(error: &anyhow::Error) -> u8 {
     };
     match error {
         error if error.is::<Failed>() => 1,
-        error if error.chain().any(unverified) => 3,
+        error if error.chain().any(unverified) || error.is::<knarr::transit::Lost>() => 3,
         error if error.is::<Refused>() => 4,
         _ => 2,
     }

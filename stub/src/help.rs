@@ -2,12 +2,18 @@
 
 use clap::Command;
 
-const EXAMPLES: [(&str, &str); 23] = [
+const EXAMPLES: &[(&str, &str)] = &[
     ("install", "--trust release.pub --set site_name=north"),
     ("plan", "--trust release.pub"),
     ("verify", "--trust release.pub"),
     ("inspect", "--json"),
     ("extract", "--to unpacked flow.ron apps/web/"),
+    ("split", "site.run --size dvd --parity 10% -o discs"),
+    ("protect", "site.run --parity 10%"),
+    ("diff", "site-1.0.run site-1.1.run -o site.patch"),
+    ("join", "discs -o site.run"),
+    ("repair", "site.run -o fixed.run"),
+    ("patch", "site-1.0.run site.patch -o site-1.1.run"),
     ("status", "--json"),
     ("rollback", "--restore-data"),
     ("uninstall", "--purge"),

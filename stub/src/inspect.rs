@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use knarr::orchestration::{Flow, lifecycle};
 use knarr::product::{ComponentSpec, Product, Requirements, ValueSpec};
 use knarr::site::Order;
+use knarr::transit::patch::Patch;
 use knarr::trust::TrustedKey;
 use serde_json::{Value, json};
 
@@ -14,6 +15,9 @@ use crate::admit::Opened;
 use crate::command::Call;
 
 pub fn inspect(call: &Call) -> Result<u8> {
+    if let Some(patch) = Patch::open(call.source()?)?.filter(|_| call.shared.base.is_none()) {
+        return crate::transit::inspect(call, &patch);
+    }
     let opened = call.open_checked()?;
     opened.archive.verify_stub()?;
     let order = Order::of(opened.archive.clone())?;

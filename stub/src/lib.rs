@@ -4,6 +4,7 @@
 
 mod admit;
 mod args;
+mod arrival;
 mod change;
 mod command;
 mod display;
@@ -11,7 +12,9 @@ mod examine;
 mod help;
 mod inspect;
 mod operate;
+mod probe;
 mod prompt;
+mod transit;
 mod trust;
 
 use std::ffi::OsString;
@@ -21,16 +24,22 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use knarr::link::{self, AgentOptions};
+use knarr::transit::patch;
 
 use args::{FileCommand, Itself, NamedFile, OperateCommand, ProductCommand, TrustCommand};
 pub use args::{SetOptions, Shared};
 pub use change::run_unpacked;
 use command::Program;
 pub use help::with_examples;
+use transit::{ArriveCommand, DepartCommand};
 
 /// The commands that take the installer as an argument, for `knarr` to offer.
 #[derive(Subcommand)]
 pub enum SiteCommand {
+    #[command(flatten)]
+    Depart(DepartCommand),
+    #[command(flatten)]
+    Arrive(ArriveCommand),
     #[command(flatten)]
     File(FileCommand<NamedFile>),
     #[command(flatten)]
@@ -44,6 +53,8 @@ impl SiteCommand {
     pub fn run(self, stub: PathBuf) -> ExitCode {
         let program = Program::Bundler { stub };
         match self {
+            Self::Depart(command) => command.run(&program),
+            Self::Arrive(command) => command.run(&program),
             Self::File(command) => command.run(&program),
             Self::Product(command) => command.run(&program),
             Self::Trust(command) => command.run(&program),
@@ -78,6 +89,8 @@ enum Installed {
     #[command(flatten)]
     Operate(OperateCommand),
     #[command(flatten)]
+    Arrive(ArriveCommand),
+    #[command(flatten)]
     Trust(TrustCommand),
 }
 
@@ -96,6 +109,10 @@ enum Internal {
         #[arg(long)]
         all_ports: bool,
     },
+    #[command(name = patch::COMPRESS_FRAMES)]
+    CompressFrames {
+        level: i32,
+    },
     RunVm {
         argv: Vec<String>,
     },
@@ -108,6 +125,7 @@ impl Internal {
             Self::Agent { digest, nonce, port, separate_data, .. } => {
                 link::serve(&AgentOptions { digest, nonce, port, separate_data })
             }
+            Self::CompressFrames { level } => patch::compress_frames(level),
             Self::RunVm { argv } => {
                 signal_hook::flag::register(signal_hook::consts::SIGTERM, knarr::event::STOP_ASKED.clone())?;
                 knarr::machine::run_vm(&argv)
@@ -133,9 +151,11 @@ pub fn main() -> ExitCode {
     let installed = |command| match command {
         Installed::Product(command) => command.run(&program),
         Installed::Operate(command) => command.run(&program),
+        Installed::Arrive(command) => command.run(&program),
         Installed::Trust(command) => command.run(&program),
     };
-    if let Program::Installer { .. } = program {
+    if let Program::Installer { file } = &program {
+        arrival::leave_the_disc(file);
         match parse(with_examples(Installer::command(), &name), arguments, "install") {
             Installer::File(command) => command.run(&program),
             Installer::Installed(command) => installed(command),

@@ -11,7 +11,7 @@ pub fn at_terminal() -> bool {
     stdin().is_terminal() && stderr().is_terminal()
 }
 
-fn line(question: &str) -> Result<String> {
+pub fn line(question: &str) -> Result<String> {
     Term::stderr().write_str(question)?;
     let mut answer = String::new();
     ensure!(stdin().read_line(&mut answer)? > 0, "no answer came; nothing is changed");

@@ -13,5 +13,6 @@ mod lifecycle;
 mod modules;
 mod render;
 mod signing;
+mod transit;
 mod trust;
 mod values;

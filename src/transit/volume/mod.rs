@@ -1,0 +1,152 @@
+//! A file cut into parts for small media. The first part starts with the stub, so it runs.
+
+mod gather;
+mod label;
+mod split;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use crate::archive::{self, Source};
+use crate::event::Events;
+pub use gather::{Ask, Wanted};
+pub(super) use label::number_in;
+use label::{LABEL_BYTES, Label, Set};
+pub use split::{PartSize, Plan, Split, split};
+
+/// The parts of one set that are at hand. They are known by their labels, whatever they are called.
+#[derive(Clone)]
+pub struct Volumes {
+    set: Set,
+    folder: PathBuf,
+    found: BTreeMap<u64, PathBuf>,
+    /// What there is to say of each part of another set that lay among them.
+    strangers: Vec<String>,
+}
+
+type Shelf = BTreeMap<Set, BTreeMap<u64, PathBuf>>;
+
+/// Sorts the parts in a folder into their sets.
+fn shelve(folder: &Path) -> Result<Shelf> {
+    let mut shelf = Shelf::new();
+    for path in crate::fsx::entries(folder)? {
+        if let Some(Label { set, number, .. }) = Label::of(&path) {
+            shelf.entry(set).or_default().entry(number).or_insert(path);
+        }
+    }
+    Ok(shelf)
+}
+
+impl Volumes {
+    /// The set in a folder, or the one that a file belongs to.
+    pub(super) fn find(path: &Path, events: &Events) -> Result<Option<Self>> {
+        let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+        let label = Label::of(path);
+        let set = match &label {
+            Some(label) => Some(label.set.clone()),
+            None if path.is_dir() => choose(&shelve(folder)?, folder)?,
+            // Its label may be what is damaged.
+            None => number_in(path)
+                .and_then(|number| shelve(folder).ok()?.into_keys().find(|set| path.ends_with(set.file_name(number)))),
+        };
+        let Some(set) = set else { return Ok(None) };
+        let mut volumes = Self { set, folder: PathBuf::new(), found: BTreeMap::new(), strangers: Vec::new() };
+        volumes.look_in(folder)?;
+        volumes.found.extend(label.map(|label| (label.number, path.to_owned())));
+        volumes.strangers.iter().for_each(|stranger| events.warn(format!("{stranger}, and is left out")));
+        for (number, path) in &volumes.found {
+            if number_in(path).is_some_and(|named| named != *number) {
+                events.warn(format!(
+                    "{} is really {}, and is used as that",
+                    path.display(),
+                    volumes.set.part_name(*number)
+                ));
+            }
+        }
+        Ok(Some(volumes))
+    }
+
+    /// Forgets what was at hand, and takes what `folder` holds now.
+    fn look_in(&mut self, folder: &Path) -> Result<()> {
+        let mut shelf = shelve(folder)?;
+        (self.folder, self.found) = (folder.to_owned(), shelf.remove(&self.set).unwrap_or_default());
+        for number in 1..=self.set.count() {
+            let path = folder.join(self.set.file_name(number));
+            if !self.found.contains_key(&number) && path.is_file() && Label::of(&path).is_none() {
+                self.found.insert(number, path);
+            }
+        }
+        let ours = self.set.describe();
+        let others = shelf.iter().flat_map(|(set, parts)| parts.values().map(move |path| (set, path.display())));
+        self.strangers = others
+            .map(|(set, path)| format!("{path} belongs to another build, {}, not {ours}", set.describe()))
+            .collect();
+        Ok(())
+    }
+
+    pub(super) fn has_parity(&self) -> bool {
+        self.set.parity_bytes > 0
+    }
+
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        self.found.values().cloned().collect()
+    }
+
+    /// The file, read straight from its parts, if all that hold some of it are at hand.
+    pub(super) fn direct(&self) -> Option<Arc<dyn Source>> {
+        let is_whole = |number| {
+            let (slice, meta) = (self.set.slice(number), self.found.get(&number).map(|path| path.metadata()));
+            matches!(meta, Some(Ok(meta)) if meta.len() == slice.end - slice.start + LABEL_BYTES)
+        };
+        self.set.needed().all(is_whole).then(|| Arc::new(self.clone()) as _)
+    }
+
+    /// Names the parts that hold some of these bytes of the file.
+    pub fn holding(&self, range: &std::ops::Range<u64>) -> String {
+        let overlaps =
+            |number: &u64| self.set.slice(*number).start < range.end && range.start < self.set.slice(*number).end;
+        self.set.needed().filter(overlaps).map(|number| self.set.part_name(number)).collect::<Vec<_>>().join(" or ")
+    }
+
+    /// The length of the stub at the front of `path`, if that is a first part and others are still to come.
+    pub fn stub_awaiting_parts(path: &Path) -> Option<u64> {
+        let label = Label::of(path).filter(|label| label.number == 1)?;
+        Self::find(path, &Events::default()).ok()??.direct().is_none().then_some(label.set.stub_bytes)
+    }
+}
+
+/// The set that a folder is most likely meant for: the only complete one, or else the one with the most parts there.
+fn choose(shelf: &Shelf, folder: &Path) -> Result<Option<Set>> {
+    let is_complete = |set: &Set| set.needed().all(|number| shelf[set].contains_key(&number));
+    let complete: Vec<_> = shelf.keys().filter(|set| is_complete(set)).collect();
+    if complete.len() > 1 {
+        let sets: Vec<_> =
+            complete.iter().map(|set| format!("{} of {}", shelf[set][&1].display(), set.describe())).collect();
+        bail!("{} holds several sets of parts; name the first part of one: {}", folder.display(), sets.join(", or "));
+    }
+    Ok(shelf.keys().max_by_key(|set| (is_complete(set), shelf[*set].len(), shelf[*set].contains_key(&1))).cloned())
+}
+
+impl Source for Volumes {
+    fn size(&self) -> u64 {
+        self.set.bytes
+    }
+
+    /// Opens each part anew, since there may be more of them than a process can hold open.
+    fn read_exact_at(&self, mut buf: &mut [u8], mut offset: u64) -> io::Result<()> {
+        while !buf.is_empty() {
+            let number = offset / self.set.slice_bytes + 1;
+            let path =
+                self.found.get(&number).filter(|_| offset < self.set.bytes).ok_or(io::ErrorKind::UnexpectedEof)?;
+            let slice = self.set.slice(number);
+            let (here, rest) = buf.split_at_mut((slice.end - offset).min(buf.len() as u64) as usize);
+            archive::open_source(path).map_err(io::Error::other)?.read_exact_at(here, offset - slice.start)?;
+            (offset, buf) = (offset + here.len() as u64, rest);
+        }
+        Ok(())
+    }
+}
