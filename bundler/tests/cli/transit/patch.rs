@@ -61,7 +61,7 @@ fn a_wrong_base_and_damage_are_refused() {
     project.line("diff old.run p -o no").exits(2).says("p is a patch");
     project.bash("cp old.run bad.run; head -c -1 p > short; cp p bad");
     ruin(project.path("bad.run"), 300_000, 1);
-    project.line("patch bad.run p -o no").exits(3).says("a frame of the base");
+    project.line("patch bad.run p -o no").exits(3).says("a frame of machines/vm");
     project.line("diff bad.run new.run -o no").exits(3).says("bad.run");
     project.line("patch old.run short -o no").exits(3).says("damaged or cut short");
     project.line("protect bad").exits(0);
