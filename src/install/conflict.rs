@@ -29,7 +29,9 @@ pub(super) fn find(target: &Target, plan: &AppPlan, owned: Owned) -> Result<Vec<
         folders.push(layout.software_dir(app));
     }
     if !owned.folders {
-        folders.extend([layout.config_dir(app), layout.data_dir(app), layout.log_dir(app), layout.identity_dir(app)]);
+        folders.extend([layout.config_dir(app), layout.data_dir(app), layout.log_dir(app)]);
+        // A separate state folder is all Knarr's, and brings the identity along to a new system.
+        folders.extend((!target.separate_data).then(|| layout.identity_dir(app)));
     }
     for folder in folders.iter().filter(|folder| is_used(folder)) {
         let folder = folder.display();

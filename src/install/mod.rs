@@ -6,6 +6,7 @@
 mod account;
 pub(crate) mod cluster;
 mod conflict;
+pub(crate) mod container;
 mod data;
 mod guest;
 mod health;
@@ -29,6 +30,8 @@ use crate::product::{ComponentSpec, part};
 use crate::service::{Backend, Rendered, renderer_for};
 
 pub(crate) use conflict::Owned;
+#[doc(hidden)]
+pub use container::run_container;
 pub(crate) use guest::{Boot, DATA_SERIAL};
 #[doc(hidden)]
 pub use health::Condition;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
 
-use super::{AppPlan, Owned, account, conflict, data, guest, health, hook, image, packages, software, tree};
+use super::{AppPlan, Owned, account, conflict, container, data, guest, health, hook, image, packages, software, tree};
 use crate::layout::Layout;
 use crate::product::ModuleSpec;
 use crate::service::{Account, Backend, Manager};
@@ -190,14 +190,17 @@ impl Target {
                 manager.install(&plan.service)?;
                 manager.enable(&plan.service)?;
                 manager.start(&plan.service)?;
+                container::set_enabled(layout, &plan.service, true)?;
                 to_value(self.flush(plan.name())?)
             }
             Op::Deactivate(plan) => {
+                container::set_enabled(layout, &plan.service, false)?;
                 self.manager(plan).disable(&plan.service)?;
                 self.manager(plan).stop(&plan.service)?;
                 to_value(self.flush(plan.name())?)
             }
             Op::Remove(plan) => {
+                container::set_enabled(layout, &plan.service, false)?;
                 hook::end_leftovers(&self.manager(plan), &plan.service)?;
                 self.manager(plan).remove(&plan.service)?;
                 tree::remove_config(layout, plan)?;

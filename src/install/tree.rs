@@ -20,6 +20,8 @@ pub(super) fn prepare(target: &Target, plan: &AppPlan) -> Result<()> {
         fsx::make_dir(&real, 0o750)?;
         if target.separate_data {
             fsx::remove_if_empty(&seen);
+            // A small image has no /var/log.
+            seen.parent().into_iter().try_for_each(|parent| fsx::make_dir(parent, 0o755))?;
             fsx::link(&seen, &real)
                 .with_context(|| format!("{} holds something else; have the app renamed", seen.display()))?;
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Accel, Host, Machine, Purpose};
-use crate::install::Payload;
+use crate::install::{Names, Payload};
 use crate::link::Link;
 use crate::product::{Forward, MachineSpec, Settings};
 use crate::service::{Backend, ServiceSpec};
@@ -21,6 +21,8 @@ pub(crate) struct Request {
     pub secrets: BTreeMap<String, String>,
     /// The cloud-config, with its names resolved.
     pub config: Option<String>,
+    /// What `${{ name }}` stands for, secrets included.
+    pub names: Names,
     /// Those that its apps listen on.
     pub ports: Vec<u16>,
     pub accel: Accel,
@@ -81,6 +83,16 @@ pub(crate) trait Kind {
         true
     }
 
+    /// Whether steps can run on it, now that it is provisioned.
+    fn has_agent(&self, _host: &Host) -> bool {
+        true
+    }
+
+    /// Whether its loopback address is the host's.
+    fn shares_host_network(&self) -> bool {
+        false
+    }
+
     /// Its own service on the host, under which manager.
     fn service(&self) -> Option<(Backend, &ServiceSpec)> {
         None
@@ -137,6 +149,11 @@ pub(crate) trait Kind {
         true
     }
 
+    /// Whether it is as asked in all that its record cannot show. If not, it is provisioned again.
+    fn is_as_requested(&self, _host: &Host, _request: &Request) -> bool {
+        true
+    }
+
     /// Prepares a new system, while the old one still runs.
     fn create(&self, host: &Host, request: &Request) -> Result<()>;
 
@@ -146,6 +163,11 @@ pub(crate) trait Kind {
     /// The machine to try instead, after this one's first boot has ended in `error`.
     fn fallback(&self, _host: &Host, _request: &Request, error: anyhow::Error) -> Result<Machine> {
         Err(error)
+    }
+
+    /// What the operator should know to be still there, once a change of it is undone or it is uninstalled.
+    fn left_behind(&self, _host: &Host) -> Option<String> {
+        None
     }
 
     /// Defines it on the host and powers it on, as far as that is not so already and is Knarr's to do.
@@ -192,6 +214,8 @@ pub(crate) enum Transition {
     NewSettings,
     /// Its system is gone.
     Recreate,
+    /// The host would not start it as recorded.
+    Redefine,
     /// It is not running.
     Start,
     /// The release has dropped it.

@@ -3,9 +3,12 @@
 mod kind;
 mod kvm;
 mod mime;
+mod oci;
 mod redfish;
 mod seed;
+mod session;
 mod ssh;
+mod terraform;
 
 use std::path::PathBuf;
 
@@ -22,6 +25,8 @@ use kind::{Findings, Kind};
 pub(crate) use kind::{Request, Transition};
 use kvm::Kvm;
 pub use kvm::{Accel, run_vm};
+use oci::Oci;
+use terraform::Terraform;
 
 pub(crate) const CONSOLE: &str = "console.log";
 /// In a machine's folder: the record of the machine that last used it, which knows how to clear it.
@@ -61,16 +66,20 @@ pub(crate) enum Purpose {
 /// A machine as the site's state records it. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Machine {
-    Kvm(Kvm),
     Redfish(redfish::Redfish),
+    Kvm(Box<Kvm>),
+    Oci(Oci),
+    Terraform(Terraform),
 }
 
 impl Request {
     /// The machine that is asked for. Nothing is changed.
     pub fn resolve(&self, host: &Host) -> Result<Machine> {
         Ok(match &self.spec {
-            MachineSpec::Kvm(spec) => Machine::Kvm(Kvm::resolve(spec, self, host)?),
             MachineSpec::Redfish(spec) => Machine::Redfish(redfish::Redfish::resolve(spec, self)),
+            MachineSpec::Kvm(spec) => Machine::Kvm(Kvm::resolve(spec, self, host)?.into()),
+            MachineSpec::Oci(spec) => Machine::Oci(Oci::resolve(spec, self)?),
+            MachineSpec::Terraform(spec) => Machine::Terraform(Terraform::resolve(spec, self)?),
         })
     }
 
@@ -88,13 +97,20 @@ impl std::ops::Deref for Machine {
 
     fn deref(&self) -> &Self::Target {
         match self {
-            Self::Kvm(kvm) => kvm,
             Self::Redfish(server) => server,
+            Self::Kvm(kvm) => &**kvm,
+            Self::Oci(oci) => oci,
+            Self::Terraform(terraform) => terraform,
         }
     }
 }
 
 impl Machine {
+    /// Its vars, each as `MACHINE.KEY`.
+    pub fn named_vars(&self, host: &Host) -> Result<Vec<(String, String)>> {
+        Ok(self.vars(host)?.into_iter().map(|(key, value)| (format!("{}.{key}", self.name()), value)).collect())
+    }
+
     /// Makes its folder. This comes before all else that is made for it.
     pub fn settle_in(&self, host: &Host) -> Result<()> {
         let folder = host.machine_folder(self.name());

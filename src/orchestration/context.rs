@@ -87,6 +87,8 @@ pub struct Session {
     pub(crate) place: Place,
     /// What it would take to start that machine, beyond what was declared.
     pub(crate) lacks: Vec<String>,
+    /// A machine whose outputs later steps may need, and that is not up yet.
+    pub(crate) due: Option<String>,
     pub(crate) step: usize,
     /// No step has run yet, so the vars that modules will give may be missing.
     pub(crate) planning: bool,

@@ -83,6 +83,9 @@ pub(super) fn carry_out(
 fn dispatch(flow: &Flow, registry: &Registry, context: &mut RunContext) -> Result<()> {
     each_step(flow, context, |index, step, context| {
         event::safe_point()?;
+        if let Some(machine) = context.session.due.take_if(|_| !step.only_declares()) {
+            context.bring_up(&machine)?;
+        }
         let kind = step.module_kind();
         let outcome = module_for(step, registry)?.run(step, context)?;
         context.session.events.step(index, kind, &outcome.summary);

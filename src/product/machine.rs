@@ -7,11 +7,15 @@ use std::ops::RangeInclusive;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::{OciSpec, TerraformSpec};
+
 /// What `BootOS(os: ...)` names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum MachineSpec {
     Kvm(KvmSpec),
     Redfish(super::RedfishSpec),
+    Oci(OciSpec),
+    Terraform(TerraformSpec),
 }
 
 impl MachineSpec {
@@ -20,6 +24,8 @@ impl MachineSpec {
         match self {
             Self::Kvm(_) => "KvmBoot",
             Self::Redfish(_) => "RedfishBoot",
+            Self::Oci(_) => "OciDeploy",
+            Self::Terraform(_) => "TerraformApply",
         }
     }
 
@@ -28,6 +34,8 @@ impl MachineSpec {
         match self {
             Self::Kvm(_) => Keys::KVM,
             Self::Redfish(_) => Keys::REDFISH,
+            Self::Oci(_) => Keys::OCI,
+            Self::Terraform(_) => Keys::TERRAFORM,
         }
     }
 
@@ -36,7 +44,14 @@ impl MachineSpec {
         match self {
             Self::Kvm(kvm) => &kvm.settings,
             Self::Redfish(server) => &server.settings,
+            Self::Oci(oci) => &oci.settings,
+            Self::Terraform(terraform) => &terraform.settings,
         }
+    }
+
+    /// Whether it gives vars that are known only once it is up. It then comes up before the flow moves on.
+    pub fn has_outputs(&self) -> bool {
+        matches!(self, Self::Terraform(_))
     }
 
     /// What it is, for people.
@@ -50,6 +65,8 @@ impl MachineSpec {
             Self::Redfish(server) => {
                 format!("physical server, installed from an ISO with SHA-256 {}", server.iso_sha256)
             }
+            Self::Oci(oci) => format!("container of the image {}", oci.image),
+            Self::Terraform(_) => "Terraform module, applied on the host with the installer's rights".to_owned(),
         };
         self.settings().iter().fold(what, |text, (key, value)| format!("{text}, {key} {value}"))
     }
@@ -216,6 +233,11 @@ impl Settings {
         ensure!(self.bridge.is_some() || !static_address, "address, gateway and dns need a bridge: set `bridge` too");
         ensure!(self.bridge.is_none() || self.address.is_some(), "a bridge needs an `address`, such as 192.0.2.10/24");
         Ok(())
+    }
+
+    /// One of its kind's own settings, unless that is unset or cleared.
+    pub fn own(&self, key: &str) -> Option<&str> {
+        self.own.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     /// The machine's address on its bridge.

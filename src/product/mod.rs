@@ -1,5 +1,6 @@
 //! What an installer installs: the manifest with its paths resolved into parts of the archive.
 
+mod backends;
 #[doc(hidden)]
 pub mod cloud_config;
 mod component;
@@ -15,6 +16,8 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+#[doc(hidden)]
+pub use backends::{OciSpec, TerraformSpec};
 pub use component::{ComponentSpec, FileSource, Health, Hooks, Probe, Stop};
 pub use machine::{DiskFormat, Firmware, KvmSpec};
 #[doc(hidden)]

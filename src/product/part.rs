@@ -20,10 +20,22 @@ pub fn machine_packages(name: &str) -> String {
     format!("packages/machines/{name}")
 }
 
-/// A folder with the files `disk` and, for a direct boot, `kernel` and `initrd`.
+/// A folder: a Terraform module, or the files `disk` and, for a direct boot, `kernel` and `initrd`.
 pub fn machine(name: &str) -> String {
     format!("machines/{name}")
 }
+
+/// A Terraform machine's mirror of providers.
+pub fn providers(machine: &str) -> String {
+    format!("terraform/providers/{machine}")
+}
+
+/// A folder with the program that applies a Terraform machine, as [`TERRAFORM_FILE`].
+pub fn terraform(machine: &str) -> String {
+    format!("terraform/programs/{machine}")
+}
+
+pub const TERRAFORM_FILE: &str = "terraform";
 
 /// An OCI layout folder whose index lists one manifest.
 pub fn image(name: &str) -> String {

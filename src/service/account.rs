@@ -29,16 +29,14 @@ impl Account {
     /// Finds an account through `getent`, since a static executable cannot load the machine's name services.
     pub fn lookup(name: &str) -> Result<Option<Self>> {
         ensure!(!name.starts_with('-'), "{name:?} cannot be an account: it starts with `-`");
-        let output = process::command("getent").args(["passwd", name]).output().context("cannot run getent")?;
-        if output.status.code() == Some(2) {
-            return Ok(None);
-        }
-        ensure!(output.status.success(), "getent cannot look up the account {name} ({})", output.status);
-        let line = String::from_utf8_lossy(&output.stdout);
+        let Some(line) = Self::entry("passwd", name)? else { return Ok(None) };
         let [name, _, uid, gid, _, home, ..] = line.split(':').collect::<Vec<_>>()[..] else {
             anyhow::bail!("getent gave no passwd entry for {name}: {line:?}");
         };
-        let groups = process::run(process::command("id").args(["-G", "--", name]))?;
+        let groups = match process::find("id") {
+            Some(_) => process::run(process::command("id").args(["-G", "--", name]))?,
+            None => gid.to_owned(),
+        };
         Ok(Some(Self {
             name: name.to_owned(),
             uid: uid.parse()?,
@@ -46,6 +44,20 @@ impl Account {
             home: home.into(),
             groups: groups.split_whitespace().map(str::parse).collect::<Result<_, _>>()?,
         }))
+    }
+
+    /// The line for `name` in `passwd` or `group`. A small container image has no `getent`, and only the files.
+    pub(crate) fn entry(database: &str, name: &str) -> Result<Option<String>> {
+        if process::find("getent").is_none() {
+            let lines = std::fs::read_to_string(format!("/etc/{database}")).unwrap_or_default();
+            return Ok(lines.lines().find(|line| line.split(':').next() == Some(name)).map(str::to_owned));
+        }
+        let output = process::command("getent").args([database, name]).output().context("cannot run getent")?;
+        if output.status.code() == Some(2) {
+            return Ok(None);
+        }
+        ensure!(output.status.success(), "getent cannot look up the account {name} ({})", output.status);
+        Ok(Some(String::from_utf8_lossy(&output.stdout).into_owned()))
     }
 
     /// The account that a spec names, which must exist.

@@ -99,7 +99,7 @@ pub(super) fn entrypoint(program: &str) -> Option<String> {
     (!program.is_empty()).then(|| format!("--entrypoint={}", serde_json::json!([program])))
 }
 
-pub(super) fn has_container(name: &str) -> bool {
+pub fn has_container(name: &str) -> bool {
     driver::succeeds(process::command("podman").args(["container", "exists", name]))
 }
 
@@ -112,9 +112,12 @@ pub fn load_image(layout: &Path, name: &str) -> Result<()> {
     if has_image(name) {
         return Ok(());
     }
-    // podman would read a `:` in the path as the start of a tag.
-    let id = process::run(process::command("podman").current_dir(layout).args(["pull", "--quiet", "oci:."]))?;
-    process::run(process::command("podman").args(["tag", id.trim(), name])).map(drop)
+    // podman would read a `:` in the path as the start of a tag, and 4.3 makes a name of the path, which must be valid.
+    let mut pull = process::command("podman");
+    let id = process::run(pull.current_dir(layout).args(["pull", "--quiet", "oci:/proc/self/cwd"]))?;
+    process::run(process::command("podman").args(["tag", id.trim(), name]))?;
+    driver::succeeds(process::command("podman").args(["untag", id.trim(), "localhost/proc/self/cwd"]));
+    Ok(())
 }
 
 /// Removes an image, unless it is gone or someone else's container uses it.

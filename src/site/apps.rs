@@ -77,7 +77,9 @@ impl Change {
         events.task(format!("Starting {name}"));
         self.site.call::<()>(place, Op::Activate(plan.clone()))?;
         self.site.wait_healthy(place, plan)?;
-        if let Some(machine) = place.as_ref().and_then(|name| self.site.machine(name)) {
+        if let Some(machine) = place.as_ref().and_then(|name| self.site.machine(name))
+            && !machine.shares_host_network()
+        {
             let published =
                 machine.forwards().iter().map(|forward| forward.guest).filter(|port| plan.service.ports.contains(port));
             for port in self.site.call::<Vec<u16>>(place, Op::LoopbackOnly(published.collect()))? {

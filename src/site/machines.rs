@@ -19,7 +19,10 @@ impl Change {
         let host = self.site.host.clone();
         let request = order.request(name, names, self.site.layout(), self.site.machine(name))?;
         let wanted = request.resolve(&host)?;
-        if !(request.installed.as_ref() == Some(&wanted) && wanted.exists(&host)) {
+        if !(request.installed.as_ref() == Some(&wanted)
+            && wanted.exists(&host)
+            && wanted.is_as_requested(&host, &request))
+        {
             self.quiesce(order)?;
             let mark = self.site.journal.entries().len();
             if let Err(error) = self.replace(order, &request, &wanted) {
@@ -40,10 +43,9 @@ impl Change {
         Ok(())
     }
 
-    /// What a machine that is up tells later steps, by the vars' full names.
+    /// What a machine that is up tells later steps.
     pub fn vars_of(&self, name: &str) -> Result<Vec<(String, String)>> {
-        let vars = self.site.machine(name).map(|machine| machine.vars(&self.site.host)).transpose()?;
-        Ok(vars.into_iter().flatten().map(|(key, value)| (format!("{name}.{key}"), value)).collect())
+        self.site.machine(name).map_or(Ok(Vec::new()), |machine| machine.named_vars(&self.site.host))
     }
 
     fn replace(&mut self, order: &Order, request: &Request, wanted: &Machine) -> Result<()> {
@@ -70,6 +72,9 @@ impl Change {
             wanted.provision(&host, request)?;
             if wanted.is_blank(&host) {
                 change.forget_data(order, &place)?;
+            }
+            if !wanted.has_agent(&host) {
+                return Ok(());
             }
             change.site.connect(name)?;
             change.site.mount_data(name, new_data, !new_data)?;
@@ -138,7 +143,7 @@ impl Change {
     pub(super) fn check_seed_packages(&mut self, order: &Order, name: &str, names: &Names) -> Result<()> {
         let config = order.request(name, names, self.site.layout(), None)?.config;
         let wanted = config.as_deref().map(cloud_config::packages).transpose()?.unwrap_or_default();
-        if !wanted.is_empty() {
+        if !wanted.is_empty() && self.site.machine(name).is_some_and(|machine| machine.has_agent(&self.site.host)) {
             let missing: Vec<String> = self.site.call(&Some(name.to_owned()), Op::MissingPackages(wanted))?;
             ensure!(
                 missing.is_empty(),

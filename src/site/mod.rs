@@ -253,6 +253,10 @@ impl Site {
         machine.retire(&self.host, unplug)
     }
 
+    fn tell_what_stays(&self, machine: &Machine) {
+        machine.left_behind(&self.host).into_iter().for_each(|what| self.events().warn(what));
+    }
+
     /// Whether a place keeps what is done in it, whatever becomes of the product: the host, or a lasting machine.
     fn lasts(&self, place: &Place) -> bool {
         place.as_ref().is_none_or(|name| self.machine(name).is_some_and(|machine| machine.is_lasting()))

@@ -190,6 +190,7 @@ impl Order {
                 spec: draft.spec.clone(),
                 settings,
                 secrets,
+                names: names.clone(),
                 config: config.transpose()?,
                 ports: self.blueprint.apps_in(&Some(name.to_owned())).flat_map(|app| app.spec.ports.clone()).collect(),
                 accel: self.accel,

@@ -89,6 +89,7 @@ impl Site {
         }
         self.links.clear();
         self.state.machines.values().try_for_each(|machine| self.retire(machine, purge))?;
+        self.state.machines.values().filter(|_| !purge).for_each(|machine| self.tell_what_stays(machine));
 
         let State { generation, disks, mut data, .. } = self.state.clone();
         data.iter_mut().for_each(|data| data.snapshot = None);

@@ -124,7 +124,7 @@ impl Site {
             } else if !machine.is_running(&self.host).unwrap_or(false) {
                 machine.words(Transition::Start)
             } else if !machine.is_defined(&self.host) {
-                "define its service again"
+                machine.words(Transition::Redefine)
             } else {
                 continue;
             };

@@ -107,6 +107,7 @@ impl Site {
         if !purging && old.is_some_and(|old| old.is_lasting() && !old.exists(&self.host)) {
             self.shortfalls.push(format!("machine {} has lost its former system and data; install again", change.name));
         }
+        change.machine.iter().filter(|_| !purging).for_each(|new| self.tell_what_stays(new));
         old.map(|old| old.settle_in(&self.host)).transpose()?;
         old.filter(|old| !purging && old.exists(&self.host)).map_or(Ok(()), |old| old.start(&self.host))
     }

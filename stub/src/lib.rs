@@ -113,6 +113,7 @@ enum Internal {
     CompressFrames {
         level: i32,
     },
+    RunContainer,
     RunVm {
         argv: Vec<String>,
     },
@@ -126,6 +127,10 @@ impl Internal {
                 link::serve(&AgentOptions { digest, nonce, port, separate_data })
             }
             Self::CompressFrames { level } => patch::compress_frames(level),
+            Self::RunContainer => {
+                signal_hook::flag::register(signal_hook::consts::SIGTERM, knarr::event::STOP_ASKED.clone())?;
+                knarr::install::run_container()
+            }
             Self::RunVm { argv } => {
                 signal_hook::flag::register(signal_hook::consts::SIGTERM, knarr::event::STOP_ASKED.clone())?;
                 knarr::machine::run_vm(&argv)

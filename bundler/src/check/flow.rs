@@ -76,6 +76,9 @@ pub fn check<'a>(checker: &'a Checker, catalogue: &'a Catalogue, flow: &'a Docum
 
 impl<'a> Walk<'a> {
     fn step(&mut self, step: &'a Step, place: Place<'a>) {
+        if !step.only_declares() && self.spec().is_some_and(MachineSpec::has_outputs) {
+            self.power_on();
+        }
         if self.checker.declared("modules").contains(&step.module_kind()) {
             return self.module(step, &place);
         }
@@ -110,6 +113,18 @@ impl<'a> Walk<'a> {
         self.vars.known.extend(["booted_os".to_owned(), format!("{name}.address")]);
     }
 
+    /// The current machine, if the manifest has it.
+    fn spec(&self) -> Option<&'a MachineSpec> {
+        Some(&self.catalogue.machines.get(self.targets[self.current].name?)?.spec)
+    }
+
+    /// Powers the current machine on for a step that runs in it.
+    fn run_inside(&mut self, place: &Place) {
+        let closed = matches!(self.spec(), Some(MachineSpec::Terraform(terraform)) if !terraform.ssh);
+        place.require(!closed, "no step can run on this machine; give its module the output `ssh_host`");
+        self.power_on();
+    }
+
     fn power_on(&mut self) {
         let index = self.index;
         self.target().running.get_or_insert(index);
@@ -134,7 +149,14 @@ impl<'a> Walk<'a> {
                 self.scope(false).text(&place.get("cmdline"), cmdline, NO_SECRET_SETTINGS);
             }
             MachineSpec::Redfish(_) => {}
+            MachineSpec::Oci(oci) => _ = self.used.insert(("images", oci.image.clone())),
+            MachineSpec::Terraform(terraform) => {
+                for (variable, text) in &terraform.variables {
+                    self.scope(false).text(&place.get("variables").get(variable), text, Secrets::Allowed);
+                }
+            }
         }
+        self.vars.known.extend(machine.outputs.iter().map(|output| format!("{name}.{output}")));
         self.target().inventory = Inventory::of_image(machine.installed.as_deref());
         self.target().inventory.install(&machine.packages, &place.get("packages"));
     }
@@ -166,6 +188,8 @@ impl<'a> Walk<'a> {
 
     fn seed(&mut self, config: &str, place: &Place<'a>) {
         self.before_power_on(place);
+        let container = matches!(self.spec(), Some(MachineSpec::Oci(_)));
+        place.require(!container, "a container runs no cloud-init; remove this step, and prepare its image instead");
         if let Target { name: Some(name), seed: Some((first, ..)), .. } = self.target() {
             place.error(format!("`{name}` has its Seed in step {first}; merge the two"));
         }
@@ -213,7 +237,7 @@ impl<'a> Walk<'a> {
     }
 
     fn install(&mut self, name: &'a str, place: &Place) {
-        self.power_on();
+        self.run_inside(place);
         if let Some((step, _)) = self.installed.get(name) {
             return place
                 .error(format!("step {step} installs `{name}` already; a second copy needs an App of its own"));
@@ -285,7 +309,7 @@ impl<'a> Walk<'a> {
                 Ok(String::new())
             }));
             if module.spec.on == Placement::Machine {
-                self.power_on();
+                self.run_inside(place);
             }
         }
         self.vars.open = true;
@@ -306,9 +330,16 @@ impl<'a> Walk<'a> {
             if let Some(Err(error)) = target.keys.map(|keys| (keys.agree)(&target.settings)) {
                 place.warn(format!("{error}; otherwise the site must, with --set {name}.KEY=VALUE"));
             }
-            let publishes = target.keys.is_some_and(|keys| keys.shared.contains(&"publish"));
+            // A container with an address of its own has only the forwards that it asks for.
+            let publishes =
+                target.keys.is_some_and(|keys| keys.shared.contains(&"publish")) && target.settings.address.is_none();
             for forward in target.settings.forwards(target.app_ports.iter().copied().filter(|_| publishes)) {
-                let remedy = "give the machine a `publish` list with free ports of the host, such as [\"8081:80\"]";
+                let remedy = match self.catalogue.machines[name].spec {
+                    MachineSpec::Oci(_) if target.settings.address.is_none() => {
+                        "give the machine an `address` of its own"
+                    }
+                    _ => "give the machine a `publish` list with free ports of the host, such as [\"8081:80\"]",
+                };
                 host.ports.claim(forward.host, format!("a forward to `{name}`"), &place.get("publish"), remedy);
             }
         }

@@ -1,8 +1,8 @@
 //! A machine and its image.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use knarr::product::{Firmware, Keys, KvmSpec, MachineSpec, Settings, check_name};
+use knarr::product::{Firmware, Keys, KvmSpec, MachineSpec, OciSpec, Settings, check_name, part};
 
 use super::packages::{self, Carried, Package};
 use super::{Checker, Place};
@@ -13,18 +13,33 @@ use crate::stub::Arch;
 
 pub struct Checked {
     pub spec: MachineSpec,
-    pub source: Option<Source>,
+    /// By their names in the installer.
+    pub parts: Vec<(String, Source)>,
+    /// The keys of the vars that it gives once it is up.
+    pub outputs: BTreeSet<String>,
     pub packages: Vec<Carried>,
     /// The image's own packages, where they can be known.
     pub installed: Option<Vec<Package>>,
+}
+
+impl Checked {
+    pub fn of(spec: MachineSpec) -> Self {
+        Self { spec, parts: Vec::new(), outputs: BTreeSet::new(), packages: Vec::new(), installed: None }
+    }
 }
 
 pub fn check(checker: &Checker, name: &str, machine: &Machine) -> Checked {
     let place = checker.entry("machines", name);
     checker.root.get("machines").key(name).ok(check_name(name));
     let mut checked = match &machine.image {
-        Image::Kvm(image) => kvm(checker, &place, image, &machine.settings),
-        Image::Redfish { iso } => super::redfish::check(checker, &place, iso.as_deref(), &machine.settings),
+        Image::Redfish { iso } => super::redfish::check(checker, name, &place, iso.as_deref(), &machine.settings),
+        Image::Kvm(image) => kvm(checker, name, &place, image, &machine.settings),
+        Image::Oci(image) => {
+            image.iter().for_each(|image| _ = checker.find("images", image, &place.get("image")));
+            let spec = OciSpec { image: image.clone().unwrap_or_default(), settings: machine.settings.clone() };
+            Checked::of(MachineSpec::Oci(spec))
+        }
+        Image::Terraform(written) => super::terraform::check(checker, name, &place, written, &machine.settings),
     };
     apply(checked.spec.keys(), &mut Settings::default(), &machine.settings, &place);
     checked.packages = packages::load(checker, &place, machine.packages.as_deref());
@@ -36,7 +51,7 @@ pub fn check(checker: &Checker, name: &str, machine: &Machine) -> Checked {
     checked
 }
 
-fn kvm(checker: &Checker, place: &Place, kvm: &Kvm, settings: &BTreeMap<String, String>) -> Checked {
+fn kvm(checker: &Checker, name: &str, place: &Place, kvm: &Kvm, settings: &BTreeMap<String, String>) -> Checked {
     let mut files = BTreeMap::new();
     for (field, written) in [("disk", &kvm.disk), ("kernel", &kvm.kernel), ("initrd", &kvm.initrd)] {
         let path = written.as_ref().and_then(|written| checker.file(&place.get(field), written));
@@ -69,7 +84,11 @@ fn kvm(checker: &Checker, place: &Place, kvm: &Kvm, settings: &BTreeMap<String, 
         let (found, arch) = (&foreign.arch, checker.arch.name());
         at_disk.error(format!("the disk's system is for {found}; take an image for {arch}, as the installer is"));
     }
-    Checked { spec: MachineSpec::Kvm(spec), source: Some(Source::Files(files)), packages: Vec::new(), installed }
+    Checked {
+        parts: vec![(part::machine(name), Source::Files(files))],
+        installed,
+        ..Checked::of(MachineSpec::Kvm(spec))
+    }
 }
 
 /// Sets the settings that are written at `place`, apart from those that only the site can complete.

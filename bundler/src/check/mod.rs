@@ -16,6 +16,7 @@ mod packages;
 mod ports;
 mod program;
 mod redfish;
+mod terraform;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -155,7 +156,7 @@ impl<'a> Checker<'a> {
             keep
         };
         for (name, machine) in catalogue.machines.into_iter().filter(|(name, _)| keep("machines", name)) {
-            project.parts.extend(machine.source.map(|source| (part::machine(name), source)));
+            project.parts.extend(machine.parts);
             packages::carry(&mut project, part::machine_packages(name), &machine.packages);
             project.product.machines.insert(name.to_owned(), machine.spec);
         }

@@ -5,7 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use knarr::product::{MachineSpec, RedfishSpec};
+use knarr::product::{MachineSpec, RedfishSpec, part};
 use sha2::{Digest, Sha256};
 
 use super::machine::Checked;
@@ -14,16 +14,19 @@ use crate::project::Source;
 
 const SECTOR: u64 = 2048;
 
-pub fn check(checker: &Checker, place: &Place, iso: Option<&str>, settings: &BTreeMap<String, String>) -> Checked {
+pub fn check(
+    checker: &Checker,
+    name: &str,
+    place: &Place,
+    iso: Option<&str>,
+    settings: &BTreeMap<String, String>,
+) -> Checked {
     let at_iso = place.get("iso");
     let path = iso.and_then(|written| checker.file(&at_iso, written));
     let iso_sha256 = path.as_ref().and_then(|path| at_iso.ok(examine(path))).unwrap_or_default();
-    Checked {
-        spec: MachineSpec::Redfish(RedfishSpec { iso_sha256, settings: settings.clone() }),
-        source: path.map(|path| Source::Files([(RedfishSpec::ISO.to_owned(), path)].into())),
-        packages: Vec::new(),
-        installed: None,
-    }
+    let source = path.map(|path| Source::Files([(RedfishSpec::ISO.to_owned(), path)].into()));
+    let spec = MachineSpec::Redfish(RedfishSpec { iso_sha256, settings: settings.clone() });
+    Checked { parts: source.map(|source| (part::machine(name), source)).into_iter().collect(), ..Checked::of(spec) }
 }
 
 /// Makes sure that the file is a whole CD that boots, and gives its SHA-256.

@@ -21,7 +21,19 @@ pub struct Machine {
 /// What differs between the kinds of machine.
 pub enum Image {
     Kvm(Kvm),
-    Redfish { iso: Option<String> },
+    Redfish {
+        iso: Option<String>,
+    },
+    /// With the name of its image.
+    Oci(Option<String>),
+    Terraform(Terraform),
+}
+
+pub struct Terraform {
+    pub module: Option<String>,
+    pub providers: Option<String>,
+    pub executable: Option<String>,
+    pub variables: BTreeMap<String, String>,
 }
 
 pub struct Kvm {
@@ -37,6 +49,8 @@ impl Machine {
         match self.image {
             Image::Kvm(_) => BootBackend::Kvm,
             Image::Redfish { .. } => BootBackend::Redfish,
+            Image::Oci(_) => BootBackend::Oci,
+            Image::Terraform(_) => BootBackend::Terraform,
         }
     }
 
@@ -49,7 +63,12 @@ impl Machine {
 
 impl Read for Machine {
     fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
-        one_of(&[("Kvm", kvm), ("Redfish", redfish)], "machine that this Knarr builds", node, mistakes)
+        one_of(
+            &[("Kvm", kvm), ("Oci", oci), ("Redfish", redfish), ("Terraform", terraform)],
+            "machine that this Knarr builds",
+            node,
+            mistakes,
+        )
     }
 }
 
@@ -67,6 +86,21 @@ fn kvm(fields: &mut Fields) -> Machine {
 
 fn redfish(fields: &mut Fields) -> Machine {
     Machine::with(Image::Redfish { iso: fields.required("iso") }, Keys::REDFISH, fields)
+}
+
+fn oci(fields: &mut Fields) -> Machine {
+    Machine::with(Image::Oci(fields.required("image")), Keys::OCI, fields)
+}
+
+fn terraform(fields: &mut Fields) -> Machine {
+    let variables: BTreeMap<String, Plain> = fields.or_default("variables");
+    let terraform = Terraform {
+        module: fields.required("module"),
+        providers: fields.optional("providers"),
+        executable: fields.optional("executable"),
+        variables: variables.into_iter().map(|(name, value)| (name, value.0)).collect(),
+    };
+    Machine::with(Image::Terraform(terraform), Keys::TERRAFORM, fields)
 }
 
 /// A number, a string, or a list of them.

@@ -11,7 +11,7 @@ use knarr::orchestration::syntax::{Mistake, Node};
 use knarr::product::{Requirements, ValueSpec};
 
 pub use app::{App, Container, File};
-pub use machine::{Image, Kvm, Machine};
+pub use machine::{Image, Kvm, Machine, Terraform};
 pub use module::Module;
 
 /// What could be read of a manifest. Paths are as written.

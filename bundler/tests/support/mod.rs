@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 pub mod image;
+mod example;
 mod parts;
 pub mod shop;
 

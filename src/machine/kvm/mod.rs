@@ -120,6 +120,7 @@ impl Kind for Kvm {
             Transition::NewSystem => "a new system disk; its data disk stays",
             Transition::NewSettings => "restart with new settings",
             Transition::Recreate => "make a new system disk, and install its apps again",
+            Transition::Redefine => "define its service again",
             Transition::Start => "start it",
             Transition::Remove => "remove; its data disk stays",
         }
@@ -203,7 +204,7 @@ impl Kind for Kvm {
         }
         ensure!(self.accel == Accel::Auto, "{error}; give --accel tcg to emulate machine {name}");
         host.events.warn(format!("{error}; machine {name} falls back to emulation, which is many times slower"));
-        Self::resolve_knowing(true, &self.spec, request, host).map(Machine::Kvm)
+        Self::resolve_knowing(true, &self.spec, request, host).map(|kvm| Machine::Kvm(kvm.into()))
     }
 
     fn tidy(&self, host: &Host, in_use: Option<&str>, keep_data: bool) -> Result<()> {

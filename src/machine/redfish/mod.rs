@@ -145,7 +145,7 @@ impl Kind for Redfish {
         match transition {
             Transition::Create | Transition::CreateOnKeptData => "take it into use",
             Transition::NewSystem | Transition::Recreate => "a new system, without the data of the old",
-            Transition::NewSettings => "note its new settings",
+            Transition::NewSettings | Transition::Redefine => "note its new settings",
             Transition::Start => "it does not answer",
             Transition::Remove => "leave it running, with its data",
         }

@@ -1,7 +1,6 @@
 //! The way into a machine on the network: the system's `ssh`, as root, with the host key that its seed gave it.
 
 mod keys;
-mod session;
 #[cfg(test)]
 mod tests;
 
@@ -14,10 +13,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::session::Session;
 use crate::link::{Link, LinkLost, Stub};
 use crate::{event, process, text};
 pub(crate) use keys::Keys;
-use session::Session;
 
 /// Where the stub is kept in the machine. Apps run from `/opt`, so unlike `/run`, `/tmp` or `/var` it is not noexec.
 const AGENT_FOLDER: &str = "/opt/.knarr-agent";

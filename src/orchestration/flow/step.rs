@@ -85,6 +85,12 @@ impl Read for BootBackend {
 }
 
 impl Step {
+    /// Whether it only adds to what a machine or an app is to be.
+    #[doc(hidden)]
+    pub fn only_declares(&self) -> bool {
+        matches!(self, Self::Seed { .. } | Self::Configure { .. })
+    }
+
     /// The names of the built-in steps.
     #[doc(hidden)]
     pub const BUILT_IN: [&str; 5] = ["BootOS", "Seed", "Configure", "InstallApp", "Federate"];

@@ -54,6 +54,7 @@ pub(super) fn declare(
     context.vars.insert("booted_os".to_owned(), name.to_owned());
     // A machine that cannot start is still declared where nothing starts, so that it can be shown.
     if let Some(spec) = spec.filter(|_| session.lacks.is_empty() || !context.boot) {
+        session.due = (context.boot && !session.planning && spec.has_outputs()).then(|| name.to_owned());
         let draft = MachineDraft { settings: spec.settings().clone(), spec, seed: None };
         session.order.blueprint.machines.entry(name.to_owned()).or_insert(draft);
         super::configure::publish_address(context, name)?;

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::install::Names;
+use crate::machine::{Host, Machine};
 use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
 
 /// Sets an app's environment or, with the target `machine`, the current machine's settings.
@@ -47,5 +48,14 @@ pub(super) fn publish_address(context: &mut RunContext, machine: &str) -> Result
     let published = settings.forwards([]).first().map(|forward| *forward.host.ip()).filter(|ip| !ip.is_unspecified());
     let address = settings.lan_address().unwrap_or(published.unwrap_or(std::net::Ipv4Addr::LOCALHOST).into());
     context.vars.insert(format!("{machine}.address"), address.to_string());
+    // The plan goes by the outputs that the machine gave last.
+    if context.boot && context.session.planning {
+        let session = &context.session;
+        let (product, events) = (session.order.product.name.clone(), session.events.clone());
+        let host = Host { layout: context.layout()?, product, stub: None, events };
+        context.vars.extend(
+            Machine::last(&host, machine)?.map(|last| last.named_vars(&host)).transpose()?.into_iter().flatten(),
+        );
+    }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! `knarr check`.
 
+mod backends;
 mod disks;
 mod flow;
 mod manifest;

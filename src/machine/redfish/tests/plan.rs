@@ -25,6 +25,7 @@ fn machine(bmc: &Bmc, changes: &[(&str, &str)]) -> (Redfish, Request) {
         }
     }
     let request = Request {
+        names: Default::default(),
         name: "rack".to_owned(),
         spec: MachineSpec::Redfish(spec.clone()),
         settings,

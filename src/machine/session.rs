@@ -1,4 +1,4 @@
-//! One run of the system's `ssh`.
+//! One run of a program that leads into a machine: `ssh` or `podman exec`.
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -15,7 +15,7 @@ use crate::{fsx, text};
 /// A machine that takes no byte for this long is gone.
 const STALL: Duration = Duration::from_secs(120);
 
-/// A running `ssh`. It ends with this value.
+/// A running program. It ends with this value.
 pub(super) struct Session {
     child: Mutex<Child>,
     complaints: File,
@@ -26,9 +26,12 @@ impl Session {
     pub fn start(mut command: Command) -> Result<(Self, UnixStream)> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_write_timeout(Some(STALL))?;
-        let complaints = File::from(rustix::fs::memfd_create("ssh-errors", MemfdFlags::CLOEXEC)?);
+        let complaints = File::from(rustix::fs::memfd_create("errors", MemfdFlags::CLOEXEC)?);
         command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
-        let child = command.stderr(complaints.try_clone()?).spawn().context("cannot run ssh")?;
+        let child = command
+            .stderr(complaints.try_clone()?)
+            .spawn()
+            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
         Ok((Self { child: Mutex::new(child), complaints }, ours))
     }
 
@@ -43,7 +46,7 @@ impl Session {
         }
     }
 
-    /// The end of what `ssh` and the remote command wrote to standard error.
+    /// The end of what the program wrote to standard error.
     pub fn complaints(&self) -> String {
         let path = format!("/proc/self/fd/{}", self.complaints.as_raw_fd());
         text::printable(&fsx::tail(path.as_ref(), 5).unwrap_or_default())

@@ -1,0 +1,126 @@
+//! Containers as machines, under the real podman. `scripts/suites/oci` gives it a network and a store of its own.
+
+mod support;
+
+use std::process::Command;
+
+use support::{Outcome, Project, Site, free_port, get, run, wait_until};
+
+fn podman(args: &[&str]) -> Outcome {
+    run(Command::new("podman").args(args)).exits(0)
+}
+
+fn page(address: &str) -> String {
+    run(Command::new("busybox").args(["wget", "-Y", "off", "-qO-", &format!("http://{address}/")])).stdout
+}
+
+/// The containers of the machine of this name.
+fn containers(machine: &str) -> Vec<String> {
+    let names = podman(&["ps", "--all", "--format={{.Names}}"]).stdout;
+    names.lines().filter(|name| name.starts_with(&format!("site-{machine}-"))).map(str::to_owned).collect()
+}
+
+#[test]
+fn one_machine_reaches_another_at_its_address() {
+    let (project, site) = (Project::example("containers", ""), Site::new());
+    let installer = project.build();
+    let plan = site.run(&installer, &["plan", "--trust", &project.public_key()]).exits(0);
+    plan.says("machine back: create (container of the image base, 10.89.200.10/24");
+    assert!(containers("back").is_empty() && !site.root.exists());
+
+    // The site moves one machine, and the other follows.
+    site.install(&installer, &project, &["--set", "back.address=10.89.200.20/24"]).exits(0);
+    assert_eq!(page("10.89.200.11:8080"), "edge heard: hello from back\n");
+    site.ctl(&["status"]).exits(0).says("10.89.200.20:8080");
+
+    site.ctl(&["uninstall", "--purge", "--yes"]).exits(0);
+    assert!(containers("back").is_empty() && containers("edge").is_empty());
+    podman(&["network", "ls"]).lacks("10.89.200");
+}
+
+/// One machine, whose app counts its starts in its data, and a module that runs in it.
+fn counter(machine: &str, port: u16) -> Project {
+    let project = Project::example("containers", "");
+    let serve = "#!/bin/sh\ncd \"$KNARR_DATA_DIR\"\nprintf x >>index.html\necho $$ >pid\nexec httpd -f -p \"$1\"\n";
+    project.program("web/serve", serve);
+    project.program("mark", "#!/bin/sh\nhostname >/marked\n");
+    let app = format!(r#"bundle: "web", exec: "serve", args: ["{port}"], ports: [{port}], health: Http(port: {port})"#);
+    let fields = format!(
+        r#"images: {{"base": "base.tar"}}, machines: {{"{machine}": Oci(image: "base")}},
+        apps: {{"web": App({app})}}, modules: {{"Mark": Native(path: "mark")}}"#
+    );
+    project.manifest("1.0.0", &fields);
+    project.flow(&format!(r#"[BootOS(backend: Oci, os: "{machine}"), Mark(), InstallApp(spec: "web")]"#));
+    project
+}
+
+#[test]
+fn data_outlives_the_container() {
+    let (port, site) = (free_port(), Site::named("a b,%$å"));
+    let project = counter("box", port);
+    let installer = project.build();
+    let starts = || get(port, "/").map_or(0, |page| page.len());
+    site.install(&installer, &project, &[]).exits(0);
+    assert_eq!(starts(), 1);
+    let container = containers("box").remove(0);
+    podman(&["exec", &container, "sh", "-c", "cat /marked; stat -c %U /var/lib/web/pid"]).says("box\n").lacks("root");
+
+    // An app that exits comes back, and so do the apps of a container that podman restarts.
+    podman(&["exec", &container, "sh", "-c", "kill $(cat /var/lib/web/pid)"]);
+    wait_until("the app is restarted", || starts() == 2);
+    podman(&["restart", &container]);
+    wait_until("the app is started with its container", || starts() == 3);
+    site.ctl(&["logs", "box"]).exits(0).says("restarted web").says("stopped web");
+
+    podman(&["rm", "--force", &container]);
+    site.ctl(&["status"]).exits(1);
+    site.install(&installer, &project, &[]).exits(0).says("make a new container");
+    assert_eq!(starts(), 4);
+
+    site.ctl(&["uninstall", "--yes"]).exits(0);
+    assert!(containers("box").is_empty() && starts() == 0);
+    podman(&["network", "create", "--disable-dns", "--subnet=10.89.201.0/24", "lan"]);
+    let publish = format!("box.publish={port}");
+    let network = ["--set", "box.network=lan", "--set", "box.address=10.89.201.5/24", "--set", &publish];
+    site.install(&installer, &project, &network).exits(0).says("with the volume that was kept");
+    assert_eq!(starts(), 5);
+
+    site.ctl(&["uninstall", "--purge", "--yes"]).exits(0);
+    assert!(!site.path("var/lib/knarr/products").exists());
+    podman(&["network", "exists", "lan"]);
+}
+
+#[test]
+fn a_killed_install_resumes_and_a_failed_upgrade_is_undone() {
+    let (port, site) = (free_port(), Site::new());
+    let project = counter("cell", port);
+    project.edit("web/serve", "printf x", "until [ -e go ]; do touch waiting; sleep 0.1; done; printf x");
+    let installer = project.build();
+    let data = site.path("var/lib/knarr/products/site/machines/cell/data/data/web");
+    let mut first = site.command(&installer, &["install", "--yes", "--trust", &project.public_key()]).spawn().unwrap();
+    wait_until("the app waits", || data.join("waiting").exists());
+    first.kill().unwrap();
+    first.wait().unwrap();
+    std::fs::write(data.join("go"), "").unwrap();
+    site.install(&installer, &project, &[]).exits(0).says("Resuming");
+    let before = (containers("cell"), get(port, "/").unwrap());
+
+    // The new address takes a new container, in which the new release spoils the data.
+    project.edit("knarr.ron", "1.0.0", "2.0.0").edit("web/serve", "exec httpd", "echo spoilt >index.html; exit 1 #");
+    let upgrade = site.install(&project.build_as("2.run"), &project, &["--set", "cell.address=10.89.202.5/24"]);
+    upgrade.exits(1).says("a new container").says("All is undone: site 1.0.0 is in place");
+    assert_eq!((containers("cell"), get(port, "/").unwrap()), (before.0, before.1 + "x"));
+    podman(&["network", "ls"]).lacks("10.89.202");
+}
+
+#[test]
+fn preflight_names_a_missing_network_and_a_taken_port() {
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (project, site) = (counter("pod", taken.local_addr().unwrap().port()), Site::new());
+    let installer = project.build();
+    site.install(&installer, &project, &[]).exits(4).says("it is in use");
+    let network = ["--set", "pod.network=none-such", "--set", "pod.address=10.89.203.5/24"];
+    site.install(&installer, &project, &network).exits(4).says("podman network create");
+    site.install(&installer, &project, &["--set", "pod.bridge=br0"]).exits(2).says("no setting `bridge`");
+    assert!(!site.root.exists());
+}
