@@ -63,6 +63,9 @@ impl Change {
             let owned = Owned { software: true, service: false, folders: ours, account: ours || names_user };
             let problems: Vec<String> = self.site.call(place, Op::Conflicts { plan: plan.clone(), owned })?;
             ensure!(problems.is_empty(), "on {}, {}", describe(place), problems.join("; "));
+            if known.is_none() && self.is_lasting(place) {
+                self.record(place, Deed::NewData(name.to_owned()))?;
+            }
         }
         if let Some(account) = &plan.service.user
             && !self.site.call::<bool>(place, Op::HasAccount(account.clone()))?
@@ -194,10 +197,18 @@ impl Change {
                 change.record(place, Deed::Snapshot { app: app.clone(), tag })?;
                 change.site.call::<()>(place, Op::Snapshot { app: app.clone(), tag })?;
             }
+            // There the folders may be someone else's, so they are claimed only once they have been examined.
+            if change.is_lasting(place) {
+                return Ok(());
+            }
             let mut new =
                 order.blueprint.apps_in(place).map(|app| &app.spec.name).filter(|app| state.data(place, app).is_none());
             new.try_for_each(|app| change.record(place, Deed::NewData(app.clone())))
         })
+    }
+
+    fn is_lasting(&self, place: &Place) -> bool {
+        place.as_ref().and_then(|name| self.site.machine(name)).is_some_and(|machine| machine.is_lasting())
     }
 
     fn stop(&mut self, app: &App) -> Result<()> {
