@@ -3,8 +3,8 @@
 // Each test binary uses a part of this.
 #![allow(dead_code)]
 
-pub mod image;
 mod example;
+pub mod image;
 mod parts;
 pub mod shop;
 
