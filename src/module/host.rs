@@ -100,7 +100,8 @@ fn run_granted(job: &Job, argv: &[u8], input: &[u8], output: &Capture) -> Result
         job.log.note(&format!("{program} was not run: a plan runs no programs"));
         return Ok(NOT_PERMITTED);
     }
-    let mut command = crate::process::command(program);
+    // Not `process::command`: the leader of a process group cannot start the session that `spawn` asks for.
+    let mut command = std::process::Command::new(crate::process::find(program).unwrap_or_else(|| program.into()));
     command.args(words);
     match child::spawn(command, job, input) {
         Ok(child) => {

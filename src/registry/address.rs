@@ -151,9 +151,9 @@ mod tests {
             assert_eq!(Address::parse(text).unwrap().reference("Web", "d").unwrap(), expected);
         }
         for text in
-            ["", "host", "https://a.b", "me:word@a.b", "a.b:x", "a.b:70000", "a.b/A", "a.b//c", "a.b/..", "a b:1"]
+            ["", "host", "https://a.b", "me:hush@a.b", "a.b:x", "a.b:70000", "a.b/A", "a.b//c", "a.b/..", "a b:1"]
         {
-            assert!(!format!("{:#}", Address::parse(text).expect_err(text)).contains("word"));
+            assert!(!format!("{:#}", Address::parse(text).expect_err(text)).contains("hush"));
         }
     }
 }

@@ -24,11 +24,12 @@ const DIRECT: &str = r#"disk: "guest/disk.qcow2", kernel: "guest/vmlinuz", initr
 #[test]
 fn a_guest_that_never_reports_in_ends_with_its_console() {
     go_offline();
-    let project = project(&format!(r#"{DIRECT}, cmdline: "console=ttyS0 break=top""#), "#cloud-config\n");
+    let project =
+        project(&format!(r#"{DIRECT}, cmdline: "earlyprintk=ttyS0 console=ttyS0 break=top""#), "#cloud-config\n");
     let (installer, site) = (project.build(), Site::new());
-    patiently(&mut install(&site, &installer, &project, &["--set", "vm.boot_timeout_secs=30"]))
+    patiently(&mut install(&site, &installer, &project, &["--set", "vm.boot_timeout_secs=45"]))
         .exits(1)
-        .says("did not report in within 30 s")
+        .says("did not report in within 45 s")
         .says("The end of its console:\n")
         .says("site is not installed");
     assert!(!site.path("var/lib/knarr/products").exists() && site.processes().is_empty());
