@@ -108,15 +108,9 @@ fn each_step(
             context.session.place = Some(os.clone());
             context.session.lacks = vec![format!("a way to reach machine {os}")];
         }
-        act(index, step, context).map_err(|error| at_step(error, index, step))?;
+        act(index, step, context).with_context(|| format!("step {index} ({})", step.name()))?;
     }
     Ok(())
-}
-
-/// A damaged installer keeps its type, which decides the exit code. Anything else reads whole without `{:#}`.
-fn at_step(error: anyhow::Error, index: usize, step: &Step) -> anyhow::Error {
-    let at = format!("step {index} ({})", step.name());
-    if error.is::<crate::archive::Error>() { error.context(at) } else { anyhow::anyhow!("{at}: {error:#}") }
 }
 
 fn module_for<'a>(step: &Step, registry: &'a Registry) -> Result<&'a dyn SteeringModule> {
