@@ -27,11 +27,20 @@ fn a_guest_that_never_reports_in_ends_with_its_console() {
     let project =
         project(&format!(r#"{DIRECT}, cmdline: "earlyprintk=ttyS0 console=ttyS0 break=top""#), "#cloud-config\n");
     let (installer, site) = (project.build(), Site::new());
-    patiently(&mut install(&site, &installer, &project, &["--set", "vm.boot_timeout_secs=45"]))
-        .exits(1)
-        .says("did not report in within 45 s")
-        .says("The end of its console:\n")
-        .says("site is not installed");
+    // QEMU itself dies too, early in the boot.
+    let console = site.path("var/lib/knarr/products/site/machines/vm/console.log");
+    let has_begun = |_: &str| console.metadata().is_ok_and(|console| console.len() > 0);
+    cut_power(
+        &site,
+        &mut install(&site, &installer, &project, &["--set", "vm.boot_timeout_secs=60"]),
+        false,
+        has_begun,
+    )
+    .exits(1)
+    .says("is started again")
+    .says("did not report in within 60 s")
+    .says("The end of its console:\n")
+    .says("site is not installed");
     assert!(!site.path("var/lib/knarr/products").exists() && site.processes().is_empty());
 }
 

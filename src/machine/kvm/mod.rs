@@ -269,6 +269,8 @@ impl Kind for Kvm {
         };
         let started = Instant::now();
         let mut console = (0, started);
+        // Emulating several processors, QEMU now and then aborts while the kernel probes PCI, before any user's work.
+        let mut restarts = 0..if self.emulated && purpose == Purpose::Change { 2 } else { 0 };
         let mut go_on = || {
             event::safe_point()?;
             let complaints = fsx::tail(&folder.join(qemu::QEMU_LOG), 100)?;
@@ -281,7 +283,13 @@ impl Kind for Kvm {
             }
             let hangs = self.accel == Accel::Auto && !self.emulated && console.1.elapsed() > KVM_SILENCE;
             ensure!(!hangs, KvmFails(format!("no sign of life for {} s", KVM_SILENCE.as_secs())));
-            ensure!(self.is_running(host)?, "QEMU has ended");
+            if !self.is_running(host)? {
+                ensure!(restarts.next().is_some(), "QEMU has ended");
+                let said = complaints.lines().last().unwrap_or_default();
+                host.events
+                    .warn(format!("QEMU ended while machine {} booted, and is started again. {said}", self.name));
+                self.start(host)?;
+            }
             ensure!(
                 started.elapsed().as_secs() < limit.into(),
                 "it did not report in within {limit} s. Its image needs cloud-init with the NoCloud source, and virtio \
