@@ -160,6 +160,7 @@ impl Change {
             });
         };
         let cause = self.site.events().redact(&format!("{error:#}"));
+        let saved = fsx::write(&self.site.host.folder().join(super::support::LAST_FAILURE), 0o600, &cause);
         let headline = cause.lines().next().unwrap_or_default();
         self.site.events().task(format!("Undoing, because {headline}"));
         let product = self.site.product().to_owned();
@@ -176,11 +177,7 @@ impl Change {
             }
         };
         let message = self.site.events().redact(&format!("{cause}\n{outcome}"));
-        let noted =
-            record.append(self.site.layout(), "failed", headline).and_then(|()| match self.site.host.folder() {
-                folder if folder.exists() => fsx::write(&folder.join(super::support::LAST_FAILURE), 0o600, &message),
-                _ => Ok(()),
-            });
+        let noted = record.append(self.site.layout(), "failed", headline).and(saved);
         if let Err(error) = noted {
             self.site.events().warn(format!("the failure could not be recorded: {error:#}"));
         }

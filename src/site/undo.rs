@@ -232,7 +232,8 @@ impl Site {
             fsx::remove(&self.host.folder().join(super::cluster::FILE))?;
             fsx::remove(&self.host.folder().join(super::support::LAST_FAILURE))?;
         }
-        for document in [self.host.folder().join(super::record::FILE), state::pins_file(self.layout())] {
+        let own = [super::record::FILE, super::support::LAST_FAILURE].map(|name| self.host.folder().join(name));
+        for document in own.into_iter().chain([state::pins_file(self.layout())]) {
             fsx::remove(&fsx::draft_of(&document))?;
         }
         self.journal.close()?;

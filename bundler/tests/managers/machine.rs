@@ -127,7 +127,7 @@ pub fn assert_secret_is_kept() {
         files().filter(|path| path.is_file() && std::fs::read(path).is_ok_and(|it| holds(&it))).collect();
     let plain = holders.iter().filter(|path| !path.is_symlink() && !path.starts_with("/usr/local"));
     assert!(plain.clone().count() > 0, "the search missed the secret's own file");
-    assert_eq!(plain.filter(|path| path.ancestors().all(open)).collect::<Vec<_>>(), [&PathBuf::new(); 0]);
+    assert_eq!(plain.filter(|path| path.ancestors().all(open)).collect::<Vec<_>>(), Vec::<&PathBuf>::new());
     assert!(!Process::all().iter().any(|process| holds(process.list("cmdline").concat().as_bytes())));
     if Path::new("/run/systemd/system").exists() {
         call(&["systemctl", "show", "*"]).exits(0).lacks(CANARY);
