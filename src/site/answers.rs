@@ -43,6 +43,7 @@ impl Given {
             let lines = text::clean(
                 read(path)?.text().with_context(|| format!("{} is not UTF-8 text; save it as that", path.display()))?,
             );
+            ensure!(!lines.contains('\r'), "{} has lines that end in CR alone; save it with LF", path.display());
             let mut seen = BTreeSet::new();
             for (number, line) in (1..)
                 .zip(lines.lines())
@@ -50,6 +51,7 @@ impl Given {
             {
                 let taken = split(line).and_then(|(name, value)| {
                     ensure!(seen.insert(name), "{name} is given twice; keep one");
+                    ensure!(!value.contains(" #"), "put a comment on its own line; if ` #` belongs to {name}, use --set");
                     let quoted = value.len() > 1 && ['"', '\''].iter().any(|&mark| value.starts_with(mark) && value.ends_with(mark));
                     ensure!(
                         !quoted && value.trim() == value,

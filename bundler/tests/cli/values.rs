@@ -50,6 +50,8 @@ fn bad_answers_are_named_and_change_nothing() {
         .write("twice", "a=1\na=2\n")
         .write("quoted", "\na=\"1\"\n")
         .write("bare", "a\n")
+        .write("cr", "# x\ra=1\r")
+        .write("comment", "a=1 # x\n")
         .write("big", vec![b'x'; (1 << 20) + 1]);
     install(&project, &site, &[])
         .exits(2)
@@ -61,6 +63,8 @@ fn bad_answers_are_named_and_change_nothing() {
         (["--set", "blob=blob"], "use --set-file blob=blob"),
         (["--values", "twice"], "line 2: a is given twice"),
         (["--values", "quoted"], "line 2: the value of a has spaces or quotes"),
+        (["--values", "cr"], "end in CR alone"),
+        (["--values", "comment"], "put a comment on its own line"),
         (["--values", "bare"], "line 1: write NAME=VALUE"),
         (["--set-file", "blob=big"], "larger than 1 MiB"),
     ] {
