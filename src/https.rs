@@ -1,22 +1,28 @@
 //! Connections to a server that the site has named.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use ureq::config::ConfigBuilder;
-use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
+use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfigBuilder};
 use ureq::typestate::AgentScope;
 
 const SYSTEM_ROOTS: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];
 
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 /// A client that takes no proxy from the environment and follows no redirect, so it reaches only what it is told to.
-pub fn client(tls: TlsConfig) -> ConfigBuilder<AgentScope> {
+pub fn client(tls: TlsConfigBuilder) -> ConfigBuilder<AgentScope> {
     let silence = Some(Duration::from_secs(300));
     ureq::Agent::config_builder()
-        .tls_config(tls)
+        .tls_config(tls.unversioned_rustls_crypto_provider(provider()).build())
         .proxy(None)
         .max_redirects(0)
         .http_status_as_error(false)
@@ -45,7 +51,7 @@ pub fn identity(certificate: &[u8], key: &[u8]) -> Result<ClientCert> {
     let chain = certificates(certificate)?;
     let der = PrivateKeyDer::from_pem_slice(key).ok().context("its key is not an unencrypted key in PEM form")?;
     let owned = chain.iter().map(|link| CertificateDer::from(link.der().to_vec())).collect();
-    let signer = rustls::crypto::aws_lc_rs::sign::any_supported_type(&der).context("its key is of an unknown kind")?;
+    let signer = rustls::crypto::ring::sign::any_supported_type(&der).context("its key is of an unknown kind")?;
     rustls::sign::CertifiedKey::new(owned, signer).keys_match().context("it cannot be used with its key")?;
     Ok(ClientCert::new_with_certs(&chain, PrivateKey::from_pem(key)?))
 }

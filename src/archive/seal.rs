@@ -1,6 +1,6 @@
 //! The last 16,384 bytes of a file: the statement and its signatures.
 
-use base64ct::{Base64, Encoding};
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Error, Result, Source, Statement, frame, locate};
 
@@ -73,7 +73,7 @@ fn armor(block: &str) -> Result<String> {
     let inside = block.trim().strip_prefix(BEGIN_SIGNATURE).and_then(|rest| rest.strip_suffix(END_SIGNATURE));
     let encoded: String = inside.unwrap_or_default().split_whitespace().collect();
     // A signature does not cover its own version number, so a change to it has to be caught here.
-    if !Base64::decode_vec(&encoded).is_ok_and(|blob| blob.starts_with(b"SSHSIG\0\0\0\x01")) {
+    if !BASE64_STANDARD.decode(&encoded).is_ok_and(|blob| blob.starts_with(b"SSHSIG\0\0\0\x01")) {
         return Err(Error::BadSeal("a signature is not an armored SSHSIG block".to_owned()));
     }
     let lines: Vec<_> = encoded.as_bytes().chunks(70).map(String::from_utf8_lossy).collect();

@@ -67,9 +67,8 @@ fn try_once(manager: &Manager, service: &ServiceSpec, probe: &Probe) -> Result<(
         Probe::Http { port, path, tls } => {
             let url = format!("{}://127.0.0.1:{port}{path}", if *tls { "https" } else { "http" });
             // The certificate names the site, not 127.0.0.1, and nothing secret is sent.
-            let any_certificate = ureq::tls::TlsConfig::builder().disable_verification(true).build();
-            let config = ureq::Agent::config_builder().proxy(None).tls_config(any_certificate);
-            let config = config.timeout_global(Some(timeout)).max_redirects(0).http_status_as_error(false).build();
+            let any_certificate = ureq::tls::TlsConfig::builder().disable_verification(true);
+            let config = crate::https::client(any_certificate).timeout_global(Some(timeout)).build();
             let status = config.new_agent().get(&url).call().with_context(|| format!("GET {url}"))?.status();
             ensure!(status.as_u16() < 400, "GET {url} answers {status}");
         }

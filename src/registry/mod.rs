@@ -62,7 +62,7 @@ impl Answer {
 impl<'a> Repository<'a> {
     /// The repository of the image `image`. This opens no connection.
     pub fn new(address: &'a Address, settings: &'a Settings, image: &str) -> Result<Self> {
-        let tls = TlsConfig::builder().root_certs(https::roots(settings.ca.as_deref().map(str::as_bytes))?).build();
+        let tls = TlsConfig::builder().root_certs(https::roots(settings.ca.as_deref().map(str::as_bytes))?);
         let (agent, name) = (https::client(tls).build().new_agent(), address.repository(image)?);
         Ok(Self { settings, agent, host: &address.host, name, authorization: None })
     }

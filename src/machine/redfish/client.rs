@@ -85,8 +85,7 @@ impl Client {
     /// Opens a session where the BMC has them, and else uses basic authentication.
     pub fn log_in(access: Access) -> Result<Self> {
         let Access { machine, origin, username, password, tls, pause } = access;
-        let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-        let config = config.user_agent("knarr").timeout_connect(Some(Duration::from_secs(20))).build();
+        let config = crate::https::client(ureq::tls::TlsConfig::builder()).build();
         let agent = ureq::Agent::with_parts(config, TcpConnector::default().chain(tls), DefaultResolver::default());
         let (account, login) = ((username, password), RefCell::new(Login::None));
         let mut client = Self { agent, machine, origin, account, pause, root: Value::Null, login };

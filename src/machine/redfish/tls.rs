@@ -17,10 +17,6 @@ use ureq::unversioned::transport::{
 /// Starts the text of a refused certificate, which reaches the caller inside other libraries' errors.
 pub(super) const REFUSAL: &str = "its certificate has the SHA-256 fingerprint";
 
-pub(super) fn provider() -> CryptoProvider {
-    crypto::aws_lc_rs::default_provider()
-}
-
 /// ureq's own connector cannot pin a certificate.
 #[derive(Debug)]
 pub(super) struct Tls(Arc<ClientConfig>);
@@ -28,7 +24,7 @@ pub(super) struct Tls(Arc<ClientConfig>);
 impl Tls {
     /// A certificate must pass each test that is given, and at least one must be.
     pub fn new(authorities: Option<RootCertStore>, fingerprint: Option<[u8; 32]>) -> Result<Self> {
-        let provider = Arc::new(provider());
+        let provider = crate::https::provider();
         let chain = |roots| WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build();
         let judge = Judge { chain: authorities.map(chain).transpose()?, fingerprint, provider: provider.clone() };
         let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;

@@ -110,7 +110,7 @@ impl Access {
             .client_cert(identity.transpose().context("the kubeconfig's client certificate")?)
             .disable_verification(cluster.is_true("insecure-skip-tls-verify"));
         let proxy = cluster.text("proxy-url").map(|url| ureq::Proxy::new(&url)).transpose();
-        let client = https::client(tls.build()).proxy(proxy.context("the kubeconfig's `proxy-url`")?);
+        let client = https::client(tls).proxy(proxy.context("the kubeconfig's `proxy-url`")?);
         // As with kubectl, a token never travels in the clear.
         let token = token.filter(|_| server.starts_with("https://"));
         let agent = client.timeout_global(Some(std::time::Duration::from_secs(70))).build().new_agent();

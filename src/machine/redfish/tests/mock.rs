@@ -67,7 +67,7 @@ impl Bmc {
     pub fn start(faults: &[Fault]) -> Self {
         let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
-        let config = rustls::ServerConfig::builder_with_provider(Arc::new(super::super::tls::provider()));
+        let config = rustls::ServerConfig::builder_with_provider(crate::https::provider());
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let config = Arc::new(config.with_single_cert(vec![own.cert.der().clone()], key).unwrap());
         let state = Arc::new(Mutex::new(State {
