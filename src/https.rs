@@ -14,6 +14,7 @@ use ureq::typestate::AgentScope;
 const SYSTEM_ROOTS: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];
 
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but AWS-LC would add 1 MB to every installer")]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

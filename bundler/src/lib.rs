@@ -8,6 +8,7 @@ pub mod import;
 mod init;
 pub mod keygen;
 mod manifest;
+mod manuals;
 mod probe;
 pub mod project;
 mod render;
@@ -66,6 +67,12 @@ enum Command {
     Render(render::Render),
     /// Run a flow straight from its source folder, with no key and no installer
     Run(run::Run),
+    /// Write man pages and shell completions
+    #[command(after_help = "Example:\n  knarr manuals ~/.local/share")]
+    Manuals {
+        /// The folder that holds man/, bash-completion/, zsh/ and fish/
+        share: PathBuf,
+    },
     #[command(flatten)]
     Site(knarr_stub::SiteCommand),
 }
@@ -80,15 +87,20 @@ impl Command {
             Self::Sign(args) => return sign::run(&args),
             Self::Render(render) => render.run()?,
             Self::Run(run) => return run.run(stub::beside()?),
+            Self::Manuals { share } => manuals::write(parser(), &share)?,
             Self::Site(command) => return Ok(command.run(stub::beside()?)),
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
+fn parser() -> clap::Command {
+    knarr_stub::with_examples(Cli::command(), "knarr")
+}
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let matches = knarr_stub::with_examples(Cli::command(), "knarr").get_matches();
+    let matches = parser().get_matches();
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command.run().unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(BAD_INPUT)

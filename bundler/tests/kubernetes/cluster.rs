@@ -17,6 +17,7 @@ pub fn file(name: &str) -> PathBuf {
 fn request(method: &str, path: &str, body: &Value) -> Value {
     let authority = ureq::tls::Certificate::from_pem(&std::fs::read(file("ca.crt")).unwrap()).unwrap();
     let tls = ureq::tls::TlsConfig::builder().root_certs(ureq::tls::RootCerts::new_with_certs(&[authority]));
+    #[expect(deprecated, reason = "it is the one that Knarr is built with")]
     let tls = tls.unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into()).build();
     let agent = ureq::Agent::config_builder().proxy(None).tls_config(tls).build().new_agent();
     let request = ureq::http::Request::builder().method(method).uri(format!("https://127.0.0.1:6443{path}"));
