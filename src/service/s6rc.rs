@@ -87,16 +87,20 @@ fn down(service: Service) -> Result<()> {
 fn recompile(service: Service, change: impl FnOnce() -> Result<()>) -> Result<()> {
     fsx::write(&service.own(PENDING), 0o644, "")?;
     change()?;
-    let live = Path::new(LIVE).join("compiled");
-    let in_use = [live.as_path(), COMPILED.as_ref()].map(|link| link.canonicalize().ok());
-    let spare: Vec<&Path> =
-        DATABASES.iter().map(Path::new).filter(|path| !in_use.contains(&Some(path.into()))).collect();
-    spare.iter().try_for_each(|path| fsx::remove(path))?;
-    driver::control(process::command("s6-rc-compile").arg(spare[0]).arg(SOURCE))?;
-    fsx::sync_all_of(spare[0])?;
-    driver::control(process::command("s6-rc-update").arg(spare[0]))?;
-    fsx::link(COMPILED.as_ref(), spare[0])?;
+    let next = clear_spares()?[0];
+    driver::control(process::command("s6-rc-compile").arg(next).arg(SOURCE))?;
+    fsx::sync_all_of(next)?;
+    driver::control(process::command("s6-rc-update").arg(next))?;
+    fsx::link(COMPILED.as_ref(), next)?;
+    clear_spares()?;
     fsx::remove(&service.own(PENDING))
+}
+
+/// Removes those of Knarr's databases that are neither live nor booted from, and returns their places.
+fn clear_spares() -> Result<Vec<&'static Path>> {
+    let in_use = [&Path::new(LIVE).join("compiled"), Path::new(COMPILED)].map(|link| link.canonicalize().ok());
+    let spares = DATABASES.iter().map(Path::new).filter(|path| !in_use.contains(&Some(path.into())));
+    spares.map(|path| fsx::remove(path).map(|()| path)).collect()
 }
 
 fn is_up() -> bool {
