@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use fs_err::os::unix::fs::OpenOptionsExt;
+use rand::RngCore;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -57,11 +58,9 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
     pub fn begin(&mut self) -> Result<()> {
         self.close()?;
         // Random, so that a compressing file system sets as much aside.
-        fsx::write(
-            &self.reserve(),
-            0o600,
-            (0..RESERVE_BYTES / 16).flat_map(|_| rand::random::<[u8; 16]>()).collect::<Vec<_>>(),
-        )?;
+        let mut reserve = vec![0; RESERVE_BYTES];
+        rand::rngs::OsRng.try_fill_bytes(&mut reserve)?;
+        fsx::write(&self.reserve(), 0o600, reserve)?;
         fsx::write(&self.path(), 0o600, "")
     }
 
