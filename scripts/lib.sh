@@ -18,13 +18,17 @@ has_package() {
     [ "$(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null)" = installed ]
 }
 
+# Suites that run side by side take turns at apt.
+apt_get() {
+    as_root flock /var/lib/apt env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 -qq "$@"
+}
+
 apt_install() {
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install -qq -y \
-        --no-install-recommends "$@" >/dev/null
+    apt_get install -y --no-install-recommends "$@" >/dev/null
 }
 
 apt_update() {
-    [ -n "${apt_updated:-}" ] || as_root apt-get update -qq
+    [ -n "${apt_updated:-}" ] || apt_get update
     apt_updated=1
 }
 
@@ -59,7 +63,7 @@ need_qemu() {
             echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $suite main" |
                 as_root tee "/etc/apt/sources.list.d/$suite.list" >/dev/null
         fi
-        as_root apt-get update -qq
+        apt_get update
         apt_install -t "$suite" qemu-system-x86 qemu-utils
     fi
     need_packages qemu-system-x86 qemu-utils
@@ -82,11 +86,35 @@ debian_package() {
     compgen -G "$folder/$1_*.deb" | tail -n 1
 }
 
-# Builds the bundler's test TEST and runs it as root, against the release build: slow_test TEST [WRAPPER...]
-slow_test() {
-    local program
+# Installs packages from conda-forge in the rig NAME, once, and prints its folder: conda_rig NAME PACKAGE...
+conda_rig() {
+    if [ ! -e "$rigs/$1/complete" ]; then
+        command -v micromamba >/dev/null || die "this needs ${*:2} from conda-forge; install micromamba"
+        rm -rf "${rigs:?}/$1"
+        micromamba create --quiet --yes --prefix "$rigs/$1" --channel conda-forge "${@:2}" >&2 || exit
+        touch "$rigs/$1/complete"
+    fi
+    echo "$rigs/$1"
+}
+
+# The same for packages from PyPI.
+python_rig() {
+    if [ ! -e "$rigs/$1/complete" ]; then
+        need_packages python3-venv
+        /usr/bin/python3 -m venv --clear "$rigs/$1" && "$rigs/$1/bin/pip" install --quiet "${@:2}" >&2 || exit
+        touch "$rigs/$1/complete"
+    fi
+    echo "$rigs/$1"
+}
+
+# Builds the test TEST, and prints the path of its program.
+test_program() {
+    cargo test --manifest-path "$top/Cargo.toml" --quiet --locked --workspace --test "$1" --no-run \
+        --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\/deps\/[^"]*\)".*/\1/p'
+}
+
+# Runs a command as root, with the release build as the one that tests use.
+as_root_on_release() {
     build_release
-    program=$(cargo test --manifest-path "$top/Cargo.toml" --locked --workspace --test "$1" --no-run \
-        --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\/deps\/[^"]*\)".*/\1/p')
-    as_root env KNARR_UNDER_TEST="$target/release/knarr" KNARR_RIGS="$rigs" CI="${CI:-}" "${@:2}" "$program"
+    as_root env KNARR_UNDER_TEST="$target/release/knarr" KNARR_RIGS="$rigs" CARGO_TARGET_DIR="$target" CI="${CI:-}" "$@"
 }
