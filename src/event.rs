@@ -109,7 +109,7 @@ pub static STOP_ASKED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 pub struct Stopped;
 
 /// Fails if a stop has been asked for. The request is used up, so that undoing can go on.
-pub fn safe_point() -> Result<()> {
+pub(crate) fn safe_point() -> Result<()> {
     ensure!(!STOP_ASKED.swap(false, Ordering::SeqCst), Stopped);
     Ok(())
 }

@@ -22,7 +22,7 @@ pub fn make_dir(path: &Path, mode: u32) -> Result<()> {
 }
 
 /// The name under which `path` is prepared. It is always the same, so interrupted runs leave no pile.
-pub fn draft_of(path: &Path) -> PathBuf {
+pub(crate) fn draft_of(path: &Path) -> PathBuf {
     let mut name = std::ffi::OsString::from(".");
     name.push(path.file_name().unwrap_or_default());
     name.push(".new");
@@ -67,7 +67,7 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
 }
 
 /// Flushes the whole file system that holds `path`.
-pub fn sync_all_of(path: &Path) -> Result<()> {
+pub(crate) fn sync_all_of(path: &Path) -> Result<()> {
     rustix::fs::syncfs(fs::File::open(path)?).with_context(|| format!("cannot flush {} to disk", path.display()))
 }
 
@@ -94,7 +94,7 @@ pub fn empty(folder: &Path) -> Result<()> {
 }
 
 /// Removes a folder unless something is left in it, or it is a link or a mount point.
-pub fn remove_if_empty(folder: &Path) {
+pub(crate) fn remove_if_empty(folder: &Path) {
     // Every reason for which this can fail is a reason to keep the folder.
     let _ = std::fs::remove_dir(folder);
 }

@@ -55,17 +55,18 @@ impl Layout {
     }
 
     /// Whether this is the machine's own `/`, the only place where accounts are made and packages installed.
-    pub fn is_system(&self) -> bool {
+    pub(crate) fn is_system(&self) -> bool {
         self.root() == Some(Path::new("/"))
     }
 
     /// Where an absolute path such as `/etc/motd.d` lies in this layout.
-    pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
+    pub(crate) fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
         self.root().unwrap_or(Path::new("/")).join(path.strip_prefix("/").unwrap_or(path))
     }
 
     /// `etc`, or the user's XDG configuration folder.
+    #[doc(hidden)]
     pub fn config_home(&self) -> &Path {
         &self.config
     }
@@ -111,6 +112,7 @@ impl Layout {
     }
 
     /// `usr/local/sbin/NAME-ctl`.
+    #[doc(hidden)]
     pub fn control_program(&self, product: &str) -> PathBuf {
         self.commands.join(format!("{product}-ctl"))
     }

@@ -1,9 +1,20 @@
 //! Signed, self-extracting installers for airgapped sites.
 //!
-//! [`orchestration`] runs a flow of steps, [`product`] describes what they install, [`service`] turns an app into a
-//! service definition, and [`archive`] and [`trust`] pack and prove the file that carries it all.
+//! | Module | Job |
+//! |---|---|
+//! | [`orchestration`] | Runs a flow of steps. Start here. |
+//! | [`product`] | Describes an app. |
+//! | [`install`], [`layout`] | Build an app's tree, and say where it lies. |
+//! | [`service`] | Turns an app into a service manager's definition. |
+//! | [`archive`], [`trust`] | Pack, sign, prove and unfold the file that carries it all. |
 //!
-//! Hidden modules are shared with Knarr's own executables and are not part of the promised interface.
+//! What this documentation shows is promised. Hidden items are shared with Knarr's own executables, and any release may
+//! change them. So may it change the text of a message, and a serialised form that is not described here.
+//!
+//! The types of three other crates are part of the promise: [`Error`] is that of `anyhow` 1, free-form data is a `Value`
+//! of `serde_json` 1, and the traits for serialising are those of `serde` 1.
+
+#![warn(missing_docs)]
 
 pub mod archive;
 #[doc(hidden)]

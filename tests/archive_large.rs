@@ -40,7 +40,7 @@ fn sizes_past_32_bits_are_exact_checked_and_cheap_in_memory() {
     let noise = (0..PERIOD / 32).flat_map(|number| Sha256::digest(number.to_le_bytes())).collect();
     let mut large = Large { entry: Some(Entry::new("", Kind::File { size: SIZE, extents: None }, 0o644)), noise };
     let mut file = File::create_new(&path).unwrap();
-    let mut packer = Packer::new(&mut file, b"", PackOptions { level: 1, threads: 2, ..Default::default() }).unwrap();
+    let mut packer = Packer::new(&mut file, b"", PackOptions::default().with_level(1).with_threads(2)).unwrap();
     packer.add_feed("large", &mut large).unwrap();
     packer.add_bytes("after", 0o644, b"after").unwrap();
     packer.finish("large", "1.0.0", "any", |_| Ok(Vec::new())).unwrap();

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use knarr::layout::Layout;
-use knarr::product::{Health, Probe, Stop};
+use knarr::product::{Health, Probe};
 use knarr::service::{Backend, Rendered, ServiceSpec, check_relax, renderer_for};
 
 const CANARY: &str = "canary-$'\"\\\n";
@@ -20,8 +20,8 @@ fn spec(backend: Backend) -> ServiceSpec {
     spec.log_dir = "/var/log/korp".into();
     spec.ports = vec![443];
     spec.after = vec!["db".into()];
-    spec.stop = Stop { signal: "INT".into(), timeout_secs: 120 };
-    spec.health = Some(Health { probe: Probe::Http { port: 443, path: "/up".into(), tls: true }, timeout_secs: 60 });
+    (spec.stop.signal, spec.stop.timeout_secs) = ("INT".into(), 120);
+    spec.health = Some(Health::new(Probe::https(443, "/up"), 60));
     spec.image = backend.runs_images().then(|| "localhost/korp:1".into());
     if backend != Backend::WindowsService {
         spec.args.push("two\nlines".into());

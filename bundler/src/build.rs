@@ -48,7 +48,7 @@ impl Build {
     pub fn run(&self) -> Result<()> {
         let stub = Stub::load(self.stub.as_deref())?;
         let project = check::load(&self.manifest, &check::Options { arch: stub.arch, flow: None })?;
-        let options = PackOptions { level: self.level, mtime: source_date()?, ..PackOptions::default() };
+        let options = PackOptions::default().with_level(self.level).with_mtime(source_date()?);
         self.check_paths(&project, &stub)?;
         let key = self.key.as_deref().map(signer::load).transpose()?;
 

@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|tar: &[u8]| {
         return;
     }
     let mut file = tempfile::tempfile().unwrap();
-    let mut packer = Packer::new(&mut file, b"", PackOptions { level: 1, threads: 1, mtime: 0 }).unwrap();
+    let mut packer = Packer::new(&mut file, b"", PackOptions::default().with_level(1).with_threads(1).with_mtime(0)).unwrap();
     import::add_bundle(&mut packer, "p", &bundle).unwrap();
     packer.finish("fuzz", "1.0.0", "any", |_| Ok(Vec::new())).unwrap();
     let archive = Archive::from_source(Arc::new(file)).unwrap();

@@ -4,21 +4,26 @@
 //! The seal's statement pins the index and the index pins each frame. A frame is read into private memory and hashed
 //! before it is decompressed, so a file that changes after a check still cannot deliver a changed byte.
 //!
-//! Nothing here looks at who signed: pass [`Statement::text`] and [`Seal::signatures`] to [`crate::trust`] first.
+//! Nothing here looks at who signed: pass [`Statement::text`] and [`Seal::signatures`] to
+//! [`trust::signers`](crate::trust::signers) first.
 
 pub(crate) mod crew;
 mod digest;
+#[doc(hidden)]
 mod entry;
 mod error;
+#[doc(hidden)]
 mod frame;
 mod header;
 mod index;
 mod ledger;
+#[doc(hidden)]
 pub mod limits;
 mod locate;
 mod pack;
 mod pluck;
 mod seal;
+#[doc(hidden)]
 mod source;
 mod statement;
 mod unfold;
@@ -41,10 +46,11 @@ pub use index::Part;
 #[doc(hidden)]
 pub use pack::{Content, Feed, Owner, Stamp};
 pub use pack::{PackOptions, Packer};
-pub use seal::{SEAL_BYTES, Seal};
-pub use source::Source;
 #[doc(hidden)]
-pub use source::open as open_source;
+pub use seal::SEAL_BYTES;
+pub use seal::Seal;
+#[doc(hidden)]
+pub use source::{Source, open as open_source};
 pub use statement::Statement;
 
 /// Told of each further run of packed bytes that is done. It is called from several threads.
@@ -69,6 +75,7 @@ impl Archive {
     }
 
     /// Opens whatever `source` holds, reading only its seal and index.
+    #[doc(hidden)]
     pub fn from_source(source: Arc<dyn Source>) -> Result<Self> {
         let seal = Seal::read(&*source)?;
         let layout = seal.statement.layout()?;
@@ -78,6 +85,7 @@ impl Archive {
     }
 
     /// The file's bytes, unchecked.
+    #[doc(hidden)]
     pub fn source(&self) -> Arc<dyn Source> {
         self.source.clone()
     }
@@ -94,6 +102,7 @@ impl Archive {
 
     /// A SHA-256 of the parts' names and content, in hex. Compression and times do not affect it, nor does the stub, and
     /// so it leaves out `sbom.cdx.json`, which describes the stub.
+    #[doc(hidden)]
     pub fn payload_digest(&self) -> String {
         payload_digest(self.parts())
     }
@@ -109,6 +118,7 @@ impl Archive {
     }
 
     /// The executable at the front of the file, checked.
+    #[doc(hidden)]
     pub fn stub(&self) -> Result<Vec<u8>> {
         self.index.layout.stub.read(&*self.source)
     }

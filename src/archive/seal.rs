@@ -5,6 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::{Error, Result, Source, Statement, frame, locate};
 
 /// The size of every seal.
+#[doc(hidden)]
 pub const SEAL_BYTES: usize = 16_384;
 
 const BEGIN: &str = "\n-----BEGIN KNARR STATEMENT-----\n";
@@ -12,7 +13,7 @@ pub(super) const END: &str = "-----END KNARR STATEMENT-----\n";
 const BEGIN_SIGNATURE: &str = "-----BEGIN SSH SIGNATURE-----\n";
 const END_SIGNATURE: &str = "-----END SSH SIGNATURE-----";
 
-/// A statement and the signatures over it. Each seal has exactly one spelling in bytes.
+/// A statement and the signatures over it. Its form never changes, and each seal has one spelling in bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Seal {
     /// What is signed.
@@ -23,6 +24,7 @@ pub struct Seal {
 
 impl Seal {
     /// Reads the seal at the end of `source`, whatever format it names, or says what became of it.
+    #[doc(hidden)]
     pub fn read(source: &dyn Source) -> Result<Self> {
         let size = source.size();
         let mut buffer = Vec::new();
@@ -35,6 +37,7 @@ impl Seal {
     }
 
     /// Reads exactly [`SEAL_BYTES`] bytes.
+    #[doc(hidden)]
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let bad = |reason: &str| Error::BadSeal(reason.to_owned());
         let text = bytes.strip_prefix(&opening()[..]).ok_or_else(|| bad("it does not start as a seal does"))?;
@@ -50,6 +53,7 @@ impl Seal {
     }
 
     /// The [`SEAL_BYTES`] bytes that end a file. Fails if a signature is not SSHSIG, or if they do not all fit.
+    #[doc(hidden)]
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut bytes = opening();
         bytes.extend([self.statement.text(), END].concat().bytes());

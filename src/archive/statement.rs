@@ -25,6 +25,7 @@ pub(super) struct Layout {
 
 impl Statement {
     /// Reads the lines between the markers. Keys that this release does not know are kept.
+    #[doc(hidden)]
     pub fn parse(text: &str) -> Result<Self> {
         let bad = |reason: String| Err(Error::BadSeal(reason));
         let mut keys = BTreeSet::new();

@@ -19,16 +19,19 @@ impl Archive {
     }
 
     /// Proves every byte against the statement, without decompressing. `progress` adds up to the size of the file.
+    #[doc(hidden)]
     pub fn verify_digests(&self, progress: Progress) -> Result<()> {
         self.check(false, progress)
     }
 
     /// Proves the stub alone, without holding it in memory.
+    #[doc(hidden)]
     pub fn verify_stub(&self) -> Result<()> {
         self.index.layout.stub.scan(&*self.source).map(drop)
     }
 
     /// Writes the whole file, each byte only after it is checked. `progress` adds up to the size of the file.
+    #[doc(hidden)]
     pub fn copy_to(&self, out: &mut dyn Write, progress: Progress) -> Result<()> {
         let mut write = |bytes: &[u8]| out.write_all(bytes).map(|()| progress(bytes.len() as u64)).map_err(Error::Copy);
         write(&self.stub()?)?;

@@ -1,7 +1,7 @@
 //! Putting an app on one machine: its software, folders, identity, configuration and service.
 //!
-//! Everything here can be repeated and keeps no record of its own. The order of the work, and its journal, belong to
-//! the host; the same code runs there and, as the agent, in every other machine.
+//! Everything here can be repeated and keeps no record of its own. For an install that is started, checked and undone
+//! on failure, use [`run_flow`](crate::orchestration::run_flow) with `boot` on.
 
 mod account;
 pub(crate) mod cluster;
@@ -9,14 +9,18 @@ mod conflict;
 pub(crate) mod container;
 mod data;
 mod guest;
+#[doc(hidden)]
 mod health;
 mod hook;
 mod identity;
 pub(crate) mod image;
 mod op;
+#[doc(hidden)]
 mod outline;
 mod packages;
+#[doc(hidden)]
 mod payload;
+#[doc(hidden)]
 mod plan;
 mod software;
 mod tree;

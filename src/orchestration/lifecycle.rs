@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::modules::{Absent, BundledModule};
-use super::{Dispatch, Flow, Registry, RunContext, Session, engine};
+use super::session::Session;
+use super::{Dispatch, Flow, Registry, RunContext, engine};
 use crate::product::part;
 use crate::site::{Intent, Order, Plan, Release, Site};
 use crate::state::Refused;

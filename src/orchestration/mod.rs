@@ -17,9 +17,8 @@ mod flow;
 pub mod lifecycle;
 pub mod modules;
 mod registry;
+mod session;
 
-#[doc(hidden)]
-pub use context::Session;
 pub use context::{Dispatch, RunContext, StepOutcome};
 pub use engine::{run_flow, run_ron};
 pub use flow::{BootBackend, Flow, Step};

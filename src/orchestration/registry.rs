@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::modules::{BootModule, ConfigureModule, FederateModule, InstallAppModule, KvmBootModule, SeedModule};
-use super::{RunContext, Step, StepOutcome};
+use super::{BootBackend, RunContext, Step, StepOutcome};
 
 /// Carries out the steps of one kind.
 pub trait SteeringModule: Send + Sync {
@@ -22,6 +22,20 @@ pub trait SteeringModule: Send + Sync {
     fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome>;
 }
 
+impl<M: SteeringModule + ?Sized> SteeringModule for Box<M> {
+    fn kind(&self) -> &str {
+        (**self).kind()
+    }
+
+    fn plan(&self, step: &Step, context: &mut RunContext) -> Result<()> {
+        (**self).plan(step, context)
+    }
+
+    fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome> {
+        (**self).run(step, context)
+    }
+}
+
 /// The modules that a flow can use.
 #[derive(Clone, Default)]
 pub struct Registry {
@@ -33,11 +47,12 @@ impl Registry {
     pub fn native_default() -> Self {
         let built_in = Self::default()
             .register(KvmBootModule::default())
-            .register(SeedModule)
-            .register(ConfigureModule)
-            .register(FederateModule)
+            .register(SeedModule::default())
+            .register(ConfigureModule::default())
+            .register(FederateModule::default())
             .register(InstallAppModule::default());
-        ["OciDeploy", "TerraformApply", "RedfishBoot"].map(BootModule).into_iter().fold(built_in, Self::register)
+        let others = [BootBackend::Oci, BootBackend::Terraform, BootBackend::Redfish];
+        others.into_iter().map(|backend| BootModule(backend.module_kind())).fold(built_in, Self::register)
     }
 
     /// Adds a module, in the place of any other of its kind.

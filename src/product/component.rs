@@ -67,11 +67,12 @@ impl ComponentSpec {
     /// Sets the health check.
     #[must_use]
     pub fn with_health(mut self, probe: Probe, timeout_secs: u32) -> Self {
-        self.health = Some(Health { probe, timeout_secs });
+        self.health = Some(Health::new(probe, timeout_secs));
         self
     }
 
     /// The account that the app runs as: its `user`, or its name behind an underscore.
+    #[doc(hidden)]
     pub fn account(&self) -> String {
         self.user.clone().unwrap_or_else(|| format!("_{}", self.name.to_lowercase().replace('.', "-")))
     }
@@ -79,6 +80,7 @@ impl ComponentSpec {
 
 /// A health check.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Health {
     /// What is tried.
     pub probe: Probe,
@@ -86,11 +88,19 @@ pub struct Health {
     pub timeout_secs: u32,
 }
 
+impl Health {
+    /// A check that `probe` must pass within `timeout_secs`.
+    pub fn new(probe: Probe, timeout_secs: u32) -> Self {
+        Self { probe, timeout_secs }
+    }
+}
+
 /// One try of a health check, made on the app's own machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Probe {
     /// A GET to 127.0.0.1 answers with a status below 400.
+    #[non_exhaustive]
     Http {
         /// The port.
         port: u16,
@@ -109,6 +119,18 @@ pub enum Probe {
         /// The program and its arguments.
         argv: Vec<String>,
     },
+}
+
+impl Probe {
+    /// A GET of `path` over plain HTTP.
+    pub fn http(port: u16, path: impl Into<String>) -> Self {
+        Self::Http { port, path: path.into(), tls: false }
+    }
+
+    /// A GET of `path` over TLS.
+    pub fn https(port: u16, path: impl Into<String>) -> Self {
+        Self::Http { port, path: path.into(), tls: true }
+    }
 }
 
 /// Where a configuration file's content comes from.
@@ -143,6 +165,7 @@ impl Default for Hooks {
 /// How a service is stopped.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Stop {
     /// Sent to its main process; a name without `SIG`.
     pub signal: String,

@@ -105,7 +105,7 @@ pub(crate) fn mac(text: &str) -> Result<String> {
 }
 
 pub(crate) fn timeout(text: &str) -> Result<u32> {
-    super::machine::number(text, 1..=86_400)
+    super::settings::number(text, 1..=86_400)
 }
 
 #[cfg(test)]

@@ -1,13 +1,15 @@
 //! One [`ServiceSpec`], many service managers.
 //!
-//! [`renderer_for`] turns a spec into a manager's own definition and touches nothing. [`Manager`] installs and runs it.
+//! [`renderer_for`] turns a spec into a manager's own definition and touches nothing.
 
+#[doc(hidden)]
 mod account;
 mod backend;
 mod driver;
 mod hardening;
 mod launcher;
 mod logs;
+#[doc(hidden)]
 mod manager;
 pub(crate) mod podman;
 mod spec;
@@ -27,8 +29,14 @@ mod systemd;
 mod sysv;
 mod windows;
 
-pub use account::{Account, run_as};
+#[doc(hidden)]
+pub use account::Account;
+pub(crate) use account::run_as;
 pub use backend::{Backend, renderer_for};
+#[doc(hidden)]
 pub use hardening::check_relax;
+#[doc(hidden)]
 pub use manager::{Manager, Status};
-pub use spec::{Rendered, RenderedFile, ServiceRenderer, ServiceSpec, check_signal};
+#[doc(hidden)]
+pub use spec::check_signal;
+pub use spec::{Rendered, RenderedFile, ServiceRenderer, ServiceSpec};

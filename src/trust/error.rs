@@ -1,11 +1,12 @@
 //! Why a file is not trusted, or a key cannot be used.
 
-/// A refused file, or a mistake in the keys given. [`Error::is_refusal`] tells which.
+/// A refused file, or a mistake in the keys given.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The statement has no signature.
     #[error("the file is not signed: have it signed with `knarr sign FILE --key KEY`")]
+    #[doc(hidden)]
     Unsigned,
     /// A signature is malformed, or is not over this statement.
     #[error("signature {number} is bad: {reason}. The file was damaged or altered: get another copy")]
@@ -21,6 +22,7 @@ pub enum Error {
          key or fingerprint with --trust",
         signers.join(", ")
     )]
+    #[doc(hidden)]
     NoKeys {
         /// The fingerprints of the signers.
         signers: Vec<String>,
@@ -32,6 +34,7 @@ pub enum Error {
         signers.join(", "),
         expected.join(" or ")
     )]
+    #[doc(hidden)]
     Untrusted {
         /// The fingerprints of the signers.
         signers: Vec<String>,
@@ -43,6 +46,7 @@ pub enum Error {
         "the file is signed by {fingerprint}, which is revoked on this site: get a copy signed with a current key \
          (`trust list` shows them)"
     )]
+    #[doc(hidden)]
     Revoked {
         /// The revoked key.
         fingerprint: String,
@@ -52,6 +56,7 @@ pub enum Error {
         "the threshold is {needed} distinct trusted keys, but only {found} signed: have the others sign with \
          `knarr sign`, and pass their keys with --trust"
     )]
+    #[doc(hidden)]
     BelowThreshold {
         /// How many signed.
         found: usize,
@@ -63,6 +68,7 @@ pub enum Error {
         "a threshold of {threshold} with {keys} trusted key(s) cannot work: it must be from 1 to the number of keys. \
          Add a key or change the threshold first"
     )]
+    #[doc(hidden)]
     Threshold {
         /// The threshold that would result.
         threshold: usize,
@@ -71,6 +77,7 @@ pub enum Error {
     },
     /// A key file cannot be read.
     #[error("cannot read the key file {path} (give a .pub file, an allowed_signers file or a SHA256: fingerprint)")]
+    #[doc(hidden)]
     Unreadable {
         /// The file.
         path: String,
@@ -79,6 +86,7 @@ pub enum Error {
     },
     /// A key or fingerprint is malformed, or of a kind that Knarr does not take.
     #[error("{origin}: {reason}")]
+    #[doc(hidden)]
     BadKey {
         /// The file and line, or the text itself.
         origin: String,
@@ -89,6 +97,7 @@ pub enum Error {
 
 impl Error {
     /// Whether the file failed verification (exit code 3), as opposed to a mistake in the input (exit code 2).
+    #[doc(hidden)]
     pub fn is_refusal(&self) -> bool {
         !matches!(self, Self::Threshold { .. } | Self::Unreadable { .. } | Self::BadKey { .. })
     }

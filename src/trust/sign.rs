@@ -8,7 +8,7 @@ use super::{NAMESPACE, Signer, armor, private};
 
 /// Something that holds a key: a file, an agent, a signing service.
 pub trait Sign {
-    /// An armored `SSHSIG` signature over `statement`, in the namespace [`NAMESPACE`].
+    /// An armored `SSHSIG` signature over `statement`, in the namespace `knarr`.
     fn sign(&self, statement: &str) -> Result<String>;
 }
 

@@ -23,7 +23,7 @@ fn the_bytes_do_not_depend_on_place_owner_umask_times_holes_or_threads() {
         );
         shell(temp.path(), &script);
         let copy = temp.path().join(umask).join("copy");
-        let options = PackOptions { threads, ..PackOptions::default() };
+        let options = PackOptions::default().with_threads(threads);
         assert!(try_pack(options, |packer| packer.add_path("apps/demo", &copy)).unwrap() == expected, "umask {umask}");
     }
 }
@@ -34,7 +34,7 @@ fn a_part_s_digest_follows_its_content_alone() {
     let disk = temp.path().join("disk");
     put_sparse(&disk, 12 * MIB, &[(5, 6 * MIB), (8 * MIB, 3 * MIB)]);
     let digests = |part: &str, level, mtime| {
-        let options = PackOptions { level, mtime, threads: 0 };
+        let options = PackOptions::default().with_level(level).with_mtime(mtime);
         let bytes = try_pack(options, |packer| packer.add_files(part, &[("disk".to_owned(), disk.clone())]));
         let archive = open(&bytes.unwrap()).unwrap();
         archive.verify(&quiet).unwrap();
@@ -90,7 +90,7 @@ fn a_map_of_holes_that_is_too_long_loses_its_smallest_holes() {
     });
     let kind = Kind::File { size: 64 << 30, extents: Some(starts.map(|start| start..start + 1).collect()) };
     let mut feed = Scattered(Some(Entry::new("", kind, 0o644)));
-    let options = PackOptions { level: 1, ..PackOptions::default() };
+    let options = PackOptions::default().with_level(1);
     let archive = open(&try_pack(options, |packer| packer.add_feed("disk", &mut feed)).unwrap()).unwrap();
     archive.verify(&quiet).unwrap();
     assert_eq!(archive.parts()[0].disk_bytes, limits::EXTENTS as u64 * 4096 + (128 << 10));

@@ -144,7 +144,7 @@ impl<'a> Checker<'a> {
         mistakes.iter().for_each(|mistake| flow.add(Severity::Error, mistake));
         flow.place(None).require(!steps.is_empty() || !mistakes.is_empty(), "the flow has no steps; add one");
         let used = flow::check(&self, &catalogue, flow, &steps);
-        project.flow = Flow { steps: steps.into_iter().filter_map(|written| written.step).collect() };
+        project.flow = Flow::new(steps.into_iter().filter_map(|written| written.step));
         project.flow_text = flow.text.clone();
 
         // A step that could not be read may be the one that uses it.

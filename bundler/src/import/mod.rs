@@ -93,7 +93,7 @@ pub fn unpack(bundle: &Path, to: &Path) -> Result<()> {
     let folder = std::path::absolute(to)?.parent().unwrap_or(to).to_owned();
     knarr::fsx::make_dir(&folder, 0o755)?;
     let mut file = tempfile::tempfile_in(&folder).with_context(|| format!("cannot write in {}", folder.display()))?;
-    let mut packer = Packer::new(&mut file, &[], PackOptions { level: 1, ..PackOptions::default() })?;
+    let mut packer = Packer::new(&mut file, &[], PackOptions::default().with_level(1))?;
     add_bundle(&mut packer, "bundle", bundle)?;
     packer.finish("bundle", "0.0.0", "any", |_| Ok(Vec::new()))?;
     Ok(Archive::from_source(Arc::new(file))?.unfold_part("bundle", to, &|_| {})?)

@@ -79,11 +79,12 @@ fn words(list: Vec<Plain>) -> Vec<String> {
 fn health(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Health> {
     fn timed(probe: Option<Probe>, fields: &mut Fields) -> Option<Health> {
         let timeout_secs = fields.optional("timeout_secs").unwrap_or(HEALTH_TIMEOUT_SECS);
-        Some(Health { probe: probe?, timeout_secs })
+        Some(Health::new(probe?, timeout_secs))
     }
     fn http(fields: &mut Fields) -> Option<Health> {
         let (path, tls) = (fields.optional("path").unwrap_or_else(|| "/".to_owned()), fields.or_default("tls"));
-        timed(fields.required("port").map(|port| Probe::Http { port, path, tls }), fields)
+        let probe = if tls { Probe::https } else { Probe::http };
+        timed(fields.required("port").map(|port| probe(port, path)), fields)
     }
     let tcp = |f: &mut Fields| timed(f.required("port").map(|port| Probe::Tcp { port }), f);
     let exec = |f: &mut Fields| timed(f.required("argv").map(|argv| Probe::Exec { argv: words(argv) }), f);

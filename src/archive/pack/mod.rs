@@ -1,5 +1,6 @@
 //! Writes an installer file.
 
+#[doc(hidden)]
 mod feed;
 mod folder;
 mod holes;
@@ -24,6 +25,7 @@ use plan::{Draft, Planner};
 
 /// How to pack. Only `level` and `mtime` affect the bytes that are written.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct PackOptions {
     /// The zstd level, 1 to 22. Higher levels also use larger frames.
     pub level: i32,
@@ -41,6 +43,24 @@ impl Default for PackOptions {
 }
 
 impl PackOptions {
+    /// Sets the zstd level.
+    #[must_use]
+    pub fn with_level(self, level: i32) -> Self {
+        Self { level, ..self }
+    }
+
+    /// Sets the time of every entry.
+    #[must_use]
+    pub fn with_mtime(self, mtime: u64) -> Self {
+        Self { mtime, ..self }
+    }
+
+    /// Sets the number of threads.
+    #[must_use]
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
     fn frame_bytes(&self) -> usize {
         match self.level {
             ..=9 => 4 << 20,
@@ -184,6 +204,7 @@ impl<'a> Packer<'a> {
     }
 
     /// The parts added so far.
+    #[doc(hidden)]
     pub fn parts(&self) -> &[Part] {
         &self.output.index.parts
     }

@@ -1,7 +1,9 @@
 //! The flow language.
 
+#[doc(hidden)]
 pub mod reader;
 mod step;
+#[doc(hidden)]
 pub mod syntax;
 #[cfg(test)]
 mod tests;
@@ -21,8 +23,9 @@ use syntax::{Body, Mistake, Node};
 /// Goes before the name of a custom step that would otherwise be read back as a built-in one.
 const CUSTOM: &str = "custom:";
 
-/// The steps of an install, in order.
+/// The steps of an install, in order. In JSON it is `{"steps": [...]}`.
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+#[non_exhaustive]
 pub struct Flow {
     /// The steps. Messages and the trace count them from 0.
     pub steps: Vec<Step>,
@@ -30,6 +33,7 @@ pub struct Flow {
 
 /// A step and where it is written.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct WrittenStep {
     /// [`syntax::position`] turns the start of its span into a line and a column.
     pub node: Node,
@@ -38,6 +42,11 @@ pub struct WrittenStep {
 }
 
 impl Flow {
+    /// A flow of these steps.
+    pub fn new(steps: impl IntoIterator<Item = Step>) -> Self {
+        Self { steps: steps.into_iter().collect() }
+    }
+
     /// Reads a bare list of steps, or `Flow(steps: [...])`. The error shows every mistake in its line.
     ///
     /// ```
@@ -55,8 +64,7 @@ impl Flow {
     }
 
     /// Reads the steps named in `kinds` as [`Step::Custom`], whatever their fields.
-    #[doc(hidden)]
-    pub fn from_ron_overriding(text: &str, kinds: &[&str]) -> Result<Self> {
+    pub(super) fn from_ron_overriding(text: &str, kinds: &[&str]) -> Result<Self> {
         Self::parse("flow", &text::clean(text), kinds)
     }
 
@@ -88,7 +96,7 @@ impl Flow {
         let steps = Self::written_steps(text, kinds, &mut mistakes);
         let shown: Vec<String> = mistakes.iter().map(|mistake| mistake.show(file, text)).collect();
         ensure!(shown.is_empty(), "{}", shown.join("\n"));
-        Ok(Self { steps: steps.into_iter().filter_map(|written| written.step).collect() })
+        Ok(Self::new(steps.into_iter().filter_map(|written| written.step)))
     }
 }
 

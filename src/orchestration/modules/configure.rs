@@ -9,6 +9,7 @@ use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
 
 /// Sets an app's environment or, with the target `machine`, the current machine's settings.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct ConfigureModule;
 
 impl SteeringModule for ConfigureModule {

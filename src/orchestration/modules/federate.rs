@@ -15,6 +15,7 @@ use crate::site::Federation;
 ///
 /// Its outcome's `data` has `registry`, `images` (the references, by name) and `pushed_bytes`.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct FederateModule;
 
 impl FederateModule {

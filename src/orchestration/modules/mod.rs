@@ -1,4 +1,7 @@
 //! The built-in modules.
+//!
+//! Those of the kinds `RedfishBoot`, `OciDeploy` and `TerraformApply` take their machines from a manifest alone. They
+//! have no type here, and come with [`Registry::native_default`](super::Registry::native_default).
 
 mod boot;
 mod bundled;

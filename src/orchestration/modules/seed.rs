@@ -8,6 +8,7 @@ use crate::product::cloud_config;
 
 /// Gives the current machine the cloud-config for its first boot.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct SeedModule;
 
 impl SteeringModule for SeedModule {

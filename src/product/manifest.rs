@@ -1,0 +1,131 @@
+//! The manifest as an installer stores it, with its paths resolved into parts of the archive.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{ComponentSpec, MachineSpec};
+
+/// The archive's `product.json`. Fields are only ever added, each with a default.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Product {
+    pub name: String,
+    pub version: semver::Version,
+    pub machines: BTreeMap<String, MachineSpec>,
+    pub apps: BTreeMap<String, ComponentSpec>,
+    pub images: BTreeMap<String, ImageSpec>,
+    pub modules: BTreeMap<String, ModuleSpec>,
+    pub values: BTreeMap<String, ValueSpec>,
+    pub requires: Requirements,
+    pub keys: KeyChanges,
+}
+
+impl Default for Product {
+    fn default() -> Self {
+        Self {
+            name: "site".to_owned(),
+            version: semver::Version::new(0, 0, 0),
+            machines: BTreeMap::new(),
+            apps: BTreeMap::new(),
+            images: BTreeMap::new(),
+            modules: BTreeMap::new(),
+            values: BTreeMap::new(),
+            requires: Requirements::default(),
+            keys: KeyChanges::default(),
+        }
+    }
+}
+
+/// A carried container image.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ImageSpec {
+    /// That of its manifest, with `sha256:`.
+    pub digest: String,
+    /// That of the multi-architecture index that lists it, where all of that is carried for a registry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index: Option<String>,
+}
+
+/// A bundled module and what it is granted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModuleSpec {
+    pub runtime: Runtime,
+    pub on: Placement,
+    /// Absolute folders, taken under the root.
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    /// Names of the secret values that it sees.
+    pub secrets: Vec<String>,
+    /// Programs that a WASM module may ask Knarr to run.
+    pub run: Vec<String>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Runtime {
+    #[default]
+    Wasm,
+    Native,
+}
+
+/// Where a module runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Placement {
+    /// The machine of the last `BootOS`, or the host before any.
+    #[default]
+    Machine,
+    Host,
+}
+
+/// What one run of a module may use. Fuel and memory bind WASM modules only.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub fuel: u64,
+    pub memory_mib: u32,
+    pub timeout_secs: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { fuel: 2_000_000_000, memory_mib: 256, timeout_secs: 300 }
+    }
+}
+
+/// A question that the site answers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ValueSpec {
+    pub help: String,
+    pub default: Option<String>,
+    pub secret: bool,
+    /// Minted once, when nobody gives it.
+    pub generate: bool,
+    /// The answer is the content of a file.
+    pub file: bool,
+}
+
+/// What the host must have, beyond what Knarr works out itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Requirements {
+    /// Any one of these: `ID` or `ID-VERSION_ID` from `os-release`, such as `debian-12`.
+    pub os: Vec<String>,
+    pub memory_mib: u64,
+    /// Free space for the apps' data.
+    pub disk_mib: u64,
+    pub commands: Vec<String>,
+}
+
+/// Changes to the site's trusted keys that take effect once this release is installed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KeyChanges {
+    /// OpenSSH public keys, one line each.
+    pub introduce: Vec<String>,
+    /// `SHA256:` fingerprints.
+    pub retire: Vec<String>,
+}
