@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::api::{Cluster, text};
+use super::api::{Cluster, is_denied, text};
 use super::objects::objects;
 use super::rollout;
 use super::workload::wait;
@@ -21,14 +21,20 @@ fn pod(spec: &ServiceSpec, argv: &[String], env: &[(String, String)], timeout_se
     // The cluster ends it even if Knarr is gone by then.
     pod["activeDeadlineSeconds"] = spec.pod.patience(0).saturating_add(timeout_secs).into();
     let labels = json!({LABEL: spec.name, "app.kubernetes.io/managed-by": "knarr"});
-    let metadata = json!({"generateName": format!("{}-hook-", spec.name), "labels": labels});
+    // Not `generateName`: a request that is sent again would then make a second pod, and the hook would run twice.
+    let metadata = json!({"name": format!("{}-hook-{:08x}", spec.name, rand::random::<u32>()), "labels": labels});
     Ok(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod}))
 }
 
 impl Cluster {
     fn create_pod(&self, pod: &Value, query: &str) -> Result<String> {
-        let created = self.json("POST", &(self.path("Pod", "") + query), Some(("application/json", pod)));
-        Ok(text(&created.context("the pod for a hook")?["metadata"]["name"]).to_owned())
+        let name = text(&pod["metadata"]["name"]);
+        match self.json("POST", &(self.path("Pod", "") + query), Some(("application/json", pod))) {
+            // An earlier try arrived, and only its answer was lost.
+            Err(error) if is_denied(&error, 409) && self.get("Pod", name)?.is_some() => {}
+            created => drop(created.context("the pod for a hook")?),
+        }
+        Ok(name.to_owned())
     }
 
     /// Has the cluster judge a hook's pod. Nothing is stored.
