@@ -16,6 +16,7 @@ pub(crate) mod redfish;
 mod settings;
 #[doc(hidden)]
 pub mod template;
+pub(crate) mod yaml;
 
 use anyhow::{Result, ensure};
 

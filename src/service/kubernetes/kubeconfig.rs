@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use ureq::tls::TlsConfig;
 
-use crate::product::cloud_config::yaml::{Body, Node};
+use crate::product::yaml::{Body, Node};
 use crate::{https, process, text};
 
 /// The way to a namespace. What is empty is chosen as kubectl would.
@@ -66,10 +66,7 @@ impl Access {
 
     fn files(&self) -> Result<Vec<Section>> {
         let read = |path: PathBuf| {
-            let text = text::read(&path)?;
-            let node = Node::parse(&text).map_err(|error| {
-                anyhow!("{}", error.to_string().replace("the cloud-config", &path.display().to_string()))
-            })?;
+            let node = Node::parse(&text::read(&path)?, &path.display().to_string())?;
             Ok(Section { node, folder: path.parent().unwrap_or(Path::new("/")).to_owned() })
         };
         std::env::split_paths(&self.kubeconfig).map(read).collect()

@@ -1,14 +1,14 @@
 //! The cloud-config of a `Seed` step.
 
-pub(crate) mod yaml;
-
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 
 use super::template;
+use super::yaml::{Body, Node};
 use crate::text;
-use yaml::{Body, Node};
+
+const WHAT: &str = "the cloud-config";
 
 /// Keys that make cloud-init ask a package mirror or a service on the internet.
 const NETWORK_KEYS: [&str; 7] = [
@@ -28,7 +28,7 @@ pub fn expand(config: &str, lookup: &mut dyn FnMut(&str) -> Result<String>) -> R
         return Ok(config);
     }
     let mut change = |text: &str| text.contains("${{").then(|| template::expand(text, &mut *lookup)).transpose();
-    let body = Node::parse(&config)?.write(0, &mut change)?;
+    let body = Node::parse(&config, WHAT)?.write(0, &mut change)?;
     let header = config.trim_start().lines().next().filter(|line| line.starts_with('#')).unwrap_or_default();
     Ok(format!("{header}\n{}\n", body.trim_start()))
 }
@@ -41,7 +41,7 @@ pub fn check(config: &str) -> Result<()> {
         header.trim_end() == "#cloud-config",
         "cloud-init ignores a config whose first line is not `#cloud-config`"
     );
-    match Node::parse(&config)?.body() {
+    match Node::parse(&config, WHAT)?.body() {
         Body::Empty => Ok(()),
         Body::Map(entries) => {
             let mut seen = BTreeSet::new();
@@ -56,7 +56,7 @@ pub fn check(config: &str) -> Result<()> {
 
 /// The names in the `packages:` list, without their versions.
 pub fn packages(config: &str) -> Result<Vec<String>> {
-    let root = Node::parse(&text::clean(config))?;
+    let root = Node::parse(&text::clean(config), WHAT)?;
     let mut names = Vec::new();
     for item in get(&root, "packages").map(items).unwrap_or_default() {
         // An item is a name, a name and a version, or such items under a package manager's name.
@@ -72,7 +72,7 @@ pub fn packages(config: &str) -> Result<Vec<String>> {
 
 /// The keys that are switched on and would wait for a network.
 pub fn wants_network(config: &str) -> Result<Vec<String>> {
-    let root = Node::parse(&text::clean(config))?;
+    let root = Node::parse(&text::clean(config), WHAT)?;
     let on = |node: &Node| match node.body() {
         Body::Scalar { text, .. } => !["false", "no", "off", "0", "null", "~", ""].contains(&&*text.to_lowercase()),
         _ => !items(node).is_empty(),

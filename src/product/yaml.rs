@@ -33,11 +33,12 @@ pub enum Body {
 }
 
 impl Node {
-    pub fn parse(text: &str) -> Result<Rc<Self>> {
+    /// `what` names the text in an error.
+    pub fn parse(text: &str, what: &str) -> Result<Rc<Self>> {
         let masked = mask(text);
-        let mut reader = Reader { events: Parser::new_from_str(&masked), anchors: BTreeMap::new() };
+        let mut reader = Reader { what, events: Parser::new_from_str(&masked), anchors: BTreeMap::new() };
         let root = reader.node(0)?.unwrap_or_default();
-        ensure!(reader.node(0)?.is_none(), "cloud-init reads one YAML document; remove the second `---`");
+        ensure!(reader.node(0)?.is_none(), "{what} must be one YAML document; remove the second `---`");
         Ok(root)
     }
 
@@ -107,12 +108,13 @@ fn mask(text: &str) -> String {
     let mut pieces = text.split("${{");
     let first = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(first, |out, piece| match piece.split_once("}}") {
-        Some((name, rest)) if crate::product::template::is_name(name.trim()) => out + MASKS[0] + name + MASKS[1] + rest,
+        Some((name, rest)) if super::template::is_name(name.trim()) => out + MASKS[0] + name + MASKS[1] + rest,
         _ => out + "${{" + piece,
     })
 }
 
 struct Reader<'a> {
+    what: &'a str,
     events: Parser<'a, StrInput<'a>>,
     anchors: BTreeMap<usize, Rc<Node>>,
 }
@@ -120,15 +122,17 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// The next node, or `None` at the end of a list, a map or the text.
     fn node(&mut self, depth: usize) -> Result<Option<Rc<Node>>> {
-        ensure!(depth <= MAX_DEPTH, "the cloud-config is nested more than {MAX_DEPTH} deep");
-        let event = self.events.next().transpose().map_err(|error| {
-            anyhow!("the cloud-config is not YAML: {}, in its line {}", error.info(), error.marker().line())
-        })?;
+        let what = self.what;
+        ensure!(depth <= MAX_DEPTH, "{what} is nested more than {MAX_DEPTH} deep");
+        let event =
+            self.events.next().transpose().map_err(|error| {
+                anyhow!("{what} is not YAML: {}, in its line {}", error.info(), error.marker().line())
+            })?;
         let (anchor, tag, body) = match event.map(|(event, _)| event) {
             None | Some(Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd) => return Ok(None),
             Some(Event::Alias(anchor)) => match self.anchors.get(&anchor) {
                 Some(target) => (0, None, Body::Alias(target.clone())),
-                None => bail!("an alias in the cloud-config stands inside its own anchor; move it out"),
+                None => bail!("an alias in {what} stands inside its own anchor; move it out"),
             },
             Some(Event::Scalar(text, ScalarStyle::Plain, anchor, tag)) if text.is_empty() => (anchor, tag, Body::Empty),
             Some(Event::Scalar(text, style, anchor, tag)) => {
