@@ -44,6 +44,28 @@ pub fn run(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
+/// Keeps this process's terminal, open files and ignored signals from whatever `command` leaves running.
+pub(crate) fn isolate(command: &mut Command) -> Result<&mut Command> {
+    let open = crate::fsx::entries("/proc/self/fd".as_ref())?;
+    let open: Vec<i32> = open.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect();
+    let cut = move || {
+        // This fails only for a control program, which leads a group of its own and gives its daemons their session.
+        let _ = rustix::process::setsid();
+        // SAFETY: neither call takes a pointer. A number that is no open file or no catchable signal is refused.
+        unsafe {
+            for &fd in open.iter().filter(|&&fd| fd > 2) {
+                libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
+            }
+            for signal in 1..32 {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes system calls only, and allocates nothing.
+    Ok(unsafe { command.pre_exec(cut) })
+}
+
 /// Puts an executable into sealed memory. The path runs it for as long as the file is open.
 pub fn in_memory(name: &str, code: &[u8]) -> Result<(std::fs::File, PathBuf)> {
     use rustix::fs::{MemfdFlags, SealFlags};

@@ -82,25 +82,3 @@ pub fn run_as(command: &mut Command, account: Option<&Account>) {
     // SAFETY: the closure makes system calls only, and allocates nothing.
     unsafe { command.pre_exec(switch) };
 }
-
-/// Keeps this process's terminal, open files and ignored signals from whatever `command` leaves running.
-pub(super) fn isolate(command: &mut Command) -> Result<&mut Command> {
-    let open = crate::fsx::entries("/proc/self/fd".as_ref())?;
-    let open: Vec<i32> = open.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect();
-    let cut = move || {
-        // This fails only for a control program, which leads a group of its own and gives its daemons their session.
-        let _ = rustix::process::setsid();
-        // SAFETY: neither call takes a pointer. A number that is no open file or no catchable signal is refused.
-        unsafe {
-            for &fd in open.iter().filter(|&&fd| fd > 2) {
-                libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC);
-            }
-            for signal in 1..32 {
-                libc::signal(signal, libc::SIG_DFL);
-            }
-        }
-        Ok(())
-    };
-    // SAFETY: the closure makes system calls only, and allocates nothing.
-    Ok(unsafe { command.pre_exec(cut) })
-}

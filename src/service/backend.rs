@@ -6,12 +6,12 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::ServiceRenderer;
 use super::driver::Driver;
+use super::{ServiceRenderer, detached, dinit, kubernetes, oci, openrc, quadlet, runit, s6rc, systemd, sysv, windows};
 use crate::layout::Layout;
 
 macro_rules! backends {
-    ($($variant:ident, $name:literal, $module:ident::$($driver:ident)::+, $doc:literal;)*) => {
+    ($($variant:ident, $name:literal, $driver:expr, $doc:literal;)*) => {
         /// A service manager. Its text and serialised form is its `--service-manager` name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         #[non_exhaustive]
@@ -29,7 +29,7 @@ macro_rules! backends {
             }
 
             pub(super) fn driver(self) -> Box<dyn Driver> {
-                match self { $(Self::$variant => Box::new(super::$module::$($driver)::+),)* }
+                match self { $(Self::$variant => Box::new($driver),)* }
             }
         }
     };
@@ -46,8 +46,8 @@ backends! {
     SysV, "sysv", sysv::SysV, "An LSB init script.";
     Oci, "oci", oci::Oci, "A podman container.";
     Quadlet, "quadlet", quadlet::Quadlet, "A podman container under systemd.";
-    WindowsService, "windows", windows::DRIVER, "A Windows service. It is rendered only.";
-    Kubernetes, "kubernetes", kubernetes::DRIVER, "A Deployment in a Kubernetes cluster.";
+    WindowsService, "windows", windows::Windows, "A Windows service. It is rendered only.";
+    Kubernetes, "kubernetes", kubernetes::Kubernetes::default(), "A Deployment in a Kubernetes cluster.";
     Detached, "detached", detached::Detached, "A background process with a pid file.";
 }
 
@@ -65,7 +65,7 @@ impl Backend {
     pub(crate) fn for_images(self) -> Self {
         match self {
             _ if self.runs_images() => self,
-            Self::SystemdSystem | Self::SystemdUser if super::quadlet::is_installed() => Self::Quadlet,
+            Self::SystemdSystem | Self::SystemdUser if quadlet::is_installed() => Self::Quadlet,
             _ => Self::Oci,
         }
     }

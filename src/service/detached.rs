@@ -8,7 +8,6 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{Mode, OFlags};
 use rustix::thread::{self, CapabilitySet};
 
-use super::account::isolate;
 use super::driver::{self, Driver, SECRETS, Service};
 use super::{Account, Backend, Rendered, ServiceRenderer, ServiceSpec, Status, run_as, tracked};
 use crate::layout::Layout;
@@ -100,7 +99,7 @@ fn spawn(service: Service) -> Result<()> {
     let log = super::logs::open(service, other)?;
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
 
-    isolate(&mut command)?;
+    process::isolate(&mut command)?;
     record_itself(&mut command, service)?;
     if other.is_some() && spec.binds_low_port() {
         run_with_low_ports(&mut command, other);

@@ -5,7 +5,8 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::driver::{self, Driver, Link, Service};
+use super::driver::{self, Driver, Service};
+use super::link::Link;
 use super::spec::path_text;
 use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, launcher};
 use crate::layout::Layout;

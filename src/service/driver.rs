@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -113,56 +113,6 @@ fn is_on_disk(file: &super::RenderedFile) -> bool {
         && std::fs::read(&file.path).is_ok_and(|bytes| bytes == file.content.as_bytes())
 }
 
-/// A link by which a manager finds a definition. Where the definition is in that very place, there is nothing to do.
-pub struct Link {
-    pub at: PathBuf,
-    pub to: PathBuf,
-}
-
-impl Link {
-    /// The file `path` under `/etc`, kept under the same name in the site's own `etc`.
-    pub fn in_etc(service: Service, path: impl AsRef<Path>) -> Self {
-        Self { at: Path::new("/etc").join(&path), to: service.layout.config_home().join(path) }
-    }
-
-    /// Whether the manager finds Knarr's definition here.
-    pub fn resolves(&self) -> bool {
-        self.is_made() && fsx::exists(&self.to)
-    }
-
-    /// Deletes the link and the definition, with the draft that an interrupted write may have left.
-    pub fn delete(&self, service: Service) -> Result<()> {
-        self.unmake()?;
-        fsx::remove(&fsx::draft_of(&self.to))?;
-        fsx::remove(&self.to)?;
-        if self.at != self.to {
-            let home = service.layout.config_home();
-            let made = self.to.ancestors().skip(1).take_while(|folder| folder.starts_with(home) && *folder != home);
-            made.for_each(fsx::remove_if_empty);
-        }
-        Ok(())
-    }
-
-    pub fn is_made(&self) -> bool {
-        self.at == self.to || std::fs::read_link(&self.at).is_ok_and(|target| target == self.to)
-    }
-
-    pub fn make(&self) -> Result<()> {
-        if self.is_made() {
-            return Ok(());
-        }
-        ensure!(!fsx::exists(&self.at), "{} belongs to another service: remove it first", self.at.display());
-        self.at.parent().map_or(Ok(()), |folder| fsx::make_dir(folder, 0o755))?;
-        fs_err::os::unix::fs::symlink(&self.to, &self.at)?;
-        Ok(self.at.parent().map_or(Ok(()), |folder| fs_err::File::open(folder)?.sync_all())?)
-    }
-
-    /// Removes the link, unless it is someone else's.
-    pub fn unmake(&self) -> Result<()> {
-        if self.at != self.to && self.is_made() { fsx::remove(&self.at) } else { Ok(()) }
-    }
-}
-
 /// The first of `paths` that exists, for [`Driver::taken`].
 pub fn first_existing(paths: impl IntoIterator<Item = PathBuf>) -> Option<String> {
     paths.into_iter().find(|path| fsx::exists(path)).map(|path| path.display().to_string())
@@ -198,7 +148,7 @@ pub fn capture(command: &mut Command, lines: usize) -> Result<String> {
     let name = command.get_program().display().to_string();
     // Not a pipe: a daemon that inherits one would keep it open for ever.
     let mut said = File::from(rustix::fs::memfd_create("output", rustix::fs::MemfdFlags::CLOEXEC)?);
-    super::account::isolate(command)?.stdout(said.try_clone()?).stderr(said.try_clone()?);
+    process::isolate(command)?.stdout(said.try_clone()?).stderr(said.try_clone()?);
     let status = command.status().with_context(|| format!("cannot run {name}"))?;
     let mut bytes = Vec::new();
     said.rewind()?;
@@ -221,51 +171,4 @@ pub fn wait_until(limit: Duration, mut done: impl FnMut() -> bool) -> bool {
         std::thread::sleep((started.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(200)));
     }
     true
-}
-
-/// A manager that Knarr writes definitions for but cannot drive, and why.
-pub struct RenderOnly<R>(pub R, pub &'static str);
-
-impl<R: ServiceRenderer> ServiceRenderer for RenderOnly<R> {
-    fn render(&self, spec: &ServiceSpec, layout: &Layout) -> Result<Rendered> {
-        self.0.render(spec, layout)
-    }
-}
-
-impl<R: ServiceRenderer + Send + Sync> Driver for RenderOnly<R> {
-    fn problems(&self, _: &Layout) -> Vec<String> {
-        vec![self.1.to_owned()]
-    }
-
-    fn taken(&self, _: &str, _: &Layout) -> Option<String> {
-        None
-    }
-
-    fn install(&self, _: Service, _: &Rendered) -> Result<()> {
-        anyhow::bail!(self.1)
-    }
-
-    fn is_enabled(&self, _: Service) -> bool {
-        false
-    }
-
-    fn enable(&self, _: Service) -> Result<()> {
-        anyhow::bail!(self.1)
-    }
-
-    fn disable(&self, _: Service) -> Result<()> {
-        Ok(())
-    }
-
-    fn start(&self, _: Service) -> Result<()> {
-        anyhow::bail!(self.1)
-    }
-
-    fn stop(&self, _: Service) -> Result<()> {
-        Ok(())
-    }
-
-    fn status(&self, _: Service) -> Result<Status> {
-        anyhow::bail!(self.1)
-    }
 }

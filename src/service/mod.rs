@@ -8,6 +8,7 @@ mod backend;
 mod driver;
 mod hardening;
 mod launcher;
+mod link;
 mod logs;
 #[doc(hidden)]
 mod manager;

@@ -5,8 +5,9 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::driver::{self, Driver, Link, Service};
+use super::driver::{self, Driver, Service};
 use super::launcher::{self, quote};
+use super::link::Link;
 use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status};
 use crate::layout::Layout;
 use crate::{fsx, process};

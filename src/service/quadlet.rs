@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::driver::{self, Driver, Link, Service};
+use super::driver::{self, Driver, Service};
+use super::link::Link;
 use super::spec::path_text;
 use super::systemd::Systemd;
 use super::unit::{self, Unit};

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::driver::{self, Driver, Link, Service};
+use super::driver::{self, Driver, Service};
 use super::launcher::{self, HEADER};
+use super::link::Link;
 use super::spec::path_text;
 use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, tracked};
 use crate::layout::Layout;

@@ -7,8 +7,9 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::driver::{self, Driver, Link, Service};
+use super::driver::{self, Driver, Service};
 use super::launcher::{self, HEADER};
+use super::link::Link;
 use super::spec::path_text;
 use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status};
 use crate::layout::Layout;

@@ -8,7 +8,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::driver::{self, Driver, Link, SECRETS, Service};
+use super::driver::{self, Driver, SECRETS, Service};
+use super::link::Link;
 use super::spec::path_text;
 use super::unit::{self, Unit};
 use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, hardening, logs, tracked};

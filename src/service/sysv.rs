@@ -4,8 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::driver::{self, Driver, Link, Service};
+use super::driver::{self, Driver, Service};
 use super::launcher::{self, HEADER};
+use super::link::Link;
 use super::tracked::{self, BOOT_ID, RECORD};
 use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status};
 use crate::layout::Layout;

@@ -1,17 +1,15 @@
 //! A Windows service: a batch file that creates it, for an administrator to run.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
-use super::driver::{RenderOnly, Service};
-use super::{Backend, Rendered, ServiceRenderer, ServiceSpec};
+use super::driver::{Driver, Service};
+use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status};
 use crate::layout::Layout;
 
-pub const DRIVER: RenderOnly<Windows> = RenderOnly(
-    Windows,
-    "the installer runs on Linux only: print the Windows definition with `knarr render`, and run that on Windows",
-);
-
 pub struct Windows;
+
+const RENDER_ONLY: &str =
+    "the installer runs on Linux only: print the Windows definition with `knarr render`, and run that on Windows";
 
 impl ServiceRenderer for Windows {
     fn render(&self, spec: &ServiceSpec, layout: &Layout) -> Result<Rendered> {
@@ -43,7 +41,7 @@ impl ServiceRenderer for Windows {
         if !spec.env.is_empty() {
             let variables: Vec<String> = spec.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
             let unused = ["|", "#", "~", ";", "@", "*"].into_iter().find(|mark| !variables.concat().contains(mark));
-            let Some(mark) = unused else { anyhow::bail!("reg.exe needs one of | # ~ ; @ * to be unused in `env`") };
+            let Some(mark) = unused else { bail!("reg.exe needs one of | # ~ ; @ * to be unused in `env`") };
             let (key, list) = (format!(r"HKLM\SYSTEM\CurrentControlSet\Services\{name}"), variables.join(mark));
             let value = ["/v", "Environment", "/t", "REG_MULTI_SZ", "/s", mark, "/d", &list, "/f"];
             rendered.verb(["reg.exe", "add", &key].into_iter().chain(value));
@@ -59,6 +57,44 @@ impl ServiceRenderer for Windows {
         rendered.note("Windows starts a service in System32, and stops it with a request and not a signal");
         rendered.note("Windows makes no health check and keeps no output; `user` becomes a virtual account");
         Ok(rendered)
+    }
+}
+
+impl Driver for Windows {
+    fn problems(&self, _: &Layout) -> Vec<String> {
+        vec![RENDER_ONLY.to_owned()]
+    }
+
+    fn taken(&self, _: &str, _: &Layout) -> Option<String> {
+        None
+    }
+
+    fn install(&self, _: Service, _: &Rendered) -> Result<()> {
+        bail!(RENDER_ONLY)
+    }
+
+    fn is_enabled(&self, _: Service) -> bool {
+        false
+    }
+
+    fn enable(&self, _: Service) -> Result<()> {
+        bail!(RENDER_ONLY)
+    }
+
+    fn disable(&self, _: Service) -> Result<()> {
+        Ok(())
+    }
+
+    fn start(&self, _: Service) -> Result<()> {
+        bail!(RENDER_ONLY)
+    }
+
+    fn stop(&self, _: Service) -> Result<()> {
+        Ok(())
+    }
+
+    fn status(&self, _: Service) -> Result<Status> {
+        bail!(RENDER_ONLY)
     }
 }
 

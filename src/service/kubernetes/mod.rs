@@ -24,10 +24,8 @@ pub use rollout::Rollout;
 pub use store::Stored;
 
 /// With no cluster given, it uses the one that kubectl would.
+#[derive(Default)]
 pub struct Kubernetes(OnceLock<Arc<Cluster>>);
-
-#[expect(clippy::declare_interior_mutable_const, reason = "each manager gets a copy of its own")]
-pub const DRIVER: Kubernetes = Kubernetes(OnceLock::new());
 
 impl Kubernetes {
     pub fn of(cluster: Arc<Cluster>) -> Self {
