@@ -1,4 +1,4 @@
-//! Text that users type.
+//! Text that people type, and text that they are shown.
 
 use std::path::Path;
 
@@ -35,6 +35,12 @@ pub(crate) fn last_lines(bytes: &[u8], count: usize) -> String {
 /// Drops escape sequences and control characters, so that a guest cannot drive the operator's terminal.
 pub fn printable(text: &str) -> String {
     console::strip_ansi_codes(text).replace(|c: char| c.is_control() && !"\n\t".contains(c), "")
+}
+
+/// `text` as it stands between the quotes of a JSON string.
+pub(crate) fn json_escaped(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
 }
 
 /// Bytes that are usually text. They are stored as a JSON string where they can be, and else as a list of numbers.

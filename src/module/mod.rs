@@ -14,6 +14,7 @@ use anyhow::{Result, anyhow};
 
 use crate::layout::Layout;
 use crate::product::{ModuleSpec, Runtime};
+use crate::text;
 use capture::Capture;
 pub use protocol::{Action, Call, Reply};
 pub use wasm::validate as validate_wasm;
@@ -70,7 +71,7 @@ pub fn run(code: &[u8], spec: &ModuleSpec, layout: &Layout, call: &Call) -> Resu
                 format!("module {} failed in {}: {}", call.kind, call.action, shown(&format!("{error:#}")));
             if !log.trim().is_empty() {
                 message += "\nThe end of its log:";
-                for line in crate::text::last_lines(log.as_bytes(), LOG_LINES).lines() {
+                for line in text::last_lines(log.as_bytes(), LOG_LINES).lines() {
                     message += &format!("\n  {line:.LOG_LINE_CHARS$}");
                 }
             }
@@ -83,13 +84,10 @@ pub fn run(code: &[u8], spec: &ModuleSpec, layout: &Layout, call: &Call) -> Resu
 fn presentable(text: &str, spec: &ModuleSpec, call: &Call) -> String {
     let secrets = spec.secrets.iter().filter_map(|name| call.vars.get(name)).map(|secret| secret.trim());
     // A module that logs its request shows each secret as JSON.
-    let as_json = |secret: &str| {
-        let quoted = serde_json::Value::from(secret).to_string();
-        quoted[1..quoted.len() - 1].to_owned()
-    };
-    let mut forms: Vec<String> = secrets.filter(|s| !s.is_empty()).flat_map(|s| [as_json(s), s.to_owned()]).collect();
+    let mut forms: Vec<String> =
+        secrets.filter(|s| !s.is_empty()).flat_map(|s| [text::json_escaped(s), s.to_owned()]).collect();
     forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
-    crate::text::printable(&forms.iter().fold(text.to_owned(), |text, form| text.replace(form, "[secret]")))
+    text::printable(&forms.iter().fold(text.to_owned(), |text, form| text.replace(form, "[secret]")))
 }
 
 /// What a module may do, one phrase each, for `plan` and `inspect`.

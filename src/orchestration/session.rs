@@ -9,7 +9,11 @@ use crate::event::Events;
 use crate::install::Names;
 use crate::layout::Layout;
 use crate::link::Stub;
+use crate::machine::Host;
 use crate::site::{Change, Order, Place};
+
+/// What every step that would start or change something needs while `boot` is off.
+pub(super) const REAL_RUN: &str = "a real run (`boot` is off)";
 
 /// It is `pub` only because `..Default::default()` needs every field of a [`RunContext`] to be. No path names it.
 #[derive(Default)]
@@ -50,6 +54,12 @@ impl RunContext {
         }
     }
 
+    /// The host, for looking at a machine without starting it.
+    pub(super) fn host(&self) -> Result<Host> {
+        let (product, events) = (self.session.order.product.name.clone(), self.session.events.clone());
+        Ok(Host { layout: self.layout()?, product, stub: None, events })
+    }
+
     pub(super) fn names(&self) -> Names {
         Names {
             lenient: self.session.planning || (!self.boot && self.work_dir.is_none()),
@@ -76,11 +86,6 @@ impl RunContext {
 
     /// What keeps a step from acting on the current machine.
     pub(super) fn lacks(&self) -> Vec<String> {
-        self.session
-            .lacks
-            .iter()
-            .cloned()
-            .chain((!self.boot).then(|| "a real run (`boot` is off)".to_owned()))
-            .collect()
+        self.session.lacks.iter().cloned().chain((!self.boot).then(|| REAL_RUN.to_owned())).collect()
     }
 }

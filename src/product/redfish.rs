@@ -10,7 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 use ureq::http::Uri;
 
-use super::{Key, Keys, Settings};
+use super::{Key, Keys};
 
 /// A server that is installed from an ISO image, apart from that image.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,17 +50,10 @@ impl Keys {
         agree: |settings| {
             ensure!(settings.address.is_some(), "a server needs its `address`, such as 192.0.2.10/24");
             let is_static = settings.gateway.is_some() || !settings.dns.is_empty();
-            ensure!(!is_static || settings.given("mac").is_some(), "gateway and dns need the network card: set `mac`");
+            ensure!(!is_static || settings.own("mac").is_some(), "gateway and dns need the network card: set `mac`");
             Ok(())
         },
     };
-}
-
-impl Settings {
-    /// One of a kind's own settings. An empty text clears it.
-    pub(crate) fn given(&self, key: &str) -> Option<&str> {
-        self.own.get(key).map(String::as_str).filter(|text| !text.is_empty())
-    }
 }
 
 fn or_empty<T>(text: &str, parse: fn(&str) -> Result<T>) -> Result<()> {
@@ -111,6 +104,7 @@ pub(crate) fn timeout(text: &str) -> Result<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::product::Settings;
 
     #[test]
     fn settings_take_the_forms_that_people_copy() {

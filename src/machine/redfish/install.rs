@@ -115,7 +115,7 @@ fn wait(
     media: &MediaServer,
 ) -> Result<()> {
     let (name, ssh, started) = (&machine.name, machine.ssh(host)?, Instant::now());
-    let limit = machine.settings.given("install_timeout_secs").map_or(Ok(DEFAULT_TIMEOUT_SECS), redfish::timeout)?;
+    let limit = machine.settings.own("install_timeout_secs").map_or(Ok(DEFAULT_TIMEOUT_SECS), redfish::timeout)?;
     host.events.task(format!("Waiting for machine {name} to install itself and answer at {ssh}"));
     loop {
         match look(&ssh, installation)? {
@@ -185,7 +185,7 @@ fn seed_image(
     ];
     let meta = seed::Seed::new(request, &installation.id, Vec::new()).meta_data();
     let user = keys.user_data(request.config.as_deref(), &own_files);
-    let network = machine.settings.given("mac").map(redfish::mac).transpose()?.map(|mac| {
+    let network = machine.settings.own("mac").map(redfish::mac).transpose()?.map(|mac| {
         let card = json!({"type": "physical", "name": "lan0", "mac_address": mac, "subnets": [seed::subnet(&machine.settings)]});
         json!({"version": 1, "config": [card]}).to_string()
     });

@@ -60,12 +60,12 @@ impl Redfish {
     }
 
     fn required(&self, key: &str, form: &str) -> Result<&str> {
-        self.settings.given(key).with_context(|| format!("`{key}` is not set: give --set {}.{key}={form}", self.name))
+        self.settings.own(key).with_context(|| format!("`{key}` is not set: give --set {}.{key}={form}", self.name))
     }
 
     /// Logs in to the BMC and finds the server. Changes nothing.
     fn server(&self, host: &Host, request: &Request) -> Result<Server> {
-        let (name, given) = (&self.name, |key| self.settings.given(key));
+        let (name, given) = (&self.name, |key| self.settings.own(key));
         let (origin, username) = (self.required("url", "https://BMC")?, self.required("username", "ACCOUNT")?);
         let password = request.secrets.get("password");
         let password =
@@ -113,7 +113,7 @@ impl Redfish {
     fn check_consent(&self, host: &Host) -> Result<()> {
         let Some(old) = self.installation(host)?.filter(|old| old.stage == Stage::InUse) else { return Ok(()) };
         ensure!(
-            self.settings.given("reinstall") == Some(&old.id),
+            self.settings.own("reinstall") == Some(&old.id),
             "its ISO or Seed has changed, so the server would be reinstalled and its apps' data lost. Copy off what \
              you need, then install this release with --set {}.reinstall={}",
             self.name,
@@ -137,7 +137,7 @@ impl Kind for Redfish {
     }
 
     fn summary(&self) -> String {
-        let bmc = self.settings.given("url").map(|url| format!(", BMC at {url}"));
+        let bmc = self.settings.own("url").map(|url| format!(", BMC at {url}"));
         format!("server at {}{}", self.address(), bmc.unwrap_or_default())
     }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::install::Names;
-use crate::machine::{Host, Machine};
+use crate::machine::Machine;
 use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
 
 /// Sets an app's environment or, with the target `machine`, the current machine's settings.
@@ -51,9 +51,7 @@ pub(super) fn publish_address(context: &mut RunContext, machine: &str) -> Result
     context.vars.insert(format!("{machine}.address"), address.to_string());
     // The plan goes by the outputs that the machine gave last.
     if context.boot && context.session.planning {
-        let session = &context.session;
-        let (product, events) = (session.order.product.name.clone(), session.events.clone());
-        let host = Host { layout: context.layout()?, product, stub: None, events };
+        let host = context.host()?;
         context.vars.extend(
             Machine::last(&host, machine)?.map(|last| last.named_vars(&host)).transpose()?.into_iter().flatten(),
         );

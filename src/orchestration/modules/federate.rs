@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use crate::orchestration::session::REAL_RUN;
 use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
 use crate::product::template;
 use crate::registry::Address;
@@ -61,7 +62,7 @@ impl SteeringModule for FederateModule {
         let Some(address) = address.filter(|_| context.boot) else {
             let needs = [
                 session.order.product.images.is_empty().then_some("a manifest with `images`"),
-                (!context.boot).then_some("a real run (`boot` is off)"),
+                (!context.boot).then_some(REAL_RUN),
             ];
             let outcome = StepOutcome::lacking(format!("nothing is pushed to {registry}"), needs.into_iter().flatten());
             return Ok(outcome.with_data(data(0)));

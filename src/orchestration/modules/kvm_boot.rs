@@ -9,7 +9,6 @@ use serde_json::json;
 
 use super::boot;
 use crate::install::Loose;
-use crate::machine::Host;
 use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
 use crate::product::{DiskFormat, Firmware, KvmSpec, MachineSpec, part};
 
@@ -110,10 +109,9 @@ impl SteeringModule for KvmBootModule {
         if !session.order.blueprint.machines.contains_key(name) {
             return Ok(outcome);
         }
-        let (layout, product) = (context.layout()?, session.order.product.name.clone());
+        let host = context.host()?;
         let names = crate::install::Names { lenient: true, ..context.names() };
-        let mut request = session.order.request(name, &names, &layout, None)?;
-        let host = Host { layout, product, stub: None, events: session.events.clone() };
+        let mut request = session.order.request(name, &names, &host.layout, None)?;
         // Where nothing starts, the image need not exist.
         if !context.boot {
             request.payload = Default::default();
