@@ -22,7 +22,7 @@ pub fn make_dir(path: &Path, mode: u32) -> Result<()> {
 }
 
 /// The name under which `path` is prepared. It is always the same, so interrupted runs leave no pile.
-pub(crate) fn draft_of(path: &Path) -> PathBuf {
+pub fn draft_of(path: &Path) -> PathBuf {
     let mut name = std::ffi::OsString::from(".");
     name.push(path.file_name().unwrap_or_default());
     name.push(".new");
