@@ -10,7 +10,8 @@ use crate::{event, text};
 /// Runs each step of `flow` through the module of its kind, and adds a row for it to `context.trace`.
 ///
 /// With `context.boot` on, the flow is one change: preflight comes first, and a failure undoes what the built-in and
-/// bundled modules did.
+/// bundled modules did. All such runs under one root are releases of one product, `site`, so an app that an earlier run
+/// installed is removed if this flow does not install it. Its data stays.
 pub fn run_flow(flow: &Flow, registry: &Registry, context: &mut RunContext) -> Result<()> {
     declare(flow, registry, context)?;
     if !context.boot {
