@@ -41,6 +41,10 @@ impl std::fmt::Display for Condition {
 
 /// The manager is asked last, so that another process on the app's port cannot answer for it.
 pub(super) fn probe(manager: &Manager, service: &ServiceSpec, patient: bool) -> Result<Condition> {
+    // A stopped app may be in its `migrate` hook, and the end of an `Exec` check kills all of an app's hooks.
+    if !patient && let Some(down) = why_down(manager.status(service)?) {
+        return Ok(down);
+    }
     let until = Instant::now() + if patient { PATIENCE } else { Duration::ZERO };
     let answer = loop {
         let answer = service.health.as_ref().map(|health| try_once(manager, service, &health.probe));
@@ -49,12 +53,19 @@ pub(super) fn probe(manager: &Manager, service: &ServiceSpec, patient: bool) -> 
         }
         std::thread::sleep(Duration::from_millis(50));
     };
-    Ok(match (manager.status(service)?, answer) {
-        (Status::Running { .. }, Ok(())) => Condition::Healthy,
-        (Status::Running { .. }, Err(why)) => Condition::Unhealthy(format!("{why:#}")),
-        (Status::Failed(why), _) => Condition::Failed(why),
-        _ => Condition::Stopped,
+    Ok(match (why_down(manager.status(service)?), answer) {
+        (Some(down), _) => down,
+        (None, Ok(())) => Condition::Healthy,
+        (None, Err(why)) => Condition::Unhealthy(format!("{why:#}")),
     })
+}
+
+fn why_down(status: Status) -> Option<Condition> {
+    match status {
+        Status::Running { .. } => None,
+        Status::Failed(why) => Some(Condition::Failed(why)),
+        _ => Some(Condition::Stopped),
+    }
 }
 
 fn try_once(manager: &Manager, service: &ServiceSpec, probe: &Probe) -> Result<()> {

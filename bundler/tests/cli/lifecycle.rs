@@ -206,3 +206,25 @@ fn the_hook_of_a_killed_installer_is_ended_before_its_data_is_touched() {
     project.write("go", "");
     assert_eq!(hooks, "");
 }
+
+#[test]
+fn asking_for_the_status_leaves_a_migration_alone() {
+    let (project, site) = (Project::new(), Site::new());
+    let migrate =
+        format!("#!/bin/sh\ncd {:?}; touch waiting; until [ -e go ]; do sleep 0.05; done\n", project.path(""));
+    project.program("web/migrate", migrate).program("web/well", "#!/bin/sh\n");
+    project.program("web/serve", "#!/bin/sh\nexec sleep 600\n").flow(r#"[InstallApp(spec: "web")]"#);
+    let app = r#"App(bundle: "web", exec: "serve", health: Exec(argv: ["well"]), hooks: (migrate: ["migrate"]))"#;
+    let release = |version| project.manifest(version, &format!(r#"apps: {{"web": {app}}}"#)).build_as(version);
+    site.install(&release("1.0.0"), &project, &[]).exits(0);
+
+    let second = release("2.0.0");
+    std::thread::scope(|scope| {
+        let upgrade = scope.spawn(|| site.install(&second, &project, &[]));
+        wait_until("the hook runs", || project.path("waiting").exists());
+        let status = site.ctl(&["status"]);
+        project.write("go", "");
+        upgrade.join().unwrap().exits(0);
+        status.exits(1).says("install of 2.0.0 is under way");
+    });
+}
