@@ -69,6 +69,8 @@ pub struct ConfigFile {
 
 /// The release of an app that has no bundle.
 pub(crate) const NO_BUNDLE: &str = "empty";
+/// Any other release is named by this much of its part's digest.
+pub(super) const RELEASE_DIGITS: usize = 16;
 
 impl AppPlan {
     pub fn resolve(
@@ -171,7 +173,7 @@ impl AppPlan {
     }
 
     pub(crate) fn release_of(part: &str, payload: &Payload) -> Result<String> {
-        Ok(payload.measure(part)?.map_or(NO_BUNDLE.to_owned(), |bundle| bundle.digest[..16].to_owned()))
+        Ok(payload.measure(part)?.map_or(NO_BUNDLE.to_owned(), |bundle| bundle.digest[..RELEASE_DIGITS].to_owned()))
     }
 
     pub fn name(&self) -> &str {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::plan::NO_BUNDLE;
+use super::plan::{NO_BUNDLE, RELEASE_DIGITS};
 use crate::fsx;
 use crate::layout::Layout;
 use crate::text::Bytes;
@@ -57,21 +57,31 @@ pub(super) fn examine(layout: &Layout, app: &str, release: &str) -> Result<Stage
     Ok(changed.map_or(Staged::Whole, |(name, _)| Staged::Damaged(path(name).display().to_string())))
 }
 
-/// Removes every release but one; with none, the app's software folder too.
+/// Removes every release but one; with none, the app's software folder too. An app whose data was kept is tidied
+/// long after it left, when the folder may be someone else's.
 pub(super) fn keep_only(layout: &Layout, app: &str, release: Option<&str>) -> Result<()> {
     let keep = release.map(|release| [layout.releases_dir(app).join(release), list_of(layout, app, release)]);
     for entry in fsx::entries(&layout.releases_dir(app))? {
-        if !keep.iter().flatten().any(|kept| *kept == entry) {
+        if is_of_a_release(&entry) && !keep.iter().flatten().any(|kept| *kept == entry) {
             fsx::remove(&entry)?;
         }
     }
     fsx::remove(&fsx::draft_of(&layout.app_dir(app)))?;
     if release.is_none() {
-        fsx::remove(&layout.app_dir(app))?;
+        if std::fs::read_link(layout.app_dir(app)).is_ok_and(|current| is_of_a_release(&current)) {
+            fsx::remove(&layout.app_dir(app))?;
+        }
         fsx::remove_if_empty(&layout.releases_dir(app));
         fsx::remove_if_empty(&layout.software_dir(app));
     }
     Ok(())
+}
+
+/// Whether a path is named as a release is, or its list of files, or a draft of either.
+fn is_of_a_release(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let id = name.trim_start_matches('.').split('.').next().unwrap_or_default();
+    id == NO_BUNDLE || (id.len() == RELEASE_DIGITS && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
 }
 
 fn list_of(layout: &Layout, app: &str, release: &str) -> PathBuf {

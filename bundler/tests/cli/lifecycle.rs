@@ -228,3 +228,16 @@ fn asking_for_the_status_leaves_a_migration_alone() {
         status.exits(1).says("install of 2.0.0 is under way");
     });
 }
+
+#[test]
+fn a_late_purge_spares_the_software_that_took_an_apps_place() {
+    let (project, site) = (Project::web(free_port(), "up"), Site::new());
+    let installer = project.build();
+    site.install(&installer, &project, &[]).exits(0);
+    site.ctl(&["uninstall", "--yes"]).exits(0);
+    knarr::fsx::write(&site.path("opt/web/releases/7/file"), 0o644, "theirs").unwrap();
+    std::os::unix::fs::symlink("releases/7", site.path("opt/web/current")).unwrap();
+    site.run(&installer, &["uninstall", "--yes", "--purge"]).exits(0);
+    assert!(!site.path("var/lib/web").exists());
+    assert_eq!(site.read("opt/web/current/file"), "theirs");
+}
