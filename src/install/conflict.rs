@@ -53,7 +53,7 @@ pub(super) fn find(target: &Target, plan: &AppPlan, owned: Owned) -> Result<Vec<
 }
 
 /// An empty folder, or a fresh file system, is an operator's way of saying where things go.
-fn is_used(folder: &Path) -> bool {
+pub(super) fn is_used(folder: &Path) -> bool {
     let empty = |entries: Vec<std::path::PathBuf>| entries.iter().all(|entry| entry.ends_with("lost+found"));
     fsx::exists(folder) && !(folder.is_dir() && fsx::entries(folder).is_ok_and(empty))
 }

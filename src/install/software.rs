@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::conflict;
 use super::plan::{NO_BUNDLE, RELEASE_DIGITS};
 use crate::fsx;
 use crate::layout::Layout;
@@ -50,7 +51,7 @@ pub(super) fn examine(layout: &Layout, app: &str, release: &str) -> Result<Stage
     let folder = layout.releases_dir(app).join(release);
     let list = std::fs::read(list_of(layout, app, release)).unwrap_or_default();
     let Some(files) = serde_json::from_slice::<Vec<(Bytes, Mark)>>(&list).ok().filter(|_| folder.is_dir()) else {
-        return Ok(if fsx::entries(&layout.software_dir(app))?.is_empty() { Staged::Nothing } else { Staged::Other });
+        return Ok(if conflict::is_used(&layout.software_dir(app)) { Staged::Other } else { Staged::Nothing });
     };
     let path = |name: &Bytes| folder.join(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(name.as_ref()));
     let changed = files.iter().find(|(name, was)| mark(&path(name)) != *was);
