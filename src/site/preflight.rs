@@ -21,8 +21,7 @@ impl Site {
         self.check_version(order, &draft.release, plan)?;
         plan.problems.extend(requirements(&order.product.requires));
         plan.problems.extend(self.resource_problems(order, draft, plan.action != Action::Repair)?);
-        // Until an interrupted change is dealt with, its own files and ports would look like someone else's.
-        let settled = self.interrupted().is_none();
+        let settled = self.is_settled();
         for (machine, request) in &draft.machines {
             self.check_machine(machine, request, settled, plan)?;
         }

@@ -20,6 +20,11 @@ impl Site {
         }
     }
 
+    /// Whether no change or uninstall is half made. Until then its own files and ports look like someone else's.
+    pub(super) fn is_settled(&self) -> bool {
+        self.state.pending.is_none() && self.removal().is_none() && !self.journal.is_open()
+    }
+
     /// The release of an interrupted change that is better finished than undone: one of its apps may have taken
     /// writes, and nothing was cut short that cannot be repeated.
     pub fn resumable(&self) -> Option<&Release> {

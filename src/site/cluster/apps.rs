@@ -66,8 +66,7 @@ impl Site {
             plan.warnings
                 .push(format!("a failure cannot undo what `migrate` does to {name}: back its volume up first"));
         }
-        // Until an interrupted change is dealt with, its objects would look like someone else's.
-        if self.interrupted().is_none() {
+        if self.is_settled() {
             let found = cluster.in_the_way(name, installed, has_data)?;
             ensure!(found.is_empty(), "Knarr does not own {}: remove that, or use another namespace", found.join(", "));
         }
