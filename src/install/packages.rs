@@ -43,12 +43,12 @@ fn install_debs(files: &[PathBuf]) -> Result<()> {
     // Finishes what a power cut left. What still lacks a dependency may get it below.
     let _ = dpkg(&["--configure", "--pending"], &[]);
     // dpkg does not order files by Pre-Depends: each round configures what the next one needs.
-    let mut last_error = String::new();
+    let (mut last_error, mut rounds) = (String::new(), 0..files.len());
     loop {
         match dpkg(&["--install", "--skip-same-version"], files).and_then(|_| dpkg(&["--configure", "--pending"], &[]))
         {
             Ok(_) => return Ok(()),
-            Err(error) if error.to_string() == last_error => return Err(error),
+            Err(error) if error.to_string() == last_error || rounds.next().is_none() => return Err(error),
             Err(error) => last_error = error.to_string(),
         }
     }
