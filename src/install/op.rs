@@ -61,6 +61,8 @@ pub(crate) enum Op {
     Packages {
         part: String,
     },
+    /// Removes what `Packages` leaves if it is cut short.
+    TidyPackages,
     /// Gives those of these packages that are not installed.
     MissingPackages(Vec<String>),
     HasAccount(String),
@@ -172,6 +174,7 @@ impl Target {
                 to_value(software::keep_only(layout, app, release.as_deref())?)
             }
             Op::Packages { part } => to_value(packages::install(layout, &|to| parts.unfold(part, to))?),
+            Op::TidyPackages => to_value(packages::tidy(layout)?),
             Op::MissingPackages(names) => to_value(packages::missing(names)?),
             Op::HasAccount(name) => to_value(Account::lookup(name)?.is_some()),
             Op::AddAccount { name, app } => to_value(account::create(name, &layout.data_dir(app))?),

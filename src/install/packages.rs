@@ -15,7 +15,7 @@ const POLICY_SCRIPT: &str = "#!/bin/sh\n# Knarr is installing packages: start no
 const NO_CLUSTER: &str = "/etc/postgresql-common/createcluster.d/knarr.conf";
 
 pub(super) fn install(layout: &Layout, unfold: &dyn Fn(&Path) -> Result<()>) -> Result<()> {
-    let folder = layout.state_dir().join("packages");
+    let folder = folder(layout);
     fsx::remove(&folder)?;
     let installed = unfold(&folder).and_then(|()| {
         let files = fsx::entries(&folder)?;
@@ -32,6 +32,16 @@ pub(super) fn install(layout: &Layout, unfold: &dyn Fn(&Path) -> Result<()>) -> 
     fsx::remove(&folder)?;
     rustix::fs::sync();
     installed.context("cannot install the carried packages")
+}
+
+/// Removes what an `install` that was cut short has left. Its policy would keep every later package from starting.
+pub(super) fn tidy(layout: &Layout) -> Result<()> {
+    fsx::remove(&folder(layout))?;
+    allow_services()
+}
+
+fn folder(layout: &Layout) -> PathBuf {
+    layout.state_dir().join("packages")
 }
 
 fn install_debs(files: &[PathBuf]) -> Result<()> {
@@ -57,7 +67,7 @@ fn install_debs(files: &[PathBuf]) -> Result<()> {
 /// Runs `install` so that no service starts, now or at the next boot. Services that were enabled stay so.
 fn without_services(install: impl FnOnce() -> Result<()>) -> Result<()> {
     let (policy, saved) = (Path::new(POLICY), Path::new(POLICY_SAVED));
-    if fsx::exists(policy) && !std::fs::read(policy).is_ok_and(|script| script == POLICY_SCRIPT.as_bytes()) {
+    if fsx::exists(policy) && !has_our_policy() {
         fsx::rename(policy, saved)?;
     }
     fsx::write(policy, 0o755, POLICY_SCRIPT)?;
@@ -69,10 +79,26 @@ fn without_services(install: impl FnOnce() -> Result<()>) -> Result<()> {
     for link in boot_links()?.iter().filter(|link| !before.contains(link)) {
         fsx::remove(link)?;
     }
-    fsx::remove(NO_CLUSTER.as_ref())?;
-    Path::new(NO_CLUSTER).ancestors().skip(1).take(2).for_each(fsx::remove_if_empty);
-    if fsx::exists(saved) { fsx::rename(saved, policy) } else { fsx::remove(policy) }?;
+    allow_services()?;
     installed
+}
+
+fn has_our_policy() -> bool {
+    std::fs::read(POLICY).is_ok_and(|script| script == POLICY_SCRIPT.as_bytes())
+}
+
+fn allow_services() -> Result<()> {
+    let (policy, saved, no_cluster) = (Path::new(POLICY), Path::new(POLICY_SAVED), Path::new(NO_CLUSTER));
+    if fsx::exists(no_cluster) {
+        fsx::remove(no_cluster)?;
+        no_cluster.ancestors().skip(1).take(2).for_each(fsx::remove_if_empty);
+    }
+    if fsx::exists(saved) {
+        fsx::rename(saved, policy)?;
+    } else if has_our_policy() {
+        fsx::remove(policy)?;
+    }
+    Ok(())
 }
 
 /// The links by which systemd and SysV start services at boot.

@@ -167,6 +167,7 @@ impl Site {
     }
 
     fn reinstall_packages(&mut self, place: &Place, part: String) -> Result<()> {
+        self.call::<()>(place, Op::TidyPackages)?;
         let had = self.state.packages.iter().any(|packages| packages.place == *place && packages.part == part);
         match self.current().filter(|current| had && current.installer.is_some()) {
             Some(current) => self.call_with(place, Op::Packages { part }, &[], &Payload::of(self.installer(current)?)?),
