@@ -25,6 +25,7 @@ impl Site {
         for (machine, request) in &draft.machines {
             self.check_machine(machine, request, settled, plan)?;
         }
+        self.check_snapshots(order, plan);
         self.check_cluster(order, draft, plan);
         for app in draft.host_apps() {
             self.check_host_app(order, app, settled, plan)?;
@@ -73,6 +74,20 @@ impl Site {
             plan.problems.push(format!("{objection}: if you mean to install this file, add --allow-downgrade"));
         }
         Ok(())
+    }
+
+    /// Snapshots are restored by their machine, before it gets a new system.
+    fn check_snapshots(&self, order: &Order, plan: &mut Plan) {
+        if !matches!(order.intent, Intent::Rollback { restore_data: true, .. }) {
+            return;
+        }
+        for name in self.state.data.iter().filter(|data| data.snapshot.is_some()).flat_map(|data| &data.place) {
+            if self.state.machines.get(name).is_some_and(|machine| !machine.exists(&self.host)) {
+                plan.problems.push(format!(
+                    "machine {name} has lost its system, so its data cannot be put back: run `install` to repair it first"
+                ));
+            }
+        }
     }
 
     fn check_machine(&self, machine: &Machine, request: &Request, settled: bool, plan: &mut Plan) -> Result<()> {
