@@ -9,6 +9,7 @@ use anyhow::Result;
 use fs_err::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
 
+use super::{Document, FORMAT};
 use crate::layout::Layout;
 
 /// One line of `audit.log`. A change has one as it starts and one with its result.
@@ -41,7 +42,8 @@ impl Record {
             length => file.read_exact_at(&mut last, length - 1)?,
         }
         let after_torn_line = if last == [b'\n'] { "" } else { "\n" };
-        file.write_all(format!("{after_torn_line}{}\n", serde_json::to_string(&record)?).as_bytes())?;
+        let line = serde_json::to_string(&Document { format: FORMAT, body: record })?;
+        file.write_all(format!("{after_torn_line}{line}\n").as_bytes())?;
         Ok(file.sync_data()?)
     }
 }
@@ -61,7 +63,8 @@ impl std::fmt::Display for Record {
     }
 }
 
-/// Every record, oldest first. A line that a crash cut short comes back with the result `unreadable`.
+/// Every record, oldest first. A line that a crash cut short, or of a later format, comes back as it is with the
+/// result `unreadable`: all of a site's products write to the log, each with its own Knarr.
 pub fn read(layout: &Layout) -> Result<Vec<Record>> {
     if !path(layout).exists() {
         return Ok(Vec::new());
@@ -69,7 +72,10 @@ pub fn read(layout: &Layout) -> Result<Vec<Record>> {
     let unreadable = |line: &str| Record { result: "unreadable".into(), detail: line.into(), ..Record::default() };
     let bytes = fs_err::read(path(layout))?;
     let text = String::from_utf8_lossy(&bytes);
-    Ok(text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|_| unreadable(line))).collect())
+    Ok(text
+        .lines()
+        .map(|line| super::parse(line.as_bytes(), "audit.log").unwrap_or_else(|_| unreadable(line)))
+        .collect())
 }
 
 fn path(layout: &Layout) -> PathBuf {

@@ -9,15 +9,19 @@ use rand::RngCore;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::{FORMAT, Version};
 use crate::fsx;
 
 /// Set aside while a journal is open, and given back when undoing starts: the disk may be full by then.
 const RESERVE_BYTES: usize = 1 << 20;
 
-/// One JSON line an entry. Undoing renames the file and cuts lines off its end, so it needs no free space.
+/// A line with the format, then one JSON line an entry. Undoing renames the file and cuts lines off its end, so it
+/// needs no free space.
 pub struct Journal<T> {
     folder: PathBuf,
     entries: Vec<T>,
+    /// Where the first entry starts.
+    start: u64,
     /// Where each entry's line ends.
     ends: Vec<u64>,
     undoing: bool,
@@ -27,12 +31,18 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
     /// Reads the journal in `folder`; an empty one if there is none.
     pub fn load(folder: &Path) -> Result<Self> {
         let undoing = folder.join("journal.undo").exists();
-        let mut journal = Self { folder: folder.to_owned(), entries: Vec::new(), ends: Vec::new(), undoing };
+        let mut journal = Self { folder: folder.to_owned(), entries: Vec::new(), start: 0, ends: Vec::new(), undoing };
         if journal.path().exists() {
             let bytes = fs_err::read(journal.path())?;
             // A line without its newline was cut short, so what it announced never began.
-            for line in bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n")) {
-                let damaged = || format!("{} is damaged", journal.path().display());
+            let mut lines = bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+            let name = journal.path().display().to_string();
+            let damaged = || format!("{name} is damaged");
+            if let Some(first) = lines.next() {
+                serde_json::from_slice::<Version>(first).with_context(damaged)?.check(&name)?;
+                journal.start = first.len() as u64;
+            }
+            for line in lines {
                 journal.entries.push(serde_json::from_slice(line).with_context(damaged)?);
                 journal.ends.push(journal.len() + line.len() as u64);
             }
@@ -61,7 +71,10 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
         let mut reserve = vec![0; RESERVE_BYTES];
         rand::rngs::OsRng.try_fill_bytes(&mut reserve)?;
         fsx::write(&self.reserve(), 0o600, reserve)?;
-        fsx::write(&self.path(), 0o600, "")
+        let first = serde_json::to_string(&Version { format: FORMAT })? + "\n";
+        fsx::write(&self.path(), 0o600, &first)?;
+        self.start = first.len() as u64;
+        Ok(())
     }
 
     /// Records an entry durably.
@@ -107,7 +120,7 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
     }
 
     fn len(&self) -> u64 {
-        self.ends.last().copied().unwrap_or(0)
+        self.ends.last().copied().unwrap_or(self.start)
     }
 
     fn path(&self) -> PathBuf {
@@ -139,6 +152,9 @@ mod tests {
         journal.start_undoing().unwrap();
         journal.truncate(2).unwrap();
         assert_eq!((load().entries(), load().is_undoing()), (&[1, 2][..], true));
+
+        journal.truncate(0).unwrap();
+        assert_eq!(std::fs::read_to_string(journal.path()).unwrap(), "{\"format\":1}\n");
 
         journal.close().unwrap();
         assert!(fsx::entries(folder.path()).unwrap().is_empty());

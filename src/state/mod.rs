@@ -28,7 +28,25 @@ const FORMAT: u32 = 1;
 })]
 pub struct Refused(pub Vec<String>);
 
+/// What is read of a document before the rest.
 #[derive(Serialize, Deserialize)]
+struct Version {
+    format: u32,
+}
+
+impl Version {
+    fn check(&self, name: &str) -> Result<()> {
+        ensure!(
+            self.format <= FORMAT,
+            "{name} was written by a later Knarr (format {}, and this one reads {FORMAT}); use the installed control \
+             program, or an installer that is as new",
+            self.format
+        );
+        Ok(())
+    }
+}
+
+#[derive(Serialize)]
 struct Document<T> {
     format: u32,
     #[serde(flatten)]
@@ -46,8 +64,7 @@ pub fn load<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
 
 pub fn parse<T: DeserializeOwned>(bytes: &[u8], name: &str) -> Result<T> {
     let damaged = || format!("{name} is damaged; restore it from a backup");
-    let format = serde_json::from_slice::<Document<()>>(bytes).with_context(damaged)?.format;
-    ensure!(format <= FORMAT, "{name} was written by a later Knarr (format {format}); use that one");
+    serde_json::from_slice::<Version>(bytes).with_context(damaged)?.check(name)?;
     serde_json::from_slice(bytes).with_context(damaged)
 }
 

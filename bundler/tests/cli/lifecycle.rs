@@ -241,3 +241,22 @@ fn a_late_purge_spares_the_software_that_took_an_apps_place() {
     assert!(!site.path("var/lib/web").exists());
     assert_eq!(site.read("opt/web/current/file"), "theirs");
 }
+
+#[test]
+fn what_a_later_knarr_wrote_is_not_guessed_at() {
+    let (project, site) = (Project::web(free_port(), "up"), Site::new());
+    let installer = project.build();
+    site.install(&installer, &project, &[]).exits(0);
+    let later = r#"{"format":2,"result":"ok"}"#;
+    for file in ["products/site/state.json", "products/site/journal", "trust.json"] {
+        let path = site.path("var/lib/knarr").join(file);
+        let was = std::fs::read(&path);
+        std::fs::write(&path, format!("{later}\n")).unwrap();
+        let outcome = site.run(&installer, &["install", "--yes"]);
+        was.map_or_else(|_| std::fs::remove_file(&path), |was| std::fs::write(&path, was)).unwrap();
+        outcome.exits(2).says(&format!("{file} was written by a later Knarr (format 2"));
+    }
+    assert!(site.read("var/lib/knarr/audit.log").lines().all(|line| line.starts_with(r#"{"format":1,"#)));
+    site.append("var/lib/knarr/audit.log", later);
+    site.ctl(&["history"]).exits(0).says("install site 1.0.0: ok").says("unreadable").says(later);
+}
