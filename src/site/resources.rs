@@ -9,7 +9,9 @@ use bytesize::ByteSize;
 use rustix::fs::{Access, StatVfsMountFlags};
 
 use super::survey::Draft;
-use super::{Order, Site};
+use super::{Order, Place, Site};
+use crate::install::AppPlan;
+use crate::machine::Machine;
 use crate::product::part;
 
 /// For the journal's reserve, the state, configuration and folders.
@@ -85,25 +87,40 @@ impl Site {
         for kind in order.product.modules.keys() {
             needs.add(&folder, size(&part::module(kind))?);
         }
+        let software = |app: &AppPlan| {
+            let ((bundle, entries), (packages, _)) = (size(&app.part)?, size(&part::app_packages(app.name()))?);
+            anyhow::Ok((bundle + packages, entries))
+        };
+        let is_new = |place: &Place, app: &AppPlan| {
+            self.state.app(place, app.name()).is_none_or(|old| old.plan.release != app.release)
+        };
         for (machine, request) in &draft.machines {
-            if request.installed.as_ref().is_none_or(|old| old.system() != machine.system()) {
+            let kept = |old: &Machine| old.system() == machine.system() && old.exists(&self.host);
+            let new_system = !request.installed.as_ref().is_some_and(kept);
+            if new_system {
                 needs.add(&folder, (machine.system_bytes(&self.host, request)?, 16));
             }
+            // A lasting machine has disks of its own.
+            if machine.is_lasting() {
+                continue;
+            }
+            if new_system {
+                needs.add(&folder, (size(&part::machine_packages(machine.name()))?.0, 0));
+            }
+            for (place, app) in draft.apps.iter().filter(|(place, _)| place.as_deref() == Some(machine.name())) {
+                if new_system || is_new(place, app) {
+                    needs.add(&folder, (software(app)?.0, 0));
+                }
+            }
         }
-        for (place, app) in draft.apps.iter().filter(|(place, _)| !self.in_cluster(place)) {
+        for (place, app) in draft.apps.iter().filter(|(place, _)| place.is_none() && !self.in_cluster(place)) {
             let name = app.name();
-            let home = if place.is_some() { folder.clone() } else { layout.software_dir(name) };
-            if self.state.app(place, name).is_none_or(|old| old.plan.release != app.release) {
-                let ((bundle, entries), (packages, _)) = (size(&app.part)?, size(&part::app_packages(name))?);
-                needs.add(&home, (bundle + packages, if place.is_some() { 0 } else { entries }));
+            if is_new(place, app) {
+                needs.add(&layout.software_dir(name), software(app)?);
             }
-            if place.is_none() {
-                written.extend(
-                    [layout.config_dir(name), layout.data_dir(name), layout.log_dir(name)]
-                        .map(|own| own.with_file_name("")),
-                );
-                executed.push(home);
-            }
+            let own = [layout.config_dir(name), layout.data_dir(name), layout.log_dir(name)];
+            written.extend(own.map(|own| own.with_file_name("")));
+            executed.push(layout.software_dir(name));
         }
         for data in self.state.data.iter().filter(|data| snapshots && data.place.is_none()) {
             needs.add(&layout.state_dir(), usage(&layout.data_dir(&data.app).join(".")));
