@@ -133,6 +133,11 @@ pub(crate) trait Kind {
     /// What a new system takes of the host's disk.
     fn system_bytes(&self, host: &Host, request: &Request) -> Result<u64>;
 
+    /// What its data may yet take of the host's disk without asking.
+    fn sparse_bytes(&self, _host: &Host) -> u64 {
+        0
+    }
+
     /// Changes nothing. With `had_data`, the site's state says that the machine has data.
     fn preflight(&self, host: &Host, request: &Request, had_data: bool) -> Result<Findings>;
 

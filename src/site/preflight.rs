@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::survey::Draft;
-use super::{Action, Intent, Order, Plan, Site, State, record};
+use super::{Intent, Order, Plan, Site, State, record};
 use crate::install::{AppPlan, Op, Owned};
 use crate::machine::{Machine, Request};
 use crate::product::{Requirements, part};
@@ -20,7 +20,7 @@ impl Site {
     pub(super) fn preflight(&mut self, order: &Order, draft: &Draft, plan: &mut Plan) -> Result<()> {
         self.check_version(order, &draft.release, plan)?;
         plan.problems.extend(requirements(&order.product.requires));
-        plan.problems.extend(self.resource_problems(order, draft, plan.action != Action::Repair)?);
+        self.check_resources(order, draft, plan)?;
         let settled = self.is_settled();
         for (machine, request) in &draft.machines {
             self.check_machine(machine, request, settled, plan)?;

@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use rustix::fs::{Access, StatVfsMountFlags};
 
 use super::survey::Draft;
-use super::{Order, Place, Site};
+use super::{Action, Order, Place, Plan, Site};
 use crate::install::AppPlan;
 use crate::machine::Machine;
 use crate::product::part;
@@ -24,10 +24,40 @@ struct Needs(BTreeMap<u64, (PathBuf, u64, u64)>);
 impl Needs {
     fn add(&mut self, path: &Path, (bytes, inodes): (u64, u64)) {
         let folder = nearest(path);
-        let device = folder.metadata().map_or(0, |meta| meta.dev());
-        let need = self.0.entry(device).or_insert_with(|| (folder.to_owned(), 0, 0));
+        let need = self.0.entry(device(folder)).or_insert_with(|| (folder.to_owned(), 0, 0));
         (need.1, need.2) = (need.1 + bytes, need.2 + inodes);
     }
+
+    /// The bytes needed of the file system that holds `folder`.
+    fn bytes(&self, folder: &Path) -> u64 {
+        self.0.get(&device(folder)).map_or(0, |need| need.1)
+    }
+
+    fn problems(&self) -> Result<Vec<String>> {
+        let mut problems = Vec::new();
+        for &(ref folder, bytes, inodes) in self.0.values() {
+            let free = rustix::fs::statvfs(folder)?;
+            let (folder, free_bytes) = (folder.display(), free.f_bavail * free.f_frsize);
+            if bytes > free_bytes {
+                let [needed, free, lacking] = [bytes, free_bytes, bytes - free_bytes].map(ByteSize);
+                problems.push(format!(
+                    "{folder} has {free} of disk space free, but {needed} is needed: free {lacking} there"
+                ));
+            }
+            // Some file systems count no inodes.
+            if free.f_files > 0 && inodes > free.f_favail {
+                problems.push(format!(
+                    "{folder} has {} inodes free, but {inodes} are needed: delete files there",
+                    free.f_favail
+                ));
+            }
+        }
+        Ok(problems)
+    }
+}
+
+fn device(folder: &Path) -> u64 {
+    folder.metadata().map_or(0, |meta| meta.dev())
 }
 
 /// The first folder on the way up that exists.
@@ -63,7 +93,17 @@ impl Site {
         )
     }
 
-    pub(super) fn resource_problems(&self, order: &Order, draft: &Draft, snapshots: bool) -> Result<Vec<String>> {
+    pub(super) fn check_resources(&self, order: &Order, draft: &Draft, plan: &mut Plan) -> Result<()> {
+        let needs = self.needs(order, draft, plan.action != Action::Repair)?;
+        plan.problems.extend(self.folder_problems(draft)?);
+        plan.problems.extend(needs.problems()?);
+        plan.problems.extend(self.memory_problems(order, draft));
+        plan.warnings.extend(self.growth_warning(draft, &needs)?);
+        Ok(())
+    }
+
+    /// What the change is sure to write.
+    fn needs(&self, order: &Order, draft: &Draft, snapshots: bool) -> Result<Needs> {
         let (layout, folder) = (self.layout(), self.host.folder());
         let size = |part: &str| {
             anyhow::Ok(order.payload.measure(part)?.map_or((0, 0), |part| (part.disk_bytes, part.entries)))
@@ -71,9 +111,6 @@ impl Site {
         let stub = self.host.stub.as_ref().map_or(0, |stub| stub.bytes().len() as u64);
         let control = layout.control_program(self.product());
         let mut needs = Needs::default();
-        let mut written = vec![folder.clone()];
-        let mut executed: Vec<PathBuf> =
-            self.host.stub.iter().filter_map(|_| control.parent().map(Path::to_owned)).collect();
 
         needs.add(&folder, SMALL_CHANGE);
         needs.add(&control, (stub, 1));
@@ -113,17 +150,25 @@ impl Site {
                 }
             }
         }
-        for (place, app) in draft.apps.iter().filter(|(place, _)| place.is_none() && !self.in_cluster(place)) {
-            let name = app.name();
-            if is_new(place, app) {
-                needs.add(&layout.software_dir(name), software(app)?);
-            }
-            let own = [layout.config_dir(name), layout.data_dir(name), layout.log_dir(name)];
-            written.extend(own.map(|own| own.with_file_name("")));
-            executed.push(layout.software_dir(name));
+        for app in draft.host_apps().filter(|app| is_new(&None, app)) {
+            needs.add(&layout.software_dir(app.name()), software(app)?);
         }
         for data in self.state.data.iter().filter(|data| snapshots && data.place.is_none()) {
             needs.add(&layout.state_dir(), usage(&layout.data_dir(&data.app).join(".")));
+        }
+        Ok(needs)
+    }
+
+    fn folder_problems(&self, draft: &Draft) -> Result<Vec<String>> {
+        let layout = self.layout();
+        let control = layout.control_program(self.product());
+        let mut written = vec![self.host.folder()];
+        let mut executed: Vec<PathBuf> =
+            self.host.stub.iter().filter_map(|_| control.parent().map(Path::to_owned)).collect();
+        for name in draft.host_apps().map(AppPlan::name) {
+            let own = [layout.config_dir(name), layout.data_dir(name), layout.log_dir(name)];
+            written.extend(own.map(|own| own.with_file_name("")));
+            executed.push(layout.software_dir(name));
         }
 
         let mut problems = Vec::new();
@@ -145,25 +190,29 @@ impl Site {
                 ));
             }
         }
-        for (folder, bytes, inodes) in needs.0.into_values() {
-            let free = rustix::fs::statvfs(&folder)?;
-            let (folder, free_bytes) = (folder.display(), free.f_bavail * free.f_frsize);
-            if bytes > free_bytes {
-                let [needed, free, lacking] = [bytes, free_bytes, bytes - free_bytes].map(ByteSize);
-                problems.push(format!(
-                    "{folder} has {free} of disk space free, but {needed} is needed: free {lacking} there"
-                ));
-            }
-            // Some file systems count no inodes.
-            if free.f_files > 0 && inodes > free.f_favail {
-                problems.push(format!(
-                    "{folder} has {} inodes free, but {inodes} are needed: delete files there",
-                    free.f_favail
-                ));
-            }
-        }
-        problems.extend(self.memory_problems(order, draft));
         Ok(problems)
+    }
+
+    /// A sparse disk takes space only as it is written to, so a lack of room for all of it is no sure failure.
+    fn growth_warning(&self, draft: &Draft, needs: &Needs) -> Result<Option<String>> {
+        let growth = |machine: &Machine| machine.sparse_bytes(&self.host);
+        let machines = || draft.machines.iter().map(|(machine, _)| machine);
+        let Some(largest) = machines().max_by_key(|machine| growth(machine)) else { return Ok(None) };
+        let (home, wanted) = (self.host.folder(), machines().map(growth).sum::<u64>());
+        let folder = nearest(&home);
+        let disk = rustix::fs::statvfs(folder)?;
+        let left = (disk.f_bavail * disk.f_frsize).saturating_sub(needs.bytes(folder));
+        Ok((wanted > left).then(|| {
+            format!(
+                "the machines' data disks can grow by {}, but {} will have only {} free, and a machine halts when \
+                 that is used up: free {} there, or give a new disk a smaller --set {}.data_gib=GIB",
+                ByteSize(wanted),
+                folder.display(),
+                ByteSize(left),
+                ByteSize(wanted - left),
+                largest.name()
+            )
+        }))
     }
 
     fn memory_problems(&self, order: &Order, draft: &Draft) -> Vec<String> {

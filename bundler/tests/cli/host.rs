@@ -144,3 +144,17 @@ fn a_fresh_file_system_may_be_the_software_folder() {
     site.ctl(&["uninstall", "--yes", "--purge"]).exits(0);
     assert!(site.path("opt/web/lost+found").is_dir() && !site.path("opt/web/releases").exists());
 }
+
+#[test]
+fn a_data_disk_that_could_outgrow_the_host_is_warned_of() {
+    let (project, site) = (Project::new(), Site::new());
+    let app = project.web_app("web", free_port(), "up");
+    project.write("disk.raw", [&[0; 510][..], &[0x55, 0xaa]].concat()).write("kernel", "");
+    let machines = r#"machines: {"vm": Kvm(disk: "disk.raw", kernel: "kernel")}"#;
+    project.manifest("1.0.0", &format!(r#"apps: {{"web": App({app})}}, {machines}"#));
+    let installer = project.flow(r#"[InstallApp(spec: "web"), BootOS(backend: Kvm, os: "vm")]"#).build();
+    site.run(installer, &["plan", "--trust", &project.public_key(), "--set", "vm.data_gib=16000"])
+        .says("data disks can grow by 15.6 TiB")
+        .says("--set vm.data_gib=GIB")
+        .lacks("of disk space free");
+}

@@ -6,6 +6,7 @@ mod qemu;
 mod runner;
 
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -81,9 +82,17 @@ impl Kvm {
         host.machine_folder(&self.name).join(qemu::system_folder(&self.system))
     }
 
+    fn data_disk(&self, host: &Host) -> PathBuf {
+        host.machine_folder(&self.name).join(qemu::DATA_DISK)
+    }
+
     /// The size of the data disk, if there is one.
     fn data_bytes(&self, host: &Host) -> Option<u64> {
-        Some(host.machine_folder(&self.name).join(qemu::DATA_DISK).metadata().ok()?.len())
+        Some(self.data_disk(host).metadata().ok()?.len())
+    }
+
+    fn wanted_data_bytes(&self) -> u64 {
+        u64::from(self.settings.data_gib) << 30
     }
 
     fn manager(&self, host: &Host) -> Manager {
@@ -148,7 +157,15 @@ impl Kind for Kvm {
 
     fn system_bytes(&self, host: &Host, request: &Request) -> Result<u64> {
         let image = request.payload.measure(&part::machine(&self.name))?.unwrap_or_default();
-        Ok(image.disk_bytes + host.stub()?.bytes().len() as u64 + (4 << 20))
+        let seed = host.stub()?.bytes().len() as u64 + (4 << 20);
+        // The least that mkfs.ext4 writes.
+        let formatting = if self.has_data(host) { 0 } else { (self.wanted_data_bytes() >> 12).min(4 << 20) };
+        Ok(image.disk_bytes + seed + formatting)
+    }
+
+    fn sparse_bytes(&self, host: &Host) -> u64 {
+        let taken = self.data_disk(host).metadata().map_or(0, |disk| disk.blocks() * 512);
+        self.wanted_data_bytes().saturating_sub(taken)
     }
 
     fn preflight(&self, host: &Host, _: &Request, had_data: bool) -> Result<Findings> {
@@ -192,9 +209,8 @@ impl Kind for Kvm {
 
     /// Creates the data disk or makes it larger. It never shrinks.
     fn provision(&self, host: &Host, _: &Request) -> Result<()> {
-        let path = host.machine_folder(&self.name).join(qemu::DATA_DISK);
-        let disk = fs_err::OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
-        Ok(disk.set_len(disk.metadata()?.len().max(u64::from(self.settings.data_gib) << 30))?)
+        let disk = fs_err::OpenOptions::new().create(true).append(true).mode(0o600).open(self.data_disk(host))?;
+        Ok(disk.set_len(disk.metadata()?.len().max(self.wanted_data_bytes()))?)
     }
 
     fn fallback(&self, host: &Host, request: &Request, error: anyhow::Error) -> Result<Machine> {
