@@ -1,6 +1,7 @@
 //! A virtual machine: its disks, its service on the host, and the way to its agent.
 
 mod accel;
+mod board;
 mod first_boot;
 mod qemu;
 mod runner;
@@ -24,6 +25,7 @@ use crate::{event, fsx};
 
 pub use accel::Accel;
 use accel::KvmFails;
+use board::NATIVE;
 pub use runner::run_vm;
 
 /// Under KVM a guest reports in within seconds. One that has shown no sign of life for this long hangs.
@@ -69,7 +71,7 @@ impl Kvm {
             manager: request.manager,
             service: ServiceSpec::new(format!("{}-{name}", host.product), control.display().to_string()),
         };
-        kvm.service.args = ["run-vm".to_owned(), "--".to_owned()].into_iter().chain(qemu::argv(&kvm)).collect();
+        kvm.service.args = ["run-vm".to_owned(), "--".to_owned()].into_iter().chain(qemu::argv(NATIVE, &kvm)).collect();
         kvm.service.description = format!("Machine {name} of {}, installed by Knarr", host.product);
         kvm.service.working_dir = host.machine_folder(name);
         kvm.service.log_dir = host.machine_folder(name);
@@ -169,7 +171,8 @@ impl Kind for Kvm {
     }
 
     fn preflight(&self, host: &Host, _: &Request, had_data: bool) -> Result<Findings> {
-        let (name, mut found) = (&self.name, Findings { problems: qemu::problems(self), ..Findings::default() });
+        let (name, mut found) =
+            (&self.name, Findings { problems: qemu::problems(NATIVE, self), ..Findings::default() });
         match (self.accel, Accel::obstacle()) {
             (Accel::Kvm, Some(why)) => {
                 found.problems.push(format!("--accel kvm cannot work: {why}. Mend that, or give --accel tcg"))
@@ -200,8 +203,8 @@ impl Kind for Kvm {
         let folder = self.system_folder(host);
         request.unfold(host, &part::machine(&self.name), &folder)?;
         fs_err::set_permissions(folder.join("disk"), std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
-        if qemu::needs_uefi(&self.spec) {
-            let (_, variables) = qemu::uefi().context("the host's UEFI firmware is gone")?;
+        if NATIVE.needs_uefi(&self.spec) {
+            let (_, variables) = NATIVE.uefi().context("the host's UEFI firmware is gone")?;
             fsx::write(&folder.join(qemu::UEFI_VARIABLES), 0o600, fs_err::read(variables)?)?;
         }
         fsx::write(&folder.join(qemu::SEED), 0o600, first_boot::volume(request, &self.system, host.stub()?)?)
@@ -339,7 +342,10 @@ impl Kind for Kvm {
         let console = crate::text::printable(&tail(qemu::CONSOLE, 25));
         let mut words = match console.trim() {
             "" => {
-                "Its console is empty: the disk may not be bootable, or its kernel may lack console=ttyS0.".to_owned()
+                format!(
+                    "Its console is empty: the disk may not be bootable, or its kernel may lack console={}.",
+                    NATIVE.console
+                )
             }
             console => format!("The end of its console:\n{console}"),
         };

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::Kvm;
+use super::board::Board;
 use crate::install::DATA_SERIAL;
 use crate::link::PORT_PREFIX;
 pub(super) use crate::machine::CONSOLE;
 use crate::process;
-use crate::product::{DiskFormat, Firmware, KvmSpec, Settings};
+use crate::product::{DiskFormat, Settings};
 
 pub(super) const QEMU_LOG: &str = "qemu.log";
 pub(super) const MONITOR: &str = "qmp.sock";
@@ -27,36 +28,8 @@ pub(super) const USER_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 15);
 pub(super) const USER_GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
 pub(super) const USER_MAC: &str = "52:54:00:12:34:56";
 
-const ARM: bool = cfg!(target_arch = "aarch64");
-const PROGRAM: &str = if ARM { "qemu-system-aarch64" } else { "qemu-system-x86_64" };
-
-/// UEFI code and its blank variables, where the distributions put them.
-const UEFI: &[(&str, &str)] = if ARM {
-    &[
-        ("/usr/share/AAVMF/AAVMF_CODE.fd", "/usr/share/AAVMF/AAVMF_VARS.fd"),
-        ("/usr/share/edk2/aarch64/QEMU_EFI-pflash.raw", "/usr/share/edk2/aarch64/vars-template-pflash.raw"),
-    ]
-} else {
-    &[
-        ("/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd"),
-        ("/usr/share/OVMF/OVMF_CODE.fd", "/usr/share/OVMF/OVMF_VARS.fd"),
-        ("/usr/share/edk2/ovmf/OVMF_CODE.fd", "/usr/share/edk2/ovmf/OVMF_VARS.fd"),
-        ("/usr/share/edk2/x64/OVMF_CODE.4m.fd", "/usr/share/edk2/x64/OVMF_VARS.4m.fd"),
-        ("/usr/share/qemu/ovmf-x86_64-4m-code.bin", "/usr/share/qemu/ovmf-x86_64-4m-vars.bin"),
-    ]
-};
-
-fn program() -> Option<PathBuf> {
-    process::find(PROGRAM).or_else(|| Some("/usr/libexec/qemu-kvm".into()).filter(|path: &PathBuf| path.exists()))
-}
-
-pub(super) fn uefi() -> Option<(&'static str, &'static str)> {
-    UEFI.iter().copied().find(|(code, variables)| Path::new(code).exists() && Path::new(variables).exists())
-}
-
-/// An ARM machine has no BIOS.
-pub(super) fn needs_uefi(spec: &KvmSpec) -> bool {
-    !spec.kernel && (ARM || spec.firmware == Firmware::Uefi)
+fn program(board: &Board) -> Option<PathBuf> {
+    process::find(board.program).or_else(|| Some("/usr/libexec/qemu-kvm".into()).filter(|path: &PathBuf| path.exists()))
 }
 
 pub(super) fn system_folder(system: &str) -> String {
@@ -74,17 +47,18 @@ pub(super) fn bridge_mac(settings: &Settings) -> String {
 }
 
 /// What this host lacks to run the machine, each with its remedy.
-pub(super) fn problems(kvm: &Kvm) -> Vec<String> {
+pub(super) fn problems(board: &Board, kvm: &Kvm) -> Vec<String> {
     let (name, mut problems) = (&kvm.name, Vec::new());
-    if program().is_none() {
-        let package = if ARM { "qemu-system-arm" } else { "qemu-system-x86" };
-        problems.push(format!("machine {name} needs QEMU, but {PROGRAM} is not on PATH: install the package {package} (qemu-kvm on Red Hat)"));
-    }
-    if needs_uefi(&kvm.spec) && uefi().is_none() {
-        let package = if ARM { "qemu-efi-aarch64 (edk2-aarch64" } else { "ovmf (edk2-ovmf" };
+    if program(board).is_none() {
+        let Board { program, package, .. } = board;
         problems.push(format!(
-            "machine {name} needs UEFI firmware such as {}: install the package {package} on Red Hat)",
-            UEFI[0].0
+            "machine {name} needs QEMU, but {program} is not on PATH: install the package {package} (qemu-kvm on Red Hat)"
+        ));
+    }
+    if board.needs_uefi(&kvm.spec) && board.uefi().is_none() {
+        let ((code, _), (debian, red_hat)) = (board.firmware[0], board.firmware_packages);
+        problems.push(format!(
+            "machine {name} needs UEFI firmware such as {code}: install the package {debian} ({red_hat} on Red Hat)"
         ));
     }
     if let Some(bridge) = &kvm.settings.bridge {
@@ -108,19 +82,19 @@ pub(super) fn problems(kvm: &Kvm) -> Vec<String> {
 }
 
 /// The program and its arguments. The only free text among them, the kernel's command line, is a whole argument.
-pub(super) fn argv(kvm: &Kvm) -> Vec<String> {
+pub(super) fn argv(board: &Board, kvm: &Kvm) -> Vec<String> {
     let (spec, settings, system) = (&kvm.spec, &kvm.settings, system_folder(&kvm.system));
-    let mut argv = vec![program().map_or(PROGRAM.to_owned(), |path| path.display().to_string())];
+    let mut argv = vec![program(board).map_or(board.program.to_owned(), |path| path.display().to_string())];
     argv.extend(["-nodefaults", "-no-user-config"].map(String::from));
     let mut add = |flag: &str, value: &str| argv.extend([flag.to_owned(), value.to_owned()]);
     add("-name", &kvm.name);
-    add("-machine", if ARM { "virt,gic-version=max" } else { "q35" });
+    add("-machine", board.machine);
     add("-accel", if kvm.emulated { "tcg" } else { "kvm" });
-    add("-cpu", if kvm.emulated { "max" } else { "host" });
+    add("-cpu", if kvm.emulated { board.emulated_cpu } else { "host" });
     add("-smp", &settings.cpus.to_string());
     add("-m", &settings.memory_mib.to_string());
     add("-display", "none");
-    if !ARM && !spec.kernel {
+    if board.is_pc && !spec.kernel {
         // Boot loaders that draw a menu stop without one.
         add("-device", "VGA,romfile=vgabios-stdvga.bin");
     }
@@ -130,15 +104,16 @@ pub(super) fn argv(kvm: &Kvm) -> Vec<String> {
     add("-device", "virtio-rng-pci");
 
     if spec.kernel {
-        let default = if ARM { "root=/dev/vda rw console=ttyAMA0" } else { "root=/dev/vda rw console=ttyS0" };
+        let default = format!("root=/dev/vda rw console={}", board.console);
         add("-kernel", &format!("{system}/kernel"));
-        add("-append", spec.cmdline.as_deref().unwrap_or(default));
+        add("-append", spec.cmdline.as_deref().unwrap_or(&default));
     }
     if spec.initrd {
         add("-initrd", &format!("{system}/initrd"));
     }
-    if needs_uefi(spec) {
-        add("-drive", &format!("if=pflash,format=raw,readonly=on,file={}", uefi().unwrap_or(UEFI[0]).0));
+    if board.needs_uefi(spec) {
+        let (code, _) = board.uefi().unwrap_or(board.firmware[0]);
+        add("-drive", &format!("if=pflash,format=raw,readonly=on,file={code}"));
         add("-drive", &format!("if=pflash,format=raw,file={system}/{UEFI_VARIABLES}"));
     }
     let format = if spec.format == DiskFormat::Qcow2 { "qcow2" } else { "raw" };
@@ -169,4 +144,64 @@ pub(super) fn argv(kvm: &Kvm) -> Vec<String> {
         add("-device", &format!("virtio-net-pci,netdev=lan,mac={},romfile=", bridge_mac(settings)));
     }
     argv
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::machine::Accel;
+    use crate::machine::kvm::board::{AARCH64, X86_64};
+    use crate::product::{Firmware, KvmSpec};
+    use crate::service::{Backend, ServiceSpec};
+
+    fn machine(spec: &KvmSpec, emulated: bool) -> Kvm {
+        Kvm {
+            name: "vm".to_owned(),
+            system: "1".to_owned(),
+            spec: spec.clone(),
+            settings: Settings::default(),
+            forwards: Settings::default().forwards([80]),
+            accel: Accel::Auto,
+            emulated,
+            kvm_failed: false,
+            manager: Backend::Detached,
+            service: ServiceSpec::new("vm", ""),
+        }
+    }
+
+    #[test]
+    fn each_board_gets_its_own_machine_firmware_and_console() {
+        let disk = KvmSpec::default();
+        let uefi = KvmSpec { firmware: Firmware::Uefi, ..KvmSpec::default() };
+        let kernel = KvmSpec { kernel: true, ..KvmSpec::default() };
+        let cases = [
+            (&X86_64, &disk, false, "q35 -accel kvm -cpu host", true, false, None),
+            (&X86_64, &uefi, true, "q35 -accel tcg -cpu max", true, true, None),
+            (&X86_64, &kernel, true, "q35 -accel tcg -cpu max", false, false, Some("ttyS0")),
+            (&AARCH64, &disk, false, "virt,gic-version=max -accel kvm -cpu host", false, true, None),
+            (&AARCH64, &uefi, true, "virt,gic-version=max -accel tcg -cpu max,pauth-impdef=on", false, true, None),
+            (&AARCH64, &kernel, false, "virt,gic-version=max -accel kvm -cpu host", false, false, Some("ttyAMA0")),
+        ];
+        for (board, spec, emulated, computer, vga, flash, console) in cases {
+            let argv = argv(board, &machine(spec, emulated));
+            let line = argv.join(" ");
+            assert!(argv[0].ends_with(board.program) || argv[0].ends_with("qemu-kvm"), "{line}");
+            assert!(line.contains(&format!(" -machine {computer} -smp 2 -m 1024 ")), "{line}");
+            assert_eq!(line.contains("-device VGA"), vga, "{line}");
+            let code = board.firmware.iter().any(|(code, _)| line.contains(&format!("readonly=on,file={code} ")));
+            let variables = line.contains("if=pflash,format=raw,file=system-1/uefi-vars.fd ");
+            assert_eq!((code, variables), (flash, flash), "{line}");
+            let cmdline = argv.iter().skip_while(|word| *word != "-append").nth(1).cloned();
+            assert_eq!(cmdline, console.map(|console| format!("root=/dev/vda rw console={console}")));
+            for on_both in [
+                "-serial chardev:console",
+                "virtio-blk-pci,drive=knarr-system,serial=knarr-system,bootindex=1",
+                "virtio-blk-pci,drive=knarr-data,serial=knarr-data",
+                "virtserialport,chardev=link0,name=knarr.link.0",
+                "user,id=user,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:80-10.0.2.15:80",
+            ] {
+                assert!(line.contains(on_both), "{on_both} is not in {line}");
+            }
+        }
+    }
 }
