@@ -5,6 +5,20 @@ seed=/run/knarr-seed
 [ ! -e "$seed/agent" ] || exit 0
 mkdir -p "$seed"
 mount -t vfat -o ro,exec,fmask=0022 "$(blkid -L CIDATA)" "$seed"
+
+# Packages and apps arrive before cloud-init has grown the root. What fails here is left to cloud-init.
+grow_root() {
+    part=$(readlink -e "/sys/dev/block/$(findmnt -nro MAJ:MIN /)") && [ -e "$part/partition" ] || return 0
+    TMPDIR=/run growpart "/dev/$(basename "${part%/*}")" "$(cat "$part/partition")" || return 0
+    case $(findmnt -nro FSTYPE /) in
+        ext4) resize2fs "/dev/${part##*/}" ;;
+        xfs) xfs_growfs / ;;
+    esac
+}
+if [ -e "$seed/grow-root" ] && [ ! -e /etc/growroot-disabled ] && command -v growpart >/dev/null; then
+    grow_root || true
+fi
+
 set -- "$seed/agent" agent --digest "$(cat "$seed/agent.sha256")" --all-ports
 [ -d /sys/class/virtio-ports ] || modprobe virtio_console
 if [ -d /run/systemd/system ]; then

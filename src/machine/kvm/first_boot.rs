@@ -30,6 +30,9 @@ pub(super) fn volume(request: &Request, system: &str, stub: &Stub) -> Result<Vec
     // Holds cloud-init back until the machine's packages are installed.
     let packages_first = request.payload.has(&part::machine_packages(&request.name));
     files.extend(packages_first.then_some(("packages-first", &b""[..])));
+    // A cloud-config that speaks of growing the root decides that itself.
+    let decides = |config: &String| ["growpart", "resize_rootfs"].iter().any(|key| config.contains(key));
+    files.extend((!request.config.as_ref().is_some_and(decides)).then_some(("grow-root", &b""[..])));
     seed::fat_volume(&files)
 }
 
@@ -39,7 +42,7 @@ fn network(settings: &Settings) -> Value {
     let mut user = json!({"type": "static", "address": format!("{}/24", qemu::USER_ADDRESS)});
     let mut cards = Vec::new();
     match &settings.address {
-        Some(_) => cards.push(card("eth1", &qemu::bridge_mac(settings), crate::machine::seed::subnet(settings))),
+        Some(_) => cards.push(card("eth1", &qemu::bridge_mac(settings), seed::subnet(settings))),
         // Answers to the LAN's clients of a published port go this way. Nothing else gets out.
         None => user["gateway"] = json!(qemu::USER_GATEWAY),
     }
