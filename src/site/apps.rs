@@ -63,7 +63,7 @@ impl Change {
             let owned = Owned { software: true, service: false, folders: ours, account: ours || names_user };
             let problems: Vec<String> = self.site.call(place, Op::Conflicts { plan: plan.clone(), owned })?;
             ensure!(problems.is_empty(), "on {}, {}", describe(place), problems.join("; "));
-            if known.is_none() && self.is_lasting(place) {
+            if known.is_none() && self.site.is_lasting(place) {
                 self.record(place, Deed::NewData(name.to_owned()))?;
             }
         }
@@ -95,11 +95,9 @@ impl Change {
     /// Runs `init` on new data, or `migrate` on data that another release left, and records whose data it is now.
     pub(super) fn shape_data(&mut self, place: &Place, plan: &AppPlan, known: Option<Data>) -> Result<()> {
         let (name, release) = (plan.name(), self.release.clone());
-        let arrives = release.intent == Intent::Install
-            && self.site.current().is_none_or(|current| current.payload != release.payload);
         let hook = match &known {
             None => Some(("init", &plan.hooks.init, String::new())),
-            Some(data) if arrives && data.payload != release.payload => {
+            Some(data) if self.site.arrives(&release) && data.payload != release.payload => {
                 Some(("migrate", &plan.hooks.migrate, data.version.to_string()))
             }
             Some(_) => None,
@@ -198,17 +196,13 @@ impl Change {
                 change.site.call::<()>(place, Op::Snapshot { app: app.clone(), tag })?;
             }
             // There the folders may be someone else's, so they are claimed only once they have been examined.
-            if change.is_lasting(place) {
+            if change.site.is_lasting(place) {
                 return Ok(());
             }
             let mut new =
                 order.blueprint.apps_in(place).map(|app| &app.spec.name).filter(|app| state.data(place, app).is_none());
             new.try_for_each(|app| change.record(place, Deed::NewData(app.clone())))
         })
-    }
-
-    fn is_lasting(&self, place: &Place) -> bool {
-        place.as_ref().and_then(|name| self.site.machine(name)).is_some_and(|machine| machine.is_lasting())
     }
 
     fn stop(&mut self, app: &App) -> Result<()> {

@@ -145,7 +145,7 @@ impl Change {
                 data.snapshot = (taken && next.previous.is_some()).then_some(next.generation);
             }
         }
-        next.key_changes = (self.release.intent == Intent::Install && new_release).then(|| order.product.keys.clone());
+        next.key_changes = self.site.arrives(&self.release).then(|| order.product.keys.clone());
         (next.current, next.pending, next.removed) = (Some(self.release.clone()), None, None);
         self.site.save(next)
     }
@@ -198,6 +198,11 @@ impl Site {
         let accel = |machine: &crate::machine::Machine| machine.changes_with(release.accel);
         (&current.payload, &current.answers, current.manager) != (&release.payload, &release.answers, release.manager)
             || (release.accel != current.accel && self.state.machines.values().any(accel))
+    }
+
+    /// Whether `release` is installed over another one or none, and so migrates the data that it finds.
+    pub(super) fn arrives(&self, release: &Release) -> bool {
+        release.intent == Intent::Install && self.current().is_none_or(|current| current.payload != release.payload)
     }
 
     pub(super) fn audit(&self, release: &Release, overrides: &[String]) -> audit::Record {

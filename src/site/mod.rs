@@ -183,9 +183,15 @@ impl Site {
         machine.left_behind(&self.host).into_iter().for_each(|what| self.events().warn(what));
     }
 
-    /// Whether a place keeps what is done in it, whatever becomes of the product: the host, or a lasting machine.
-    fn lasts(&self, place: &Place) -> bool {
-        place.as_ref().is_none_or(|name| self.machine(name).is_some_and(|machine| machine.is_lasting()))
+    /// Whether a place is a machine that keeps what is done in it, whatever becomes of the product.
+    fn is_lasting(&self, place: &Place) -> bool {
+        place.as_ref().and_then(|name| self.machine(name)).is_some_and(|machine| machine.is_lasting())
+    }
+
+    /// Whether a place can be asked without powering it on.
+    fn is_up(&self, place: &Place) -> bool {
+        let running = |machine: &Machine| machine.is_running(&self.host).unwrap_or(false);
+        place.as_ref().is_none_or(|name| self.machine(name).is_some_and(running))
     }
 
     /// The layout that apps have in a place.

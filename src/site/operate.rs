@@ -147,14 +147,11 @@ impl Site {
         if start {
             switched = switched.and_then(|()| self.start(&machines, &apps));
         }
-        let action = [(stop && start, "restart"), (stop, "stop")]
-            .into_iter()
-            .find(|(is, _)| *is)
-            .map_or("start", |(_, verb)| verb);
-        let record = audit::Record {
-            action: action.to_owned(),
-            ..self.audit(self.current().context("nothing is installed")?, &[])
-        };
+        let record = self.audit_of(match (stop, start) {
+            (true, true) => "restart",
+            (true, false) => "stop",
+            (false, _) => "start",
+        })?;
         let recorded =
             record.append(self.layout(), if switched.is_ok() { "ok" } else { "failed" }, name.unwrap_or_default());
         switched.and(recorded).map_err(|error| Failed(format!("{error:#}")).into())
@@ -164,7 +161,7 @@ impl Site {
         for app in apps.iter().rev() {
             // A machine stops its own apps as it shuts down.
             let by_machine = |name: &String| {
-                (machines.contains(name) && !self.lasts(&app.place))
+                (machines.contains(name) && !self.is_lasting(&app.place))
                     || matches!(self.state.machines[name].is_running(&self.host), Ok(false))
             };
             if !app.place.as_ref().is_some_and(by_machine) {
@@ -260,12 +257,14 @@ impl Site {
         };
         let link = self.take_link(&name)?;
         // The command is left out: it may hold secrets.
-        let record = audit::Record {
-            action: "shell".to_owned(),
-            ..self.audit(self.current().context("nothing is installed")?, &[])
-        };
-        record.append(self.layout(), "started", &name)?;
+        self.audit_of("shell")?.append(self.layout(), "started", &name)?;
         link.shell(argv)
+    }
+
+    /// The audit log's record of something done to the installed release.
+    fn audit_of(&self, action: &str) -> Result<audit::Record> {
+        let current = self.current().context("nothing is installed")?;
+        Ok(audit::Record { action: action.to_owned(), ..self.audit(current, &[]) })
     }
 
     fn take_link(&mut self, machine: &str) -> Result<crate::link::Link> {

@@ -72,10 +72,7 @@ impl Site {
         lasting.iter().chain([&None]).try_for_each(|place| self.remove_apps(place))?;
         while let Some(applied) = self.state.modules.last().cloned() {
             // What a module did to a stopped machine goes with that machine's system.
-            let running = |name: &String| {
-                self.machine(name).is_some_and(|machine| machine.is_running(&self.host).unwrap_or(false))
-            };
-            if applied.place.as_ref().is_none_or(running)
+            if self.is_up(&applied.place)
                 && let Err(error) = self.run_module(&applied, Action::Undo)
             {
                 self.shortfalls.push(format!("{error:#}"));

@@ -200,9 +200,8 @@ impl Site {
             }];
             work.extend(order.payload.has(&part::app_packages(name)).then_some("with its packages"));
             work.extend((data.is_none() && !plan.hooks.init.is_empty()).then_some("run init"));
-            let arrives = order.intent == Intent::Install
-                && self.current().is_none_or(|current| current.payload != draft.release.payload);
-            let migrates = arrives && data.is_some_and(|data| data.payload != draft.release.payload);
+            let migrates =
+                self.arrives(&draft.release) && data.is_some_and(|data| data.payload != draft.release.payload);
             work.extend((migrates && !plan.hooks.migrate.is_empty()).then_some("run migrate"));
             let under = if place.is_none() { format!(" ({})", plan.manager) } else { String::new() };
             changes.push(format!("app {name} on {}{under}: {}", describe(place), work.join(", ")));

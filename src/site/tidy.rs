@@ -21,10 +21,7 @@ impl Site {
     pub(super) fn tidy(&mut self) -> Result<()> {
         self.change_keys()?;
         for data in self.state.data.clone() {
-            let running = |name: &String| {
-                self.machine(name).is_some_and(|machine| machine.is_running(&self.host).unwrap_or(false))
-            };
-            if data.place.as_ref().is_none_or(running) {
+            if self.is_up(&data.place) {
                 self.tidy_app(&data.place, &data.app)?;
             }
         }
