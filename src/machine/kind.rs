@@ -68,6 +68,11 @@ pub(crate) trait Kind {
         false
     }
 
+    /// Whether [`purge`](Self::purge) takes all that is inside it too.
+    fn is_destroyed_by_purge(&self) -> bool {
+        !self.is_lasting()
+    }
+
     /// Whether it is a lasting machine whose disks were wiped after the last commit, which no undoing takes back.
     fn is_blank(&self, _host: &Host) -> bool {
         false

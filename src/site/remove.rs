@@ -68,7 +68,8 @@ impl Site {
         }
         fsx::remove(&self.installers())?;
 
-        let lasting = self.reachable(self.state.machines.values());
+        let installed: Vec<Machine> = self.state.machines.values().cloned().collect();
+        let lasting = self.reachable(&installed, purge);
         lasting.iter().chain([&None]).try_for_each(|place| self.remove_apps(place))?;
         while let Some(applied) = self.state.modules.last().cloned() {
             // What a module did to a stopped machine goes with that machine's system.
@@ -112,15 +113,18 @@ impl Site {
         Ok(())
     }
 
-    /// Those of these machines that last, hold something of the product, and answer.
-    fn reachable<'a>(&self, machines: impl Iterator<Item = &'a Machine>) -> Vec<Place> {
+    /// Those of these machines that last, hold something of the product, and answer. What stays in the others is a
+    /// shortfall.
+    fn reachable(&mut self, machines: &[Machine], purge: bool) -> Vec<Place> {
         let mut places = Vec::new();
-        for machine in machines.filter(|machine| machine.is_lasting()) {
+        for machine in machines.iter().filter(|machine| machine.is_lasting()) {
             let (name, place) = (machine.name(), Some(machine.name().to_owned()));
+            let silent = format!("machine {name} does not answer, so nothing is removed inside it");
             match self.state.data.iter().any(|data| data.place == place) {
                 true if machine.is_running(&self.host).unwrap_or(false) => places.push(place),
-                true => self.events().warn(format!("machine {name} does not answer, so nothing is removed inside it")),
-                false => {}
+                true if purge && machine.is_destroyed_by_purge() => self.events().warn(silent),
+                true if !self.shortfalls.contains(&silent) => self.shortfalls.push(silent),
+                _ => {}
             }
         }
         places
@@ -128,7 +132,7 @@ impl Site {
 
     fn purge(&mut self) -> Result<()> {
         let machines = Machine::all(&self.host)?;
-        let places = self.reachable(machines.iter());
+        let places = self.reachable(&machines, true);
         // They are no longer installed, but the way to them is still needed.
         self.state.machines = machines.iter().map(|machine| (machine.name().to_owned(), machine.clone())).collect();
         let within_reach = |data: &Data| data.place.is_none() || places.contains(&data.place);

@@ -175,6 +175,10 @@ impl Kind for Terraform {
         true
     }
 
+    fn is_destroyed_by_purge(&self) -> bool {
+        true
+    }
+
     fn has_agent(&self, host: &Host) -> bool {
         !matches!(self.ssh(host), Ok(None))
     }
