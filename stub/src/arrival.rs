@@ -1,33 +1,31 @@
 //! Getting at an installer however it came: whole, in parts, damaged, or as a patch.
 
 use std::cell::{OnceCell, RefCell};
-use std::ffi::OsString;
 use std::fs::File;
-use std::io::Read;
-use std::os::fd::{AsRawFd, BorrowedFd};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use knarr::archive::{self, Archive, Source};
 use knarr::transit::patch::Patch;
-use knarr::transit::volume::{Volumes, Wanted};
+use knarr::transit::volume::Wanted;
 use knarr::transit::{self, Carried, Lost};
-use rustix::io::FdFlags;
 
-use crate::command::{Call, Program};
-use crate::prompt;
-
-/// What a first part's stub is called once it runs from memory. Its first argument is then the part's path.
-pub const FIRST_PART: &str = "knarr-first-part";
-const OPEN_FILES: &str = "/proc/self/fd";
+use crate::command::Call;
+use crate::program::Program;
+use crate::{hand_over, prompt};
 
 #[derive(Default)]
 pub struct Arrival {
     carried: OnceCell<Carried>,
     /// A nameless file that stands in for what cannot be read as it lies.
     copy: RefCell<Option<Arc<File>>>,
+}
+
+impl Arrival {
+    pub fn copy(&self) -> Option<Arc<File>> {
+        self.copy.borrow().clone()
+    }
 }
 
 impl Call<'_> {
@@ -43,7 +41,7 @@ impl Call<'_> {
     }
 
     pub fn source(&self) -> Result<Arc<dyn Source>> {
-        if let Some(copy) = self.arrival.copy.borrow().clone() {
+        if let Some(copy) = self.arrival.copy() {
             return Ok(copy);
         }
         self.carried()?.direct()?.map_or_else(|| self.restored(), Ok)
@@ -80,18 +78,6 @@ impl Call<'_> {
         error
     }
 
-    /// This process's arguments for another stub, which inherits the copy, if there is one, in place of the file.
-    pub fn arguments_to_hand_over(&self) -> Result<Vec<OsString>> {
-        let mut arguments: Vec<_> = std::env::args_os().skip(1).collect();
-        if let (Some(copy), Some(file)) = (&*self.arrival.copy.borrow(), self.named_file) {
-            rustix::io::fcntl_setfd(&**copy, FdFlags::empty())?;
-            let takes_value = |word: &OsString| ["--base", "--root", "--trust", "--values"].iter().any(|it| word == it);
-            let at = (1..arguments.len()).find(|at| arguments[*at] == file && !takes_value(&arguments[at - 1]));
-            arguments[at.context("name the installer")?] = format!("{OPEN_FILES}/{}", copy.as_raw_fd()).into();
-        }
-        Ok(arguments)
-    }
-
     /// Asks for a part that is not at hand. With `--yes`, only if the parity cannot do without it.
     pub fn ask_for(&self, Wanted { part, folder, dispensable }: Wanted) -> Result<Option<PathBuf>> {
         if !prompt::at_terminal() || (self.shared.yes && dispensable) {
@@ -115,14 +101,14 @@ impl Call<'_> {
         }
         let file = self.file().context("name the installer")?;
         if let Program::Bare { .. } = self.program {
-            keep_from_children(file)?;
+            hand_over::keep_from_children(file)?;
         }
         let carried = Carried::find(file, &self.display.events)?;
         Ok(self.arrival.carried.get_or_init(|| carried))
     }
 
     fn as_it_lies(&self) -> Option<&Carried> {
-        self.arrival.carried.get().filter(|_| self.arrival.copy.borrow().is_none())
+        self.arrival.carried.get().filter(|_| self.arrival.copy().is_none())
     }
 
     fn restored(&self) -> Result<Arc<dyn Source>> {
@@ -177,25 +163,4 @@ fn is_damage(error: &anyhow::Error) -> bool {
             .downcast_ref()
             .is_some_and(|error: &archive::Error| error.is_damage() || matches!(error, archive::Error::Read { .. }))
         || matches!(error.downcast_ref(), Some(knarr::trust::Error::BadSignature { .. }))
-}
-
-/// An app that inherited a copy that was handed over would keep its disk space taken.
-fn keep_from_children(file: &Path) -> Result<()> {
-    let number = file.strip_prefix(OPEN_FILES).ok().and_then(|name| name.to_str()?.parse().ok());
-    if let Some(number) = number.filter(|_| file.exists()) {
-        // SAFETY: /proc has just shown that the descriptor is open, and nothing here closes an inherited one.
-        rustix::io::fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::CLOEXEC)?;
-    }
-    Ok(())
-}
-
-/// A disc cannot be taken out while a program runs from it, so a first part that will ask for others starts again from
-/// memory. This returns if there is no need, or no way.
-pub fn leave_the_disc(file: &Path) -> Option<()> {
-    let part = std::fs::canonicalize(file).ok().filter(|_| file.starts_with("/proc") && prompt::at_terminal())?;
-    let (length, mut stub) = (Volumes::stub_awaiting_parts(&part)?, Vec::new());
-    File::open(file).ok()?.take(length).read_to_end(&mut stub).ok()?;
-    let (_file, path) = knarr::process::in_memory(FIRST_PART, &stub).ok()?;
-    let _ = std::process::Command::new(path).arg0(part).args(std::env::args_os().skip(1)).exec();
-    None
 }

@@ -1,6 +1,5 @@
 //! The commands that plan or change what is installed.
 
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -10,17 +9,17 @@ use knarr::orchestration::lifecycle::{self, Run};
 use knarr::orchestration::{Dispatch, Flow};
 use knarr::site::{Action, Intent, Order, Plan, Site};
 use knarr::state::Refused;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::admit::Opened;
 use crate::args::Shared;
-use crate::command::{Call, Program};
-use crate::{probe, prompt};
+use crate::command::Call;
+use crate::program::Program;
+use crate::{hand_over, probe, prompt, signal};
 
 pub fn install(call: &Call, allow_downgrade: bool) -> Result<u8> {
     let opened = verified(call, true)?;
     if call.named_file.is_some() {
-        hand_over(call, &opened)?;
+        hand_over::to_installer(call, &opened)?;
     }
     if opened.is_probe() {
         return preflight(call, &opened, allow_downgrade);
@@ -127,7 +126,7 @@ pub fn run_unpacked(mut order: Order, flow: Flow, shared: &Shared, stub: PathBuf
             let trace = lifecycle::trace_only(&site, order, &flow)?;
             return Ok(report_trace(call, &trace, "Nothing was changed."));
         }
-        catch_signals()?;
+        signal::stop_at_safe_point()?;
         site.recover()?;
         let mut run = Run::new(&site, order, flow)?;
         let plan = run.plan(&mut site)?;
@@ -163,28 +162,6 @@ fn verified(call: &Call, ask: bool) -> Result<Opened> {
         opened.archive.verify_digests(&|bytes| events.progress(bytes))?;
         Ok(opened)
     })
-}
-
-/// Becomes the installer's own stub, from the very bytes that were verified, unless this is it already.
-fn hand_over(call: &Call, opened: &Opened) -> Result<()> {
-    let stub = opened.archive.stub()?;
-    let is_it =
-        matches!(call.program, Program::Control { file, .. } | Program::Bare { file } if fs_err::read(file)? == stub);
-    // Preflight explains a foreign architecture.
-    if is_it || !opened.archive.seal().statement.target().starts_with(std::env::consts::ARCH) {
-        return Ok(());
-    }
-    let (_file, path) = knarr::process::in_memory("knarr-stub", &stub)?;
-    let mut command = std::process::Command::new(path);
-    command.args(call.arguments_to_hand_over()?);
-    if let (None, Program::Control { layout, .. }) = (&call.shared.root, call.program) {
-        command.args(layout.root().into_iter().flat_map(|root| ["--root".as_ref(), root]));
-    }
-    if call.shared.trust.is_empty() && knarr::state::pins(&call.layout()?)?.is_empty() {
-        command.args(opened.signers.iter().flat_map(|signer| ["--trust", &signer.fingerprint]));
-    }
-    call.display.pause();
-    Err(command.exec()).context("cannot run the installer's stub from memory; make the file executable and run it")
 }
 
 fn order_of(call: &Call, site: &Site, opened: &Opened, allow_downgrade: bool, complete: bool) -> Result<Order> {
@@ -293,21 +270,5 @@ fn approve(call: &Call, question: &str) -> Result<()> {
         (false, true) => ensure!(prompt::confirm(question)?, "not confirmed; nothing is changed"),
         (false, false) => bail!("there is no terminal to ask \"{question}\" on, so nothing is changed; add --yes"),
     }
-    catch_signals()
-}
-
-/// A second signal ends the process at once. The journal makes that safe too.
-fn catch_signals() -> Result<()> {
-    static SIGNALLED: std::sync::OnceLock<Arc<std::sync::atomic::AtomicBool>> = std::sync::OnceLock::new();
-    if SIGNALLED.get().is_none() {
-        let signalled = SIGNALLED.get_or_init(Arc::default);
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register_conditional_shutdown(signal, 1, signalled.clone())?;
-            signal_hook::flag::register(signal, signalled.clone())?;
-            signal_hook::flag::register(signal, knarr::event::STOP_ASKED.clone())?;
-        }
-        // A dropped connection is no reason to leave a change half made.
-        signal_hook::flag::register(SIGHUP, Arc::default())?;
-    }
-    Ok(())
+    signal::stop_at_safe_point()
 }

@@ -31,7 +31,6 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("add", "next-release.pub"),
     ("revoke", "old-release.pub"),
     ("threshold", "2"),
-    ("help", "install"),
 ];
 
 const EXIT_CODES: &str = "Exit codes: 0 done; 2 bad usage or input, 3 verification failed, 4 preflight refused, each with \

@@ -9,11 +9,15 @@ mod change;
 mod command;
 mod display;
 mod examine;
+mod hand_over;
 mod help;
 mod inspect;
+mod internal;
 mod operate;
 mod probe;
+mod program;
 mod prompt;
+mod signal;
 mod transit;
 mod trust;
 
@@ -21,16 +25,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use knarr::link::{self, AgentOptions};
-use knarr::transit::patch;
 
 use args::{FileCommand, Itself, NamedFile, OperateCommand, ProductCommand, TrustCommand};
 pub use args::{SetOptions, Shared};
 pub use change::run_unpacked;
-use command::Program;
 pub use help::with_examples;
+use internal::Internal;
+use program::Program;
 use transit::{ArriveCommand, DepartCommand};
 
 /// The commands that take the installer as an argument, for `knarr` to offer.
@@ -94,51 +96,6 @@ enum Installed {
     Trust(TrustCommand),
 }
 
-/// What Knarr runs for itself. Installed sites call these in later stubs, so none may change.
-#[derive(Parser)]
-enum Internal {
-    Agent {
-        #[arg(long, default_value = "")]
-        digest: String,
-        #[arg(long)]
-        nonce: Option<String>,
-        #[arg(long)]
-        port: bool,
-        #[arg(long)]
-        separate_data: bool,
-        #[arg(long)]
-        all_ports: bool,
-    },
-    #[command(name = patch::COMPRESS_FRAMES)]
-    CompressFrames {
-        level: i32,
-    },
-    RunContainer,
-    RunVm {
-        argv: Vec<String>,
-    },
-}
-
-impl Internal {
-    fn run(self) -> Result<()> {
-        match self {
-            Self::Agent { digest, all_ports: true, .. } => link::serve_ports(&digest),
-            Self::Agent { digest, nonce, port, separate_data, .. } => {
-                link::serve(&AgentOptions { digest, nonce, port, separate_data })
-            }
-            Self::CompressFrames { level } => patch::compress_frames(level),
-            Self::RunContainer => {
-                signal_hook::flag::register(signal_hook::consts::SIGTERM, knarr::event::STOP_ASKED.clone())?;
-                knarr::install::run_container()
-            }
-            Self::RunVm { argv } => {
-                signal_hook::flag::register(signal_hook::consts::SIGTERM, knarr::event::STOP_ASKED.clone())?;
-                knarr::machine::run_vm(&argv)
-            }
-        }
-    }
-}
-
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
@@ -160,7 +117,7 @@ pub fn main() -> ExitCode {
         Installed::Trust(command) => command.run(&program),
     };
     if let Program::Installer { file } = &program {
-        arrival::leave_the_disc(file);
+        hand_over::leave_the_disc(file);
         match parse(with_examples(Installer::command(), &name), arguments, "install") {
             Installer::File(command) => command.run(&program),
             Installer::Installed(command) => installed(command),

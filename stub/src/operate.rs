@@ -10,7 +10,8 @@ use serde_json::json;
 
 use crate::args::{OperateCommand, Part};
 use crate::change;
-use crate::command::{Call, Program};
+use crate::command::Call;
+use crate::program::Program;
 
 impl OperateCommand {
     pub(crate) fn run(self, program: &Program) -> ExitCode {

@@ -16,7 +16,8 @@ use knarr::transit::{self, Carried};
 use serde_json::json;
 
 use crate::args::Shared;
-use crate::command::{Call, Program};
+use crate::command::Call;
+use crate::program::Program;
 
 #[derive(Args)]
 pub struct Output {

@@ -8,7 +8,8 @@ use knarr::state::{self, Lock, audit};
 use knarr::trust::{Policy, TrustedKey};
 
 use crate::args::{Key, TrustAction, TrustCommand};
-use crate::command::{Call, Program};
+use crate::command::Call;
+use crate::program::Program;
 
 impl TrustCommand {
     pub(crate) fn run(self, program: &Program) -> ExitCode {

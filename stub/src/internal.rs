@@ -1,0 +1,53 @@
+//! What Knarr runs for itself. Installed sites call these commands in later stubs, so none may change.
+
+use anyhow::Result;
+use clap::Parser;
+use knarr::link::{self, AgentOptions};
+use knarr::transit::patch;
+
+use crate::signal;
+
+#[derive(Parser)]
+pub enum Internal {
+    Agent {
+        #[arg(long, default_value = "")]
+        digest: String,
+        #[arg(long)]
+        nonce: Option<String>,
+        #[arg(long)]
+        port: bool,
+        #[arg(long)]
+        separate_data: bool,
+        #[arg(long)]
+        all_ports: bool,
+    },
+    #[command(name = patch::COMPRESS_FRAMES)]
+    CompressFrames {
+        level: i32,
+    },
+    RunContainer,
+    RunVm {
+        argv: Vec<String>,
+    },
+}
+
+impl Internal {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Agent { digest, all_ports: true, .. } => link::serve_ports(&digest),
+            Self::Agent { digest, nonce, port, separate_data, .. } => {
+                link::serve(&AgentOptions { digest, nonce, port, separate_data })
+            }
+            Self::CompressFrames { level } => patch::compress_frames(level),
+            Self::RunContainer => {
+                signal::stop_as_service()?;
+                knarr::install::run_container()
+            }
+            Self::RunVm { argv } => {
+                signal::stop_as_service()?;
+                knarr::machine::run_vm(&argv)
+            }
+        }
+    }
+}
+
