@@ -1,6 +1,6 @@
 //! `knarr build`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
@@ -8,6 +8,7 @@ use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use knarr::archive::{PackOptions, Packer, Part};
 use knarr::product::part;
 use knarr::trust::Signer;
+use knarr_stub::path::{check_output, real};
 
 use crate::project::{Project, Source};
 use crate::stub::Stub;
@@ -89,13 +90,8 @@ impl Build {
 
     /// Refuses to write over an input, and to pack the signing key or an earlier installer along with a folder.
     fn check_paths(&self, project: &Project, stub: &Stub) -> Result<()> {
-        let name = self.output.display();
-        let fit = self.output.is_file() || !self.output.exists();
-        ensure!(fit && !name.to_string().ends_with('/'), "{name} is not a plain file; give -o the name of one");
-        let output = real(&self.output)?;
-        for input in project.inputs.iter().chain(&self.key).chain([&stub.path]) {
-            ensure!(real(input)? != output, "{name} is an input of this build; give -o another name");
-        }
+        check_output(&self.output, project.inputs.iter().chain(&self.key).chain([&stub.path]))?;
+        let (name, output) = (self.output.display(), real(&self.output)?);
         for source in project.parts.values() {
             let Source::Bundle(bundle) = source else { continue };
             let (folder, bundle) = (real(bundle)?, bundle.display());
@@ -107,13 +103,6 @@ impl Build {
         }
         Ok(())
     }
-}
-
-/// The absolute path with no links in the part of it that exists.
-fn real(path: &Path) -> Result<PathBuf> {
-    let path = std::path::absolute(path)?;
-    let existing = path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(&path);
-    Ok(fs_err::canonicalize(existing)?.join(path.strip_prefix(existing)?))
 }
 
 fn source_date() -> Result<u64> {

@@ -47,12 +47,8 @@ impl<'a> Call<'a> {
 
     pub fn layout(&self) -> Result<Layout> {
         match (&self.shared.root, self.program) {
-            (Some(root), _) => {
-                // The same site must have the same paths however it is named, and before it exists too.
-                let root = std::path::absolute(root).context("--root")?;
-                let existing = root.ancestors().find(|folder| folder.exists()).context("--root")?;
-                Ok(Layout::new(fs_err::canonicalize(existing)?.join(root.strip_prefix(existing)?)))
-            }
+            // The same site must have the same paths however it is named, and before it exists too.
+            (Some(root), _) => Ok(Layout::new(crate::path::real(root).context("--root")?)),
             (None, Program::Control { layout, .. }) => Ok(layout.clone()),
             (None, _) => Layout::for_current_user(),
         }

@@ -14,6 +14,7 @@ mod help;
 mod inspect;
 mod internal;
 mod operate;
+pub mod path;
 mod probe;
 mod program;
 mod prompt;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::{Args, Subcommand};
 use knarr::archive::{self, Archive};
@@ -259,11 +259,8 @@ const PROGRAM: u32 = 0o755;
 
 /// Writes all of a file or none of it, and gives its size. `fill` gives its mode.
 fn write(output: &Path, inputs: &[PathBuf], fill: impl FnOnce(&File) -> Result<u32>) -> Result<u64> {
-    let (name, real, mut mode) = (output.display(), std::fs::canonicalize(output).ok(), DATA);
-    let fit = (output.is_file() || !output.exists()) && !name.to_string().ends_with('/');
-    ensure!(fit, "{name} is not a plain file; give -o the name of one");
-    let is_input = inputs.iter().any(|input| real.is_some() && std::fs::canonicalize(input).ok() == real);
-    ensure!(!is_input, "{name} is an input of this command; give -o another name");
+    crate::path::check_output(output, inputs)?;
+    let mut mode = DATA;
     knarr::fsx::replace_with(output, DATA, |out| fill(out.file()).map(|filled| mode = filled))?;
     fs_err::set_permissions(output, std::os::unix::fs::PermissionsExt::from_mode(mode))?;
     Ok(fs_err::metadata(output)?.len())

@@ -147,7 +147,7 @@ fn programs(checker: &Checker, Checked { spec, bundle, .. }: &Checked, place: &P
 
 /// What was probably meant by a program that is not in its bundle.
 fn remedy(bundle: &Path, path: &str) -> String {
-    let programs = if bundle.is_dir() { crate::init::programs_in(bundle) } else { Vec::new() };
+    let programs = if bundle.is_dir() { import::programs_in(bundle) } else { Vec::new() };
     match path {
         _ if path.contains(' ') => "give the program alone, and each argument as a string of its own".to_owned(),
         _ if programs.is_empty() => "write its path within the bundle, or an absolute one on the machine".to_owned(),

@@ -1,6 +1,5 @@
 //! A bundled module and its grants.
 
-use std::io::Read;
 use std::path::{Component, Path};
 
 use anyhow::Result;
@@ -49,9 +48,7 @@ fn payload(checker: &Checker, runtime: Runtime, path: &Path) -> Result<u32> {
     match runtime {
         Runtime::Wasm => knarr::module::validate_wasm(&fs_err::read(path)?).map(|()| 0o644),
         Runtime::Native => {
-            let mut head = Vec::new();
-            fs_err::File::open(path)?.take(4096).read_to_end(&mut head)?;
-            program::check(&path.display().to_string(), &head, checker.arch).map(|()| 0o755)
+            program::check(&path.display().to_string(), &crate::import::head(path)?, checker.arch).map(|()| 0o755)
         }
     }
 }

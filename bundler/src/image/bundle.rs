@@ -31,10 +31,7 @@ pub fn build(app: &ComponentSpec, bundle: &Path, base: Option<&Image>, arch: Arc
     }
 
     let scratch = super::scratch()?;
-    let tree = if bundle.is_dir() { bundle.to_owned() } else { scratch.path().join("bundle") };
-    if !bundle.is_dir() {
-        crate::import::unpack(bundle, &tree)?;
-    }
+    let tree = crate::import::as_folder(bundle, scratch.path())?;
     let home = Layout::new("/").app_dir(&app.name);
     let layer = image.add(LAYER, |out| write_layer(out, &tree, home.strip_prefix("/")?))?;
 

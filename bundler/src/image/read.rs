@@ -1,6 +1,5 @@
 //! Reads an OCI layout, an OCI archive or the output of `docker save`.
 
-use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,10 +15,7 @@ const MAX_DEPTH: usize = 4;
 pub fn load(path: &Path, arch: Arch, whole: bool) -> Result<Image> {
     let read = || {
         let scratch = super::scratch()?;
-        let folder = if path.is_dir() { path.to_owned() } else { scratch.path().join("image") };
-        if !path.is_dir() {
-            crate::import::unpack(path, &folder)?;
-        }
+        let folder = crate::import::as_folder(path, scratch.path())?;
         let image = match ["index.json", "manifest.json"].map(|name| folder.join(name).exists()) {
             [true, _] => from_layout(&folder, arch, whole)?,
             [_, true] => from_docker(&folder)?,
@@ -119,11 +115,10 @@ fn from_docker(folder: &Path) -> Result<Image> {
     ensure!(names.len() == digests.len(), "its configuration does not list the same layers; export it again");
     let mut layers = Vec::new();
     for (name, digest) in names.iter().zip(digests) {
-        let (path, mut head) = (member(name)?, Vec::new());
-        fs_err::File::open(&path)?.take(4).read_to_end(&mut head)?;
-        let packing = match head[..] {
+        let path = member(name)?;
+        let packing = match crate::import::head(&path)?[..] {
             [0x1f, 0x8b, ..] => "+gzip",
-            [0x28, 0xb5, 0x2f, 0xfd] => "+zstd",
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => "+zstd",
             _ => "",
         };
         let layer = image.add_file(&format!("{LAYER}{packing}"), &path)?;

@@ -8,9 +8,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use knarr::archive::{Entry, Kind};
+use knarr::process;
 use rustix::fs::Access;
 
 use super::Probed;
+
+const MAX_PROGRAMS: usize = 8;
 
 pub(super) fn probe(bundle: &Path, wanted: &[&str]) -> Result<BTreeMap<String, Probed>> {
     survey(bundle, Path::new(""), rustix::process::geteuid().is_root())?;
@@ -44,3 +47,17 @@ fn survey(folder: &Path, inside: &Path, reads_all: bool) -> Result<()> {
     }
     Ok(())
 }
+
+/// The relative paths of the first few executables near the top of a folder, hidden ones and libraries aside.
+pub(crate) fn programs_in(folder: &Path) -> Vec<String> {
+    let wanted = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0 || !(name.starts_with('.') || name.contains(".so") || name == "node_modules")
+    };
+    let walk = walkdir::WalkDir::new(folder).max_depth(3).sort_by_file_name().into_iter().filter_entry(wanted);
+    let mut programs: Vec<_> = walk.flatten().filter(|entry| process::is_executable(entry.path())).collect();
+    programs.sort_by_key(walkdir::DirEntry::depth);
+    let relative = |entry: &walkdir::DirEntry| Some(entry.path().strip_prefix(folder).ok()?.to_str()?.to_owned());
+    programs.iter().filter_map(relative).take(MAX_PROGRAMS).collect()
+}
+

@@ -8,12 +8,14 @@ mod znippy;
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use fs_err::os::unix::fs::FileExt;
 use knarr::archive::{Archive, PackOptions, Packer};
+
+pub(crate) use folder::programs_in;
 
 /// How much of a file [`probe`] returns.
 const HEAD_BYTES: u64 = 4096;
@@ -59,7 +61,8 @@ impl Form {
     }
 }
 
-fn head(file: &Path) -> Result<Vec<u8>> {
+/// The first 4 KiB of a file, which tell what kind it is.
+pub(crate) fn head(file: &Path) -> Result<Vec<u8>> {
     let mut head = Vec::new();
     fs_err::File::open(file)?.take(HEAD_BYTES).read_to_end(&mut head)?;
     Ok(head)
@@ -97,6 +100,15 @@ pub fn unpack(bundle: &Path, to: &Path) -> Result<()> {
     add_bundle(&mut packer, "bundle", bundle)?;
     packer.finish("bundle", "0.0.0", "any", |_| Ok(Vec::new()))?;
     Ok(Archive::from_source(Arc::new(file))?.unfold_part("bundle", to, &|_| {})?)
+}
+
+/// The bundle itself if it is a folder, and else its tree, unpacked into the empty folder `scratch`.
+pub(crate) fn as_folder(bundle: &Path, scratch: &Path) -> Result<PathBuf> {
+    if bundle.is_dir() {
+        return Ok(bundle.to_owned());
+    }
+    let tree = scratch.join("bundle");
+    unpack(bundle, &tree).map(|()| tree)
 }
 
 /// Where `path` leads once links are followed; nowhere if it leaves the bundle or goes round in circles.

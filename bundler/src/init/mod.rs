@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use knarr::{fsx, process};
+use knarr::fsx;
 
 use crate::check::MANIFEST;
+use crate::import::programs_in;
 
 /// The folder of the sample app.
 const SAMPLE: &str = "hello";
-const MAX_PROGRAMS: usize = 8;
 
 /// Writes a project that builds and installs as it is, unless any of its files exists.
 pub fn run(folder: &Path) -> Result<()> {
@@ -55,19 +55,6 @@ fn product_name(folder: &Path) -> String {
     let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let name: String = words.join("-").chars().take(31).collect();
     if ["", "knarr", "machine"].contains(&name.as_str()) { "site".to_owned() } else { name }
-}
-
-/// The relative paths of the first few executables near the top of a folder, hidden ones and libraries aside.
-pub fn programs_in(folder: &Path) -> Vec<String> {
-    let wanted = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0 || !(name.starts_with('.') || name.contains(".so") || name == "node_modules")
-    };
-    let walk = walkdir::WalkDir::new(folder).max_depth(3).sort_by_file_name().into_iter().filter_entry(wanted);
-    let mut programs: Vec<_> = walk.flatten().filter(|entry| process::is_executable(entry.path())).collect();
-    programs.sort_by_key(walkdir::DirEntry::depth);
-    let relative = |entry: &walkdir::DirEntry| Some(entry.path().strip_prefix(folder).ok()?.to_str()?.to_owned());
-    programs.iter().filter_map(relative).take(MAX_PROGRAMS).collect()
 }
 
 /// The bundle is the program's folder, or the one above if that is `bin`.
