@@ -1,21 +1,21 @@
 //! The `knarr` command. This library exists for that executable alone, and promises no interface.
 
 mod build;
-pub mod check;
+mod check;
 mod disk;
 mod image;
 pub mod import;
 mod init;
-pub mod keygen;
+mod keygen;
 mod manifest;
 mod manuals;
 mod probe;
-pub mod project;
+mod project;
 mod render;
 mod run;
 mod sbom;
-pub mod sign;
-pub mod signer;
+mod sign;
+mod signer;
 mod stub;
 
 use std::path::PathBuf;
@@ -94,7 +94,8 @@ impl Command {
     }
 }
 
-fn parser() -> clap::Command {
+/// The whole command line of `knarr`, with its examples.
+pub fn parser() -> clap::Command {
     knarr_stub::with_examples(Cli::command(), "knarr")
 }
 

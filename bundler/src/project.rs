@@ -19,7 +19,7 @@ pub struct Project {
     /// By their names from [`knarr::product::part`].
     pub parts: BTreeMap<String, Source>,
     /// Keeps the temporary folders that the parts of images lie in.
-    pub(crate) images: Vec<crate::image::Image>,
+    pub images: Vec<crate::image::Image>,
     /// What the carried package files are, by their paths in the installer.
     pub packages: BTreeMap<String, crate::sbom::Package>,
     /// Every file and folder that the manifest names, and the manifest itself.
