@@ -83,9 +83,8 @@ impl Build {
 
         let size = ByteSize(fs_err::metadata(&self.output)?.len());
         let what = format!("{}{} {}", if self.probe { "the probe for " } else { "" }, product.name, product.version);
-        println!("Built {} ({size}): {what} for {target}", self.output.display());
-        summarize(&parts, &project, signers.first());
-        Ok(())
+        let summary = summary(&parts, &project, signers.first());
+        knarr_stub::output::print(format!("Built {} ({size}): {what} for {target}\n{summary}", self.output.display()))
     }
 
     /// Refuses to write over an input, and to pack the signing key or an earlier installer along with a folder.
@@ -139,13 +138,14 @@ fn pack(packer: &mut Packer, project: &Project, bar: &ProgressBar, wanted: impl 
     Ok(())
 }
 
-fn summarize(parts: &[Part], project: &Project, signer: Option<&Signer>) {
+fn summary(parts: &[Part], project: &Project, signer: Option<&Signer>) -> String {
     let width = project.parts.keys().map(String::len).max().unwrap_or_default();
+    let mut text = String::new();
     for part in parts.iter().filter(|part| project.parts.contains_key(&part.name)) {
-        println!("  {:width$}  {}, packed to {}", part.name, ByteSize(part.bytes), ByteSize(part.packed_bytes));
+        text += &format!("  {:width$}  {}, packed to {}\n", part.name, ByteSize(part.bytes), ByteSize(part.packed_bytes));
     }
-    match signer {
-        Some(signer) => println!("Signed by {}", signer.fingerprint),
-        None => println!("It is not signed, so no site will install it before `knarr sign`"),
+    text + &match signer {
+        Some(signer) => format!("Signed by {}\n", signer.fingerprint),
+        None => "It is not signed, so no site will install it before `knarr sign`\n".to_owned(),
     }
 }

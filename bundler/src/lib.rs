@@ -23,9 +23,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-
-/// Bad usage or input, with nothing changed.
-const BAD_INPUT: u8 = 2;
+use knarr_stub::{exit, output};
 
 /// Turns a deployment into one signed, runnable file for a site with no network.
 #[derive(Parser)]
@@ -103,7 +101,7 @@ pub fn parser() -> clap::Command {
 pub fn main() -> ExitCode {
     let matches = parser().get_matches();
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command.run().unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::from(BAD_INPUT)
+        output::error(error);
+        ExitCode::from(exit::BAD_INPUT)
     })
 }

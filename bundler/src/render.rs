@@ -73,6 +73,6 @@ impl Render {
         let mut rendered = renderer_for(plan.manager).render(&plan.service, &layout)?;
         rendered.files.iter_mut().filter(|file| file.secret).for_each(|file| file.content.clear());
         let text = if self.json { serde_json::to_string_pretty(&rendered)? + "\n" } else { rendered.to_string() };
-        Ok(std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes())?)
+        knarr_stub::output::print(text)
     }
 }

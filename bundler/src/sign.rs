@@ -1,6 +1,6 @@
 //! `knarr sign`: adds a signature to an intact installer by rewriting its seal, and nothing else.
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -9,11 +9,12 @@ use anyhow::{Context, Result, ensure};
 use fs_err::os::unix::fs::FileExt;
 use knarr::archive::{self, Archive, SEAL_BYTES, Seal, Statement};
 use knarr::trust::{self, NAMESPACE, Signer};
-
-/// The exit code for a file or signature that fails verification.
-const REFUSED: u8 = 3;
+use knarr_stub::{exit, output};
 
 const EXAMPLE: &str = "\
+Example:
+  knarr sign site.run --key second.key
+
 To sign on a machine that has only OpenSSH:
   knarr sign site.run --statement statement
   ssh-keygen -Y sign -n knarr -f KEY statement      (there; writes statement.sig)
@@ -42,8 +43,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     };
     match done {
         Err(error) if is_refusal(&error) => {
-            eprintln!("error: {error:#}");
-            Ok(ExitCode::from(REFUSED))
+            output::error(error);
+            Ok(ExitCode::from(exit::UNVERIFIED))
         }
         done => done.map(|()| ExitCode::SUCCESS),
     }
@@ -82,10 +83,10 @@ fn export(file: &Path, out: &Path) -> Result<()> {
     let archive = Archive::open(file)?;
     prove(&archive)?;
     fs_err::write(out, archive.seal().statement.text())?;
-    eprintln!(
+    output::note(format!(
         "Sign {} with `ssh-keygen -Y sign -n {NAMESPACE} -f KEY`, then add the result with --attach.",
         out.display()
-    );
+    ));
     Ok(())
 }
 
@@ -115,7 +116,7 @@ fn sign(args: &Args) -> Result<()> {
     if seal != *archive.seal() {
         write_seal(&file, &seal)?;
     }
-    Ok(writeln!(std::io::stdout(), "{report}Signers: {}", signers.len())?)
+    output::print(format!("{report}Signers: {}\n", signers.len()))
 }
 
 /// New signatures take the place of padding, so even a torn write leaves the statement and the earlier signatures.

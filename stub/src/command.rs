@@ -7,14 +7,13 @@ use anyhow::{Context, Result, bail};
 use knarr::archive::Archive;
 use knarr::layout::Layout;
 use knarr::link::Stub;
-use knarr::site::{Failed, Site};
-use knarr::state::Refused;
+use knarr::site::Site;
 
 use crate::args::{FileCommand, On, ProductCommand, Shared, Which};
 use crate::arrival::Arrival;
 use crate::display::Display;
 use crate::program::Program;
-use crate::{change, examine, inspect, operate};
+use crate::{change, examine, exit, inspect, operate};
 
 /// One run of one command.
 pub struct Call<'a> {
@@ -37,8 +36,9 @@ impl<'a> Call<'a> {
         let display = Display::new(shared.json, changes);
         let call = Self { program, named_file, shared, display, arrival: Arrival::default() };
         body(&call)
+            .and_then(|code| call.display.delivered().map(|()| code))
             .unwrap_or_else(|error| {
-                let code = exit_code(&error);
+                let code = exit::code(&error);
                 call.display.failure(code, &call.place_damage(error));
                 code
             })
@@ -101,19 +101,6 @@ impl<'a> Call<'a> {
         } else {
             shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
         }
-    }
-}
-
-fn exit_code(error: &anyhow::Error) -> u8 {
-    let unverified = |cause: &(dyn std::error::Error + 'static)| {
-        cause.downcast_ref().is_some_and(knarr::archive::Error::is_damage)
-            || cause.downcast_ref().is_some_and(knarr::trust::Error::is_refusal)
-    };
-    match error {
-        error if error.is::<Failed>() => 1,
-        error if error.chain().any(unverified) || error.is::<knarr::transit::Lost>() => 3,
-        error if error.is::<Refused>() => 4,
-        _ => 2,
     }
 }
 

@@ -1,6 +1,5 @@
 //! `verify`, `extract` and `inspect --sbom`.
 
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
@@ -9,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::admit::Opened;
 use crate::command::Call;
+use crate::output;
 
 /// What every report on a file starts with.
 pub fn identity(opened: &Opened) -> Value {
@@ -61,8 +61,8 @@ pub fn sbom(call: &Call) -> Result<u8> {
     let sbom = opened.archive.pluck(part::SBOM)?;
     if opened.admission.is_none() {
         // Standard output is the document alone, with --json too.
-        eprintln!("warning: {} is {}", opened.title(), opened.signed_by());
+        output::warning(format!("{} is {}", opened.title(), opened.signed_by()));
     }
-    std::io::stdout().write_all(&sbom)?;
+    output::print(sbom)?;
     Ok(0)
 }

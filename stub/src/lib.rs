@@ -9,11 +9,13 @@ mod change;
 mod command;
 mod display;
 mod examine;
+pub mod exit;
 mod hand_over;
 mod help;
 mod inspect;
 mod internal;
 mod operate;
+pub mod output;
 pub mod path;
 mod probe;
 mod program;
@@ -103,7 +105,7 @@ pub fn main() -> ExitCode {
     if arguments.get(1).and_then(|first| first.to_str()).is_some_and(Internal::has_subcommand) {
         return Internal::parse().run().map_or_else(
             |error| {
-                eprintln!("error: {error:#}");
+                output::error(error);
                 ExitCode::FAILURE
             },
             |()| ExitCode::SUCCESS,

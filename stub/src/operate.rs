@@ -9,7 +9,7 @@ use knarr::state::audit;
 use serde_json::json;
 
 use crate::args::{OperateCommand, Part};
-use crate::change;
+use crate::{change, exit};
 use crate::command::Call;
 use crate::program::Program;
 
@@ -39,7 +39,7 @@ impl OperateCommand {
 pub fn status(call: &Call) -> Result<u8> {
     let report = call.site(false)?.status()?;
     call.display.report("status", &report, describe(&report)?);
-    Ok(if report.healthy { 0 } else { 1 })
+    Ok(if report.healthy { 0 } else { exit::FAILED })
 }
 
 fn describe(report: &Report) -> Result<String> {
@@ -89,6 +89,9 @@ fn switch(call: &Call, name: Option<&str>, stop: bool, start: bool) -> Result<u8
 
 fn logs(call: &Call, name: Option<&str>, lines: usize, follow: bool) -> Result<u8> {
     let mut site = call.site(false)?;
+    if follow {
+        call.display.end_with_reader();
+    }
     for (source, log) in site.logs(name, lines)? {
         call.display.events.log(&source, &log);
     }

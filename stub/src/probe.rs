@@ -4,9 +4,7 @@ use knarr::site::{Plan, Site};
 use serde_json::json;
 
 use crate::command::Call;
-
-/// The exit code of a refusal by preflight.
-const NOT_READY: u8 = 4;
+use crate::exit;
 
 pub fn report(call: &Call, site: &Site, plan: &Plan) -> u8 {
     let (host, ready) = (site.host_in_brief(), plan.problems.is_empty());
@@ -27,5 +25,5 @@ pub fn report(call: &Call, site: &Site, plan: &Plan) -> u8 {
     let mut fields = json!(plan);
     (fields["ready"], fields["host"]) = (ready.into(), host.into());
     call.display.report("probe", fields, lines.join("\n"));
-    if ready { 0 } else { NOT_READY }
+    if ready { 0 } else { exit::REFUSED }
 }

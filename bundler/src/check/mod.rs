@@ -23,12 +23,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use console::style;
 use knarr::orchestration::reader::Read;
 use knarr::orchestration::syntax::Node;
 use knarr::orchestration::{Flow, Step};
 use knarr::product::{check_name, part, template};
 use knarr::text::suggest;
+use knarr_stub::output;
 
 use crate::manifest::Manifest;
 use crate::project::{Project, Source};
@@ -56,8 +56,7 @@ impl Check {
         let stub = self.stub.as_deref().map(|path| Stub::load(Some(path))).transpose()?;
         let options = Options { arch: stub.map(|stub| stub.arch).unwrap_or_default(), flow: None };
         let product = load(&self.manifest, &options)?.product;
-        println!("{} {}: no mistakes found", product.name, product.version);
-        Ok(())
+        output::print(format!("{} {}: no mistakes found\n", product.name, product.version))
     }
 }
 
@@ -94,11 +93,10 @@ pub fn load(path: &Path, options: &Options) -> Result<Project> {
 
     let mut errors = 0;
     for finding in [Some(document), flow].iter().flatten().flat_map(Document::take_findings) {
-        let label = match finding.severity {
-            Severity::Error => style("error:").red(),
-            Severity::Warning => style("warning:").yellow(),
-        };
-        eprintln!("{} {}\n", label.bold().for_stderr(), finding.text);
+        match finding.severity {
+            Severity::Error => output::error(finding.text + "\n"),
+            Severity::Warning => output::warning(finding.text + "\n"),
+        }
         errors += usize::from(finding.severity == Severity::Error);
     }
     ensure!(errors == 0, "found {errors} mistake{}", if errors == 1 { "" } else { "s" });

@@ -29,23 +29,29 @@ pub fn run(folder: &Path) -> Result<()> {
     fsx::write(&folder.join(SAMPLE).join("run"), 0o755, include_str!("run"))?;
     fsx::write(&folder.join("flow.ron"), 0o644, include_str!("flow.ron").replace("NAME_HERE", &name))?;
     fsx::write(&folder.join(MANIFEST), 0o644, manifest)?;
+    knarr_stub::output::print(next_steps(folder, &name, &found))
+}
 
+fn next_steps(folder: &Path, name: &str, found: &[String]) -> String {
     // A bundle of "." carries all that is in the folder, so the key and the installer must then stay out of it.
-    let away = if found.is_empty() { "" } else { "../" };
-    println!(
-        "Wrote {MANIFEST}, flow.ron and a sample app, {SAMPLE}/run, in {}. To try them there:\n",
+    let (away, call) = if found.is_empty() { ("", "./") } else { ("../", "../") };
+    let mut text = format!(
+        "\
+Wrote {MANIFEST}, flow.ron and a sample app, {SAMPLE}/run, in {}. To try them there:
+
+  knarr keygen {away}release.key
+  knarr build {MANIFEST} --key {away}release.key -o {away}{name}.run
+  {call}{name}.run install --trust {away}release.key.pub --root {away}trial
+  {call}{name}.run uninstall --purge --root {away}trial
+
+To install your own server, change `bundle`, `exec`, `args` and `health` in {MANIFEST}.
+",
         folder.display()
     );
-    println!("  knarr keygen {away}release.key");
-    println!("  knarr build {MANIFEST} --key {away}release.key -o {away}{name}.run");
-    let installer = format!("{}{name}.run", if away.is_empty() { "./" } else { away });
-    println!("  {installer} install --trust {away}release.key.pub --root {away}trial");
-    println!("  {installer} uninstall --purge --root {away}trial\n");
-    println!("To install your own server, change `bundle`, `exec`, `args` and `health` in {MANIFEST}.");
     if !found.is_empty() {
-        println!("For a program that is in the folder already, write one of:\n\n  {}", found.join("\n  "));
+        text += &format!("For a program that is in the folder already, write one of:\n\n  {}\n", found.join("\n  "));
     }
-    Ok(())
+    text
 }
 
 /// The folder's own name, made fit for a product and for the account of its app.
