@@ -55,6 +55,7 @@ impl Build {
 
         let (product, target) = (&project.product, format!("{}-linux", stub.arch.name()));
         let (mut parts, mut signers) = (Vec::new(), Vec::new());
+        knarr_stub::signal::discard_on_stop(&self.output)?;
         knarr::fsx::replace_with(&self.output, 0o755, |file| {
             let bar = progress(project.parts.len(), file.try_clone()?)?;
             let inventory = sbom::Inventory::default();

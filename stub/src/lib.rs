@@ -20,7 +20,7 @@ pub mod path;
 mod probe;
 mod program;
 mod prompt;
-mod signal;
+pub mod signal;
 mod transit;
 mod trust;
 

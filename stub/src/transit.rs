@@ -260,6 +260,7 @@ const PROGRAM: u32 = 0o755;
 /// Writes all of a file or none of it, and gives its size. `fill` gives its mode.
 fn write(output: &Path, inputs: &[PathBuf], fill: impl FnOnce(&File) -> Result<u32>) -> Result<u64> {
     crate::path::check_output(output, inputs)?;
+    crate::signal::discard_on_stop(output)?;
     let mut mode = DATA;
     knarr::fsx::replace_with(output, DATA, |out| fill(out.file()).map(|filled| mode = filled))?;
     fs_err::set_permissions(output, std::os::unix::fs::PermissionsExt::from_mode(mode))?;
