@@ -80,7 +80,15 @@ fn kvm(checker: &Checker, name: &str, place: &Place, kvm: &Kvm, settings: &BTree
         spec.firmware = kvm.firmware.or(found.filter(|_| !spec.kernel)).unwrap_or_default();
         installed = disk.read_file(packages::DPKG_STATUS).and_then(|status| packages::installed(&status).ok());
     }
-    if let Some(foreign) = installed.iter().flatten().find(|it| it.name == "dpkg" && !it.fits(checker.arch)) {
+    let package = |name: &str| installed.iter().flatten().find(|it| it.name == name);
+    // Newer releases keep cloud-init's programs in `cloud-init-base`.
+    if package("dpkg").is_some() && package("cloud-init").or(package("cloud-init-base")).is_none() {
+        at_disk.warn(
+            "the disk's system has no cloud-init package, and without cloud-init the machine never reports in; take \
+             an image that has it, such as Debian's `genericcloud` rather than `nocloud`",
+        );
+    }
+    if let Some(foreign) = package("dpkg").filter(|dpkg| !dpkg.fits(checker.arch)) {
         let (found, arch) = (&foreign.arch, checker.arch.name());
         at_disk.error(format!("the disk's system is for {found}; take an image for {arch}, as the installer is"));
     }
