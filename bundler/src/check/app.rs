@@ -151,7 +151,10 @@ fn remedy(bundle: &Path, path: &str) -> String {
     match path {
         _ if path.contains(' ') => "give the program alone, and each argument as a string of its own".to_owned(),
         _ if programs.is_empty() => "write its path within the bundle, or an absolute one on the machine".to_owned(),
-        _ => knarr::text::suggest(path, programs),
+        _ => match knarr::text::suggest(path, programs) {
+            nearest if nearest.ends_with('?') => nearest,
+            known => format!("{known}; a program of the machine takes its absolute path"),
+        },
     }
 }
 

@@ -1,6 +1,6 @@
 //! `knarr init`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use knarr::fsx;
@@ -22,6 +22,8 @@ pub fn run(folder: &Path) -> Result<()> {
         );
     }
     let name = product_name(folder);
+    let visible = |path: &PathBuf| !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".");
+    let in_use = fsx::entries(folder)?.iter().any(visible);
     let found: Vec<String> = programs_in(folder).iter().map(|program| fields_for(program)).collect();
     let hints: String = found.iter().map(|fields| format!("            //     {fields}\n")).collect();
     let hints = if found.is_empty() { hints } else { format!("            // Programs in this folder:\n{hints}") };
@@ -29,15 +31,16 @@ pub fn run(folder: &Path) -> Result<()> {
     fsx::write(&folder.join(SAMPLE).join("run"), 0o755, include_str!("run"))?;
     fsx::write(&folder.join("flow.ron"), 0o644, include_str!("flow.ron").replace("NAME_HERE", &name))?;
     fsx::write(&folder.join(MANIFEST), 0o644, manifest)?;
-    knarr_stub::output::print(next_steps(folder, &name, &found))
+    knarr_stub::output::print(next_steps(folder, &name, in_use, &found))
 }
 
-fn next_steps(folder: &Path, name: &str, found: &[String]) -> String {
+fn next_steps(folder: &Path, name: &str, in_use: bool, found: &[String]) -> String {
     // A bundle of "." carries all that is in the folder, so the key and the installer must then stay out of it.
-    let (away, call) = if found.is_empty() { ("", "./") } else { ("../", "../") };
+    let (away, call) = if in_use { ("../", "../") } else { ("", "./") };
+    let place = if folder == Path::new(".") { "this folder".to_owned() } else { folder.display().to_string() };
     let mut text = format!(
         "\
-Wrote {MANIFEST}, flow.ron and a sample app, {SAMPLE}/run, in {}. To try them there:
+Wrote {MANIFEST}, flow.ron and a sample app, {SAMPLE}/run, in {place}. To try them there:
 
   knarr keygen {away}release.key
   knarr build {MANIFEST} --key {away}release.key -o {away}{name}.run
@@ -45,11 +48,12 @@ Wrote {MANIFEST}, flow.ron and a sample app, {SAMPLE}/run, in {}. To try them th
   {call}{name}.run uninstall --purge --root {away}trial
 
 To install your own server, change `bundle`, `exec`, `args` and `health` in {MANIFEST}.
-",
-        folder.display()
+"
     );
     if !found.is_empty() {
         text += &format!("For a program that is in the folder already, write one of:\n\n  {}\n", found.join("\n  "));
+    } else if in_use {
+        text += "For a script in the folder, name its interpreter:\n\n  bundle: \".\", exec: \"/usr/bin/python3\", args: [\"server.py\"],\n";
     }
     text
 }

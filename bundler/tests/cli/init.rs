@@ -43,6 +43,17 @@ fn a_server_in_the_folder_is_pointed_out() {
 }
 
 #[test]
+fn the_key_and_the_installer_stay_out_of_a_folder_that_may_become_the_bundle() {
+    let project = Project::new();
+    project.write("shop/server.py", "");
+    let said = project.shell("cd shop; knarr init").exits(0).says("in this folder.").says("name its interpreter");
+    said.says("--key ../release.key -o ../shop.run");
+    project.edit("shop/knarr.ron", r#"bundle: "hello""#, r#"bundle: ".""#);
+    project.edit("shop/knarr.ron", r#"exec: "run""#, r#"exec: "python3""#);
+    project.knarr(&["check", "shop"]).exits(2).says("a program of the machine takes its absolute path");
+}
+
+#[test]
 fn nothing_is_overwritten() {
     for name in ["knarr.ron", "flow.ron", "hello"] {
         let project = Project::new();
