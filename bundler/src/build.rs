@@ -143,7 +143,8 @@ fn summary(parts: &[Part], project: &Project, signer: Option<&Signer>) -> String
     let width = project.parts.keys().map(String::len).max().unwrap_or_default();
     let mut text = String::new();
     for part in parts.iter().filter(|part| project.parts.contains_key(&part.name)) {
-        text += &format!("  {:width$}  {}, packed to {}\n", part.name, ByteSize(part.bytes), ByteSize(part.packed_bytes));
+        text +=
+            &format!("  {:width$}  {}, packed to {}\n", part.name, ByteSize(part.bytes), ByteSize(part.packed_bytes));
     }
     text + &match signer {
         Some(signer) => format!("Signed by {}\n", signer.fingerprint),

@@ -26,7 +26,9 @@ pub fn run(path: &Path) -> Result<()> {
     let protection =
         if passphrase.is_empty() { "no passphrase; `ssh-keygen -p` adds one" } else { "with a passphrase" };
     let (path, public, fingerprint) = (path.display(), public.display(), key.signer().fingerprint);
-    knarr_stub::output::print(format!("Private key: {path} ({protection})\nPublic key:  {public}\nFingerprint: {fingerprint}\n"))
+    knarr_stub::output::print(format!(
+        "Private key: {path} ({protection})\nPublic key:  {public}\nFingerprint: {fingerprint}\n"
+    ))
 }
 
 fn create(path: &Path, mode: u32, text: &str) -> Result<()> {

@@ -23,5 +23,8 @@ pub fn write(mut parser: Command, share: &Path) -> Result<()> {
     knarr::fsx::make_dir(&pages, 0o755)?;
     parser = parser.disable_help_subcommand(true);
     clap_mangen::generate_to(parser, &pages).with_context(|| format!("cannot write to {}", pages.display()))?;
-    knarr_stub::output::print(format!("Wrote man pages, and completions for bash, zsh and fish, under {}.\n", share.display()))
+    knarr_stub::output::print(format!(
+        "Wrote man pages, and completions for bash, zsh and fish, under {}.\n",
+        share.display()
+    ))
 }

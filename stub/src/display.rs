@@ -104,7 +104,8 @@ impl Screen {
     }
 
     fn print_json(&mut self, name: &str, fields: Value) {
-        let mut event = serde_json::Map::from_iter([("v".to_owned(), VERSION.into()), ("event".to_owned(), name.into())]);
+        let mut event =
+            serde_json::Map::from_iter([("v".to_owned(), VERSION.into()), ("event".to_owned(), name.into())]);
         if let Value::Object(fields) = fields {
             event.extend(fields);
         }
@@ -120,7 +121,7 @@ impl Screen {
                 if told.elapsed() >= JSON_PROGRESS_EVERY {
                     *told = Instant::now();
                     let fields = json!({"done": done, "bytes": total});
-self.print_json("progress", fields);
+                    self.print_json("progress", fields);
                 }
             }
             event if self.json => {
@@ -136,7 +137,9 @@ self.print_json("progress", fields);
                 self.print(format!("{} {summary}", style(format!("step {index} {kind}:")).green()));
             }
             Event::Warning { message } => self.above_bar(|| output::warning(message)),
-            Event::Log { source, line } if self.verbose => self.above_bar(|| output::note(format!("    {source}: {line}"))),
+            Event::Log { source, line } if self.verbose => {
+                self.above_bar(|| output::note(format!("    {source}: {line}")))
+            }
             Event::Log { source, line } => self.print(format!("{source}: {line}")),
         }
     }
@@ -157,7 +160,9 @@ self.print_json("progress", fields);
             return;
         }
         let (bar, template) = match bytes.filter(|bytes| *bytes > 0) {
-            Some(bytes) if Term::stderr().size().1 < COLUMNS_FOR_BAR => (ProgressBar::new(bytes), "  {wide_msg} {percent:>3}%"),
+            Some(bytes) if Term::stderr().size().1 < COLUMNS_FOR_BAR => {
+                (ProgressBar::new(bytes), "  {wide_msg} {percent:>3}%")
+            }
             Some(bytes) => (ProgressBar::new(bytes), "  {wide_msg} {bar:20} {percent:>3}% {binary_total_bytes:>10}"),
             None => (ProgressBar::new_spinner(), "{spinner} {wide_msg} {elapsed:>4}"),
         };

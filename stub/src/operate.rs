@@ -9,9 +9,9 @@ use knarr::state::audit;
 use serde_json::json;
 
 use crate::args::{OperateCommand, Part};
-use crate::{change, exit};
 use crate::command::Call;
 use crate::program::Program;
+use crate::{change, exit};
 
 impl OperateCommand {
     pub(crate) fn run(self, program: &Program) -> ExitCode {

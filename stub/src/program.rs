@@ -51,4 +51,3 @@ fn site_of(path: &Path) -> Option<(String, Layout)> {
     };
     Some((product.to_owned(), layouts.into_iter().flatten().find(ours)?))
 }
-

@@ -60,4 +60,3 @@ pub(crate) fn programs_in(folder: &Path) -> Vec<String> {
     let relative = |entry: &walkdir::DirEntry| Some(entry.path().strip_prefix(folder).ok()?.to_str()?.to_owned());
     programs.iter().filter_map(relative).take(MAX_PROGRAMS).collect()
 }
-

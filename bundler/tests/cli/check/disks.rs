@@ -74,7 +74,8 @@ fn the_packages_of_an_image_are_read_from_its_file_system() {
 fn a_system_without_cloud_init_is_pointed_out() {
     let warned = ["?image => no cloud-init package"];
     for (other, expected) in [("curl", &warned[..]), ("cloud-init", &[]), ("cloud-init-base", &[])] {
-        let installed = |name| format!("Package: {name}\nStatus: install ok installed\nVersion: 1\nArchitecture: all\n");
+        let installed =
+            |name| format!("Package: {name}\nStatus: install ok installed\nVersion: 1\nArchitecture: all\n");
         let project = with_disk("cp disk image; truncate -s 8M image; echo 2048,4M,L | sfdisk --no-tell-kernel image");
         project.write("tree/var/lib/dpkg/status", ["dpkg", other].map(installed).join("\n"));
         shell(&project, "mke2fs -F -t ext4 -E offset=1048576 -d tree image 4M");
