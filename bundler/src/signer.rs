@@ -1,12 +1,13 @@
 //! What `--key` names: a private key's file, or the `.pub` file of a key that `ssh-agent` holds.
 
 use std::env::{self, VarError};
-use std::io::{IsTerminal, Read, Write};
+use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use knarr::trust::{self, Sign, SigningKey};
+use knarr_stub::prompt;
 use ssh_encoding::{Decode, Encode};
 use ssh_key::{HashAlg, PublicKey, Signature};
 
@@ -49,14 +50,12 @@ fn passphrase(key: &Path) -> Result<String> {
     if let Some(passphrase) = passphrase_from_environment()? {
         return Ok(passphrase);
     }
-    let terminal = console::Term::stderr();
     ensure!(
-        terminal.is_term() && std::io::stdin().is_terminal(),
+        prompt::at_terminal(),
         "it has a passphrase, and there is no terminal to ask at: set {PASSPHRASE}, or load it with ssh-add and name \
          its .pub file"
     );
-    terminal.write_str(&format!("Passphrase for {}: ", key.display()))?;
-    Ok(terminal.read_secure_line()?)
+    prompt::secret(&format!("Passphrase for {}: ", key.display()))
 }
 
 /// One key in the agent at `SSH_AUTH_SOCK`.

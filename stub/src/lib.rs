@@ -19,7 +19,7 @@ pub mod output;
 pub mod path;
 mod probe;
 mod program;
-mod prompt;
+pub mod prompt;
 pub mod signal;
 mod transit;
 mod trust;
