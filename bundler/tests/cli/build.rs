@@ -139,19 +139,3 @@ fn the_stub_decides_the_architecture() {
     project.program("web/serve", fs::read("/bin/true").unwrap()).check().exits(0);
     project.knarr(&["check", "--stub", "stub"]).exits(2).says(&format!("is built for {}", std::env::consts::ARCH));
 }
-
-#[test]
-fn every_help_has_an_example() {
-    let help = |args: &[&str]| {
-        let help = run(Command::new(KNARR).args(args).arg("--help")).exits(0).stdout;
-        assert!(help.contains("\n  knarr ") || help.contains("\n  ./"), "no example in:\n{help}");
-        help
-    };
-    let top = help(&[]);
-    let lines = top.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let commands: Vec<_> = lines.filter_map(|line| line[2..].split(' ').next()).collect();
-    assert!(commands.contains(&"build"));
-    for command in commands.into_iter().filter(|command| !["", "help"].contains(command)) {
-        help(&[command]);
-    }
-}

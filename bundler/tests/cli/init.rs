@@ -62,10 +62,3 @@ fn nothing_is_overwritten() {
         assert_eq!(fs::read(project.path("shop").join(name)).unwrap(), b"mine");
     }
 }
-
-#[test]
-fn the_ten_second_version_in_the_readme_works() {
-    let blocks = crate::support::doc_blocks("../README.md", "sh");
-    let lines = blocks.iter().find(|block| block.starts_with("knarr init")).unwrap();
-    Project::new().shell(lines).exits(0).says("installed and healthy").says("Hello from Knarr").says("is removed");
-}

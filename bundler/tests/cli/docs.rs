@@ -1,0 +1,63 @@
+//! The examples in the README and in `docs/`. Those of `security.md` are in `signing`, those of `modules.md` in
+//! `modules`, and those of `manifest.md` in `check`.
+
+use knarr::orchestration::Flow;
+
+use crate::support::{Outcome, Project, Site, doc_blocks, free_port};
+
+/// How many of the shell blocks of `release.md` need no virtual machine.
+const BLOCKS_ON_THE_HOST: usize = 4;
+
+/// Runs lines that install into the folder `root`. What a failure leaves running there is stopped.
+fn follow(project: &Project, root: &str, lines: &str) -> Outcome {
+    let mut site = Site::new();
+    site.root = project.path("").canonicalize().unwrap().join(root);
+    project.shell(&format!("export no_proxy=127.0.0.1\n{lines}"))
+}
+
+/// The blocks of `release.md`, with a port that no other test has.
+fn guide() -> [Vec<String>; 2] {
+    let port = free_port().to_string();
+    ["sh", "ron"]
+        .map(|language| doc_blocks("release.md", language).iter().map(|it| it.replace("8080", &port)).collect())
+}
+
+#[test]
+fn the_ten_second_version_in_the_readme_works() {
+    let blocks = doc_blocks("../README.md", "sh");
+    let lines = blocks.iter().find(|block| block.starts_with("knarr init")).unwrap();
+    let outcome = follow(&Project::new(), "hello/trial", lines);
+    outcome.exits(0).says("installed and healthy").says("Hello from Knarr").says("is removed");
+}
+
+#[test]
+fn the_release_guide_installs_upgrades_and_rolls_back() {
+    let (project, [sh, ron]) = (Project::new(), guide());
+    project.write("knarr.ron", &ron[0]).flow(&ron[1]);
+    let outcome = follow(&project, "trial", &sh[..BLOCKS_ON_THE_HOST].concat()).exits(0).says("notes is removed");
+    let pages: Vec<_> = outcome.stdout.lines().filter(|line| line.starts_with("Release ")).collect();
+    assert_eq!(pages, ["Release one", "Release two", "Release one"]);
+}
+
+#[test]
+fn the_release_guide_builds_an_installer_with_a_machine() {
+    let (project, [sh, ron]) = (Project::new(), guide());
+    project.write("knarr.ron", &ron[0]).flow(&ron[3]).edit("knarr.ron", "apps:", &format!("{}apps:", ron[2]));
+    project.write("raw", [&[0xeb; 446][..], &[0; 64], &[0x55, 0xaa]].concat());
+    let [resize, run] = &sh[BLOCKS_ON_THE_HOST..] else { panic!("the guide has other blocks than these") };
+    let before = "qemu-img convert -O qcow2 raw guest.qcow2; knarr keygen release.key";
+    let lines = [&sh[0], before, resize, run.lines().next().unwrap()].join("\n");
+    project.shell(&lines).exits(0).says("machines/vm").lacks("warning");
+}
+
+#[test]
+fn every_whole_flow_in_the_docs_can_be_read() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
+    let pages = knarr::fsx::entries(folder.as_ref()).unwrap().into_iter().filter(|page| page.is_file());
+    let blocks = pages.flat_map(|page| doc_blocks(page.file_name().unwrap().to_str().unwrap(), "ron"));
+    let flows: Vec<_> = blocks.filter(|block| block.starts_with('[')).collect();
+    assert!(flows.len() >= 5);
+    for flow in flows {
+        Flow::from_ron(&flow).unwrap_or_else(|error| panic!("{error:#}"));
+    }
+}
