@@ -6,6 +6,7 @@ use std::ops::Range;
 use sha2::{Digest, Sha256};
 use zstd::zstd_safe::{self, CParameter, DCtx};
 
+use super::buffer::Buffer;
 use super::{Archive, Error, Result, source};
 
 /// How a zstd frame starts.
@@ -45,8 +46,8 @@ impl Frame {
 /// One thread's buffers.
 pub(super) struct Reader<'a> {
     archive: &'a Archive,
-    packed: Vec<u8>,
-    tar: Vec<u8>,
+    packed: Buffer,
+    tar: Buffer,
     context: DCtx<'static>,
 }
 
@@ -54,13 +55,13 @@ pub(super) struct Reader<'a> {
 pub(super) struct Checked<'a> {
     pub packed: &'a [u8],
     frame: &'a Frame,
-    tar: &'a mut Vec<u8>,
+    tar: &'a mut Buffer,
     context: &'a mut DCtx<'static>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(archive: &'a Archive) -> Self {
-        Self { archive, packed: Vec::new(), tar: Vec::new(), context: DCtx::create() }
+        Self { archive, packed: Buffer::default(), tar: Buffer::default(), context: DCtx::create() }
     }
 
     pub fn load<'b>(&'b mut self, frame: &'b Frame) -> Result<Checked<'b>> {
@@ -80,10 +81,9 @@ impl<'a> Checked<'a> {
         let single = self.packed.starts_with(&MAGIC)
             && zstd_safe::find_frame_compressed_size(self.packed) == Ok(self.packed.len())
             && zstd_safe::get_frame_content_size(self.packed).is_ok_and(|stated| stated == Some(length));
-        self.tar.clear();
-        self.tar.reserve_exact(length as usize);
-        if single && self.context.decompress(self.tar, self.packed) == Ok(length as usize) {
-            return Ok(self.tar);
+        let tar = self.tar.room(length as usize);
+        if single && self.context.decompress(tar, self.packed) == Ok(length as usize) {
+            return Ok(tar);
         }
         Err(Error::Malformed(format!(
             "byte {} does not start one zstd frame of {length} bytes",

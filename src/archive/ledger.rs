@@ -18,7 +18,9 @@ enum Seen {
 #[derive(Default)]
 pub(super) struct Ledger {
     /// By a hash of the path, so that long names cost no more memory than short ones.
-    seen: BTreeMap<[u8; 16], Seen>,
+    seen: BTreeMap<u128, Seen>,
+    /// The folder of the last entry, which most often is that of the next too.
+    folder: Option<Vec<u8>>,
     pub entries: u64,
     pub bytes: u64,
     pub disk_bytes: u64,
@@ -37,7 +39,7 @@ impl Ledger {
         };
         if entry.path.is_empty() && seen == Seen::Link {
             return Err("is a link, but a part is a file or a folder".to_owned());
-        } else if !entry.path.is_empty() && !self.is(split(&entry.path).0, Seen::Folder) {
+        } else if !entry.path.is_empty() && !self.enter(split(&entry.path).0) {
             return Err("does not lie in an earlier folder: it could be written through a link".to_owned());
         } else if self.seen.insert(key(&entry.path), seen).is_some() {
             return Err("is there twice".to_owned());
@@ -50,13 +52,21 @@ impl Ledger {
         Ok(())
     }
 
+    /// Whether `path` is an earlier folder.
+    fn enter(&mut self, path: &[u8]) -> bool {
+        if self.folder.as_deref() != Some(path) {
+            self.folder = self.is(path, Seen::Folder).then(|| path.to_vec());
+        }
+        self.folder.is_some()
+    }
+
     fn is(&self, path: &[u8], kind: Seen) -> bool {
         self.seen.get(&key(path)) == Some(&kind)
     }
 }
 
-fn key(path: &[u8]) -> [u8; 16] {
+fn key(path: &[u8]) -> u128 {
     let mut key = [0; 16];
     key.copy_from_slice(&Sha256::digest(path)[..16]);
-    key
+    u128::from_le_bytes(key)
 }

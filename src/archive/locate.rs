@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use memchr::memmem;
 
+use super::buffer::Buffer;
 use super::{Error, Result, SEAL_BYTES, Source, frame, seal, source};
 
 /// How far from the end a misplaced seal is looked for.
@@ -21,7 +22,7 @@ pub(super) fn check_size(stated: u64, size: u64) -> Result<()> {
 /// The best account of a file that does not end in a seal.
 pub(super) fn explain(source: &dyn Source) -> Result<Error> {
     let size = source.size();
-    let mut buffer = Vec::new();
+    let mut buffer = Buffer::default();
     let tail = source::read(source, &(size.saturating_sub(REACH)..size), &mut buffer)?;
     if let Some(start) = memmem::rfind(tail, &seal::opening()) {
         let (found, whole) = ((tail.len() - start) as u64, SEAL_BYTES as u64);

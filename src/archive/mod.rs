@@ -7,6 +7,7 @@
 //! Nothing here looks at who signed: pass [`Statement::text`] and [`Seal::signatures`] to
 //! [`trust::signers`](crate::trust::signers) first.
 
+mod buffer;
 pub(crate) mod crew;
 mod digest;
 #[doc(hidden)]

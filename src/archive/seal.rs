@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::buffer::Buffer;
 use super::{Error, Result, Source, Statement, frame, locate};
 
 /// The size of every seal.
@@ -27,7 +28,7 @@ impl Seal {
     #[doc(hidden)]
     pub fn read(source: &dyn Source) -> Result<Self> {
         let size = source.size();
-        let mut buffer = Vec::new();
+        let mut buffer = Buffer::default();
         let tail = super::source::read(source, &(size.saturating_sub(SEAL_BYTES as u64)..size), &mut buffer)?;
         match Self::parse(tail) {
             Ok(seal) => Ok(seal),

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use rustix::fs::{Mode, OFlags};
 use sha2::{Digest, Sha256};
 
+use super::buffer::Buffer;
 use super::{Error, Result};
 
 /// Random access to the bytes of an installer: a file, a set of volumes, a link. It need not be trusted.
@@ -51,15 +52,11 @@ pub fn open(path: &Path) -> Result<Arc<dyn Source>> {
     Ok(Arc::new(open().map_err(|source| Error::Open { path: path.to_owned(), source })?))
 }
 
-/// Reads `range`, unchecked, into `buffer`. The buffer only grows, so that using it again costs nothing.
-pub(super) fn read<'a>(source: &dyn Source, range: &Range<u64>, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
-    let length = (range.end - range.start) as usize;
-    if buffer.len() < length {
-        *buffer = Vec::new();
-        *buffer = vec![0; length];
-    }
-    match source.read_exact_at(&mut buffer[..length], range.start) {
-        Ok(()) => Ok(&buffer[..length]),
+/// Reads `range`, unchecked, into `buffer`.
+pub(super) fn read<'a>(source: &dyn Source, range: &Range<u64>, buffer: &'a mut Buffer) -> Result<&'a [u8]> {
+    let bytes = buffer.room((range.end - range.start) as usize);
+    match source.read_exact_at(bytes, range.start) {
+        Ok(()) => Ok(bytes),
         Err(_) if (1..range.end).contains(&source.size()) => Err(Error::Truncated { missing: None }),
         Err(source) => Err(Error::Read { offset: range.start, source }),
     }
@@ -74,8 +71,7 @@ pub(super) struct Pinned {
 
 impl Pinned {
     pub fn read(&self, source: &dyn Source) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        read(source, &self.range, &mut bytes)?;
+        let bytes = read(source, &self.range, &mut Buffer::default())?.to_vec();
         self.check(Sha256::new_with_prefix(&bytes))?;
         Ok(bytes)
     }
@@ -83,7 +79,7 @@ impl Pinned {
     /// Checks the bytes without keeping them, and returns their hash for a longer run to go on from.
     pub fn scan(&self, source: &dyn Source) -> Result<Sha256> {
         const STEP: u64 = 256 << 10;
-        let (mut hash, mut buffer) = (Sha256::new(), Vec::new());
+        let (mut hash, mut buffer) = (Sha256::new(), Buffer::default());
         for start in self.range.clone().step_by(STEP as usize) {
             hash.update(read(source, &(start..self.range.end.min(start + STEP)), &mut buffer)?);
         }

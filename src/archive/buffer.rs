@@ -1,0 +1,23 @@
+//! Private memory for one frame at a time.
+
+use memmap2::{Advice, MmapMut};
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// It only grows, so that using it again costs nothing. It asks for huge pages, since zstd reads back all over a frame.
+#[derive(Default)]
+pub(super) struct Buffer(Option<MmapMut>);
+
+impl Buffer {
+    /// Room for `length` bytes, with whatever it held before.
+    pub fn room(&mut self, length: usize) -> &mut [u8] {
+        self.0.take_if(|map| map.len() < length);
+        let map = self.0.get_or_insert_with(|| {
+            let map = MmapMut::map_anon(length.next_multiple_of(HUGE_PAGE)).expect("out of memory");
+            // A kernel without huge pages refuses, and is only slower.
+            let _ = map.advise(Advice::HugePage);
+            map
+        });
+        &mut map[..length]
+    }
+}
