@@ -10,18 +10,20 @@ use crate::fsx;
 use crate::service::Account;
 
 /// What the site's state says belongs to an app already.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Owned {
     pub software: bool,
     /// Its service, under this plan's manager.
     pub service: bool,
     /// Its configuration, data, log and identity folders.
     pub folders: bool,
+    /// The files that Knarr wrote into its configuration folder.
+    pub files: Vec<String>,
     /// Its account, or else the manifest names the account and so allows one that exists.
     pub account: bool,
 }
 
-pub(super) fn find(target: &Target, plan: &AppPlan, owned: Owned) -> Result<Vec<String>> {
+pub(super) fn find(target: &Target, plan: &AppPlan, owned: &Owned) -> Result<Vec<String>> {
     let (layout, app) = (&target.layout, plan.name());
     let mut problems = Vec::new();
     let mut folders = Vec::new();
@@ -32,6 +34,13 @@ pub(super) fn find(target: &Target, plan: &AppPlan, owned: Owned) -> Result<Vec<
         folders.extend([layout.config_dir(app), layout.data_dir(app), layout.log_dir(app)]);
         // A separate state folder is all Knarr's, and brings the identity along to a new system.
         folders.extend((!target.separate_data).then(|| layout.identity_dir(app)));
+    }
+    let new_files = plan.files.keys().filter(|name| owned.folders && !owned.files.contains(name));
+    for file in new_files.map(|name| layout.config_dir(app).join(name)).filter(|file| fsx::exists(file)) {
+        problems.push(format!(
+            "app {app} brings {}, but Knarr did not write the one that is there: move it away",
+            file.display()
+        ));
     }
     for folder in folders.iter().filter(|folder| is_used(folder)) {
         let folder = folder.display();

@@ -163,7 +163,7 @@ impl Target {
             Op::ImageManager => to_value(Backend::detect(layout).for_images()),
             Op::MountData { format, grow } => to_value(guest::mount_data(layout, *format, *grow)?),
             Op::AwaitBoot => to_value(guest::await_boot()?),
-            Op::Conflicts { plan, owned } => to_value(conflict::find(self, plan, *owned)?),
+            Op::Conflicts { plan, owned } => to_value(conflict::find(self, plan, owned)?),
             Op::Staged { app, release } => to_value(software::examine(layout, app, release)?),
             Op::Stage { app, release, part } => {
                 to_value(software::stage(layout, app, release, &|to| parts.unfold(part, to))?)

@@ -60,7 +60,8 @@ impl Change {
         // The host was examined in preflight; a machine can be only now.
         if place.is_some() && !resumed {
             let ours = known.is_some() && !self.is_new_system(place);
-            let owned = Owned { software: true, service: false, folders: ours, account: ours || names_user };
+            let files = self.site.state.config_files(place, name);
+            let owned = Owned { software: true, service: false, folders: ours, files, account: ours || names_user };
             let problems: Vec<String> = self.site.call(place, Op::Conflicts { plan: plan.clone(), owned })?;
             ensure!(problems.is_empty(), "on {}, {}", describe(place), problems.join("; "));
             if known.is_none() && self.site.is_lasting(place) {

@@ -143,6 +143,7 @@ impl Site {
                 software: installed.is_some(),
                 service: installed.is_some_and(|old| old.plan.manager == app.manager),
                 folders: data.is_some(),
+                files: self.state.config_files(&None, name),
                 account: named
                     || data.is_some_and(|data| app.service.user.iter().all(|user| data.accounts.contains(user))),
             };

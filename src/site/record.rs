@@ -129,6 +129,11 @@ impl State {
         self.apps.iter().find(|app| app.place == *place && app.plan.name() == name)
     }
 
+    /// The names of the files that Knarr wrote for an installed app.
+    pub fn config_files(&self, place: &Place, name: &str) -> Vec<String> {
+        self.app(place, name).iter().flat_map(|app| app.plan.files.keys().cloned()).collect()
+    }
+
     pub fn data(&self, place: &Place, app: &str) -> Option<&Data> {
         self.data.iter().find(|data| data.place == *place && data.app == app)
     }
