@@ -1,5 +1,6 @@
 //! Snapshots of an app's data, and its deletion.
 
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -24,6 +25,16 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
     fsx::sync_all_of(to)
 }
 
+/// Deletes all in a folder but its mount points and the folders that lead to them.
+fn clear(folder: &Path) -> Result<()> {
+    let is_busy =
+        |error: &anyhow::Error| error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::ResourceBusy);
+    fsx::entries(folder)?.iter().try_for_each(|entry| match fsx::remove(entry) {
+        Err(error) if is_busy(&error) && entry.is_dir() => clear(entry),
+        removed => removed,
+    })
+}
+
 /// A snapshot has its name only once it is whole. The app is stopped.
 pub(super) fn snapshot(target: &Target, app: &str, tag: u64) -> Result<()> {
     let [(_, data), _] = target.homes(app);
@@ -45,7 +56,7 @@ pub(super) fn restore(target: &Target, app: &str, tag: u64, keep: bool) -> Resul
     let snapshot = snapshot_of(&target.layout, app, tag);
     let draft = fsx::draft_of(&snapshot);
     if snapshot.exists() {
-        fsx::empty(&data)?;
+        clear(&data)?;
         let device = |path: &Path| path.metadata().map(|meta| meta.dev()).ok();
         // A rename needs no free space, but cannot cross to, or replace, a mount point.
         if keep || device(&snapshot) != device(&data) || std::fs::rename(&snapshot, &data).is_err() {
@@ -76,7 +87,7 @@ pub(super) fn keep_only(layout: &Layout, app: &str, tags: &[u64]) -> Result<()> 
 
 pub(super) fn purge(target: &Target, app: &str) -> Result<()> {
     for (seen, real) in target.homes(app) {
-        fsx::empty(&real)?;
+        clear(&real)?;
         if !target.separate_data {
             // A link or a mount point is the operator's.
             fsx::remove_if_empty(&seen);

@@ -158,3 +158,32 @@ fn a_data_disk_that_could_outgrow_the_host_is_warned_of() {
         .says("--set vm.data_gib=GIB")
         .lacks("of disk space free");
 }
+
+#[test]
+fn an_upgrade_does_not_overwrite_an_operators_file() {
+    let (project, site, port) = (Project::new(), Site::new(), free_port());
+    project.write("conf", "the vendor's").flow(r#"[InstallApp(spec: "web")]"#);
+    let release = |version: &str, file: &str| {
+        let app = format!(r#"App({} files: {{"{file}": Template("conf")}})"#, project.web_app("web", port, version));
+        project.manifest(version, &format!(r#"apps: {{"web": {app}}}"#)).build()
+    };
+    site.install(&release("1.0.0", "first.conf"), &project, &[]).exits(0);
+    std::fs::write(site.path("etc/web/local.conf"), "the operator's").unwrap();
+    site.install(&release("2.0.0", "local.conf"), &project, &[]).exits(4).says("etc/web/local.conf, but Knarr did not");
+    assert_eq!(site.read("etc/web/local.conf"), "the operator's");
+}
+
+#[test]
+fn data_on_a_mount_inside_the_data_folder_is_restored() {
+    let (shop, site) = (Shop::new(), Site::new());
+    shop.release("2.0.0", Flaw::Migration);
+    shop.install(&site, &shop.release("1.0.0", Flaw::None)).exits(0);
+    let lines = format!(
+        r#"root='{}'; wal=$root/var/lib/db/deep/wal; mkdir -p "$wal"; mount -t tmpfs none "$wal"; echo kept >"$wal/1"
+        ./2.0.0.run install --yes --root "$root" || cat "$wal/1"
+        ./2.0.0.run uninstall --purge --yes --root "$root"; find "$root/var/lib/db" -type f | wc -l"#,
+        site.root.display()
+    );
+    let outcome = with_mounts(&shop.project, &lines).exits(0).says("All is undone: site 1.0.0 is in place");
+    assert!(outcome.stdout.contains("kept\n") && outcome.stdout.ends_with("\n0\n"), "{}", outcome.text());
+}
