@@ -17,8 +17,10 @@ pub fn make_dir(path: &Path, mode: u32) -> Result<()> {
     if let Some(parent) = path.parent().filter(|parent| !parent.as_os_str().is_empty()) {
         make_dir(parent, 0o755)?;
     }
-    fs::create_dir(path)?;
-    Ok(fs::set_permissions(path, Permissions::from_mode(mode))?)
+    match fs::create_dir(path) {
+        Err(_) if path.is_dir() => Ok(()),
+        made => Ok(made.and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))?),
+    }
 }
 
 /// The name under which `path` is prepared. It is always the same, so interrupted runs leave no pile.

@@ -96,10 +96,11 @@ fn pump(each: Sink, mut read: impl FnMut(&mut [u8]) -> Result<Option<usize>>) ->
         }
         let text = String::from_utf8_lossy(&pending[..ready]);
         if !(if ready == 0 { each("") } else { text.lines().all(&mut *each) }) {
-            break;
+            return Ok(());
         }
         pending.drain(..ready);
         called = Instant::now();
     }
+    String::from_utf8_lossy(&pending).lines().all(each);
     Ok(())
 }

@@ -20,6 +20,11 @@ impl Site {
         }
     }
 
+    /// What this run could not undo or remove, and passed over.
+    pub fn shortfalls(&self) -> &[String] {
+        &self.shortfalls
+    }
+
     /// Whether no change or uninstall is half made. Until then its own files and ports look like someone else's.
     pub(super) fn is_settled(&self) -> bool {
         self.state.pending.is_none() && self.removal().is_none() && !self.journal.is_open()

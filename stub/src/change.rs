@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use knarr::orchestration::lifecycle::{self, Run};
 use knarr::orchestration::{Dispatch, Flow};
-use knarr::site::{Action, Intent, Order, Plan, Site};
+use knarr::site::{Action, Failed, Intent, Order, Plan, Site};
 use knarr::state::Refused;
 
 use crate::admit::Opened;
@@ -84,7 +84,9 @@ pub fn rollback(call: &Call, restore_data: Option<bool>) -> Result<u8> {
         _ => false,
     };
     if let Some(current) = site.current().filter(|_| answered) {
-        return Ok(call.display.success(true, &format!("{} is back at {}.", site.product(), current.version)));
+        let back = format!("{} is back at {}", site.product(), current.version);
+        ensure!(site.shortfalls().is_empty(), Failed(format!("{back}, except that: {}", site.shortfalls().join("; "))));
+        return Ok(call.display.success(true, &format!("{back}.")));
     }
     let mut order = lifecycle::rollback_order(&site, restore_data)?;
     choose(call, &mut order, true)?;
