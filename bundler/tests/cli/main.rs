@@ -7,6 +7,7 @@ mod archive;
 mod build;
 mod check;
 mod docs;
+mod frozen;
 mod host;
 mod images;
 mod init;

@@ -1,0 +1,79 @@
+//! Files and sites in the released formats, from `tests/frozen`.
+
+use crate::support::{Outcome, Project};
+
+/// A project with the frozen files in `old`, their key as its own, and the next release of their product.
+fn project() -> Project {
+    let project = Project::new();
+    let frozen = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/frozen/1");
+    project.shell(&format!("cp -r '{frozen}' old; cat old/key >key; cat old/key.pub >key.pub")).exits(0);
+    project.program("app/serve", "#!/bin/sh\nexec sleep 600\n").write("conf", "${{ place }} ${{ password }}\n");
+    project.program("app/hook", "#!/bin/sh\necho \"from $KNARR_FROM_VERSION\" >>\"$KNARR_DATA_DIR/rows\"\n");
+    let fields = r#"
+        apps: {"app": App(bundle: "app", exec: "serve", health: Exec(argv: ["/bin/true"]),
+            files: {"app.conf": Template("conf")}, hooks: (migrate: ["hook"]))},
+        values: {"place": Text(default: "home"), "password": Secret(generate: true)}"#;
+    project.manifest("2.0.0", fields).flow(r#"[InstallApp(spec: "app")]"#);
+    project
+}
+
+/// Runs shell lines in a frozen site, which lies where it was made. What was minted there must stay as it is.
+fn in_site(name: &str, lines: &str) -> Outcome {
+    let project = project();
+    project.build();
+    let lines = format!(
+        r#"mount -t tmpfs none /mnt; mkdir /mnt/root; tar -xpf old/{name}.tar.gz -C /mnt/root
+        next=$PWD/site.run; cd /mnt/root
+        minted() {{ cat etc/app/app.conf var/lib/knarr/identity/app/* var/lib/knarr/trust.json; }}
+        before=$(minted)
+        {lines}
+        [ "$(minted)" = "$before" ]
+        usr/local/sbin/site-ctl history
+        usr/local/sbin/site-ctl uninstall --purge --yes
+        [ ! -e stamp ] && [ ! -e opt/app ]"#
+    );
+    let user = if rustix::process::geteuid().is_root() { "" } else { "--map-root-user" };
+    project
+        .write("lines", lines)
+        .shell(&format!("unshare {user} --pid --kill-child --mount-proc sh -ex lines"))
+        .exits(0)
+}
+
+#[test]
+fn an_installer_verifies_and_unfolds() {
+    let project = project();
+    project.knarr(&["verify", "old/1.0.0.run", "--trust", "key.pub"]).exits(0).says("site 1.0.0 is intact");
+    project.knarr(&["inspect", "old/1.0.0.run"]).exits(0).says("Stamp").says("password");
+    project.knarr(&["extract", "old/1.0.0.run", "--to", "out"]).exits(0);
+    let facts = project.shell("cd out; cat flow.ron; cd apps/app; readlink link; wc -c <holes; ls n* | wc -c").exits(0);
+    assert_eq!(facts.stdout, "[Stamp(), InstallApp(spec: \"app\")]\nserve\n1048580\n121\n");
+}
+
+#[test]
+fn parts_parity_and_a_patch_give_their_files() {
+    let lines = "knarr join old/parts -o joined; cmp joined old/1.0.0.run
+        knarr patch joined old/1.1.0.patch -o patched; cmp patched old/1.1.0.run
+        dd if=/dev/zero of=old/1.0.0.run bs=1000 count=1 conv=notrunc
+        knarr repair old/1.0.0.run -o repaired; cmp repaired joined";
+    project().shell(lines).exits(0);
+}
+
+#[test]
+fn a_site_is_upgraded_and_rolled_back_to_its_frozen_release() {
+    let lines = r#"$next install --yes --root .; cat var/lib/app/rows
+        usr/local/sbin/site-ctl rollback --restore-data --yes; [ -e stamp ]
+        usr/local/sbin/site-ctl status; echo "last: $(tail -n 1 var/lib/app/rows)""#;
+    in_site("site", lines)
+        .says("upgrade site from 1.1.0 to 2.0.0")
+        .says("init 1.0.0\nmigrate 1.1.0\nfrom 1.1.0\n")
+        .says("1.1.0 is healthy")
+        .says("last: migrate 1.1.0\n")
+        .lacks("unreadable");
+}
+
+#[test]
+fn an_interrupted_upgrade_is_undone_by_the_next_release() {
+    in_site("interrupted", "$next install --yes --root .; cat var/lib/app/rows")
+        .says("Undoing the interrupted install of 1.2.0")
+        .says("init 1.0.0\nmigrate 1.1.0\nfrom 1.1.0\n");
+}
