@@ -30,7 +30,8 @@ fn release(project: &Project, version: &str) -> PathBuf {
     machine::write_probe(&project.path("store"), "store");
     let (mut store, mut app, mut images) = (r#"bundle: "store", exec: "busybox""#, "", "");
     if manager().runs_images() {
-        (store, app, images) = (r#"image: "store""#, "container: Scratch,", r#""store": "store.tar""#);
+        app = if version == "1.0.0" { "container: Scratch," } else { r#"container: Base("store"),"# };
+        (store, images) = (r#"image: "store""#, r#""store": "store.tar""#);
         // The first release brings the output of `docker save`, and the later ones an OCI archive.
         let format = if version == "1.0.0" { "docker-archive" } else { "oci-archive" };
         let script = r#"rm -f store.tar; tar -cC store . | podman import -c 'ENTRYPOINT ["/busybox"]' - made &&
