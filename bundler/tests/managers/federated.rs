@@ -9,6 +9,8 @@ use crate::support::{Project, get, run};
 #[test]
 fn a_container_runs_by_the_registrys_digest() {
     let (project, registry) = (Project::new(), Registry::guarded());
+    let images = || call(&["podman", "image", "ls", "--quiet"]).exits(0).stdout;
+    let before = images();
     machine::write_probe(&project.path("app"), "federated");
     let image = r#"tar -cC app . | podman import -c 'ENTRYPOINT ["/busybox"]' - made
         podman save --format oci-archive -o web.tar made; podman image rm made"#;
@@ -25,5 +27,5 @@ fn a_container_runs_by_the_registrys_digest() {
     assert_eq!(get(8082, "/").as_deref(), Some("federated"));
     call(&["podman", "inspect", "--type=container", "--format={{.Config.CreateCommand}}", "web"]).says(&reference);
     call(&["site-ctl", "uninstall", "--purge", "--yes"]).exits(0);
-    assert_eq!(call(&["podman", "image", "ls", "--quiet"]).exits(0).stdout, "");
+    assert_eq!(images(), before);
 }
