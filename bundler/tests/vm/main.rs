@@ -23,9 +23,9 @@ fn go_offline() {
     run(Command::new("ip").args(["link", "set", "lo", "up"])).exits(0);
 }
 
-/// What `scripts/suites/vm` has prepared.
+/// What the suite's script has prepared.
 fn prepared(name: &str) -> PathBuf {
-    Path::new(&std::env::var_os("KNARR_PREPARED").expect("run this through scripts/suites/vm")).join(name)
+    Path::new(&std::env::var_os("KNARR_PREPARED").expect("run this through scripts/suites/vm or webshop")).join(name)
 }
 
 fn patiently(command: &mut Command) -> Outcome {
