@@ -116,7 +116,8 @@ fn record_itself(command: &mut Command, service: Service) -> Result<()> {
     let mut record: std::fs::File = fs_err::OpenOptions::new().append(true).open(path)?.into();
     let write = move || {
         let mut line = [0; 2048];
-        let stat = rustix::fs::open(c"/proc/self/stat", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
+        // The child has one thread. qemu-user makes up `/proc/self/stat`, with the parent's start time.
+        let stat = rustix::fs::open(c"/proc/thread-self/stat", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
         let length = rustix::io::read(stat, &mut line)?;
         record.write_all(&line[..length])
     };
