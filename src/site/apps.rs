@@ -78,6 +78,7 @@ impl Change {
         self.site.call::<()>(place, Op::Prepare(plan.clone()))?;
         self.shape_data(place, plan, known)?;
 
+        crate::event::safe_point()?;
         events.task(format!("Starting {name}"));
         self.site.call::<()>(place, Op::Activate(plan.clone()))?;
         self.site.wait_healthy(place, plan)?;
