@@ -100,7 +100,7 @@ impl Events {
     }
 }
 
-/// Set by the command's signal handler, to ask for a stop at the next [`safe_point`].
+/// Set by the command's signal handler, to ask for a stop at the next safe point.
 pub static STOP_ASKED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 #[derive(Debug, thiserror::Error)]

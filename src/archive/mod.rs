@@ -130,6 +130,11 @@ impl Archive {
         &self.index.frames
     }
 
+    /// One of [`Self::frames`] as it lies in the file, checked.
+    pub(crate) fn read_packed(&self, frame: &Frame) -> Result<Vec<u8>> {
+        Ok(frame::Reader::new(self).load(frame)?.packed.to_vec())
+    }
+
     /// The run of the tar that one of [`Self::frames`] holds, checked.
     #[doc(hidden)]
     pub fn read_frame(&self, frame: &Frame) -> Result<Vec<u8>> {

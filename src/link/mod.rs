@@ -1,6 +1,6 @@
 //! The link between the installer and its agent in another machine: any byte stream will do.
 //!
-//! The greeting (see [`wire`]) never changes. It makes the agent become the host's own stub, so all that follows is
+//! The greeting (see `wire.rs`) never changes. It makes the agent become the host's own stub, so all that follows is
 //! private to one build.
 
 mod agent;

@@ -52,20 +52,14 @@ impl Patch {
         ensure!(hex::encode(Sha256::digest(&stub)) == Base::of(&self.target).stub_sha256, malformed());
         write(&stub, 0)?;
 
-        let known: HashMap<_, _> = base.frames().iter().map(|frame| (frame.sha256, &frame.packed)).collect();
+        let known: HashMap<_, _> = base.frames().iter().map(|frame| (frame.sha256, frame)).collect();
         let next = AtomicUsize::new(0);
         let work = || {
             let (mut reader, mut repacker) =
                 (PageReader::new(base), Repacker::new(&self.target, trusted.then_some(&stub))?);
             while let Some((number, frame)) = crew::deal(frames, &next) {
                 let packed = match &recipe.frames[number] {
-                    Step::Same => {
-                        let range = (*known.get(&frame.sha256).with_context(malformed)?).clone();
-                        let packed = read(&*base.source(), range.clone())?;
-                        let damaged = crate::archive::Error::Damaged { what: "a frame of the base".to_owned(), range };
-                        ensure!(Sha256::digest(&packed)[..] == frame.sha256, damaged);
-                        packed
-                    }
+                    Step::Same => base.read_packed(known.get(&frame.sha256).with_context(malformed)?)?,
                     Step::Literal { .. } => carried(number + 1)?,
                     Step::Delta { pages, .. } => {
                         let content = delta::expand(&reader.read(pages)?, &carried(number + 1)?, limits::FRAME_BYTES)?;
