@@ -1,4 +1,4 @@
-//! The exit codes. All but [`FAILED`] promise that nothing was changed.
+//! The exit codes. All but `FAILED` promise that nothing was changed.
 
 use knarr::site::Failed;
 use knarr::state::Refused;

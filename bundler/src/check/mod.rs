@@ -1,6 +1,6 @@
 //! Loads a project, and finds every mistake in it that can be seen before the trip.
 //!
-//! Each entry of the manifest is checked by itself in [`app`], [`machine`] or [`module`]. Then [`flow`] walks the steps
+//! Each entry of the manifest is checked by itself in `app`, `machine` or `module`. Then `flow` walks the steps
 //! as an install would, for all that depends on their order.
 
 mod app;

@@ -14,7 +14,7 @@ fn project(machine: &str, seed: &str) -> Project {
         .program("web/busybox", std::fs::read(knarr::process::find("busybox").unwrap()).unwrap())
         .write("web/index.html", "from the guest");
     let app = r#"App(bundle: "web", exec: "busybox", args: ["httpd", "-f", "-p", "80"], ports: [80], health: Http(port: 80))"#;
-    project.manifest("1.0.0", &format!(r#"machines: {{"vm": Kvm({machine})}}, apps: {{"web": {app}}}"#));
+    project.manifest("1.0.0", &format!(r#"machines: {{"vm": Kvm({machine}, cpus: 1)}}, apps: {{"web": {app}}}"#));
     project.flow(&format!(r#"[BootOS(backend: Kvm, os: "vm"), Seed(config: {seed:?}), InstallApp(spec: "web")]"#));
     project
 }

@@ -1,4 +1,6 @@
 //! Real guests under real QEMU. Each test has a network namespace of its own, with loopback alone.
+//!
+//! All but the demo have one processor: where guests share few cores, two emulated ones mostly wait for each other.
 
 #[path = "../support/mod.rs"]
 mod support;

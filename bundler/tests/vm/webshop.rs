@@ -55,7 +55,7 @@ fn the_webshop_keeps_every_row() {
 
     let first = shop.release("1.0.0", "1.0.0");
     let mut command = shop.install(&first);
-    command.args(files).args(["--set", "vm.publish=127.0.0.2:9443:443"]).current_dir(project.path(""));
+    command.args(files).args(["--set=vm.publish=127.0.0.2:9443:443", "--set=vm.cpus=1"]).current_dir(project.path(""));
     let mut said =
         patiently(&mut command).exits(0).says("applying schema/001-orders.sql to the data of a new site").text();
     assert_eq!(shop.orders(Some("rope")), "Webshop\n1|rope\n");

@@ -20,7 +20,7 @@ resource "local_file" "start" {
     set -eu
     [ -e disk.qcow2 ] || qemu-img create -q -f qcow2 -F qcow2 -b "$IMAGE" disk.qcow2
     cp "$SEED" seed.img
-    exec qemu-system-x86_64 -M q35 -accel tcg -cpu max -smp 2 -m 768 -display none -serial file:console.log \
+    exec qemu-system-x86_64 -M q35 -accel tcg -cpu max -m 768 -display none -serial file:console.log \
       -drive if=virtio,file=disk.qcow2 -drive if=virtio,format=raw,file=seed.img -device virtio-rng-pci \
       -nic user,model=virtio,restrict=on,hostfwd=tcp:127.0.0.1:${var.ssh_port}-:22,hostfwd=tcp:127.0.0.1:${var.web_port}-:8080 \
       -daemonize -pidfile qemu.pid
