@@ -29,10 +29,13 @@ fn size(path: impl AsRef<Path>) -> u64 {
     fs_err::metadata(path).unwrap().len()
 }
 
-/// Overwrites `length` bytes at `offset`, which counts from the end if it is negative.
+/// Changes each of `length` bytes at `offset`, which counts from the end if it is negative.
 fn ruin(path: impl AsRef<Path>, offset: i64, length: usize) {
-    let file = std::fs::File::options().write(true).open(&path).unwrap();
-    file.write_all_at(&noise(255, length), offset.rem_euclid(size(path) as i64) as u64).unwrap();
+    let file = std::fs::File::options().read(true).write(true).open(&path).unwrap();
+    let (offset, mut bytes) = (offset.rem_euclid(size(path) as i64) as u64, vec![0; length]);
+    file.read_exact_at(&mut bytes, offset).unwrap();
+    bytes.iter_mut().zip(noise(255, length)).for_each(|(byte, noise)| *byte ^= noise | 1);
+    file.write_all_at(&bytes, offset).unwrap();
 }
 
 impl Project {
