@@ -55,8 +55,13 @@ pub fn open(path: &Path) -> Result<Arc<dyn Source>> {
 /// Reads `range`, unchecked, into `buffer`.
 pub(super) fn read<'a>(source: &dyn Source, range: &Range<u64>, buffer: &'a mut Buffer) -> Result<&'a [u8]> {
     let bytes = buffer.room((range.end - range.start) as usize);
+    fill(source, range, bytes)?;
+    Ok(bytes)
+}
+
+fn fill(source: &dyn Source, range: &Range<u64>, bytes: &mut [u8]) -> Result<()> {
     match source.read_exact_at(bytes, range.start) {
-        Ok(()) => Ok(bytes),
+        Ok(()) => Ok(()),
         Err(_) if (1..range.end).contains(&source.size()) => Err(Error::Truncated { missing: None }),
         Err(source) => Err(Error::Read { offset: range.start, source }),
     }
@@ -71,7 +76,8 @@ pub(super) struct Pinned {
 
 impl Pinned {
     pub fn read(&self, source: &dyn Source) -> Result<Vec<u8>> {
-        let bytes = read(source, &self.range, &mut Buffer::default())?.to_vec();
+        let mut bytes = vec![0; (self.range.end - self.range.start) as usize];
+        fill(source, &self.range, &mut bytes)?;
         self.check(Sha256::new_with_prefix(&bytes))?;
         Ok(bytes)
     }
