@@ -93,7 +93,7 @@ impl Command {
 }
 
 /// The whole command line of `knarr`, with its examples.
-pub fn parser() -> clap::Command {
+fn parser() -> clap::Command {
     knarr_stub::with_examples(Cli::command(), "knarr")
 }
 
