@@ -93,6 +93,6 @@ pub(super) mod as_hex {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<[u8; 32], D::Error> {
-        super::from_hex(<&str>::deserialize(from)?).ok_or_else(|| D::Error::custom("not a SHA-256"))
+        super::from_hex(<&str>::deserialize(from)?).ok_or_else(|| D::Error::custom("not a digest"))
     }
 }

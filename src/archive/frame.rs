@@ -29,6 +29,8 @@ pub struct Frame {
     pub tar: Range<u64>,
     /// Of the bytes in the file.
     pub sha256: [u8; 32],
+    /// Of the same bytes. It is several times as fast, so a reader prefers it where the index has it.
+    pub(super) blake3: Option<[u8; 32]>,
     /// The position of its part among the parts; one past the last for the frame that ends the tar.
     pub part: usize,
 }
@@ -41,6 +43,10 @@ impl Frame {
     pub(super) fn tar_bytes(&self) -> u64 {
         self.tar.end - self.tar.start
     }
+
+    pub(crate) fn has_sha256(&self, packed: &[u8]) -> bool {
+        Sha256::digest(packed)[..] == self.sha256
+    }
 }
 
 /// One thread's buffers.
@@ -51,7 +57,7 @@ pub(super) struct Reader<'a> {
     context: DCtx<'static>,
 }
 
-/// A frame in private memory that matched its SHA-256.
+/// A frame in private memory that matched its digest.
 pub(super) struct Checked<'a> {
     pub packed: &'a [u8],
     frame: &'a Frame,
@@ -66,7 +72,7 @@ impl<'a> Reader<'a> {
 
     pub fn load<'b>(&'b mut self, frame: &'b Frame) -> Result<Checked<'b>> {
         let packed = source::read(&*self.archive.source, &frame.packed, &mut self.packed)?;
-        if Sha256::digest(packed)[..] != frame.sha256 {
+        if !frame.blake3.map_or_else(|| frame.has_sha256(packed), |pinned| blake3::hash(packed) == pinned) {
             let part = self.archive.parts().get(frame.part);
             let what = part.map_or("the last frame".to_owned(), |part| format!("a frame of {}", part.name));
             return Err(Error::Damaged { what, range: frame.packed.clone() });

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::statement::Layout;
 use super::{Error, Frame, Result, digest, frame, limits};
@@ -33,11 +34,27 @@ pub struct Part {
 pub(super) struct Stored {
     pub parts: Vec<Part>,
     pub frames: Vec<Row>,
+    /// One for each frame, or none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    blake3: Vec<Blake3>,
 }
 
 /// A frame's bytes in the file, its bytes of tar, and its SHA-256.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Row(pub u64, pub u64, #[serde(with = "digest::as_hex")] pub [u8; 32]);
+pub(super) struct Row(u64, u64, #[serde(with = "digest::as_hex")] [u8; 32]);
+
+#[derive(Serialize, Deserialize)]
+struct Blake3(#[serde(with = "digest::as_hex")] [u8; 32]);
+
+/// All that the index says of one frame.
+pub(super) struct Record(Row, Blake3);
+
+impl Record {
+    pub fn of(packed: &[u8], tar: &[u8]) -> Self {
+        let row = Row(packed.len() as u64, tar.len() as u64, Sha256::digest(packed).into());
+        Self(row, Blake3(blake3::hash(packed).into()))
+    }
+}
 
 pub(super) struct Index {
     pub layout: Layout,
@@ -46,7 +63,22 @@ pub(super) struct Index {
 }
 
 impl Stored {
-    pub fn to_bytes(&self) -> serde_json::Result<Vec<u8>> {
+    pub fn push(&mut self, Record(row, blake3): Record) {
+        self.frames.push(row);
+        self.blake3.push(blake3);
+    }
+
+    /// The BLAKE3 digests are only for speed, so they give way where they would take the index past `limit`.
+    pub fn into_bytes(mut self, limit: u64) -> serde_json::Result<Vec<u8>> {
+        let whole = self.to_bytes()?;
+        if whole.len() as u64 <= limit {
+            return Ok(whole);
+        }
+        self.blake3.clear();
+        self.to_bytes()
+    }
+
+    fn to_bytes(&self) -> serde_json::Result<Vec<u8>> {
         let json = serde_json::to_vec(self)?;
         Ok([&frame::skippable_header(json.len())[..], &json].concat())
     }
@@ -56,11 +88,15 @@ impl Index {
     pub fn parse(bytes: &[u8], layout: Layout) -> Result<Self> {
         let bad = |reason: &str| Error::Malformed(format!("the index {reason}"));
         let json = bytes.strip_prefix(&frame::skippable_header(bytes.len().saturating_sub(8)));
-        let Stored { parts, frames: rows } = serde_json::from_slice(json.ok_or_else(|| bad("is no skippable frame"))?)
-            .map_err(|error| bad(&format!("cannot be read ({error})")))?;
+        let Stored { parts, frames: rows, blake3 } =
+            serde_json::from_slice(json.ok_or_else(|| bad("is no skippable frame"))?)
+                .map_err(|error| bad(&format!("cannot be read ({error})")))?;
         check_parts(&parts)?;
         if parts.iter().map(|part| part.frames).fold(1, u64::saturating_add) != rows.len() as u64 {
             return Err(bad("does not give each frame to one part"));
+        }
+        if !blake3.is_empty() && blake3.len() != rows.len() {
+            return Err(bad("does not give each frame one BLAKE3 digest"));
         }
         let counts = parts.iter().map(|part| part.frames as usize).chain([1]);
         let owners = counts.enumerate().flat_map(|(part, count)| std::iter::repeat_n(part, count));
@@ -71,7 +107,8 @@ impl Index {
             if tar == 0 || packed == 0 || packed > tar + tar / 128 + 512 {
                 return Err(bad("gives a frame an impossible size"));
             }
-            frames.push(Frame { packed: offset..offset + packed, tar: position..position + tar, sha256, part });
+            let blake3 = blake3.get(frames.len()).map(|Blake3(digest)| *digest);
+            frames.push(Frame { packed: offset..offset + packed, tar: position..position + tar, sha256, blake3, part });
             (offset, position) = (offset + packed, position + tar);
         }
         if offset != layout.index.range.start {
@@ -121,4 +158,23 @@ pub(super) fn is_part_name(name: &str) -> bool {
     (1..=limits::NAME_BYTES).contains(&name.len())
         && !name.contains(char::is_control)
         && super::entry::check_path(name.as_bytes()).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blake3_gives_way_only_where_it_would_pass_the_limit() {
+        let bytes = |limit: usize| {
+            let mut stored = Stored::default();
+            stored.push(Record::of(b"packed", b"tar"));
+            stored.into_bytes(limit as u64).unwrap()
+        };
+        let whole = bytes(usize::MAX);
+        for (limit, digests) in [(whole.len(), 1), (whole.len() - 1, 0)] {
+            let stored: Stored = serde_json::from_slice(&bytes(limit)[8..]).unwrap();
+            assert_eq!((stored.frames.len(), stored.blake3.len()), (1, digests));
+        }
+    }
 }

@@ -64,6 +64,9 @@ impl Archive {
                 };
                 let Some(()) = body.turn(number, hash)? else { break };
                 if deep {
+                    if frame.blake3.is_some() && !frame.has_sha256(checked.packed) {
+                        return Err(Error::Malformed(format!("the index misstates the SHA-256 of frame {number}")));
+                    }
                     let tar = checked.expand()?;
                     let Some(spans) = walker.turn(number, |walker| self.spans(walker, frame, tar))? else { break };
                     let leaves = spans.into_iter().map(Leaf::of).collect();

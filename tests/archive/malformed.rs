@@ -1,6 +1,6 @@
 //! Files whose digests are all true, but which break a rule of the format.
 
-use knarr::archive::{Archive, Error, limits};
+use knarr::archive::{Archive, Error, Frame, limits};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -85,6 +85,27 @@ fn verify_catches_an_index_that_lies() {
         refused(archive.verify(&quiet), "misstates");
     }
     refused(small(|index| index["frames"][0][1] = json!(2048)).unwrap().verify(&quiet), "one zstd frame");
+}
+
+#[test]
+fn blake3_pins_a_frame_where_the_index_has_it_and_verify_proves_both_digests() {
+    let (plain, wrong) = (small(|_| {}).unwrap(), json!("1".repeat(64)));
+    let digest = |frame: &Frame| {
+        let mut packed = vec![0; (frame.packed.end - frame.packed.start) as usize];
+        plain.source().read_exact_at(&mut packed, frame.packed.start).unwrap();
+        blake3::hash(&packed).to_string()
+    };
+    let with = |change: &dyn Fn(&mut Value)| {
+        small(|index| {
+            index["blake3"] = plain.frames().iter().map(digest).collect();
+            change(index);
+        })
+    };
+    with(&|_| {}).unwrap().verify(&quiet).unwrap();
+    refused(with(&|index| index["blake3"][0] = wrong.clone()).unwrap().pluck("p/a"), "a frame of p");
+    refused(small(|index| index["frames"][0][2] = wrong.clone()).unwrap().pluck("p/a"), "a frame of p");
+    refused(with(&|index| index["frames"][0][2] = wrong.clone()).unwrap().verify(&quiet), "misstates the SHA-256");
+    refused(with(&|index| index["blake3"] = json!([wrong])), "each frame one BLAKE3");
 }
 
 #[test]

@@ -91,3 +91,20 @@ fn other_people_s_files_and_modes_survive() {
     assert!(before.iter().all(|(path, what)| after[path] == *what));
     assert_eq!(fs::read(to.join("apps/korp/c/d/last")).unwrap(), b"last");
 }
+
+#[test]
+fn modes_come_out_whole_under_a_default_acl() {
+    let (from, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    for (path, mode) in [("a/1", 0o644), ("b/in/1", 0o644), ("b/in/2", 0o644), ("b/in/3", 0o600), ("c/1", 0o777)] {
+        put(&from.path().join(path), mode, b"text");
+    }
+    // In the kernel's spelling: new files give all to their owner, and nothing to their group or to others.
+    let rule = |tag: u8, rights: u8| [tag, 0, rights, 0, 255, 255, 255, 255];
+    let acl = [&[2, 0, 0, 0][..], &rule(1, 7), &rule(4, 0), &rule(32, 0)].concat();
+    // `a` is made where the umask rules, and `b/in` where the ACL does.
+    let narrow = to.path().join("apps/demo/b");
+    fs::create_dir_all(&narrow).unwrap();
+    rustix::fs::setxattr(&narrow, "system.posix_acl_default", &acl, rustix::fs::XattrFlags::empty()).unwrap();
+    unfold(&open(&pack(from.path())).unwrap(), &[], to.path()).unwrap();
+    assert_eq!(tree(&to.path().join("apps/demo")), tree(from.path()));
+}

@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 
 use super::crew::{self, Relay};
 use super::digest::PartHash;
-use super::index::{self, Row, Stored};
+use super::index::{self, Record, Stored};
 use super::{Compressor, Entry, Kind, Part, Seal, Statement, frame, header, limits, statement};
 pub use feed::{Content, Feed, Owner, Stamp};
 use plan::{Draft, Planner};
@@ -61,8 +61,13 @@ impl PackOptions {
         Self { threads, ..self }
     }
 
-    fn frame_bytes(&self) -> usize {
+    /// The size at which the installer's frame `number` is full, while it takes a file of `stored` bytes.
+    ///
+    /// One large file gains little from a large frame, and a smaller one stays in the cache from its reading to its
+    /// writing. After 64 GiB of such frames the room in the index counts for more.
+    fn frame_bytes(&self, number: usize, stored: u64) -> usize {
         match self.level {
+            ..=3 if stored >= 4 << 20 && number < 32_768 => 2 << 20,
             ..=9 => 4 << 20,
             10..=15 => 8 << 20,
             _ => 12 << 20,
@@ -97,17 +102,13 @@ impl Output<'_> {
         self.file.write_all(bytes).context(CANNOT_WRITE)
     }
 
-    fn write_frame(&mut self, packed: &[u8], row: Row) -> Result<()> {
-        self.index.frames.push(row);
+    fn write_frame(&mut self, packed: &[u8], record: Record) -> Result<()> {
+        self.index.push(record);
         self.write(packed)
     }
 }
 
 const CANNOT_WRITE: &str = "cannot write the installer";
-
-fn row(packed: &[u8], tar: &[u8]) -> Row {
-    Row(packed.len() as u64, tar.len() as u64, Sha256::digest(packed).into())
-}
 
 impl<'a> Packer<'a> {
     /// Starts with the stub. `out` must be empty.
@@ -167,7 +168,7 @@ impl<'a> Packer<'a> {
         let (options, watcher) = (self.options, self.watcher);
         let (start, first_frame) = (self.output.offset, self.output.index.frames.len());
         let own = self.output.file.metadata().context(CANNOT_WRITE)?;
-        let planner = Mutex::new(Planner::new(name, feed, options, (own.dev(), own.ino())));
+        let planner = Mutex::new(Planner::new(name, feed, options, first_frame, (own.dev(), own.ino())));
         let (content, output) = (Relay::new(PartHash::default()), Relay::new(&mut self.output));
         let work = || -> Result<()> {
             let (mut draft, mut compressor) = (Draft::default(), Compressor::new(options.level)?);
@@ -180,8 +181,8 @@ impl<'a> Packer<'a> {
                 };
                 let Some(()) = content.turn(number, hash)? else { return Ok(()) };
                 let packed = compressor.compress(tar)?;
-                let row = row(packed, tar);
-                let Some(()) = output.turn(number, |output| output.write_frame(packed, row))? else { return Ok(()) };
+                let record = Record::of(packed, tar);
+                let Some(()) = output.turn(number, |output| output.write_frame(packed, record))? else { return Ok(()) };
             }
         };
         let stop = || {
@@ -223,8 +224,9 @@ impl<'a> Packer<'a> {
         index::check_parts(self.parts())?;
         let mut compressor = Compressor::new(self.options.level)?;
         let end = compressor.compress(&frame::END_OF_TAR)?;
-        self.output.write_frame(end, row(end, &frame::END_OF_TAR))?;
-        let (index, index_offset) = (self.output.index.to_bytes()?, self.output.offset);
+        self.output.write_frame(end, Record::of(end, &frame::END_OF_TAR))?;
+        let index = std::mem::take(&mut self.output.index).into_bytes(limits::INDEX_BYTES)?;
+        let index_offset = self.output.offset;
         limits::check("the index's size in bytes", index.len() as u64, limits::INDEX_BYTES)?;
         self.output.write(&index)?;
         let lines = [

@@ -66,6 +66,8 @@ pub(super) struct Planner<'a> {
     part: &'a str,
     feed: &'a mut dyn Feed,
     options: PackOptions,
+    /// How many frames the earlier parts have.
+    before: usize,
     /// The device and inode of the installer.
     output: (u64, u64),
     /// A file that did not fit, and which of its stored bytes are left.
@@ -75,20 +77,22 @@ pub(super) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(part: &'a str, feed: &'a mut dyn Feed, options: PackOptions, output: (u64, u64)) -> Self {
-        Self { ledger: Ledger::default(), part, feed, options, output, open: None, next: Some(0) }
+    pub fn new(part: &'a str, feed: &'a mut dyn Feed, options: PackOptions, before: usize, output: (u64, u64)) -> Self {
+        Self { ledger: Ledger::default(), part, feed, options, before, output, open: None, next: Some(0) }
     }
 
     /// Lays the next frame out in `draft` and returns its number, unless the part is done.
     pub fn plan(&mut self, draft: &mut Draft) -> Result<Option<usize>> {
         let Some(number) = self.next.take() else { return Ok(None) };
         draft.length = 0;
-        while draft.length < self.options.frame_bytes() {
+        let mut full = usize::MAX;
+        while draft.length < full {
             if self.open.is_none() {
                 self.begin(draft)?;
             }
             let Some((input, left)) = self.open.take() else { break };
-            let room = self.options.frame_bytes().saturating_sub(draft.length).max(1) as u64;
+            full = self.options.frame_bytes(self.before + number, left.end);
+            let room = full.saturating_sub(draft.length).max(1) as u64;
             let length = (left.end - left.start).min(room.next_multiple_of(DISK_BLOCK)) as usize;
             let (stored, place) = (left.start..left.start + length as u64, draft.length..draft.length + length);
             let (data, padding) = draft.grow(length.next_multiple_of(BLOCK)).split_at_mut(length);

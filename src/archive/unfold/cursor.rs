@@ -1,12 +1,13 @@
 //! Folder handles. Every write goes through one, and none is ever opened through a link.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Mode, OFlags, openat};
 
 use crate::archive::entry::{names, split};
 use crate::archive::{Error, Result};
@@ -55,11 +56,13 @@ impl Root {
 pub(super) struct Cursor<'a> {
     pub root: &'a Root,
     open: Vec<(Vec<u8>, OwnedFd)>,
+    /// The last mode that a new file in the innermost folder asked for, and whether the umask and ACLs let it have that.
+    granted: Option<(u32, bool)>,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(root: &'a Root) -> Self {
-        Self { root, open: Vec::new() }
+        Self { root, open: Vec::new(), granted: None }
     }
 
     /// Calls `act` with the folder that holds `place` and with its name there.
@@ -69,11 +72,25 @@ impl<'a> Cursor<'a> {
         self.enter(folder).and_then(|folder| act(folder, name)).map_err(|source| root.error(place, source))
     }
 
+    /// Makes a file, and says whether it got `mode`. That spares most files a call of their own to set it.
+    pub fn create(&mut self, place: &[u8], mode: u32) -> Result<(File, bool)> {
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file =
+            self.at(place, |folder, name| Ok(openat(folder, name, flags, Mode::from_raw_mode(mode & 0o777))?))?;
+        let granted = match self.granted {
+            Some((asked, granted)) if asked == mode => granted,
+            _ => rustix::fs::fstat(&file).is_ok_and(|stat| stat.st_mode & 0o7777 == mode),
+        };
+        self.granted = Some((mode, granted));
+        Ok((file.into(), granted))
+    }
+
     pub fn enter(&mut self, folder: &[u8]) -> io::Result<BorrowedFd<'_>> {
         let shared = names(folder).zip(&self.open).take_while(|(name, (open, _))| name == open).count();
+        self.granted.take_if(|_| shared < self.open.len() || names(folder).nth(shared).is_some());
         self.open.truncate(shared);
         for name in names(folder).skip(shared) {
-            let handle = rustix::fs::openat(self.innermost(), name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
+            let handle = openat(self.innermost(), name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
             self.open.push((name.to_vec(), handle));
         }
         Ok(self.innermost())

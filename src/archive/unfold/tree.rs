@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
-use std::os::fd::BorrowedFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -38,11 +37,13 @@ impl Attributes {
     }
 
     /// A change of owner clears set-ID bits and capabilities, so it comes first.
-    fn set(&self, file: &File) -> io::Result<()> {
+    fn set(&self, file: &File, has_mode: bool) -> io::Result<()> {
         if let Some((uid, gid)) = self.owner {
             sys::fchown(file, Some(uid), Some(gid))?;
         }
-        sys::fchmod(file, Mode::from_raw_mode(self.mode))?;
+        if !has_mode {
+            sys::fchmod(file, Mode::from_raw_mode(self.mode))?;
+        }
         Ok(sys::futimens(file, &self.times())?)
     }
 }
@@ -120,7 +121,7 @@ impl<'a> Tree<'a> {
                 return Ok(Some((place, None)));
             }
             Kind::File { .. } => {
-                let file = cursor.at(&place, create)?;
+                let (file, _) = cursor.create(&place, 0o600)?;
                 self.made(&place);
                 return Ok(Some((place, Some(Arc::new(file)))));
             }
@@ -161,7 +162,9 @@ impl<'a> Tree<'a> {
         }
         self.folders.iter().rev().try_for_each(|(place, attributes)| {
             let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-            cursor.at(place, |folder, name| attributes.set(&sys::openat(folder, name, flags, Mode::empty())?.into()))
+            cursor.at(place, |folder, name| {
+                attributes.set(&sys::openat(folder, name, flags, Mode::empty())?.into(), false)
+            })
         })
     }
 
@@ -174,11 +177,6 @@ impl<'a> Tree<'a> {
     }
 }
 
-fn create(folder: BorrowedFd, name: &[u8]) -> io::Result<File> {
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    Ok(sys::openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?.into())
-}
-
 /// One frame's share of a file. Without `file`, that is all of it and the file is still to be made.
 pub(super) struct Write<'a> {
     span: Span<'a>,
@@ -188,28 +186,38 @@ pub(super) struct Write<'a> {
 
 impl Write<'_> {
     pub fn perform(self, cursor: &mut Cursor) -> Result<()> {
-        let file = match self.file {
-            Some(file) => file,
-            None => Arc::new(cursor.at(&self.place, create)?),
+        let (Self { span, place, file }, root) = (self, cursor.root);
+        let attributes = Attributes::of(&span.entry, span.mtime, root);
+        let finish = |file: File, has_mode| finish(&file, &span.entry, attributes, has_mode, root);
+        let outcome = match file {
+            // Whichever thread writes last finishes the file.
+            Some(file) => {
+                fill(&file, &span).and_then(|()| Arc::into_inner(file).map_or(Ok(()), |file| finish(file, false)))
+            }
+            // Its folder is closed to others until the end, so it can have its mode from the start.
+            None => {
+                let (file, has_mode) = cursor.create(&place, attributes.mode)?;
+                fill(&file, &span).and_then(|()| finish(file, has_mode))
+            }
         };
-        fill(file, &self.span, cursor.root).map_err(|source| cursor.root.error(&self.place, source))
+        outcome.map_err(|source| root.error(&place, source))
     }
 }
 
-fn fill(file: Arc<File>, span: &Span, root: &Root) -> io::Result<()> {
-    let entry = &span.entry;
-    let sparse = entry.extents().is_some();
-    for (offset, data) in span.runs() {
-        if sparse { write_sparsely(&file, data, offset)? } else { file.write_all_at(data, offset)? }
+fn fill(file: &File, span: &Span) -> io::Result<()> {
+    match span.entry.extents() {
+        Some(_) => span.runs().try_for_each(|(offset, data)| write_sparsely(file, data, offset)),
+        None => file.write_all_at(span.data, span.stored.start),
     }
-    // Whichever thread writes last finishes the file.
-    let Some(file) = Arc::into_inner(file) else { return Ok(()) };
-    if sparse {
+}
+
+fn finish(file: &File, entry: &Entry, attributes: Attributes, has_mode: bool, root: &Root) -> io::Result<()> {
+    if entry.extents().is_some() {
         file.set_len(entry.size())?;
     }
-    Attributes::of(entry, span.mtime, root).set(&file)?;
+    attributes.set(file, has_mode)?;
     if root.privileged && !entry.capability.is_empty() {
-        sys::fsetxattr(&file, CAPABILITY, &entry.capability, XattrFlags::empty())?;
+        sys::fsetxattr(file, CAPABILITY, &entry.capability, XattrFlags::empty())?;
     }
     Ok(())
 }

@@ -6,7 +6,6 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::process::{Child, Stdio};
 
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
 
 use crate::archive::{Archive, Compressor, Frame, PackOptions, limits};
 use crate::process;
@@ -59,16 +58,15 @@ impl<'a> Repacker<'a> {
 
     /// The frame's bytes, if a compressor at hand makes them.
     pub fn repack(&mut self, frame: &Frame, content: &[u8]) -> Result<Option<Vec<u8>>> {
-        let matches = |packed: &[u8]| Sha256::digest(packed)[..] == frame.sha256;
         let helper = match (&mut self.helper, self.stub) {
             (Some(helper), _) => helper,
             (helper, stub) => match (self.own.compress(content)?, stub) {
-                (packed, _) if matches(packed) => return Ok(Some(packed.to_vec())),
+                (packed, _) if frame.has_sha256(packed) => return Ok(Some(packed.to_vec())),
                 (_, None) => return Ok(None),
                 (_, Some(stub)) => helper.insert(Helper::start(stub, self.level).context(HELPER_FAILED)?),
             },
         };
-        Ok(Some(helper.compress(content).context(HELPER_FAILED)?).filter(|packed| matches(packed)))
+        Ok(Some(helper.compress(content).context(HELPER_FAILED)?).filter(|packed| frame.has_sha256(packed)))
     }
 }
 
