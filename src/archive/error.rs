@@ -30,7 +30,7 @@ pub enum Error {
     )]
     Unsupported(String),
     #[error(
-        "the file is damaged or was altered: {what} (bytes {} to {}) does not match its signed SHA-256; {COPY_AGAIN}",
+        "the file is damaged or was altered: {what} (bytes {} to {}) does not match its signed digest; {COPY_AGAIN}",
         .range.start, .range.end
     )]
     Damaged { what: String, range: Range<u64> },

@@ -41,12 +41,27 @@ fn a_part_s_digest_follows_its_content_alone() {
         (archive.parts()[0].digest.clone(), archive.payload_digest(), archive.parts()[0].frames)
     };
     let (first, other_frames, renamed) = (digests("a", 1, 0), digests("a", 10, 1_700_000_000), digests("b", 1, 0));
-    assert_eq!((&first.0, &first.1, first.2), (&other_frames.0, &other_frames.1, other_frames.2 + 1));
+    assert!(first.0 == other_frames.0 && first.1 == other_frames.1 && first.2 != other_frames.2);
     assert!(first.0 == renamed.0 && first.1 != renamed.1);
     chmod(&disk, 0o755);
     assert_ne!(digests("a", 1, 0).0, first.0);
     put_sparse(&disk, 12 * MIB, &[(5, 6 * MIB), (8 * MIB, 3 * MIB + 1)]);
     assert_ne!(digests("a", 1, 0).0, first.0);
+}
+
+#[test]
+fn frames_grow_with_the_level_and_are_smallest_inside_a_large_file() {
+    let first_frame = |files: &[u64], level| {
+        let temp = tempfile::tempdir().unwrap();
+        for (number, size) in files.iter().enumerate() {
+            put(&temp.path().join(number.to_string()), 0o644, &vec![1; (size * MIB) as usize]);
+        }
+        let bytes = try_pack(PackOptions::default().with_level(level), |packer| packer.add_path("p", temp.path()));
+        let tar = open(&bytes.unwrap()).unwrap().frames()[0].tar.clone();
+        (tar.end - tar.start) / MIB
+    };
+    assert_eq!([3, 4, 10].map(|level| first_frame(&[9], level)), [2, 4, 8]);
+    assert_eq!(first_frame(&[3, 3], 3), 4);
 }
 
 #[test]

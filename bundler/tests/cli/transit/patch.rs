@@ -82,6 +82,7 @@ fn repack_by_its_stub(project: &Project) {
     let (mut body, old) = (archive.stub().unwrap(), read(project.path("new.run")));
     let end = archive.frames().last().unwrap().packed.end as usize;
     let mut index: Value = serde_json::from_slice(&old[end + 8..old.len() - 16_384]).unwrap();
+    index.as_object_mut().unwrap().remove("blake3");
     for (number, frame) in archive.frames().iter().enumerate() {
         let tar = archive.read_frame(frame).unwrap();
         project.write("in", [&(tar.len() as u32).to_le_bytes()[..], &tar].concat()).bash("./stub 3 <in >out");
