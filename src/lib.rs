@@ -38,6 +38,8 @@ pub mod product;
 pub mod registry;
 pub mod service;
 #[doc(hidden)]
+pub mod sha256;
+#[doc(hidden)]
 pub mod site;
 #[doc(hidden)]
 pub mod state;

@@ -1,9 +1,8 @@
 //! A part's digest: a SHA-256 over that of each header and each file, whatever the size of the frames.
 
-use sha2::{Digest, Sha256};
-
 use super::walk::Span;
 use super::{Entry, Kind, header};
+use crate::sha256::Sha256;
 
 /// What any thread can work out about a span without the spans before it.
 pub(super) struct Leaf<'a> {
@@ -18,7 +17,7 @@ impl<'a> Leaf<'a> {
         let header = span.first().then(|| {
             let mut neutral = Vec::new();
             header::write(&mut neutral, ".", &span.entry, 0);
-            Sha256::digest(neutral).into()
+            Sha256::digest(neutral)
         });
         let data = if span.first() && span.last { FileHash::default().add(&span) } else { None };
         Self { span, header, data }
@@ -46,7 +45,7 @@ impl PartHash {
 
     /// The digest in hex. The next leaves start another part.
     pub fn finish(&mut self) -> String {
-        hex::encode(self.part.finalize_reset())
+        hex::encode(std::mem::take(&mut self.part).finalize())
     }
 }
 
@@ -76,7 +75,7 @@ impl FileHash {
         } else {
             self.hash.update(span.data);
         }
-        span.last.then(|| std::mem::take(self).hash.finalize().into())
+        span.last.then(|| std::mem::take(self).hash.finalize())
     }
 }
 

@@ -3,11 +3,11 @@
 use std::io;
 use std::ops::Range;
 
-use sha2::{Digest, Sha256};
 use zstd::zstd_safe::{self, CParameter, DCtx};
 
 use super::buffer::Buffer;
 use super::{Archive, Error, Result, source};
+use crate::sha256::Sha256;
 
 /// How a zstd frame starts.
 pub(super) const MAGIC: [u8; 4] = 0xFD2F_B528_u32.to_le_bytes();
@@ -45,7 +45,7 @@ impl Frame {
     }
 
     pub(crate) fn has_sha256(&self, packed: &[u8]) -> bool {
-        Sha256::digest(packed)[..] == self.sha256
+        Sha256::digest(packed) == self.sha256
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::statement::Layout;
 use super::{Error, Frame, Result, digest, frame, limits};
+use crate::sha256::Sha256;
 
 /// One file or one folder at the top of its own run of frames.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ pub(super) struct Record(Row, Blake3);
 
 impl Record {
     pub fn of(packed: &[u8], tar: &[u8]) -> Self {
-        let row = Row(packed.len() as u64, tar.len() as u64, Sha256::digest(packed).into());
+        let row = Row(packed.len() as u64, tar.len() as u64, Sha256::digest(packed));
         Self(row, Blake3(blake3::hash(packed).into()))
     }
 }

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use sha2::{Digest, Sha256};
-
 use super::entry::{DISK_BLOCK, split};
 use super::{Entry, Kind, limits};
+use crate::sha256::Sha256;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Seen {

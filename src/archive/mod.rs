@@ -35,7 +35,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
+use crate::sha256::Sha256;
 
 #[doc(hidden)]
 pub use entry::{Entry, Extent, Kind};

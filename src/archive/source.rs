@@ -8,10 +8,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags};
-use sha2::{Digest, Sha256};
 
 use super::buffer::Buffer;
 use super::{Error, Result};
+use crate::sha256::Sha256;
 
 /// Random access to the bytes of an installer: a file, a set of volumes, a link. It need not be trusted.
 pub trait Source: Send + Sync {
@@ -78,7 +78,7 @@ impl Pinned {
     pub fn read(&self, source: &dyn Source) -> Result<Vec<u8>> {
         let mut bytes = vec![0; (self.range.end - self.range.start) as usize];
         fill(source, &self.range, &mut bytes)?;
-        self.check(Sha256::new_with_prefix(&bytes))?;
+        self.check(Sha256::digest(&bytes))?;
         Ok(bytes)
     }
 
@@ -89,11 +89,11 @@ impl Pinned {
         for start in self.range.clone().step_by(STEP as usize) {
             hash.update(read(source, &(start..self.range.end.min(start + STEP)), &mut buffer)?);
         }
-        self.check(hash.clone()).map(|()| hash)
+        self.check(hash.clone().finalize()).map(|()| hash)
     }
 
-    pub fn check(&self, hash: Sha256) -> Result<()> {
-        if hash.finalize()[..] == self.sha256 {
+    pub fn check(&self, sha256: [u8; 32]) -> Result<()> {
+        if sha256 == self.sha256 {
             return Ok(());
         }
         Err(Error::Damaged { what: self.what.to_owned(), range: self.range.clone() })

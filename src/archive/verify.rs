@@ -3,13 +3,12 @@
 use std::io::Write;
 use std::sync::atomic::AtomicUsize;
 
-use sha2::{Digest, Sha256};
-
 use super::crew::{self, Relay};
 use super::digest::{Leaf, PartHash};
 use super::frame::{END_OF_TAR, Reader};
 use super::walk::{Span, Walker};
 use super::{Archive, Error, Frame, Progress, Result, SEAL_BYTES};
+use crate::sha256::Sha256;
 
 impl Archive {
     /// Proves every byte against the statement, and that the index tells the truth about the tar.
@@ -77,7 +76,9 @@ impl Archive {
             Ok(())
         })?;
         let index = layout.index.read(&*self.source)?;
-        layout.body.check(body.into_inner().chain_update(&index))?;
+        let mut body = body.into_inner();
+        body.update(&index);
+        layout.body.check(body.finalize())?;
         if super::Seal::read(&*self.source)? != self.seal {
             return Err(Error::BadSeal("it changed after the file was opened".to_owned()));
         }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
 
 use super::Outline;
 use crate::archive::{self, Archive, PackOptions, Packer, Part};
 use crate::product::part;
+use crate::sha256::Sha256;
 use crate::{fsx, process};
 
 /// A part that lies in the file system.

@@ -12,9 +12,9 @@ mod wire;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::install::{AppPlan, Op};
+use crate::sha256::Sha256;
 
 pub use agent::{AgentOptions, serve};
 pub(crate) use client::{Link, LinkLost};

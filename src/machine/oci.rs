@@ -8,7 +8,6 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::session::Session;
 use super::{CONSOLE, Findings, Host, Kind, Purpose, Request, Transition};
@@ -17,6 +16,7 @@ use crate::layout::Layout;
 use crate::link::{Link, LinkLost};
 use crate::product::{Forward, OciSpec, Settings, part};
 use crate::service::podman;
+use crate::sha256::Sha256;
 use crate::{event, fsx, process, text};
 
 const DATA: &str = "data";

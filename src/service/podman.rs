@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use sha2::{Digest, Sha256};
 
 use super::driver::{self, SECRETS, Service};
 use super::launcher::quote;
 use super::spec::path_text;
 use super::{Account, Rendered, hardening};
 use crate::process;
+use crate::sha256::Sha256;
 
 /// The options of `podman run` that describe the app's surroundings, its user aside.
 pub(super) fn options(service: Service) -> Result<Vec<String>> {

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
 
 use super::entry::{Deed, Entry};
 use super::record::Applied;
@@ -12,6 +11,7 @@ use crate::fsx;
 use crate::install::{Op, Payload};
 use crate::module::{Action, Call, Reply};
 use crate::product::{ModuleSpec, part};
+use crate::sha256::Sha256;
 
 impl Applied {
     fn same_as(&self, other: &Self) -> bool {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
 use super::{Answers, Intent, Place, Release, Site};
 use crate::archive::Archive;
@@ -14,6 +13,7 @@ use crate::layout::Layout;
 use crate::machine::{Accel, Machine, Request};
 use crate::product::{ComponentSpec, MachineSpec, Product, Settings, cloud_config, part, template};
 use crate::service::Backend;
+use crate::sha256::Sha256;
 use crate::trust::Admission;
 
 #[derive(Clone, Default)]

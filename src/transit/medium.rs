@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
 
 use crate::archive::Source;
 use crate::event::Events;
+use crate::sha256::Sha256;
 
 /// A sector of an optical disc: the unit in which damage is found and repaired.
 pub(super) const SECTOR: usize = 2048;
@@ -76,5 +76,5 @@ pub(super) fn hash_chunks(size: u64, mut fill: impl FnMut(&mut [u8], u64) -> Res
         fill(chunk, offset)?;
         hash.update(chunk);
     }
-    Ok(hash.finalize().into())
+    Ok(hash.finalize())
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use knarr::product::{MachineSpec, RedfishSpec, part};
-use sha2::{Digest, Sha256};
+use knarr::sha256::Sha256;
 
 use super::machine::Checked;
 use super::{Checker, Place};

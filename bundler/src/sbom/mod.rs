@@ -8,9 +8,9 @@ mod inventory;
 
 use anyhow::Result;
 use knarr::archive::Part;
+use knarr::sha256::Sha256;
 use packageurl::PackageUrl;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::project::Project;
 use crate::stub::Stub;
@@ -38,7 +38,7 @@ pub fn write(project: &Project, stub: &Stub, parts: &[Part], inventory: &Invento
     let crates = crates::Crates::of(stub.crates()?, &stub.bytes)?;
     components.push(json!({
         "type": "application", "bom-ref": "knarr:stub", "name": "knarr-stub", "version": KNARR_VERSION,
-        "hashes": hashes(Sha256::digest(&stub.bytes).into()),
+        "hashes": hashes(Sha256::digest(&stub.bytes)),
         "properties": [property("crates-as-locked", crates.as_locked)],
         "components": crates.components,
     }));

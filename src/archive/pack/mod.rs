@@ -14,12 +14,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
-use sha2::{Digest, Sha256};
 
 use super::crew::{self, Relay};
 use super::digest::PartHash;
 use super::index::{self, Record, Stored};
 use super::{Compressor, Entry, Kind, Part, Seal, Statement, frame, header, limits, statement};
+use crate::sha256::Sha256;
 pub use feed::{Content, Feed, Owner, Stamp};
 use plan::{Draft, Planner};
 

@@ -15,12 +15,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use fs_err::os::unix::fs::OpenOptionsExt;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{Findings, Host, Kind, Machine, Purpose, Request, Transition};
 use crate::link::{Link, LinkLost};
 use crate::product::{Forward, KvmSpec, Settings, part};
 use crate::service::{Backend, Manager, ServiceSpec, Status};
+use crate::sha256::Sha256;
 use crate::{event, fsx};
 
 pub use accel::Accel;

@@ -5,8 +5,6 @@
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
-
 use super::Kvm;
 use super::board::Board;
 use crate::install::DATA_SERIAL;
@@ -14,6 +12,7 @@ use crate::link::PORT_PREFIX;
 pub(super) use crate::machine::CONSOLE;
 use crate::process;
 use crate::product::{DiskFormat, Settings};
+use crate::sha256::Sha256;
 
 pub(super) const QEMU_LOG: &str = "qemu.log";
 pub(super) const MONITOR: &str = "qmp.sock";

@@ -20,7 +20,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::kind::{Findings, Kind};
 use super::ssh::Ssh;
@@ -28,6 +27,7 @@ use super::{Host, Purpose, Request, Transition};
 use crate::fsx;
 use crate::link::Link;
 use crate::product::{RedfishSpec, Settings, part, redfish};
+use crate::sha256::Sha256;
 use client::{Access, Client};
 use installation::{Installation, Stage};
 use server::Server;

@@ -9,10 +9,11 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore, SignatureScheme, StreamOwned};
-use sha2::{Digest, Sha256};
 use ureq::unversioned::transport::{
     Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport, TransportAdapter,
 };
+
+use crate::sha256::Sha256;
 
 /// Starts the text of a refused certificate, which reaches the caller inside other libraries' errors.
 pub(super) const REFUSAL: &str = "its certificate has the SHA-256 fingerprint";
@@ -48,7 +49,7 @@ impl ServerCertVerifier for Judge {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let shown: [u8; 32] = Sha256::digest(own).into();
+        let shown = Sha256::digest(own);
         let objection = match (&self.chain, self.fingerprint) {
             (None, None) => "neither `ca` nor `fingerprint` is set".to_owned(),
             (_, Some(pinned)) if pinned != shown => "`fingerprint` names another".to_owned(),

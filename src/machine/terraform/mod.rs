@@ -10,13 +10,13 @@ use anyhow::{Context, Result, bail};
 use rustix::fs::StatVfsMountFlags;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::seed::{self, Seed};
 use super::ssh::{self, Keys, Ssh};
 use super::{Findings, Host, Kind, Purpose, Request, Transition};
 use crate::link::Link;
 use crate::product::{Settings, TerraformSpec, part, template};
+use crate::sha256::Sha256;
 use crate::{fsx, process};
 use workspace::{MODULE, STATE, Workspace};
 

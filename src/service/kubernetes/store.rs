@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use sha2::{Digest, Sha256};
 
 use super::api::{Cluster, is_denied, text};
 use super::objects;
+use crate::sha256::Sha256;
 
 const KEY: &str = "state.json.zst";
 const LARGEST: usize = 64 << 20;

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::api::{Cluster, is_denied, items, text};
 use super::objects::{self, CLAIM, DATA, IDENTITY, PARTS, objects};
 use super::rollout::{self, REVISION, Rollout};
 use crate::service::ServiceSpec;
+use crate::sha256::Sha256;
 
 impl Cluster {
     /// Whether Knarr made an object for this service; `None` if there is no such object.

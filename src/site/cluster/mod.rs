@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{Given, Site, State};
 use crate::fsx;
@@ -17,6 +16,7 @@ use crate::install::Op;
 use crate::product::Product;
 use crate::service::kubernetes::{Access, Cluster, Pod, Stored};
 use crate::service::{Backend, Manager};
+use crate::sha256::Sha256;
 use crate::state::{self, Refused};
 
 pub(super) use apps::configure;

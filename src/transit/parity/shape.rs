@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use sha2::{Digest, Sha256};
-
 use super::Percent;
 use crate::archive::Source;
+use crate::sha256::Sha256;
 use crate::transit::medium::{self, CHUNK, SECTOR};
 
 const MAGIC: &[u8; 8] = b"KNARRRS1";

@@ -8,11 +8,11 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 
 use anyhow::Result;
-use sha2::{Digest, Sha256};
 
 use super::delta::{MOST_PAGES, PAGE, Pages};
 use crate::archive::{Archive, Frame, crew};
 use crate::event::Events;
+use crate::sha256::Sha256;
 
 /// Anchors lie this far apart on average, or further where there would be more than [`MOST_ANCHORS`].
 const SPACING: u64 = 512;

@@ -6,13 +6,13 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
-use sha2::{Digest, Sha256};
 
 use super::delta::{self, PageReader};
 use super::repack::Repacker;
 use super::{Base, MAGIC, Patch, Step, malformed, read};
 use crate::archive::{Archive, crew, limits};
 use crate::event::Events;
+use crate::sha256::Sha256;
 use crate::transit::medium::CANNOT_WRITE;
 use crate::transit::title;
 

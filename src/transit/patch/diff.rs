@@ -5,7 +5,6 @@ use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
 
 use super::anchors::{self, Anchors};
 use super::delta::{self, PageReader, Pages};
@@ -14,6 +13,7 @@ use super::{Base, MAGIC, Recipe, Step, read};
 use crate::archive::crew::{self, Relay};
 use crate::archive::{Archive, Frame};
 use crate::event::Events;
+use crate::sha256::Sha256;
 use crate::transit::medium::CANNOT_WRITE;
 
 #[derive(Clone, Copy)]
