@@ -25,5 +25,6 @@ fn with_blake3() -> serde_json::Value {
     let mut rest = &payload[..];
     let lengths = index["frames"].as_array().unwrap().iter().map(|row| row[0].as_u64().unwrap() as usize);
     index["blake3"] = lengths.map(|length| blake3::hash(rest.split_off(..length).unwrap()).to_string()).collect();
+    index["stub_blake3"] = blake3::hash(b"").to_string().into();
     index
 }

@@ -37,6 +37,8 @@ pub(super) struct Stored {
     /// One for each frame, or none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     blake3: Vec<Blake3>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stub_blake3: Option<Blake3>,
 }
 
 /// A frame's bytes in the file, its bytes of tar, and its SHA-256.
@@ -60,9 +62,14 @@ pub(super) struct Index {
     pub layout: Layout,
     pub parts: Vec<Part>,
     pub frames: Vec<Frame>,
+    pub stub_blake3: Option<[u8; 32]>,
 }
 
 impl Stored {
+    pub fn behind(stub: &[u8]) -> Self {
+        Self { stub_blake3: Some(Blake3(blake3::hash(stub).into())), ..Self::default() }
+    }
+
     pub fn push(&mut self, Record(row, blake3): Record) {
         self.frames.push(row);
         self.blake3.push(blake3);
@@ -74,7 +81,7 @@ impl Stored {
         if whole.len() as u64 <= limit {
             return Ok(whole);
         }
-        self.blake3.clear();
+        (self.blake3, self.stub_blake3) = Default::default();
         self.to_bytes()
     }
 
@@ -88,7 +95,7 @@ impl Index {
     pub fn parse(bytes: &[u8], layout: Layout) -> Result<Self> {
         let bad = |reason: &str| Error::Malformed(format!("the index {reason}"));
         let json = bytes.strip_prefix(&frame::skippable_header(bytes.len().saturating_sub(8)));
-        let Stored { parts, frames: rows, blake3 } =
+        let Stored { parts, frames: rows, blake3, stub_blake3 } =
             serde_json::from_slice(json.ok_or_else(|| bad("is no skippable frame"))?)
                 .map_err(|error| bad(&format!("cannot be read ({error})")))?;
         check_parts(&parts)?;
@@ -114,7 +121,7 @@ impl Index {
         if offset != layout.index.range.start {
             return Err(bad("does not account for the bytes between the stub and itself"));
         }
-        let index = Self { layout, parts, frames };
+        let index = Self { layout, parts, frames, stub_blake3: stub_blake3.map(|Blake3(digest)| digest) };
         for (number, part) in index.parts.iter().enumerate() {
             if index.frames_of(number).iter().map(Frame::packed_bytes).sum::<u64>() != part.packed_bytes {
                 return Err(bad(&format!("misstates the packed size of {}", part.name)));
@@ -167,14 +174,14 @@ mod tests {
     #[test]
     fn blake3_gives_way_only_where_it_would_pass_the_limit() {
         let bytes = |limit: usize| {
-            let mut stored = Stored::default();
+            let mut stored = Stored::behind(b"stub");
             stored.push(Record::of(b"packed", b"tar"));
             stored.into_bytes(limit as u64).unwrap()
         };
         let whole = bytes(usize::MAX);
-        for (limit, digests) in [(whole.len(), 1), (whole.len() - 1, 0)] {
+        for (limit, digests) in [(whole.len(), 2), (whole.len() - 1, 0)] {
             let stored: Stored = serde_json::from_slice(&bytes(limit)[8..]).unwrap();
-            assert_eq!((stored.frames.len(), stored.blake3.len()), (1, digests));
+            assert_eq!((stored.frames.len(), stored.blake3.len() + stored.stub_blake3.iter().count()), (1, digests));
         }
     }
 }

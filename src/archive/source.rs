@@ -84,18 +84,32 @@ impl Pinned {
 
     /// Checks the bytes without keeping them, and returns their hash for a longer run to go on from.
     pub fn scan(&self, source: &dyn Source) -> Result<Sha256> {
-        const STEP: u64 = 256 << 10;
-        let (mut hash, mut buffer) = (Sha256::new(), Buffer::default());
-        for start in self.range.clone().step_by(STEP as usize) {
-            hash.update(read(source, &(start..self.range.end.min(start + STEP)), &mut buffer)?);
-        }
+        let mut hash = Sha256::new();
+        self.stream(source, |bytes| hash.update(bytes))?;
         self.check(hash.clone().finalize()).map(|()| hash)
     }
 
+    /// Checks the bytes against a BLAKE3 digest instead.
+    pub fn scan_blake3(&self, source: &dyn Source, pinned: [u8; 32]) -> Result<()> {
+        let mut hash = blake3::Hasher::new();
+        self.stream(source, |bytes| _ = hash.update(bytes))?;
+        if hash.finalize() == pinned { Ok(()) } else { Err(self.damaged()) }
+    }
+
     pub fn check(&self, sha256: [u8; 32]) -> Result<()> {
-        if sha256 == self.sha256 {
-            return Ok(());
+        if sha256 == self.sha256 { Ok(()) } else { Err(self.damaged()) }
+    }
+
+    fn stream(&self, source: &dyn Source, mut sink: impl FnMut(&[u8])) -> Result<()> {
+        const STEP: u64 = 256 << 10;
+        let mut buffer = Buffer::default();
+        for start in self.range.clone().step_by(STEP as usize) {
+            sink(read(source, &(start..self.range.end.min(start + STEP)), &mut buffer)?);
         }
-        Err(Error::Damaged { what: self.what.to_owned(), range: self.range.clone() })
+        Ok(())
+    }
+
+    fn damaged(&self) -> Error {
+        Error::Damaged { what: self.what.to_owned(), range: self.range.clone() }
     }
 }

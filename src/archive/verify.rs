@@ -26,7 +26,8 @@ impl Archive {
     /// Proves the stub alone, without holding it in memory.
     #[doc(hidden)]
     pub fn verify_stub(&self) -> Result<()> {
-        self.index.layout.stub.scan(&*self.source).map(drop)
+        let (stub, source) = (&self.index.layout.stub, &*self.source);
+        self.index.stub_blake3.map_or_else(|| stub.scan(source).map(drop), |pinned| stub.scan_blake3(source, pinned))
     }
 
     /// Writes the whole file, each byte only after it is checked. `progress` adds up to the size of the file.
@@ -45,6 +46,7 @@ impl Archive {
     fn check(&self, deep: bool, progress: Progress) -> Result<()> {
         let layout = &self.index.layout;
         let body = Relay::new(layout.stub.scan(&*self.source)?);
+        self.index.stub_blake3.map_or(Ok(()), |pinned| layout.stub.scan_blake3(&*self.source, pinned))?;
         progress(layout.stub.range.end);
         let (next, walker, content) =
             (AtomicUsize::new(0), Relay::new(Walker::default()), Relay::new(PartHash::default()));

@@ -109,6 +109,15 @@ fn blake3_pins_a_frame_where_the_index_has_it_and_verify_proves_both_digests() {
 }
 
 #[test]
+fn blake3_pins_the_stub_where_the_index_has_it() {
+    let with = |stub: &[u8]| small(|index| index["stub_blake3"] = blake3::hash(stub).to_string().into()).unwrap();
+    with(b"").verify_stub().unwrap();
+    with(b"").verify(&quiet).unwrap();
+    refused(with(b"another").verify_stub(), "the stub");
+    refused(with(b"another").verify(&quiet), "the stub");
+}
+
+#[test]
 fn an_index_that_is_impossible_or_past_a_limit_is_refused_on_opening() {
     let cases = [
         ("/parts/0/name", json!("../p"), "not allowed"),

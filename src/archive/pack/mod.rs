@@ -116,7 +116,7 @@ impl<'a> Packer<'a> {
         ensure!((1..=22).contains(&options.level), "{} is not a compression level: use 1 to 22", options.level);
         ensure!(options.mtime <= header::LAST_MTIME, "the time {} is too late for tar: give seconds", options.mtime);
         limits::check("the stub's size in bytes", stub.len() as u64, limits::STUB_BYTES)?;
-        let mut output = Output { file: out, offset: 0, body: Sha256::new(), index: Stored::default() };
+        let mut output = Output { file: out, offset: 0, body: Sha256::new(), index: Stored::behind(stub) };
         output.write(stub)?;
         Ok(Self {
             stub_bytes: output.offset,
