@@ -3,6 +3,8 @@
 use memmap2::{Advice, MmapMut};
 
 const HUGE_PAGE: usize = 2 << 20;
+/// Up to here, clearing a huge page would cost more than it saves.
+const SMALL: usize = 256 << 10;
 
 /// It only grows, so that using it again costs nothing. It asks for huge pages, since zstd reads back all over a frame.
 #[derive(Default)]
@@ -13,7 +15,8 @@ impl Buffer {
     pub fn room(&mut self, length: usize) -> &mut [u8] {
         self.0.take_if(|map| map.len() < length);
         let map = self.0.get_or_insert_with(|| {
-            let map = MmapMut::map_anon(length.next_multiple_of(HUGE_PAGE)).expect("out of memory");
+            let size = if length <= SMALL { SMALL } else { length.next_multiple_of(HUGE_PAGE) };
+            let map = MmapMut::map_anon(size).expect("out of memory");
             // A kernel without huge pages refuses, and is only slower.
             let _ = map.advise(Advice::HugePage);
             map

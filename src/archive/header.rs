@@ -83,7 +83,7 @@ pub(super) fn read(tar: &[u8], part: &str) -> Option<(Entry, u64, usize)> {
     let capability = get(CAPABILITY).unwrap_or_default().to_vec();
     let entry = Entry { path: inside(name)?, kind, mode: small(100)?, uid: small(108)?, gid: small(116)?, capability };
     let mtime = number(&block[136..148]).filter(|mtime| *mtime <= LAST_MTIME)?;
-    let mut again = Vec::new();
+    let mut again = Vec::with_capacity(3 * BLOCK);
     write(&mut again, part, &entry, mtime);
     tar.starts_with(&again).then_some((entry, mtime, again.len()))
 }
@@ -119,10 +119,11 @@ fn write_number(field: &mut [u8], value: u64) {
     }
 }
 
+/// What is not a digit gives some number too, and is refused when the header is written again.
 fn number(field: &[u8]) -> Option<u64> {
     match field {
         [0x80, bytes @ ..] => bytes.iter().try_fold(0u64, |sum, byte| Some(sum.checked_mul(256)? + u64::from(*byte))),
-        _ => u64::from_str_radix(str::from_utf8(text(field)).ok()?, 8).ok(),
+        _ => Some(field.split_last()?.1.iter().fold(0, |sum, digit| sum << 3 | u64::from(digit & 7))),
     }
 }
 

@@ -56,13 +56,15 @@ impl Root {
 pub(super) struct Cursor<'a> {
     pub root: &'a Root,
     open: Vec<(Vec<u8>, OwnedFd)>,
+    /// The place of the innermost, unless the way there failed.
+    here: Option<Vec<u8>>,
     /// The last mode that a new file in the innermost folder asked for, and whether the umask and ACLs let it have that.
     granted: Option<(u32, bool)>,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(root: &'a Root) -> Self {
-        Self { root, open: Vec::new(), granted: None }
+        Self { root, open: Vec::new(), here: None, granted: None }
     }
 
     /// Calls `act` with the folder that holds `place` and with its name there.
@@ -86,12 +88,15 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn enter(&mut self, folder: &[u8]) -> io::Result<BorrowedFd<'_>> {
-        let shared = names(folder).zip(&self.open).take_while(|(name, (open, _))| name == open).count();
-        self.granted.take_if(|_| shared < self.open.len() || names(folder).nth(shared).is_some());
-        self.open.truncate(shared);
-        for name in names(folder).skip(shared) {
-            let handle = openat(self.innermost(), name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
-            self.open.push((name.to_vec(), handle));
+        if self.here.as_deref() != Some(folder) {
+            (self.here, self.granted) = (None, None);
+            let shared = names(folder).zip(&self.open).take_while(|(name, (open, _))| name == open).count();
+            self.open.truncate(shared);
+            for name in names(folder).skip(shared) {
+                let handle = openat(self.innermost(), name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
+                self.open.push((name.to_vec(), handle));
+            }
+            self.here = Some(folder.to_vec());
         }
         Ok(self.innermost())
     }
