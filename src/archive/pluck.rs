@@ -52,7 +52,7 @@ impl Archive {
             }
             let spans = walker.read(part, reader.load(frame)?.expand()?)?;
             let Some(span) = spans.iter().find(|span| span.entry.path == inside) else {
-                unwanted_until = walker.end_of_data(frame);
+                unwanted_until = walker.rest(frame).map_or(0, |rest| rest.end);
                 continue;
             };
             match &span.entry.kind {

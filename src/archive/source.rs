@@ -18,7 +18,7 @@ pub trait Source: Send + Sync {
     /// The length of the whole installer.
     fn size(&self) -> u64;
 
-    /// Fills `buf` from `offset`. Several threads call it at once, at offsets that mostly ascend.
+    /// Fills `buf` from `offset`. Several threads call it at once. Where it is slow, the offsets mostly ascend.
     fn read_exact_at(&self, buf: &mut [u8], offset: u64) -> io::Result<()>;
 }
 

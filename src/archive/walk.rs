@@ -36,6 +36,23 @@ struct Open {
     left: Range<u64>,
 }
 
+/// Enough of an open entry to read the frames that lie wholly inside its data, in any order.
+#[derive(Clone)]
+pub(super) struct Rest {
+    entry: Arc<Entry>,
+    mtime: u64,
+    stored: u64,
+    /// Where in the tar its data ends.
+    pub end: u64,
+}
+
+impl Rest {
+    pub fn span<'a>(self, frame: &Frame, data: &'a [u8]) -> Span<'a> {
+        let start = self.stored - (self.end - frame.tar.start);
+        Span { entry: self.entry, mtime: self.mtime, stored: start..start + frame.tar_bytes(), data, last: false }
+    }
+}
+
 /// Takes the frames of one part after another.
 #[derive(Default)]
 pub(super) struct Walker {
@@ -74,12 +91,18 @@ impl Walker {
         Ok(spans)
     }
 
-    /// Where in the tar the data of the file that runs on past `frame` ends.
-    pub fn end_of_data(&self, frame: &Frame) -> u64 {
-        frame.tar.end + self.open.as_ref().map_or(0, |open| open.left.end - open.left.start)
+    /// What is left of the file that runs on past `frame`, which is the last that was read.
+    pub fn rest(&self, frame: &Frame) -> Option<Rest> {
+        let Open { entry, mtime, left } = self.open.as_ref()?;
+        Some(Rest {
+            entry: entry.clone(),
+            mtime: *mtime,
+            stored: left.end,
+            end: frame.tar.end + (left.end - left.start),
+        })
     }
 
-    /// Passes over the next frame, which ends before [`Self::end_of_data`].
+    /// Passes over the next frame, which ends before [`Rest::end`].
     pub fn skip(&mut self, part: &Part, frame: &Frame) -> Result<()> {
         match &mut self.open {
             Some(open) if frame.tar_bytes().is_multiple_of(DISK_BLOCK) => open.left.start += frame.tar_bytes(),

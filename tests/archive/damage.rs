@@ -161,6 +161,20 @@ fn opening_and_plucking_read_only_what_they_need() {
 }
 
 #[test]
+fn unfolding_one_path_passes_over_a_large_file_and_counts_it_as_progress() {
+    let (from, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    put(&from.path().join("large"), 0o644, &noise(1, 31 * MIB));
+    put(&from.path().join("small"), 0o644, b"small");
+    let (medium, archive) = on_medium(pack(from.path()));
+    // Each of up to eight threads may take a frame before the first has read the file's header.
+    medium.unreadable.store(archive.frames()[10].packed.start, SeqCst);
+    let total = AtomicU64::new(0);
+    archive.unfold(&["apps/demo/small".to_owned()], to.path(), &|more| _ = total.fetch_add(more, SeqCst)).unwrap();
+    assert_eq!(shell(to.path(), "cat apps/demo/*"), "small");
+    assert_eq!(total.load(SeqCst), archive.parts()[0].packed_bytes);
+}
+
+#[test]
 fn progress_adds_up_and_a_copy_is_identical() {
     let bytes = sample(5 * MIB);
     let archive = open(&bytes).unwrap();

@@ -43,6 +43,21 @@ fn an_awkward_tree_comes_back_exactly_from_knarr_and_from_stock_tools() {
     }
 }
 
+#[test]
+fn large_files_and_many_folders_are_finished_by_whichever_thread_comes_last() {
+    let temp = tempfile::tempdir().unwrap();
+    let (from, to) = (temp.path().join("from"), temp.path().join("to"));
+    for number in 0..3 {
+        put(&from.join(format!("{number}.dense")), 0o755, &noise(number, (9 + 2 * number) * MIB + number));
+        put_sparse(&from.join(format!("{number}.sparse")), 20 * MIB, &[(number * MIB, 5 * MIB), (11 * MIB, 7 * MIB)]);
+    }
+    shell(&from, "chmod 755 .; mkdir -p {1..30}/{1..20}; chmod 550 */1?; chmod 1777 */2; chmod 500 2?");
+    open(&pack(&from)).unwrap().unfold_part("apps/demo", &to, &quiet).unwrap();
+    assert_eq!(tree(&to), tree(&from));
+    assert_eq!(shell(&to, "find . -printf '%T@\\n' | sort -u | wc -l"), "1\n");
+    shell(temp.path(), "chmod -R u+w .");
+}
+
 /// Sizes around every boundary at which the format behaves differently.
 fn edgy_size(random: &mut StdRng) -> u64 {
     let edge: u64 = *[0, 512, 4096, 64 << 10, 256 << 10, 2 * MIB, 4 * MIB - 1024].choose(random).unwrap();

@@ -2,54 +2,23 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
-use rustix::fs::{self as sys, AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags};
+use rustix::fs::{self as sys, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::choice::Choice;
 use super::cursor::{Cursor, Root};
-use crate::archive::entry::{CAPABILITY, DISK_BLOCK, split};
-use crate::archive::walk::Span;
-use crate::archive::{Entry, Kind, Result};
-
-/// What is set on a file or folder once nothing more is written to it.
-#[derive(Clone, Copy)]
-struct Attributes {
-    mode: u32,
-    owner: Option<(Uid, Gid)>,
-    mtime: u64,
-}
-
-impl Attributes {
-    fn of(entry: &Entry, mtime: u64, root: &Root) -> Self {
-        let given = root.privileged && (entry.uid, entry.gid) != (0, 0);
-        // On a file of whoever unfolds it, a set-ID bit would grant what its publisher did not mean to.
-        let mode = if root.privileged || entry.kind == Kind::Folder { entry.mode } else { entry.mode & !0o6000 };
-        Self { mode, owner: given.then(|| (Uid::from_raw(entry.uid), Gid::from_raw(entry.gid))), mtime }
-    }
-
-    fn times(&self) -> Timestamps {
-        let time = Timespec { tv_sec: self.mtime as i64, tv_nsec: 0 };
-        Timestamps { last_access: Timespec { tv_sec: 0, tv_nsec: sys::UTIME_OMIT }, last_modification: time }
-    }
-
-    /// A change of owner clears set-ID bits and capabilities, so it comes first.
-    fn set(&self, file: &File, has_mode: bool) -> io::Result<()> {
-        if let Some((uid, gid)) = self.owner {
-            sys::fchown(file, Some(uid), Some(gid))?;
-        }
-        if !has_mode {
-            sys::fchmod(file, Mode::from_raw_mode(self.mode))?;
-        }
-        Ok(sys::futimens(file, &self.times())?)
-    }
-}
+use super::write::{Attributes, Inside, Write};
+use crate::archive::entry::split;
+use crate::archive::walk::{Rest, Span};
+use crate::archive::{Kind, Result, crew};
 
 /// A file's place, and its handle if it has been made.
 type Target = (Vec<u8>, Option<Arc<File>>);
+
+type Folder = (Box<[u8]>, Attributes);
 
 /// What must happen in the order of the tar.
 pub(super) struct Tree<'a> {
@@ -59,7 +28,7 @@ pub(super) struct Tree<'a> {
     foreign: BTreeSet<Vec<u8>>,
     /// What was made directly in those.
     tops: Vec<Vec<u8>>,
-    folders: Vec<(Box<[u8]>, Attributes)>,
+    folders: Vec<Folder>,
     /// Each link's place and its file's. They wait, since another thread may not have made the file yet.
     hard_links: Vec<[Box<[u8]>; 2]>,
     /// The file that runs on into the next frame.
@@ -72,8 +41,9 @@ impl<'a> Tree<'a> {
         Self { choice, root, foreign, tops: Vec::new(), folders: Vec::new(), hard_links: Vec::new(), writing: None }
     }
 
-    pub fn is_writing(&self) -> bool {
-        self.writing.is_some()
+    /// The file that `rest` belongs to, if that is wanted.
+    pub fn inside(&self, rest: Rest) -> Option<Inside> {
+        self.writing.clone().map(|(place, file)| Inside { rest, place, file })
     }
 
     /// Makes a frame's folders and symbolic links, and returns the writes that need no order.
@@ -152,7 +122,7 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// Makes the hard links, and then gives the folders their modes, innermost first.
+    /// Makes the hard links, and then gives the folders their modes.
     pub fn finish(&mut self) -> Result<()> {
         let (mut cursor, mut other) = (Cursor::new(self.root), Cursor::new(self.root));
         for [place, target] in std::mem::take(&mut self.hard_links) {
@@ -160,12 +130,20 @@ impl<'a> Tree<'a> {
             cursor.at(&place, |to, new| Ok(sys::linkat(other.enter(from)?, old, to, new, AtFlags::empty())?))?;
             self.made(&place);
         }
-        self.folders.iter().rev().try_for_each(|(place, attributes)| {
-            let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-            cursor.at(place, |folder, name| {
-                attributes.set(&sys::openat(folder, name, flags, Mode::empty())?.into(), false)
-            })
-        })
+        // A mode that lets others in, or shuts the owner out, waits for all below it. The rest need no order.
+        let waits =
+            |(place, attributes): &&Folder| attributes.mode & 0o100 == 0 || self.foreign.contains(split(place).0);
+        let batches: Vec<_> = self.folders.chunks(256).collect();
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let mut cursor = Cursor::new(self.root);
+            while let Some((_, batch)) = crew::deal(&batches, &next) {
+                batch.iter().filter(|folder| !waits(folder)).try_for_each(|folder| close(folder, &mut cursor))?;
+            }
+            Ok(())
+        };
+        crew::run(crew::size(batches.len()), || {}, work)?;
+        self.folders.iter().rev().filter(waits).try_for_each(|folder| close(folder, &mut cursor))
     }
 
     /// Removes all that was made.
@@ -177,59 +155,7 @@ impl<'a> Tree<'a> {
     }
 }
 
-/// One frame's share of a file. Without `file`, that is all of it and the file is still to be made.
-pub(super) struct Write<'a> {
-    span: Span<'a>,
-    place: Vec<u8>,
-    file: Option<Arc<File>>,
-}
-
-impl Write<'_> {
-    pub fn perform(self, cursor: &mut Cursor) -> Result<()> {
-        let (Self { span, place, file }, root) = (self, cursor.root);
-        let attributes = Attributes::of(&span.entry, span.mtime, root);
-        let finish = |file: File, has_mode| finish(&file, &span.entry, attributes, has_mode, root);
-        let outcome = match file {
-            // Whichever thread writes last finishes the file.
-            Some(file) => {
-                fill(&file, &span).and_then(|()| Arc::into_inner(file).map_or(Ok(()), |file| finish(file, false)))
-            }
-            // Its folder is closed to others until the end, so it can have its mode from the start.
-            None => {
-                let (file, has_mode) = cursor.create(&place, attributes.mode)?;
-                fill(&file, &span).and_then(|()| finish(file, has_mode))
-            }
-        };
-        outcome.map_err(|source| root.error(&place, source))
-    }
-}
-
-fn fill(file: &File, span: &Span) -> io::Result<()> {
-    match span.entry.extents() {
-        Some(_) => span.runs().try_for_each(|(offset, data)| write_sparsely(file, data, offset)),
-        None => file.write_all_at(span.data, span.stored.start),
-    }
-}
-
-fn finish(file: &File, entry: &Entry, attributes: Attributes, has_mode: bool, root: &Root) -> io::Result<()> {
-    if entry.extents().is_some() {
-        file.set_len(entry.size())?;
-    }
-    attributes.set(file, has_mode)?;
-    if root.privileged && !entry.capability.is_empty() {
-        sys::fsetxattr(file, CAPABILITY, &entry.capability, XattrFlags::empty())?;
-    }
-    Ok(())
-}
-
-/// Leaves out blocks of zeros: the holes that were too small for the map.
-fn write_sparsely(file: &File, data: &[u8], offset: u64) -> io::Result<()> {
-    const BLOCK: usize = DISK_BLOCK as usize;
-    let mut start = 0;
-    let zeros = data.chunks(BLOCK).enumerate().filter(|(_, block)| *block == [0; BLOCK]);
-    for end in zeros.map(|(number, _)| number * BLOCK).chain([data.len()]) {
-        file.write_all_at(&data[start..end], offset + start as u64)?;
-        start = end + BLOCK;
-    }
-    Ok(())
+fn close((place, attributes): &Folder, cursor: &mut Cursor) -> Result<()> {
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    cursor.at(place, |folder, name| attributes.set(&sys::openat(folder, name, flags, Mode::empty())?.into(), false))
 }
