@@ -117,6 +117,24 @@ fn an_unreadable_input_fails_the_build_and_leaves_no_output() {
     project.bash(&script).says("index.html").says("Permission denied").says("exit 2");
 }
 
+#[test]
+fn folders_that_shut_out_whoever_extracts_are_closed_last() {
+    let project = Project::new();
+    project.bash(
+        "mkdir -p in/{shut,theirs}/below; echo '#!/bin/sh' > in/serve; chmod 755 in/serve
+         tar -cf in.tar -C in --no-recursion . serve shut/below theirs/below
+         tar -rf in.tar -C in --no-recursion --mode=600 shut
+         tar -rf in.tar -C in --no-recursion --mode=700 --owner=1234 theirs",
+    );
+    let installer = project.with_bundle("in.tar").build();
+    let script = format!(
+        "[ $UID != 0 ] || set -- setpriv --bounding-set -dac_override,-dac_read_search
+         \"$@\" '{}' extract --trust key.pub --to out; cd out/apps/web; stat -c '%n %a' *; chmod 700 shut",
+        installer.display()
+    );
+    project.bash(&script).says("shut 600").says("theirs 700");
+}
+
 fn named<'a>(parent: &'a Value, name: &str) -> &'a Value {
     let found = parent["components"].as_array().unwrap().iter().find(|it| it["name"] == name);
     found.unwrap_or_else(|| panic!("{name} is not listed"))

@@ -130,9 +130,10 @@ impl<'a> Tree<'a> {
             cursor.at(&place, |to, new| Ok(sys::linkat(other.enter(from)?, old, to, new, AtFlags::empty())?))?;
             self.made(&place);
         }
-        // A mode that lets others in, or shuts the owner out, waits for all below it. The rest need no order.
-        let waits =
-            |(place, attributes): &&Folder| attributes.mode & 0o100 == 0 || self.foreign.contains(split(place).0);
+        // A folder that could let others in, or shut this process out, waits for all below it. The rest need no order.
+        let waits = |(place, attributes): &&Folder| {
+            self.foreign.contains(split(place).0) || attributes.mode & 0o100 == 0 || attributes.owner.is_some()
+        };
         let batches: Vec<_> = self.folders.chunks(256).collect();
         let next = AtomicUsize::new(0);
         let work = || {
