@@ -90,7 +90,8 @@ fn a_zombie_has_failed_and_its_orphans_are_ended() {
     eventually(|| site.status() == Status::Failed("it has exited (exit status: 3)".into()));
     let log = site.log();
     site.manager.stop(&site.spec).unwrap();
-    assert!(log.lines().take(2).all(|pid| !alive(pid)), "{log}");
+    let orphans: Vec<u32> = log.lines().take(2).map(|pid| pid.parse().unwrap()).collect();
+    assert!(matches!(orphans[..], [first, second] if !alive(first) && !alive(second)), "{log}");
 }
 
 #[test]

@@ -36,14 +36,18 @@ fn render(backend: Backend, spec: &ServiceSpec) -> knarr::Result<Rendered> {
 
 #[test]
 fn definitions_match_their_snapshots() {
+    let mut stale = String::new();
     for &backend in Backend::ALL {
         let text = render(backend, &spec(backend)).unwrap().to_string().replace('\r', "");
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/service_snapshots/{backend}.txt"));
-        if std::env::var_os("KNARR_BLESS").is_some() {
-            std::fs::write(&path, &text).unwrap();
+        if std::fs::read_to_string(&path).ok().as_ref() != Some(&text) {
+            stale += &format!("{} is not:\n{text}\n", path.display());
+            if std::env::var_os("KNARR_BLESS").is_some() {
+                std::fs::write(&path, &text).unwrap();
+            }
         }
-        assert_eq!(text, std::fs::read_to_string(path).unwrap(), "{backend}");
     }
+    assert!(stale.is_empty(), "{stale}");
 }
 
 #[test]
@@ -62,6 +66,7 @@ fn secrets_are_only_in_files_that_others_cannot_read() {
 fn every_file_lies_under_the_root() {
     for &backend in Backend::ALL {
         let rendered = renderer_for(backend).render(&spec(backend), &Layout::new("/srv/a b")).unwrap();
+        assert!(!rendered.files.is_empty(), "{backend}");
         assert!(rendered.files.iter().all(|file| file.path.starts_with("/srv/a b")), "{backend}");
     }
 }

@@ -24,6 +24,7 @@ fn a_second_install_changes_nothing() {
     let (shop, site) = installed();
     let marks = || run(Command::new("find").arg(&site.root).args(["-printf", "%p %C@ %s\n"])).stdout;
     let before = (marks(), site.processes());
+    assert!(before.0.contains("state.json") && !before.1.is_empty());
     site.run(shop.project.path("1.0.0.run"), &["install"]).exits(0).says("nothing to do, nothing changed");
     site.run(shop.project.path("1.0.0.run"), &["plan"]).exits(0).says("nothing to do");
     assert_eq!((marks(), site.processes()), before);
@@ -199,12 +200,14 @@ fn the_hook_of_a_killed_installer_is_ended_before_its_data_is_touched() {
     installer.kill().unwrap();
     installer.wait().unwrap();
     site.ctl(&["status"]).exits(1).says("was interrupted");
+    let search = r#"grep -lsF "KNARR_HOOK_OF=$0" /proc/[0-9]*/environ"#;
+    let hooks = || run(Command::new("sh").args(["-c", search]).arg(&site.root)).stdout;
+    let before = hooks();
     site.ctl(&["uninstall", "--yes"]).exits(0);
-    let hooks =
-        run(Command::new("sh").args(["-c", r#"grep -lsF "KNARR_HOOK_OF=$0" /proc/[0-9]*/environ"#]).arg(&site.root))
-            .stdout;
+    let after = hooks();
     project.write("go", "");
-    assert_eq!(hooks, "");
+    assert_ne!(before, "", "the search misses the hook");
+    assert_eq!(after, "");
 }
 
 #[test]

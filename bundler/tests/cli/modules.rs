@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, Site, doc_blocks, run, wait_until};
+use crate::support::{Project, Site, doc_blocks, wait_until};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/modules");
 
@@ -179,21 +178,8 @@ fn the_banner_example_writes_its_text_under_any_umask_and_takes_it_back() {
     }
 }
 
-/// Whether a test can go on. What is missing fails it in CI.
-fn have(what: &str, present: bool) -> bool {
-    if !present {
-        assert!(std::env::var_os("CI").is_none(), "this test needs {what}");
-        std::io::Write::write_all(&mut std::io::stderr(), format!("SKIPPED: a test needs {what}\n").as_bytes())
-            .unwrap();
-    }
-    present
-}
-
 #[test]
 fn the_hosts_example_leaves_other_lines_alone() {
-    if !have("Go", knarr::process::find("go").is_some()) {
-        return;
-    }
     let (project, site) = (example("hosts"), Site::new());
     project.manifest("1.0.0", r#"modules: {"Hosts": Native(path: "hosts")}"#);
     project.flow(r#"[Hosts(names: {"registry.site": "10.0.0.5"}), Hosts(names: {"db": "fd00::6"})]"#);
@@ -206,9 +192,6 @@ fn the_hosts_example_leaves_other_lines_alone() {
 
 #[test]
 fn a_native_module_runs_where_temp_folders_are_noexec() {
-    if !have("mount namespaces", run(Command::new("unshare").args(["-rm", "true"])).code == Some(0)) {
-        return;
-    }
     let project = recording(NOTE);
     project.flow(r#"[Note(id: "a")]"#).build();
     let site = Site::new();

@@ -16,6 +16,8 @@ use support::{Outcome, Site, run};
 /// A journal entry is written between the first two; every other durable write ends in the third.
 const SYSTEM_CALLS: [&str; 3] = ["ftruncate", "fdatasync", "fsync"];
 const RANDOM_KILLS: usize = 15;
+/// Any work on two apps has more durable writes than this. Fewer means that strace no longer sees them.
+const FEWEST_POINTS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Work {
@@ -157,15 +159,18 @@ impl Rig {
                 let outcome = run(strace.arg(work.get_program()).args(work.get_args()));
                 if outcome.code.is_some() {
                     outcome.exits(self.exit_code());
+                    let unused = self.work == Work::Uninstall && call == "ftruncate";
+                    assert!(nth > 1 || unused, "{:?} never calls {call}: name the call that it makes now", self.work);
                     break;
                 }
                 kills += 1;
                 self.recover(&site, &whole, kills % 2 == 0, &format!("{:?} killed at {call} {nth}", self.work));
             }
         }
-        assert!(kills >= 8, "strace killed {:?} only {kills} times", self.work);
+        assert!(kills >= FEWEST_POINTS, "strace killed {:?} only {kills} times", self.work);
 
         let mut random = rand::rngs::StdRng::seed_from_u64(self.work as u64);
+        let mut hits = 0;
         for round in 0..RANDOM_KILLS {
             let site = Site::new();
             self.prepare(&site);
@@ -173,10 +178,11 @@ impl Rig {
                 self.command(&site).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
             std::thread::sleep(took.mul_f64(random.r#gen()));
             child.kill().unwrap();
-            child.wait().unwrap();
+            hits += usize::from(child.wait().unwrap().code().is_none());
             self.recover(&site, &whole, round % 2 == 0, &format!("{:?} killed in round {round}", self.work));
         }
-        println!("{:?}: killed at {kills} points and {RANDOM_KILLS} random moments", self.work);
+        assert!(hits > 0, "{:?} had ended before each of the random kills", self.work);
+        println!("{:?}: killed at {kills} points and {hits} random moments", self.work);
     }
 }
 
@@ -271,7 +277,10 @@ fn fill_everywhere(work: Work) {
         rig.recover(&site, &whole, nth % 2 == 0, &case);
         site.run(&rig.old, &["uninstall", "--purge", "--yes"]).exits(0);
         if !filled {
-            return println!("{work:?}: filled the disk at {} points", nth - 1);
+            let points = nth - 1;
+            assert_eq!(code, Some(0), "{work:?} fails under strace with room on the disk");
+            assert!(points >= FEWEST_POINTS, "strace paused {work:?} only {points} times");
+            return println!("{work:?}: filled the disk at {points} points");
         }
     }
 }

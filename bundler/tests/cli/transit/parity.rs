@@ -58,11 +58,11 @@ fn install_reads_through_damage_and_reports_it() {
     ruin(&file, 0, 4096);
     let (name, fixed) = (file.to_str().unwrap(), project.path("fixed"));
     site.run(KNARR, &["install", name, "--yes"]).exits(0).says("bytes 0 to 4096");
-    for process in site.processes() {
-        let open = knarr::fsx::entries(format!("/proc/{process}/fd").as_ref()).unwrap_or_default();
-        let held = |file: &std::path::PathBuf| file.metadata().is_ok_and(|meta| meta.len() == original.len() as u64);
-        assert!(!open.iter().any(held), "the app holds the repaired copy open");
-    }
+    let folders = site.processes().into_iter().flat_map(|process| std::fs::read_dir(format!("/proc/{process}/fd")));
+    let open = folders.flatten().flatten().flat_map(|file| file.path().metadata());
+    let sizes: Vec<u64> = open.map(|file| file.len()).collect();
+    assert!(!sizes.is_empty(), "the app's open files were not found");
+    assert!(!sizes.contains(&(original.len() as u64)), "the app holds the repaired copy open");
     site.ctl(&["repair", name, "-o", fixed.to_str().unwrap()]).exits(0);
     assert!(read(fixed) == original);
 }

@@ -62,7 +62,7 @@ fn parity_makes_up_for_any_one_part_and_more_damage() {
     project.small("1.0.0", 1);
     project.line("split site.run --size 90KiB --parity 12% -o all").exits(0).says("any 1 of them");
     let parts = fsx::entries(&project.path("all")).unwrap();
-    assert!(parts.iter().all(|part| size(part) <= 90 << 10));
+    assert!(parts.len() > 10 && parts.iter().all(|part| size(part) <= 90 << 10));
     for lost in 1..=parts.len() {
         project.bash(&format!("rm -rf parts; cp -r all parts; rm parts/*.{lost:03}"));
         ruin(project.path(if lost == 5 { "parts/site.run.004" } else { "parts/site.run.005" }), -5000, 5000);
