@@ -6,12 +6,19 @@ target=${CARGO_TARGET_DIR:-$top/target}
 # Guests and other inputs that are slow to make.
 rigs=${KNARR_RIGS:-$target/rigs}
 export top target rigs
+# Debian keeps mke2fs, sfdisk and others off an ordinary user's PATH.
+PATH=$PATH:/usr/sbin:/sbin
 
 say() { printf '\n== %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
 
 as_root() {
-    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    else
+        command -v sudo >/dev/null || die "this needs root to run $1; run it as root, or install sudo"
+        sudo "$@"
+    fi
 }
 
 has_package() {
@@ -69,10 +76,28 @@ need_qemu() {
     need_packages qemu-system-x86 qemu-utils
 }
 
-# Builds knarr and knarr-stub in $target/release. The reader of .znippy bundles would double the time.
+# Installs the linker and the C compiler, which Rust comes without.
+need_compiler() {
+    need_packages gcc libc6-dev
+}
+
+# Runs a Cargo command on the workspace: in_workspace COMMAND [ARGUMENT]...
+# Every script asks for the same features, since another set compiles the dependencies again. The reader of .znippy
+# bundles would double the time, so only the suite `znippy` has it.
+in_workspace() {
+    need_compiler
+    cargo "$1" --manifest-path "$top/Cargo.toml" --locked --workspace --no-default-features "${@:2}"
+}
+
+# Builds knarr and knarr-stub in $target/release.
 build_release() {
     say "Building Knarr"
-    cargo build --manifest-path "$top/Cargo.toml" --release --locked --no-default-features
+    in_workspace build --release
+}
+
+# Builds them unless KNARR_UNDER_TEST names another knarr, with its stub beside it.
+need_build_under_test() {
+    if [ -n "${KNARR_UNDER_TEST:-}" ]; then say "The build under test is $KNARR_UNDER_TEST"; else build_release; fi
 }
 
 # Downloads a Debian package, once, and prints the path of its file.
@@ -89,7 +114,8 @@ debian_package() {
 # Installs packages from conda-forge in the rig NAME, once, and prints its folder: conda_rig NAME PACKAGE...
 conda_rig() {
     if [ ! -e "$rigs/$1/complete" ]; then
-        command -v micromamba >/dev/null || die "this needs ${*:2} from conda-forge; install micromamba"
+        command -v micromamba >/dev/null ||
+            die "micromamba is missing, and this needs ${*:2} from conda-forge; install it, or skip the suite with --skip"
         rm -rf "${rigs:?}/$1"
         micromamba create --quiet --yes --prefix "$rigs/$1" --channel conda-forge "${@:2}" >&2 || exit
         touch "$rigs/$1/complete"
@@ -107,14 +133,23 @@ python_rig() {
     echo "$rigs/$1"
 }
 
-# Builds the test TEST, and prints the path of its program.
+# Fails unless the arguments select a test of the program, which would otherwise pass: need_tests PROGRAM [ARGUMENT]...
+need_tests() {
+    "$1" --list "${@:2}" | grep ': test$' >/dev/null || die "no test of $1 matches the arguments: ${*:2}"
+}
+
+# Builds a test program and prints its path. The arguments are those that it will get: test_program TEST [ARGUMENT]...
 test_program() {
-    cargo test --manifest-path "$top/Cargo.toml" --quiet --locked --workspace --test "$1" --no-run \
-        --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\/deps\/[^"]*\)".*/\1/p'
+    local program
+    program=$(in_workspace test --quiet --test "$1" --no-run --message-format=json-render-diagnostics |
+        sed -n 's/.*"executable":"\([^"]*\/deps\/[^"]*\)".*/\1/p') || exit
+    need_tests "$program" "${@:2}"
+    echo "$program"
 }
 
 # Runs a command as root, with the release build as the one that tests use.
 as_root_on_release() {
-    build_release
-    as_root env KNARR_UNDER_TEST="$target/release/knarr" KNARR_RIGS="$rigs" CARGO_TARGET_DIR="$target" CI="${CI:-}" "$@"
+    need_build_under_test
+    as_root env KNARR_UNDER_TEST="${KNARR_UNDER_TEST:-$target/release/knarr}" KNARR_RIGS="$rigs" \
+        CARGO_TARGET_DIR="$target" "$@"
 }

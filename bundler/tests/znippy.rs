@@ -1,4 +1,5 @@
 //! Bundles that znippy's own writer made. This is a binary of its own, since that writer brings a second zstd.
+//! `scripts/suites/znippy` runs it.
 
 mod support;
 

@@ -7,7 +7,7 @@ use crate::support::{Project, Site, run};
 use crate::{ctl, cut_power, go_offline, install, patiently, prepared};
 
 /// A project with the guest as machine `vm`, and an app that serves a page on port 80.
-fn project(machine: &str, seed: &str) -> Project {
+pub fn project(machine: &str, seed: &str) -> Project {
     let project = Project::new();
     std::os::unix::fs::symlink(prepared("guest"), project.path("guest")).unwrap();
     project
@@ -19,7 +19,7 @@ fn project(machine: &str, seed: &str) -> Project {
     project
 }
 
-const DIRECT: &str = r#"disk: "guest/disk.qcow2", kernel: "guest/vmlinuz", initrd: "guest/initrd""#;
+pub const DIRECT: &str = r#"disk: "guest/disk.qcow2", kernel: "guest/vmlinuz", initrd: "guest/initrd""#;
 
 #[test]
 fn a_guest_that_never_reports_in_ends_with_its_console() {

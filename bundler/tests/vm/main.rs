@@ -7,6 +7,7 @@ mod support;
 
 mod boot;
 mod demo;
+mod smoke;
 mod webshop;
 
 use std::path::{Path, PathBuf};
@@ -27,7 +28,8 @@ fn go_offline() {
 
 /// What the suite's script has prepared.
 fn prepared(name: &str) -> PathBuf {
-    Path::new(&std::env::var_os("KNARR_PREPARED").expect("run this through scripts/suites/vm or webshop")).join(name)
+    Path::new(&std::env::var_os("KNARR_PREPARED").expect("run this through scripts/suites/smoke, vm or webshop"))
+        .join(name)
 }
 
 fn patiently(command: &mut Command) -> Outcome {
