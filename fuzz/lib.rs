@@ -18,8 +18,8 @@ pub fn exercise(file: Vec<u8>) {
         let to = temp.path().join("outer/to");
         let made = usize::from(archive.unfold(&paths, &to, &|_| {}).is_ok());
         for folder in [temp.path(), &temp.path().join("outer")] {
-            assert_eq!(knarr::fsx::entries(folder).unwrap().len(), made);
+            assert_eq!(knarr::internal::fsx::entries(folder).unwrap().len(), made);
         }
-        knarr::fsx::empty(temp.path()).unwrap();
+        knarr::internal::fsx::empty(temp.path()).unwrap();
     }
 }

@@ -8,8 +8,8 @@
 //! | [`service`] | Turns an app into a service manager's definition. |
 //! | [`archive`], [`trust`] | Pack, sign, prove and unfold the file that carries it all. |
 //!
-//! What this documentation shows is promised. Hidden items are shared with Knarr's own executables, and any release may
-//! change them. So may it change the text of a message, and a serialised form that is not described here.
+//! What this documentation shows is promised. The hidden module `internal` serves Knarr's own executables, and any
+//! release may change it. So may it change the text of a message, and a serialised form that is not described here.
 //!
 //! The types of three other crates are part of the promise: [`Error`] is that of `anyhow` 1, free-form data is a `Value`
 //! of `serde_json` 1, and the traits for serialising are those of `serde` 1.
@@ -17,36 +17,38 @@
 #![warn(missing_docs)]
 
 pub mod archive;
-#[doc(hidden)]
-pub mod event;
-#[doc(hidden)]
-pub mod fsx;
+#[allow(missing_docs)]
+mod event;
+#[allow(missing_docs)]
+mod fsx;
 mod https;
 pub mod install;
+#[doc(hidden)]
+pub mod internal;
 pub mod layout;
-#[doc(hidden)]
-pub mod link;
-#[doc(hidden)]
-pub mod machine;
-#[doc(hidden)]
-pub mod module;
+#[allow(missing_docs)]
+mod link;
+#[allow(missing_docs)]
+mod machine;
+#[allow(missing_docs)]
+mod module;
 pub mod orchestration;
-#[doc(hidden)]
-pub mod process;
+#[allow(missing_docs)]
+mod process;
 pub mod product;
-#[doc(hidden)]
-pub mod registry;
+#[allow(missing_docs)]
+mod registry;
 pub mod service;
-#[doc(hidden)]
-pub mod sha256;
-#[doc(hidden)]
-pub mod site;
-#[doc(hidden)]
-pub mod state;
-#[doc(hidden)]
-pub mod text;
-#[doc(hidden)]
-pub mod transit;
+#[allow(missing_docs)]
+mod sha256;
+#[allow(missing_docs)]
+mod site;
+#[allow(missing_docs)]
+mod state;
+#[allow(missing_docs)]
+mod text;
+#[allow(missing_docs)]
+mod transit;
 pub mod trust;
 
 pub use anyhow::{Error, Result};

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::process::Command;
 
-use knarr::archive::{Archive, Content, Entry, Error, Feed, Kind, PackOptions, Packer};
+use knarr::archive::{Archive, Error, PackOptions, Packer};
+use knarr::internal::archive::{Content, Entry, Feed, Kind};
 use sha2::{Digest, Sha256};
 
 const GIB: u64 = 1 << 30;

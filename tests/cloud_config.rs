@@ -2,13 +2,13 @@
 
 use std::process::Command;
 
-use knarr::product::cloud_config::{check, expand, packages, wants_network};
+use knarr::internal::product::cloud_config::{check, expand, packages, wants_network};
 
 /// What PyYAML makes of a text, as Python prints it.
 fn meaning(yaml: &str) -> String {
     let program = "import sys, yaml; print(ascii(yaml.safe_load(sys.argv[1])))";
     let mut python = Command::new("/usr/bin/python3");
-    knarr::process::run(python.args(["-X", "utf8", "-c", program, yaml]))
+    knarr::internal::process::run(python.args(["-X", "utf8", "-c", program, yaml]))
         .unwrap_or_else(|error| panic!("{error:#}\nThis test needs python3-yaml. The text was:\n{yaml}"))
 }
 

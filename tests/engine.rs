@@ -2,18 +2,20 @@
 
 use std::path::Path;
 
+use knarr::internal::service::{Manager, Status};
 use knarr::layout::Layout;
 use knarr::orchestration::modules::{InstallAppModule, KvmBootModule, KvmMachine};
 use knarr::orchestration::{Registry, RunContext, SteeringModule, Step, StepOutcome, run_ron};
 use knarr::product::ComponentSpec;
-use knarr::service::{Backend, Manager, ServiceSpec, Status};
+use knarr::service::{Backend, ServiceSpec};
 
 fn korp() -> ComponentSpec {
     ComponentSpec::new("korp", "run", "_korp").with_arg("${{ data_dir }}")
 }
 
 fn bundle(folder: &Path) -> std::path::PathBuf {
-    knarr::fsx::write(&folder.join("bundle/run"), 0o755, "#!/bin/sh\necho $$ >\"$1/pid\"\nexec sleep 600\n").unwrap();
+    knarr::internal::fsx::write(&folder.join("bundle/run"), 0o755, "#!/bin/sh\necho $$ >\"$1/pid\"\nexec sleep 600\n")
+        .unwrap();
     folder.join("bundle")
 }
 

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use knarr::internal::service::{Manager, Status};
 use knarr::layout::Layout;
-use knarr::service::{Backend, Manager, ServiceSpec, Status};
+use knarr::service::{Backend, ServiceSpec};
 
 struct Site {
     root: tempfile::TempDir,

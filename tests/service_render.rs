@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use knarr::internal::service::check_relax;
 use knarr::layout::Layout;
 use knarr::product::{Health, Probe};
-use knarr::service::{Backend, Rendered, ServiceSpec, check_relax, renderer_for};
+use knarr::service::{Backend, Rendered, ServiceSpec, renderer_for};
 
 const CANARY: &str = "canary-$'\"\\\n";
 

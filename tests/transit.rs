@@ -3,9 +3,9 @@
 use std::io::{self, Read, Seek};
 use std::ops::Range;
 
-use knarr::archive::Source;
-use knarr::event::Events;
-use knarr::transit::{Lost, parity};
+use knarr::internal::archive::Source;
+use knarr::internal::event::Events;
+use knarr::internal::transit::{Lost, parity};
 use sha2::{Digest, Sha256};
 
 const SECTOR: usize = 2048;

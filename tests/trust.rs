@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use knarr::trust::{self, Error, Policy, Sign, Signer, SigningKey, TrustedKey};
+use knarr::internal::trust::{Admission, Policy, TrustedKey, armor, signed_data};
+use knarr::trust::{self, Error, Sign, Signer, SigningKey};
 use sha2::{Digest, Sha256};
 use ssh_encoding::{Decode, Encode};
 use ssh_key::private::KeypairData;
@@ -22,7 +23,7 @@ fn folder() -> TempDir {
 
 fn sh(folder: &TempDir, script: &str) -> String {
     let mut shell = Command::new("sh");
-    knarr::process::run(shell.args(["-ec", script]).env_remove("SSH_AUTH_SOCK").current_dir(folder)).unwrap()
+    knarr::internal::process::run(shell.args(["-ec", script]).env_remove("SSH_AUTH_SOCK").current_dir(folder)).unwrap()
 }
 
 fn ssh_keygen_accepts(folder: &TempDir, signer: &Signer, signature: &str) {
@@ -94,10 +95,10 @@ fn token_signature(inner: Algorithm, token: Algorithm) -> String {
     let point = &key.public_key().to_bytes().unwrap()[4 + inner.as_str().len()..];
     let public = [&wire(&[token.as_str().as_bytes()]), point, &wire(&[b"ssh:"])].concat();
     let touched_and_count = [1, 0, 0, 0, 9];
-    let message = Sha256::digest(trust::signed_data(STATEMENT).unwrap());
+    let message = Sha256::digest(signed_data(STATEMENT).unwrap());
     let signed = raw(&key, &[&Sha256::digest("ssh:")[..], &touched_and_count, &message].concat());
     let signature = Signature::new(token, [signed.as_bytes(), &touched_and_count].concat()).unwrap();
-    trust::armor(&PublicKey::from_bytes(&public).unwrap(), &signature).unwrap()
+    armor(&PublicKey::from_bytes(&public).unwrap(), &signature).unwrap()
 }
 
 #[test]
@@ -200,12 +201,7 @@ fn people<const N: usize>() -> [Signer; N] {
     std::array::from_fn(|_| SigningKey::generate("").unwrap().signer())
 }
 
-fn admit(
-    pins: &Policy,
-    given: &[&Signer],
-    threshold: Option<usize>,
-    by: &[&Signer],
-) -> trust::Result<trust::Admission> {
+fn admit(pins: &Policy, given: &[&Signer], threshold: Option<usize>, by: &[&Signer]) -> trust::Result<Admission> {
     let given: Vec<TrustedKey> = given.iter().map(|&signer| signer.into()).collect();
     pins.admit(&given, threshold, &by.iter().map(|&signer| signer.clone()).collect::<Vec<_>>())
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use fs_err::os::unix::fs::OpenOptionsExt;
-use knarr::fsx;
+use knarr::internal::fsx;
 use knarr::trust::SigningKey;
 
 /// Writes `path` and `path.pub`, unless either exists. `KNARR_PASSPHRASE`, if set, protects the private key.

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use knarr::internal::product::Product;
 use knarr::orchestration::Flow;
-use knarr::product::{ComponentSpec, Product};
+use knarr::product::ComponentSpec;
 
 /// What [`crate::check::load`] gives.
 #[derive(Default)]
@@ -16,7 +17,7 @@ pub struct Project {
     pub flow: Flow,
     /// The flow as it was written, comments included.
     pub flow_text: String,
-    /// By their names from [`knarr::product::part`].
+    /// By their names from [`knarr::internal::product::part`].
     pub parts: BTreeMap<String, Source>,
     /// Keeps the temporary folders that the parts of images lie in.
     pub images: Vec<crate::image::Image>,

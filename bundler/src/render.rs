@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use knarr::install::{AppPlan, Loose, Payload};
+use knarr::internal::install::{AppPlan, Loose, Payload};
+use knarr::internal::product::part;
+use knarr::internal::site::Answers;
 use knarr::layout::Layout;
 use knarr::orchestration::Step;
-use knarr::product::part;
 use knarr::service::{Backend, renderer_for};
-use knarr::site::Answers;
 
 use crate::check;
 
@@ -45,7 +45,8 @@ impl Render {
         let known = || apps.keys().cloned().collect::<Vec<_>>().join(", ");
         let name =
             self.app.as_ref().or(only).with_context(|| format!("name one of the apps with --app: {}", known()))?;
-        let unknown = || format!("the manifest has no app `{name}`; {}", knarr::text::suggest(name, apps.keys()));
+        let unknown =
+            || format!("the manifest has no app `{name}`; {}", knarr::internal::text::suggest(name, apps.keys()));
         let (mut spec, bundle) = apps.get(name).cloned().with_context(unknown)?;
         for step in &project.flow.steps {
             match step {

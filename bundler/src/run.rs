@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use knarr::install::Loose;
+use knarr::internal::install::Loose;
+use knarr::internal::site::Order;
 use knarr::orchestration::Flow;
-use knarr::site::Order;
 
 use crate::check::{self, MANIFEST, Options};
 use crate::project::Source;

@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use fs_err::os::unix::fs::FileExt;
-use knarr::archive::{self, Archive, SEAL_BYTES, Seal, Statement};
-use knarr::trust::{self, NAMESPACE, Signer};
+use knarr::archive::{self, Archive, Seal, Statement};
+use knarr::internal::archive::SEAL_BYTES;
+use knarr::internal::trust::NAMESPACE;
+use knarr::trust::{self, Signer};
 use knarr_stub::{exit, output};
 
 const EXAMPLE: &str = "\
@@ -127,7 +129,7 @@ fn write_seal(file: &fs_err::File, seal: &Seal) -> Result<()> {
 }
 
 fn read_signature(path: &Path, statement: &str) -> Result<String> {
-    let text = knarr::text::clean(&read_small(path)?);
+    let text = knarr::internal::text::clean(&read_small(path)?);
     let signature = text.split_inclusive('\n').map(str::trim).filter(|line| !line.is_empty());
     let signature: String = signature.flat_map(|line| [line, "\n"]).collect();
     ensure!(

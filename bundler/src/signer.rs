@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use knarr::internal::trust::{armor, check_algorithm, signed_data};
 use knarr::trust::{self, Sign, SigningKey};
 use knarr_stub::prompt;
 use ssh_encoding::{Decode, Encode};
@@ -30,7 +31,7 @@ pub fn load(key: &Path) -> Result<Box<dyn Sign>> {
 fn open(path: &Path) -> Result<Box<dyn Sign>> {
     let mut text = String::new();
     fs_err::File::open(path)?.take(MAX_BYTES.into()).read_to_string(&mut text)?;
-    if let Ok(public) = PublicKey::from_openssh(knarr::text::clean(&text).trim()) {
+    if let Ok(public) = PublicKey::from_openssh(knarr::internal::text::clean(&text).trim()) {
         return Ok(Box::new(
             Agent::holding(public).context("it is a public key, so ssh-agent must hold its other half")?,
         ));
@@ -66,7 +67,7 @@ struct Agent {
 
 impl Agent {
     fn holding(key: PublicKey) -> Result<Self> {
-        trust::check_algorithm(&key.algorithm()).map_err(anyhow::Error::msg)?;
+        check_algorithm(&key.algorithm()).map_err(anyhow::Error::msg)?;
         let socket = (env::var_os("SSH_AUTH_SOCK").filter(|socket| !socket.is_empty()))
             .context("SSH_AUTH_SOCK is not set: start ssh-agent, or name the private key instead")?;
         let agent = Self { socket: socket.into(), key };
@@ -104,12 +105,12 @@ impl Sign for Agent {
     fn sign(&self, statement: &str) -> Result<String> {
         let mut request = vec![SIGN_REQUEST];
         self.key.to_bytes()?.encode(&mut request)?;
-        trust::signed_data(statement)?.encode(&mut request)?;
+        signed_data(statement)?.encode(&mut request)?;
         0u32.encode(&mut request)?;
         let answer = (self.ask(&request, SIGN_RESPONSE)?)
             .context("ssh-agent declined to sign: is it locked, or was a touch or confirmation missed?")?;
         let signature = Signature::try_from(Vec::<u8>::decode(&mut answer.as_slice())?.as_slice())?;
-        let armored = trust::armor(&self.key, &signature)?;
+        let armored = armor(&self.key, &signature)?;
         trust::signers(statement, std::slice::from_ref(&armored)).ok().context("ssh-agent's signature is not valid")?;
         Ok(armored)
     }

@@ -10,22 +10,22 @@
 mod buffer;
 pub(crate) mod crew;
 mod digest;
-#[doc(hidden)]
-mod entry;
+#[allow(missing_docs)]
+pub(crate) mod entry;
 mod error;
-#[doc(hidden)]
-mod frame;
+#[allow(missing_docs)]
+pub(crate) mod frame;
 mod header;
 mod index;
 mod ledger;
-#[doc(hidden)]
-pub mod limits;
+#[allow(missing_docs)]
+pub(crate) mod limits;
 mod locate;
-mod pack;
+pub(crate) mod pack;
 mod pluck;
-mod seal;
-#[doc(hidden)]
-mod source;
+pub(crate) mod seal;
+#[allow(missing_docs)]
+pub(crate) mod source;
 mod statement;
 mod unfold;
 mod verify;
@@ -37,21 +37,15 @@ use std::sync::Arc;
 
 use crate::sha256::Sha256;
 
-#[doc(hidden)]
-pub use entry::{Entry, Extent, Kind};
+pub(crate) use entry::{Entry, Extent, Kind};
 pub use error::Error;
-#[doc(hidden)]
-pub use frame::{Compressor, Frame};
+pub(crate) use frame::{Compressor, Frame};
 use index::Index;
 pub use index::Part;
-#[doc(hidden)]
-pub use pack::{Content, Feed, Owner, Stamp};
 pub use pack::{PackOptions, Packer};
-#[doc(hidden)]
-pub use seal::SEAL_BYTES;
+pub(crate) use seal::SEAL_BYTES;
 pub use seal::Seal;
-#[doc(hidden)]
-pub use source::{Source, open as open_source};
+pub(crate) use source::{Source, open as open_source};
 pub use statement::Statement;
 
 /// Told of each further run of packed bytes that is done. It is called from several threads.

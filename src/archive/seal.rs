@@ -6,7 +6,6 @@ use super::buffer::Buffer;
 use super::{Error, Result, Source, Statement, frame, locate};
 
 /// The size of every seal.
-#[doc(hidden)]
 pub const SEAL_BYTES: usize = 16_384;
 
 const BEGIN: &str = "\n-----BEGIN KNARR STATEMENT-----\n";

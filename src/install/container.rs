@@ -48,7 +48,6 @@ pub(super) fn set_enabled(layout: &Layout, service: &ServiceSpec, enable: bool) 
 }
 
 /// The first process of a container: starts the enabled apps, restarts those that exit, and stops them when asked to.
-#[doc(hidden)]
 pub fn run_container() -> Result<()> {
     let layout = Layout::new("/");
     let manager = Manager::new(Backend::Detached, &layout);

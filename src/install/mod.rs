@@ -9,19 +9,19 @@ mod conflict;
 pub(crate) mod container;
 mod data;
 mod guest;
-#[doc(hidden)]
-mod health;
+#[allow(missing_docs)]
+pub(crate) mod health;
 mod hook;
 mod identity;
 pub(crate) mod image;
 mod op;
-#[doc(hidden)]
-mod outline;
+#[allow(missing_docs)]
+pub(crate) mod outline;
 mod packages;
-#[doc(hidden)]
-mod payload;
-#[doc(hidden)]
-mod plan;
+#[allow(missing_docs)]
+pub(crate) mod payload;
+#[allow(missing_docs)]
+pub(crate) mod plan;
 mod software;
 mod tree;
 
@@ -34,18 +34,12 @@ use crate::product::{ComponentSpec, part};
 use crate::service::{Backend, Rendered, renderer_for};
 
 pub(crate) use conflict::Owned;
-#[doc(hidden)]
-pub use container::run_container;
 pub(crate) use guest::{Boot, DATA_SERIAL};
-#[doc(hidden)]
-pub use health::Condition;
+pub(crate) use health::Condition;
 pub(crate) use op::{Op, Parts, Target};
-#[doc(hidden)]
-pub use outline::Outline;
-#[doc(hidden)]
-pub use payload::{Loose, Payload};
-#[doc(hidden)]
-pub use plan::{AppPlan, Names};
+pub(crate) use outline::Outline;
+pub(crate) use payload::{Loose, Payload};
+pub(crate) use plan::{AppPlan, Names};
 pub(crate) use software::Staged;
 
 /// Builds an app's tree in `layout` from the folder `bundle`: software, data, log and configuration folders and

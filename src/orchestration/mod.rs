@@ -12,9 +12,9 @@
 
 mod context;
 mod engine;
-mod flow;
-#[doc(hidden)]
-pub mod lifecycle;
+pub(crate) mod flow;
+#[allow(missing_docs)]
+pub(crate) mod lifecycle;
 pub mod modules;
 mod registry;
 mod session;
@@ -22,6 +22,4 @@ mod session;
 pub use context::{Dispatch, RunContext, StepOutcome};
 pub use engine::{run_flow, run_ron};
 pub use flow::{BootBackend, Flow, Step};
-#[doc(hidden)]
-pub use flow::{WrittenStep, reader, syntax};
 pub use registry::{Registry, SteeringModule};

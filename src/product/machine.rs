@@ -8,7 +8,7 @@ use super::{Keys, OciSpec, RedfishSpec, TerraformSpec};
 
 /// What `BootOS(os: ...)` names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[doc(hidden)]
+#[allow(missing_docs)]
 pub enum MachineSpec {
     Kvm(KvmSpec),
     Redfish(RedfishSpec),
@@ -74,7 +74,7 @@ impl MachineSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
-#[doc(hidden)]
+#[allow(missing_docs)]
 pub struct KvmSpec {
     /// The format of its disk. QEMU is never left to guess: a guest can write any header into a raw disk.
     pub format: DiskFormat,
@@ -93,7 +93,7 @@ pub struct KvmSpec {
 /// The format of a disk image.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-#[doc(hidden)]
+#[allow(missing_docs)]
 pub enum DiskFormat {
     /// The disk's bytes as they are.
     #[default]

@@ -2,18 +2,18 @@
 //!
 //! [`renderer_for`] turns a spec into a manager's own definition and touches nothing.
 
-#[doc(hidden)]
-mod account;
+#[allow(missing_docs)]
+pub(crate) mod account;
 mod backend;
 mod driver;
-mod hardening;
+pub(crate) mod hardening;
 mod launcher;
 mod link;
 mod logs;
-#[doc(hidden)]
-mod manager;
+#[allow(missing_docs)]
+pub(crate) mod manager;
 pub(crate) mod podman;
-mod spec;
+pub(crate) mod spec;
 mod tracked;
 mod unit;
 mod yaml;
@@ -30,14 +30,9 @@ mod systemd;
 mod sysv;
 mod windows;
 
-#[doc(hidden)]
-pub use account::Account;
+pub(crate) use account::Account;
 pub(crate) use account::run_as;
 pub use backend::{Backend, renderer_for};
-#[doc(hidden)]
-pub use hardening::check_relax;
-#[doc(hidden)]
-pub use manager::{Manager, Status};
-#[doc(hidden)]
-pub use spec::check_signal;
+pub(crate) use hardening::check_relax;
+pub(crate) use manager::{Manager, Status};
 pub use spec::{Rendered, RenderedFile, ServiceRenderer, ServiceSpec};

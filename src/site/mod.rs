@@ -41,7 +41,7 @@ pub use answers::{Answers, Given};
 pub(crate) use change::Change;
 use entry::Entry;
 pub(crate) use federate::Federation;
-pub use operate::{AppReport, MachineReport, Report};
+pub use operate::Report;
 pub(crate) use order::MachineDraft;
 pub use order::Order;
 use record::State;

@@ -16,22 +16,19 @@
 //! ```
 
 mod error;
-#[doc(hidden)]
-mod key;
-#[doc(hidden)]
-mod policy;
+#[allow(missing_docs)]
+pub(crate) mod key;
+#[allow(missing_docs)]
+pub(crate) mod policy;
 mod private;
 mod sign;
-mod signature;
+pub(crate) mod signature;
 
 pub use error::Error;
-#[doc(hidden)]
-pub use key::TrustedKey;
-#[doc(hidden)]
-pub use policy::{Admission, Policy};
+pub(crate) use key::TrustedKey;
+pub(crate) use policy::{Admission, Policy};
 pub use sign::{Sign, SigningKey};
-#[doc(hidden)]
-pub use signature::{NAMESPACE, armor, check_algorithm, signed_data};
+pub(crate) use signature::{NAMESPACE, armor, check_algorithm};
 pub use signature::{Signer, signers};
 
 /// The result of a decision about trust.

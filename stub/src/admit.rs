@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use knarr::archive::Archive;
-use knarr::site::Order;
-use knarr::trust::{self, Admission, Policy, Signer, TrustedKey};
+use knarr::internal::site::Order;
+use knarr::internal::trust::{Admission, Policy, TrustedKey};
+use knarr::trust::{self, Signer};
 
 use crate::command::Call;
 use crate::prompt;
@@ -20,11 +21,15 @@ pub struct Opened {
 
 impl Opened {
     pub fn title(&self) -> String {
-        format!("{}{}", if self.is_probe() { "the probe for " } else { "" }, knarr::transit::title(&self.archive))
+        format!(
+            "{}{}",
+            if self.is_probe() { "the probe for " } else { "" },
+            knarr::internal::transit::title(&self.archive)
+        )
     }
 
     pub fn is_probe(&self) -> bool {
-        self.archive.part(knarr::product::part::PROBE).is_some()
+        self.archive.part(knarr::internal::product::part::PROBE).is_some()
     }
 
     /// Who signed, and whether that was confirmed.
@@ -119,7 +124,7 @@ impl Call<'_> {
 
     fn pins(&self) -> Result<Policy> {
         // A user with no home has no site, and can still look at a file.
-        self.layout().map_or(Ok(Policy::default()), |layout| knarr::state::pins(&layout))
+        self.layout().map_or(Ok(Policy::default()), |layout| knarr::internal::state::pins(&layout))
     }
 
     fn given_keys(&self) -> Result<Vec<TrustedKey>> {

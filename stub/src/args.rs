@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use knarr::machine::Accel;
+use knarr::internal::machine::Accel;
+use knarr::internal::site::Given;
 use knarr::service::Backend;
-use knarr::site::Given;
 
 /// How a command comes by its installer.
 pub trait Which: Args {

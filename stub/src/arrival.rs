@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use knarr::archive::{self, Archive, Source};
-use knarr::transit::patch::Patch;
-use knarr::transit::volume::Wanted;
-use knarr::transit::{self, Carried, Lost};
+use knarr::archive::{self, Archive};
+use knarr::internal::archive::Source;
+use knarr::internal::transit::patch::Patch;
+use knarr::internal::transit::volume::Wanted;
+use knarr::internal::transit::{self, Carried, Lost};
 
 use crate::command::Call;
 use crate::program::Program;
@@ -131,7 +132,7 @@ impl Call<'_> {
         if let Some(base) = &self.shared.base {
             return self.whole(base);
         }
-        let site = knarr::site::Site::observe(
+        let site = knarr::internal::site::Site::observe(
             &self.layout()?,
             patch.target().seal().statement.name(),
             None,

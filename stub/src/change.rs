@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use knarr::orchestration::lifecycle::{self, Run};
+use knarr::internal::lifecycle::{self, Run};
+use knarr::internal::site::{Action, Failed, Intent, Order, Plan, Site};
+use knarr::internal::state::Refused;
 use knarr::orchestration::{Dispatch, Flow};
-use knarr::site::{Action, Failed, Intent, Order, Plan, Site};
-use knarr::state::Refused;
 
 use crate::admit::Opened;
 use crate::args::Shared;
@@ -149,7 +149,7 @@ fn report_trace(call: &Call, trace: &[Dispatch], closing: &str) -> u8 {
     let needs: String = lacking
         .map(|row| format!("step {} ({}) needs {}\n", row.index, row.step, row.outcome.needs.join(", and ")))
         .collect();
-    let redacted = knarr::product::template::map_strings(&serde_json::json!({"trace": trace}), &mut |text| {
+    let redacted = knarr::internal::product::template::map_strings(&serde_json::json!({"trace": trace}), &mut |text| {
         Ok(call.display.events.redact(text))
     });
     call.display.report("trace", redacted.unwrap_or_default(), needs);
@@ -181,7 +181,7 @@ fn choose(call: &Call, order: &mut Order, complete: bool) -> Result<()> {
     order.answers.take(&order.product, &call.shared.set.given())?;
     let missing = order.answers.complete(&order.product);
     if complete && !missing.is_empty() {
-        let flag = |(name, spec): &(&String, &knarr::product::ValueSpec)| {
+        let flag = |(name, spec): &(&String, &knarr::internal::product::ValueSpec)| {
             format!(
                 "\n  {}  {}",
                 if spec.file { format!("--set-file {name}=PATH") } else { format!("--set {name}=VALUE") },

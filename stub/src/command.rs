@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use knarr::archive::Archive;
+use knarr::internal::link::Stub;
+use knarr::internal::site::Site;
 use knarr::layout::Layout;
-use knarr::link::Stub;
-use knarr::site::Site;
 
 use crate::args::{FileCommand, On, ProductCommand, Shared, Which};
 use crate::arrival::Arrival;

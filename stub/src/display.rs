@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use console::{Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
-use knarr::event::{Event, Events};
+use knarr::internal::event::{Event, Events};
 use serde::Serialize;
 use serde_json::{Value, json};
 

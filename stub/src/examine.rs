@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use knarr::product::part;
+use knarr::internal::product::part;
 use serde_json::{Value, json};
 
 use crate::admit::Opened;

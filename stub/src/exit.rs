@@ -1,7 +1,7 @@
 //! The exit codes. All but `FAILED` promise that nothing was changed.
 
-use knarr::site::Failed;
-use knarr::state::Refused;
+use knarr::internal::site::Failed;
+use knarr::internal::state::Refused;
 
 /// A failure after the first change, or an unhealthy site.
 pub const FAILED: u8 = 1;
@@ -20,7 +20,7 @@ pub(crate) fn code(error: &anyhow::Error) -> u8 {
     };
     match error {
         error if error.is::<Failed>() => FAILED,
-        error if error.chain().any(unverified) || error.is::<knarr::transit::Lost>() => UNVERIFIED,
+        error if error.chain().any(unverified) || error.is::<knarr::internal::transit::Lost>() => UNVERIFIED,
         error if error.is::<Refused>() => REFUSED,
         _ => BAD_INPUT,
     }

@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use knarr::transit::volume::Volumes;
+use knarr::internal::transit::volume::Volumes;
 use rustix::io::FdFlags;
 
 use crate::admit::Opened;
@@ -29,13 +29,13 @@ pub fn to_installer(call: &Call, opened: &Opened) -> Result<()> {
     if is_it || !opened.archive.seal().statement.target().starts_with(std::env::consts::ARCH) {
         return Ok(());
     }
-    let (_file, path) = knarr::process::in_memory("knarr-stub", &stub)?;
+    let (_file, path) = knarr::internal::process::in_memory("knarr-stub", &stub)?;
     let mut command = std::process::Command::new(path);
     command.args(arguments(call)?);
     if let (None, Program::Control { layout, .. }) = (&call.shared.root, call.program) {
         command.args(layout.root().into_iter().flat_map(|root| ["--root".as_ref(), root]));
     }
-    if call.shared.trust.is_empty() && knarr::state::pins(&call.layout()?)?.is_empty() {
+    if call.shared.trust.is_empty() && knarr::internal::state::pins(&call.layout()?)?.is_empty() {
         command.args(opened.signers.iter().flat_map(|signer| ["--trust", &signer.fingerprint]));
     }
     call.display.pause();
@@ -70,7 +70,7 @@ pub fn leave_the_disc(file: &Path) -> Option<()> {
     let part = std::fs::canonicalize(file).ok().filter(|_| file.starts_with("/proc") && prompt::at_terminal())?;
     let (length, mut stub) = (Volumes::stub_awaiting_parts(&part)?, Vec::new());
     File::open(file).ok()?.take(length).read_to_end(&mut stub).ok()?;
-    let (_file, path) = knarr::process::in_memory(FIRST_PART, &stub).ok()?;
+    let (_file, path) = knarr::internal::process::in_memory(FIRST_PART, &stub).ok()?;
     let _ = std::process::Command::new(path).arg0(part).args(std::env::args_os().skip(1)).exec();
     None
 }

@@ -4,11 +4,13 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use knarr::orchestration::{Flow, lifecycle};
-use knarr::product::{ComponentSpec, Product, Requirements, ValueSpec};
-use knarr::site::Order;
-use knarr::transit::patch::Patch;
-use knarr::trust::TrustedKey;
+use knarr::internal::lifecycle;
+use knarr::internal::product::{Product, Requirements, ValueSpec};
+use knarr::internal::site::Order;
+use knarr::internal::transit::patch::Patch;
+use knarr::internal::trust::TrustedKey;
+use knarr::orchestration::Flow;
+use knarr::product::ComponentSpec;
 use serde_json::{Value, json};
 
 use crate::admit::Opened;
@@ -28,7 +30,7 @@ pub fn inspect(call: &Call) -> Result<u8> {
         product.into_iter().filter(|(key, _)| key != "name").for_each(|(key, value)| fields[key] = value);
     }
     for (kind, spec) in &order.product.modules {
-        fields["modules"][kind]["grants"] = json!(knarr::module::grants(spec));
+        fields["modules"][kind]["grants"] = json!(knarr::internal::module::grants(spec));
     }
     fields["flow"] = json!(flow.steps);
     let parts = opened.archive.parts().iter().map(|part| {
@@ -36,7 +38,11 @@ pub fn inspect(call: &Call) -> Result<u8> {
     });
     fields["parts"] = parts.collect();
     // The signer may be unconfirmed, so its words must not drive the terminal.
-    call.display.report("inspect", fields, knarr::text::printable(&describe(&opened, &order.product, &flow)?));
+    call.display.report(
+        "inspect",
+        fields,
+        knarr::internal::text::printable(&describe(&opened, &order.product, &flow)?),
+    );
     Ok(0)
 }
 
@@ -57,8 +63,10 @@ fn describe(opened: &Opened, product: &Product, flow: &Flow) -> Result<String> {
     section("Machines", product.machines.iter().map(|(name, spec)| format!("{name}: {}", spec.describe())).collect())?;
     section("Apps", product.apps.iter().map(|(name, spec)| format!("{name}: {}", app(spec))).collect())?;
     section("Images", product.images.iter().map(|(name, spec)| format!("{name}: {}", spec.digest)).collect())?;
-    let modules =
-        product.modules.iter().map(|(kind, spec)| format!("{kind}: {}", knarr::module::grants(spec).join("; ")));
+    let modules = product
+        .modules
+        .iter()
+        .map(|(kind, spec)| format!("{kind}: {}", knarr::internal::module::grants(spec).join("; ")));
     section("Modules", modules.collect())?;
     section("Values", product.values.iter().map(|(name, spec)| format!("{name}: {}", value(spec))).collect())?;
     section("Requires of the host", requirements(&product.requires))?;

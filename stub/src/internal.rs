@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use clap::Parser;
-use knarr::link::{self, AgentOptions};
-use knarr::transit::patch;
+use knarr::internal::link::{self, AgentOptions};
+use knarr::internal::transit::patch;
 
 use crate::signal;
 
@@ -41,11 +41,11 @@ impl Internal {
             Self::CompressFrames { level } => patch::compress_frames(level),
             Self::RunContainer => {
                 signal::stop_as_service()?;
-                knarr::install::run_container()
+                knarr::internal::install::run_container()
             }
             Self::RunVm { argv } => {
                 signal::stop_as_service()?;
-                knarr::machine::run_vm(&argv)
+                knarr::internal::machine::run_vm(&argv)
             }
         }
     }

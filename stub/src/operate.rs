@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use knarr::site::{Order, Report};
-use knarr::state::audit;
+use knarr::internal::site::{Order, Report};
+use knarr::internal::state::audit;
 use serde_json::json;
 
 use crate::args::{OperateCommand, Part};

@@ -1,6 +1,6 @@
 //! What a probe says of a site: little enough to read over the phone.
 
-use knarr::site::{Plan, Site};
+use knarr::internal::site::{Plan, Site};
 use serde_json::json;
 
 use crate::command::Call;

@@ -4,8 +4,8 @@ use std::io::{IsTerminal, stderr, stdin};
 
 use anyhow::{Result, ensure};
 use console::Term;
-use knarr::product::{Product, ValueSpec};
-use knarr::site::Answers;
+use knarr::internal::product::{Product, ValueSpec};
+use knarr::internal::site::Answers;
 
 pub fn at_terminal() -> bool {
     stdin().is_terminal() && stderr().is_terminal()

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use knarr::event::STOP_ASKED;
+use knarr::internal::event::STOP_ASKED;
 use rustix::stdio::{stderr, stdin};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -49,7 +49,7 @@ pub(crate) fn stop_as_service() -> Result<()> {
 
 /// For a command that writes one file, `output`: a signal leaves no draft of it behind.
 pub fn discard_on_stop(output: &Path) -> Result<()> {
-    let draft = CString::new(knarr::fsx::draft_of(output).as_os_str().as_bytes())?;
+    let draft = CString::new(knarr::internal::fsx::draft_of(output).as_os_str().as_bytes())?;
     DRAFT.get_or_init(|| draft);
     end_tidily()
 }

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::{Args, Subcommand};
-use knarr::archive::{self, Archive};
-use knarr::transit::parity::{self, Percent};
-use knarr::transit::patch::{self, DiffOptions, Patch};
-use knarr::transit::volume::{self, PartSize};
-use knarr::transit::{self, Carried};
+use knarr::archive::Archive;
+use knarr::internal::archive::{Source, open_source};
+use knarr::internal::transit::parity::{self, Percent};
+use knarr::internal::transit::patch::{self, DiffOptions, Patch};
+use knarr::internal::transit::volume::{self, PartSize};
+use knarr::internal::transit::{self, Carried};
 use serde_json::json;
 
 use crate::args::Shared;
@@ -140,7 +141,7 @@ impl ArriveCommand {
 }
 
 fn split(call: &Call, file: &Path, size: PartSize, parity: Option<Percent>, folder: &Path) -> Result<u8> {
-    let source = archive::open_source(file)?;
+    let source = open_source(file)?;
     let release = proved(call, source.clone())?;
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     let plan = volume::Plan { name: &name, release: &release, size, parity };
@@ -160,7 +161,7 @@ fn split(call: &Call, file: &Path, size: PartSize, parity: Option<Percent>, fold
 }
 
 fn protect(call: &Call, file: &Path, percent: Percent) -> Result<u8> {
-    let (source, output, mut budget) = (archive::open_source(file)?, parity::path_for(file), 0);
+    let (source, output, mut budget) = (open_source(file)?, parity::path_for(file), 0);
     proved(call, source.clone())?;
     let bytes = write(&output, &[], |out| {
         budget = parity::protect(&*source, percent, out, &call.display.events)?;
@@ -203,7 +204,7 @@ fn restore(call: &Call, event: &str, named_parity: Option<PathBuf>, output: &Pat
         *parity = named_parity.or(parity.take());
         // The file itself may be replaced, since that happens only once its repair is proved.
         inputs = Vec::from_iter(parity.clone());
-        match transit::prove(archive::open_source(file)?, events) {
+        match transit::prove(open_source(file)?, events) {
             Ok(_) => intact = Some(fs_err::File::open(&*file)?),
             Err(error) if parity.is_none() => return Err(error.context("there is no parity; name it with --parity")),
             Err(_) => {}
@@ -249,7 +250,7 @@ fn deliver(
     Ok(0)
 }
 
-fn proved(call: &Call, source: Arc<dyn archive::Source>) -> Result<Arc<Archive>> {
+fn proved(call: &Call, source: Arc<dyn Source>) -> Result<Arc<Archive>> {
     let release = transit::prove(source, &call.display.events)?;
     call.vouches_for(&release).map(|_| release)
 }
@@ -262,7 +263,7 @@ fn write(output: &Path, inputs: &[PathBuf], fill: impl FnOnce(&File) -> Result<u
     crate::path::check_output(output, inputs)?;
     crate::signal::discard_on_stop(output)?;
     let mut mode = DATA;
-    knarr::fsx::replace_with(output, DATA, |out| fill(out.file()).map(|filled| mode = filled))?;
+    knarr::internal::fsx::replace_with(output, DATA, |out| fill(out.file()).map(|filled| mode = filled))?;
     fs_err::set_permissions(output, std::os::unix::fs::PermissionsExt::from_mode(mode))?;
     Ok(fs_err::metadata(output)?.len())
 }
@@ -288,6 +289,6 @@ pub fn inspect(call: &Call, patch: &Patch) -> Result<u8> {
         opened.archive.digest(),
         base.describe(),
     );
-    call.display.report("inspect", fields, knarr::text::printable(&text));
+    call.display.report("inspect", fields, knarr::internal::text::printable(&text));
     Ok(0)
 }

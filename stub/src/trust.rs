@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use knarr::state::{self, Lock, audit};
-use knarr::trust::{Policy, TrustedKey};
+use knarr::internal::state::{self, Lock, audit};
+use knarr::internal::trust::{Policy, TrustedKey};
 
 use crate::args::{Key, TrustAction, TrustCommand};
 use crate::command::Call;

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use knarr::archive::{Content, Entry, Feed, Kind, PackOptions, Packer, Stamp, limits};
+use knarr::archive::{PackOptions, Packer};
+use knarr::internal::archive::{Content, Entry, Feed, Kind, Stamp, limits};
 
 use crate::support::*;
 

@@ -6,9 +6,9 @@ mod sandbox;
 use std::fs;
 use std::path::PathBuf;
 
+use knarr::internal::module::{self, Action, Call, Reply};
+use knarr::internal::product::ModuleSpec;
 use knarr::layout::Layout;
-use knarr::module::{self, Action, Call, Reply};
-use knarr::product::ModuleSpec;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

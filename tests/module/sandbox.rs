@@ -11,8 +11,10 @@ const OUTSIDE: &str = "it reached outside its grants";
 static PROBE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let wasm = tempfile::NamedTempFile::new().unwrap().into_temp_path();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/module/probe.c");
-    knarr::process::run(Command::new("clang").args(["--target=wasm32-wasi", "-Os", "-s", source, "-o"]).arg(&wasm))
-        .expect("these tests need clang for WASI, which `scripts/test fast` installs");
+    knarr::internal::process::run(
+        Command::new("clang").args(["--target=wasm32-wasi", "-Os", "-s", source, "-o"]).arg(&wasm),
+    )
+    .expect("these tests need clang for WASI, which `scripts/test fast` installs");
     fs::read(wasm).unwrap()
 });
 
@@ -73,7 +75,7 @@ fn a_write_grant_is_an_ordinary_folder() {
     assert_eq!(site.result("list", "/in/sub", ""), "deep");
     site.spec.write.push("/in".to_owned());
     for (op, a, b) in CHANGES {
-        knarr::fsx::remove(&site.path("in/new")).unwrap();
+        knarr::internal::fsx::remove(&site.path("in/new")).unwrap();
         assert_eq!(site.result(op, a, b), "ok", "{op}");
     }
     assert_eq!(site.result("read", "/out/hard", ""), "xx");
@@ -168,7 +170,7 @@ fn a_grant_stays_under_the_root() {
 #[test]
 fn a_named_pipe_cannot_block_a_module() {
     let site = Site::granted();
-    knarr::process::run(Command::new("mkfifo").arg(site.path("in/pipe"))).unwrap();
+    knarr::internal::process::run(Command::new("mkfifo").arg(site.path("in/pipe"))).unwrap();
     assert_eq!(site.result("read", "/in/pipe", ""), "Not supported");
     assert_eq!(site.result("poll", "", ""), "ok");
 }

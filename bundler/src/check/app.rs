@@ -4,8 +4,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use knarr::product::{ComponentSpec, FileSource, Probe, check_name, check_variable};
-use knarr::service::{check_relax, check_signal};
+use knarr::internal::product::{check_name, check_variable};
+use knarr::internal::service::{check_relax, check_signal};
+use knarr::product::{ComponentSpec, FileSource, Probe};
 
 use super::names::{Scope, Secrets};
 use super::packages::{self, Carried};
@@ -89,7 +90,8 @@ fn service(checker: &Checker, spec: &ComponentSpec, place: &Place) {
     }
     match probe {
         Some(Probe::Http { path, .. }) => {
-            let literal = knarr::product::template::expand(path, |_| Ok("/".to_owned())).unwrap_or_else(|_| "/".into());
+            let literal =
+                knarr::internal::product::template::expand(path, |_| Ok("/".to_owned())).unwrap_or_else(|_| "/".into());
             let plain = literal.starts_with('/') && literal.chars().all(|c| c.is_ascii_graphic());
             place.get("path").require(plain, "write a path from its `/`, with `%20` for a space, such as \"/healthz\"");
         }
@@ -151,7 +153,7 @@ fn remedy(bundle: &Path, path: &str) -> String {
     match path {
         _ if path.contains(' ') => "give the program alone, and each argument as a string of its own".to_owned(),
         _ if programs.is_empty() => "write its path within the bundle, or an absolute one on the machine".to_owned(),
-        _ => match knarr::text::suggest(path, programs) {
+        _ => match knarr::internal::text::suggest(path, programs) {
             nearest if nearest.ends_with('?') => nearest,
             known => format!("{known}; a program of the machine takes its absolute path"),
         },

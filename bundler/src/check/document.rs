@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use knarr::orchestration::syntax::{Mistake, Node};
+use knarr::internal::flow::{Mistake, Node};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -31,7 +31,7 @@ pub struct Document {
 
 impl Document {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = knarr::text::read(path).context("expected a text file in UTF-8")?;
+        let text = knarr::internal::text::read(path).context("expected a text file in UTF-8")?;
         Ok(Self { name: path.display().to_string(), text, findings: RefCell::default() })
     }
 

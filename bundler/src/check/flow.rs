@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddrV4};
 
-use knarr::orchestration::{BootBackend, Step, WrittenStep};
-use knarr::product::{Keys, MachineSpec, Placement, Settings, check_variable, cloud_config, template};
-use knarr::registry;
-use knarr::text::suggest;
+use knarr::internal::flow::WrittenStep;
+use knarr::internal::product::{Keys, MachineSpec, Placement, Settings, check_variable, cloud_config, template};
+use knarr::internal::registry;
+use knarr::internal::text::suggest;
+use knarr::orchestration::{BootBackend, Step};
 
 use super::names::{Scope, Secrets, Vars};
 use super::packages::Inventory;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use knarr::internal::product::{ImageSpec, check_name, part};
 use knarr::orchestration::Step;
-use knarr::product::{ImageSpec, check_name, part};
 
 use super::{Checker, Place, app};
 use crate::image::{self, Image};

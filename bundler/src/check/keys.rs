@@ -1,7 +1,7 @@
 //! `keys: (introduce: [...], retire: [...])`.
 
-use knarr::product::KeyChanges;
-use knarr::trust::TrustedKey;
+use knarr::internal::product::KeyChanges;
+use knarr::internal::trust::TrustedKey;
 
 use super::{Checker, Place};
 
@@ -29,6 +29,6 @@ pub fn check(checker: &Checker) -> KeyChanges {
 
 /// The key in a `.pub` file, and its line.
 fn public_key(checker: &Checker, place: &Place, written: &str) -> Option<(TrustedKey, String)> {
-    let line = place.ok(knarr::text::read(&checker.file(place, written)?))?.trim().to_owned();
+    let line = place.ok(knarr::internal::text::read(&checker.file(place, written)?))?.trim().to_owned();
     Some((place.ok(TrustedKey::from_public_key(&line).map_err(Into::into))?, line))
 }

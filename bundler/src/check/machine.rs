@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use knarr::product::{Firmware, Keys, KvmSpec, MachineSpec, OciSpec, Settings, check_name, part};
+use knarr::internal::product::{Keys, KvmSpec, MachineSpec, OciSpec, Settings, check_name, part};
+use knarr::product::Firmware;
 
 use super::packages::{self, Carried, Package};
 use super::{Checker, Place};

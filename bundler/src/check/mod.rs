@@ -23,11 +23,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use knarr::orchestration::reader::Read;
-use knarr::orchestration::syntax::Node;
+use knarr::internal::flow::{Node, Read};
+use knarr::internal::product::{check_name, part, template};
+use knarr::internal::text::suggest;
 use knarr::orchestration::{Flow, Step};
-use knarr::product::{check_name, part, template};
-use knarr::text::suggest;
 use knarr_stub::output;
 
 use crate::manifest::Manifest;
@@ -234,7 +233,7 @@ impl<'a> Checker<'a> {
                 return Some(path);
             }
             Err(error) => {
-                let beside = knarr::fsx::entries(&Path::new(".").join(path.parent()?)).unwrap_or_default();
+                let beside = knarr::internal::fsx::entries(&Path::new(".").join(path.parent()?)).unwrap_or_default();
                 let names = beside.iter().filter_map(|path| path.file_name()?.to_str());
                 let nearest = suggest(&path.file_name().unwrap_or_default().to_string_lossy(), names);
                 let remedy = if nearest.ends_with('?') { &nearest } else { "paths start at the manifest's folder" };

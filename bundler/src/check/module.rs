@@ -3,7 +3,7 @@
 use std::path::{Component, Path};
 
 use anyhow::Result;
-use knarr::product::{Runtime, check_variable};
+use knarr::internal::product::{Runtime, check_variable};
 
 use super::{Checker, program};
 use crate::manifest::Module;
@@ -46,7 +46,7 @@ pub fn check(checker: &Checker, kind: &str, Module { spec, path }: &Module) -> O
 /// Checks the module's file, and gives the mode that it is packed with.
 fn payload(checker: &Checker, runtime: Runtime, path: &Path) -> Result<u32> {
     match runtime {
-        Runtime::Wasm => knarr::module::validate_wasm(&fs_err::read(path)?).map(|()| 0o644),
+        Runtime::Wasm => knarr::internal::module::validate_wasm(&fs_err::read(path)?).map(|()| 0o644),
         Runtime::Native => {
             program::check(&path.display().to_string(), &crate::import::head(path)?, checker.arch).map(|()| 0o755)
         }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use knarr::product::template;
-use knarr::text::suggest;
+use knarr::internal::product::template;
+use knarr::internal::text::suggest;
 
 use super::{Checker, Place};
 

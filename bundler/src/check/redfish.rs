@@ -5,8 +5,8 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use knarr::product::{MachineSpec, RedfishSpec, part};
-use knarr::sha256::Sha256;
+use knarr::internal::product::{MachineSpec, RedfishSpec, part};
+use knarr::internal::sha256::Sha256;
 
 use super::machine::Checked;
 use super::{Checker, Place};

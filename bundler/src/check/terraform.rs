@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use hcl_edit::expr::Expression;
 use hcl_edit::structure::Body;
-use knarr::product::{MachineSpec, TerraformSpec, part};
-use knarr::text::suggest;
+use knarr::internal::product::{MachineSpec, TerraformSpec, part};
+use knarr::internal::text::suggest;
 use serde_json::{Map, Value, json};
 
 use super::machine::Checked;
@@ -75,7 +75,7 @@ pub fn check(
 
 /// Whether the module has files of values that Terraform loads by itself.
 fn has_own_values(module: &Path) -> bool {
-    knarr::fsx::entries(module).unwrap_or_default().iter().any(|file| {
+    knarr::internal::fsx::entries(module).unwrap_or_default().iter().any(|file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         name.starts_with("terraform.tfvars") || name.contains(".auto.tfvars")
     })
@@ -99,7 +99,7 @@ fn check_sources(top: &Path, module: &Path, mirror: Option<&Path>, place: &Place
     let required = blocks(&files, "terraform").filter(|(name, _)| *name == "required_providers");
     let sources = required.flat_map(|(_, providers)| fields(providers)).filter_map(|(_, it)| it["source"].as_str());
     for source in sources.map(str::to_lowercase).filter(|source| !source.contains("/builtin/")) {
-        let hosts = mirror.and_then(|mirror| knarr::fsx::entries(mirror).ok()).unwrap_or_default();
+        let hosts = mirror.and_then(|mirror| knarr::internal::fsx::entries(mirror).ok()).unwrap_or_default();
         let holders = hosts.iter().filter(|host| host.join(&source).is_dir()).count();
         if holders == 1 {
             place.warn(format!(
@@ -117,13 +117,15 @@ fn check_sources(top: &Path, module: &Path, mirror: Option<&Path>, place: &Place
 /// A module's files, each in the shape of Terraform's JSON syntax.
 fn read_module(folder: &Path) -> Result<Vec<Value>> {
     let mut files = Vec::new();
-    for path in knarr::fsx::entries(folder)? {
+    for path in knarr::internal::fsx::entries(folder)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let parsed = match name.rsplit('.').collect::<Vec<_>>()[..] {
             _ if name.starts_with('.') => continue,
-            ["tf" | "tofu", _, ..] => knarr::text::read(&path)?.parse().map(|body| outline(&body)).map_err(Into::into),
+            ["tf" | "tofu", _, ..] => {
+                knarr::internal::text::read(&path)?.parse().map(|body| outline(&body)).map_err(Into::into)
+            }
             ["json", "tf" | "tofu", _, ..] => {
-                serde_json::from_str(&knarr::text::read(&path)?).map_err(anyhow::Error::new)
+                serde_json::from_str(&knarr::internal::text::read(&path)?).map_err(anyhow::Error::new)
             }
             _ => continue,
         };

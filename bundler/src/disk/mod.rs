@@ -8,7 +8,8 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail, ensure};
 use fs_err::File;
 use fs_err::os::unix::fs::FileExt;
-use knarr::product::{DiskFormat, Firmware};
+use knarr::internal::product::DiskFormat;
+use knarr::product::Firmware;
 
 use qcow2::Qcow2;
 

@@ -79,7 +79,7 @@ fn write_layer(out: &mut dyn Write, tree: &Path, home: &Path) -> Result<()> {
         } else if meta.is_dir() {
             tar.append_data(&mut header(EntryType::Directory, mode, 0), name, std::io::empty())?;
         } else {
-            let (mut file, stamp) = (fs_err::File::open(entry.path())?, knarr::archive::Stamp::of(&meta));
+            let (mut file, stamp) = (fs_err::File::open(entry.path())?, knarr::internal::archive::Stamp::of(&meta));
             tar.append_data(&mut header(EntryType::Regular, mode, meta.len()), name, &mut file)?;
             stamp.check(&file.metadata()?, entry.path())?;
         }

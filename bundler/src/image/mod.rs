@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use knarr::sha256::Sha256;
+use knarr::internal::sha256::Sha256;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -33,7 +33,7 @@ pub struct Image {
 impl Image {
     fn empty() -> Result<Self> {
         let image = Self { folder: Arc::new(scratch()?), digest: String::new(), index: None };
-        knarr::fsx::make_dir(&image.path().join("blobs/sha256"), 0o755)?;
+        knarr::internal::fsx::make_dir(&image.path().join("blobs/sha256"), 0o755)?;
         Ok(image)
     }
 
@@ -87,8 +87,8 @@ impl Image {
     fn finish(mut self, manifest: &Value) -> Result<Self> {
         let only = json!({"mediaType": manifest["mediaType"], "digest": manifest["digest"], "size": manifest["size"]});
         let index = json!({"schemaVersion": 2, "manifests": [only]});
-        knarr::fsx::write(&self.path().join("index.json"), 0o644, index.to_string())?;
-        knarr::fsx::write(&self.path().join("oci-layout"), 0o644, r#"{"imageLayoutVersion":"1.0.0"}"#)?;
+        knarr::internal::fsx::write(&self.path().join("index.json"), 0o644, index.to_string())?;
+        knarr::internal::fsx::write(&self.path().join("oci-layout"), 0o644, r#"{"imageLayoutVersion":"1.0.0"}"#)?;
         self.digest = manifest["digest"].as_str().unwrap_or_default().to_owned();
         Ok(self)
     }

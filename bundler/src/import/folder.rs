@@ -7,8 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use knarr::archive::{Entry, Kind};
-use knarr::process;
+use knarr::internal::archive::{Entry, Kind};
+use knarr::internal::process;
 use rustix::fs::Access;
 
 use super::Probed;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use knarr::archive::{Content, Entry, Feed, Kind, Owner, limits};
+use knarr::internal::archive::{Content, Entry, Feed, Kind, Owner, limits};
 
 use super::{HEAD_BYTES, Probed, show};
 

@@ -94,7 +94,7 @@ pub fn probe(bundle: &Path, wanted: &[&str]) -> Result<BTreeMap<String, Probed>>
 /// Makes `to`, which must not exist, the tree that an installer would unfold from this bundle.
 pub fn unpack(bundle: &Path, to: &Path) -> Result<()> {
     let folder = std::path::absolute(to)?.parent().unwrap_or(to).to_owned();
-    knarr::fsx::make_dir(&folder, 0o755)?;
+    knarr::internal::fsx::make_dir(&folder, 0o755)?;
     let mut file = tempfile::tempfile_in(&folder).with_context(|| format!("cannot write in {}", folder.display()))?;
     let mut packer = Packer::new(&mut file, &[], PackOptions::default().with_level(1))?;
     add_bundle(&mut packer, "bundle", bundle)?;

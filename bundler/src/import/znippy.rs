@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use fs_err::os::unix::fs::FileExt;
-use knarr::archive::{Entry, Kind, Stamp};
+use knarr::internal::archive::{Entry, Kind, Stamp};
 use znippy_common::fsmeta::{FsKind, read_fsmeta};
 use znippy_common::{ArchiveReader, ChunkLoc, ZnippyArchive, ZnippyReader, blake3, codec};
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use knarr::fsx;
+use knarr::internal::fsx;
 
 use crate::check::MANIFEST;
 use crate::import::programs_in;

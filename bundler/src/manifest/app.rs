@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use knarr::orchestration::reader::{Fields, Plain, Read, choose, expect};
-use knarr::orchestration::syntax::{Mistake, Node};
+use knarr::internal::flow::{Fields, Mistake, Node, Plain, Read, choose, expect};
 use knarr::product::{ComponentSpec, Health, Probe};
 
 use super::{named, one_of};

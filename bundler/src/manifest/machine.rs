@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use knarr::internal::flow::{Body, Fields, Mistake, Node, Plain, Read, choose};
+use knarr::internal::product::Keys;
 use knarr::orchestration::BootBackend;
-use knarr::orchestration::reader::{Fields, Plain, Read, choose};
-use knarr::orchestration::syntax::{Body, Mistake, Node};
-use knarr::product::{Firmware, Keys};
+use knarr::product::Firmware;
 
 use super::one_of;
 

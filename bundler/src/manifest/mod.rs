@@ -6,9 +6,8 @@ mod module;
 
 use std::collections::BTreeMap;
 
-use knarr::orchestration::reader::{Fields, Plain, Read, choose, expect};
-use knarr::orchestration::syntax::{Mistake, Node};
-use knarr::product::{Requirements, ValueSpec};
+use knarr::internal::flow::{Fields, Mistake, Node, Plain, Read, choose, expect};
+use knarr::internal::product::{Requirements, ValueSpec};
 
 pub use app::{App, Container, File};
 pub use machine::{Image, Kvm, Machine, Terraform};

@@ -1,8 +1,7 @@
 //! The entries of `modules`.
 
-use knarr::orchestration::reader::{Fields, Read, choose};
-use knarr::orchestration::syntax::{Mistake, Node};
-use knarr::product::{ModuleSpec, Placement, Runtime};
+use knarr::internal::flow::{Fields, Mistake, Node, Read, choose};
+use knarr::internal::product::{ModuleSpec, Placement, Runtime};
 
 use super::one_of;
 

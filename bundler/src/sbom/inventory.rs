@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use knarr::archive::{Entry, Kind};
+use knarr::internal::archive::{Entry, Kind};
 
 /// How many programs of an app are listed, and how many of its other files. Digests do not compress: listing each of
 /// 50,000 small files would add some 3% to their installer.

@@ -8,7 +8,7 @@ mod inventory;
 
 use anyhow::Result;
 use knarr::archive::Part;
-use knarr::sha256::Sha256;
+use knarr::internal::sha256::Sha256;
 use packageurl::PackageUrl;
 use serde_json::{Value, json};
 

@@ -53,7 +53,7 @@ fn the_release_guide_builds_an_installer_with_a_machine() {
 #[test]
 fn every_whole_flow_in_the_docs_can_be_read() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
-    let pages = knarr::fsx::entries(folder.as_ref()).unwrap().into_iter().filter(|page| page.is_file());
+    let pages = knarr::internal::fsx::entries(folder.as_ref()).unwrap().into_iter().filter(|page| page.is_file());
     let blocks = pages.flat_map(|page| doc_blocks(page.file_name().unwrap().to_str().unwrap(), "ron"));
     let flows: Vec<_> = blocks.filter(|block| block.starts_with('[')).collect();
     assert!(flows.len() >= 5);

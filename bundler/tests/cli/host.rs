@@ -139,7 +139,7 @@ fn every_help_of_an_installer_has_an_example() {
 #[test]
 fn a_fresh_file_system_may_be_the_software_folder() {
     let (project, site) = (Project::web(free_port(), "up"), Site::new());
-    knarr::fsx::make_dir(&site.path("opt/web/lost+found"), 0o700).unwrap();
+    knarr::internal::fsx::make_dir(&site.path("opt/web/lost+found"), 0o700).unwrap();
     site.install(&project.build(), &project, &[]).exits(0);
     site.ctl(&["uninstall", "--yes", "--purge"]).exits(0);
     assert!(site.path("opt/web/lost+found").is_dir() && !site.path("opt/web/releases").exists());

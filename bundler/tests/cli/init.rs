@@ -58,7 +58,7 @@ fn nothing_is_overwritten() {
     for name in ["knarr.ron", "flow.ron", "hello"] {
         let project = Project::new();
         project.write(&format!("shop/{name}"), "mine").knarr(&["init", "shop"]).exits(2).says("nothing was written");
-        assert_eq!(knarr::fsx::entries(&project.path("shop")).unwrap().len(), 1);
+        assert_eq!(knarr::internal::fsx::entries(&project.path("shop")).unwrap().len(), 1);
         assert_eq!(fs::read(project.path("shop").join(name)).unwrap(), b"mine");
     }
 }

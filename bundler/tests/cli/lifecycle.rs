@@ -108,12 +108,12 @@ fn install_repairs_only_what_is_broken() {
 fn only_a_purge_deletes_data_and_nothing_deletes_other_peoples_files() {
     let (shop, site) = (Shop::new(), Site::new());
     for file in ["opt/theirs/file", "etc/passwd", "var/lib/theirs"] {
-        knarr::fsx::write(&site.path(file), 0o604, "theirs").unwrap();
+        knarr::internal::fsx::write(&site.path(file), 0o604, "theirs").unwrap();
     }
     let (theirs, installer) = (site.listing(), shop.release("1.0.0", Flaw::None));
     shop.install(&site, &installer).exits(0);
     let first = minted(&site);
-    knarr::fsx::write(&site.path("etc/web/notes"), 0o644, "theirs").unwrap();
+    knarr::internal::fsx::write(&site.path("etc/web/notes"), 0o644, "theirs").unwrap();
     site.ctl(&["uninstall", "--yes"]).exits(0).says("var/lib/db");
     assert!(site.processes().is_empty() && !site.path("opt/web").exists() && !site.path("stamp-1.0.0").exists());
     site.run(&installer, &["status"]).exits(1).says("data kept in");
@@ -238,7 +238,7 @@ fn a_late_purge_spares_the_software_that_took_an_apps_place() {
     let installer = project.build();
     site.install(&installer, &project, &[]).exits(0);
     site.ctl(&["uninstall", "--yes"]).exits(0);
-    knarr::fsx::write(&site.path("opt/web/releases/7/file"), 0o644, "theirs").unwrap();
+    knarr::internal::fsx::write(&site.path("opt/web/releases/7/file"), 0o644, "theirs").unwrap();
     std::os::unix::fs::symlink("releases/7", site.path("opt/web/current")).unwrap();
     site.run(&installer, &["uninstall", "--yes", "--purge"]).exits(0);
     assert!(!site.path("var/lib/web").exists());

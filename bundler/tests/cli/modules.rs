@@ -174,7 +174,7 @@ fn the_banner_example_writes_its_text_under_any_umask_and_takes_it_back() {
         assert_eq!((mode("etc/motd.d"), mode("etc/motd.d/knarr-b")), (0o755, 0o644));
         fs::write(site.path("etc/motd.d/theirs"), "").unwrap();
         site.ctl(&["uninstall", "--yes"]).exits(0);
-        assert_eq!(knarr::fsx::entries(&site.path("etc/motd.d")).unwrap(), [site.path("etc/motd.d/theirs")]);
+        assert_eq!(knarr::internal::fsx::entries(&site.path("etc/motd.d")).unwrap(), [site.path("etc/motd.d/theirs")]);
     }
 }
 
@@ -183,7 +183,7 @@ fn the_hosts_example_leaves_other_lines_alone() {
     let (project, site) = (example("hosts"), Site::new());
     project.manifest("1.0.0", r#"modules: {"Hosts": Native(path: "hosts")}"#);
     project.flow(r#"[Hosts(names: {"registry.site": "10.0.0.5"}), Hosts(names: {"db": "fd00::6"})]"#);
-    knarr::fsx::write(&site.path("etc/hosts"), 0o644, "127.0.0.1 localhost\n").unwrap();
+    knarr::internal::fsx::write(&site.path("etc/hosts"), 0o644, "127.0.0.1 localhost\n").unwrap();
     site.install(&project.build(), &project, &[]).exits(0);
     assert_eq!(site.read("etc/hosts"), "127.0.0.1 localhost\n10.0.0.5 registry.site # knarr\nfd00::6 db # knarr\n");
     site.ctl(&["uninstall", "--yes"]).exits(0);

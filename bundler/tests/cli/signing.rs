@@ -3,7 +3,8 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use knarr::archive::{SEAL_BYTES, Seal};
+use knarr::archive::Seal;
+use knarr::internal::archive::SEAL_BYTES;
 
 use crate::support::{Outcome, Project, doc_blocks};
 
@@ -51,7 +52,7 @@ fn stock(project: &Project, block: usize, args: &str) -> Outcome {
     let coreutils = "base64 cat csplit head mkdir mktemp rm sha256sum sort tail wc yes";
     if fs::create_dir(project.path("bin")).is_ok() {
         for tool in coreutils.split(' ').chain(["ssh-keygen", "sed", "zstd", "tar"]) {
-            symlink(knarr::process::find(tool).expect(tool), project.path("bin").join(tool)).unwrap();
+            symlink(knarr::internal::process::find(tool).expect(tool), project.path("bin").join(tool)).unwrap();
         }
     }
     project.write("lines.sh", &doc_blocks("security.md", "sh")[block]);

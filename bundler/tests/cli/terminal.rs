@@ -109,7 +109,8 @@ fn ctrl_c_leaves_no_draft_of_a_build() {
     project.program("web/serve", "#!/bin/sh\n").with_bundle("web").bash("head -c 64M /dev/urandom >web/slow");
     let said = std::fs::File::create(project.path("said")).unwrap();
     let mut build = project.command(&["build", "--key", "key", "--level", "19", "-o", "site.run"]);
-    let (mut build, draft) = (build.stderr(said).spawn().unwrap(), knarr::fsx::draft_of(&project.path("site.run")));
+    let (mut build, draft) =
+        (build.stderr(said).spawn().unwrap(), knarr::internal::fsx::draft_of(&project.path("site.run")));
     wait_until("the build writes", || draft.exists());
     kill_process(Pid::from_child(&build), Signal::INT).unwrap();
     assert_eq!(build.wait().unwrap().signal(), Some(Signal::INT.as_raw()));

@@ -21,7 +21,7 @@ fn install(project: &Project, site: &Site, more: &str) -> Outcome {
 /// Asserts that every command, by the file itself and by `knarr`, refuses `file` and does nothing.
 #[track_caller]
 fn all_refuse(project: &Project, site: &Site, file: &str, options: &str, reason: &str) {
-    knarr::fsx::remove(&project.path("ran")).unwrap();
+    knarr::internal::fsx::remove(&project.path("ran")).unwrap();
     let before = audit(site);
     for command in READERS {
         let words = format!("{command} {options}");
@@ -88,7 +88,7 @@ fn every_command_refuses_a_changed_byte() {
     let stub = fs::metadata(crate::support::STUB).unwrap().len() as usize;
     let signature =
         knarr::archive::Archive::open(&project.path("site.run")).unwrap().seal().statement.text().len() + 300;
-    let seal = length - knarr::archive::SEAL_BYTES;
+    let seal = length - knarr::internal::archive::SEAL_BYTES;
     for offset in [stub - 1, stub + 20, seal - 1, seal + signature, length - 1] {
         altered(&project, "bad.run", |bytes| bytes[offset] ^= 1);
         all_refuse(&project, &site, "bad.run", "--trust key.pub", "damaged");
@@ -285,7 +285,7 @@ fn inspect_shows_what_is_inside_to_people_and_to_programs() {
     let fields = r#"machines: {"vm": Kvm(disk: "disk", kernel: "disk")}, values: {"pin": Secret(help: "On the card")},
         apps: {"web": App(bundle: "web", exec: "busybox", ports: [8080], container: Scratch)}"#;
     project
-        .program("web/busybox", fs::read(knarr::process::find("busybox").unwrap()).unwrap())
+        .program("web/busybox", fs::read(knarr::internal::process::find("busybox").unwrap()).unwrap())
         .write("disk", [0; 4096]);
     project.manifest("1.0.0", fields).flow(r#"[BootOS(backend: Kvm, os: "vm"), InstallApp(spec: "web")]"#).build();
 

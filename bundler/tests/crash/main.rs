@@ -245,7 +245,7 @@ fn fill_everywhere(work: Work) {
         let disk = Disk::under(&site);
         rig.prepare(&site);
         let (command, trace) = (rig.command(&site), rig.shop.project.path("trace"));
-        knarr::fsx::remove(&trace).unwrap();
+        knarr::internal::fsx::remove(&trace).unwrap();
         let mut strace = Command::new("strace");
         strace.arg("-o").arg(&trace).args([
             "-e",
@@ -273,7 +273,7 @@ fn fill_everywhere(work: Work) {
         assert!(matches!(code, Some(0 | 1)), "{case}: exit {code:?}");
         // A failed upgrade must be undone while the disk is still full.
         assert!(work != Work::Upgrade || rig.shop.serves().is_some(), "{case}: nothing runs");
-        knarr::fsx::remove(&site.path("filler")).unwrap();
+        knarr::internal::fsx::remove(&site.path("filler")).unwrap();
         rig.recover(&site, &whole, nth % 2 == 0, &case);
         site.run(&rig.old, &["uninstall", "--purge", "--yes"]).exits(0);
         if !filled {

@@ -6,8 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use knarr::internal::service::Account;
 use knarr::layout::Layout;
-use knarr::service::{Account, Backend};
+use knarr::service::Backend;
 
 use crate::machine::{self, AWKWARD, CANARY, Process, call, manager};
 use crate::support::{Outcome, Project, get, run, run_within, wait_until};
@@ -56,7 +57,7 @@ fn release(project: &Project, version: &str) -> PathBuf {
 }
 
 fn install(project: &Project, installer: &Path) -> Outcome {
-    knarr::fsx::write(&project.path("secret"), 0o600, machine::secret()).unwrap();
+    knarr::internal::fsx::write(&project.path("secret"), 0o600, machine::secret()).unwrap();
     let options = ["--yes", "--trust", "key.pub", "--set-file", "secret=secret", "--service-manager", manager().name()];
     run_within(PATIENCE, Command::new(installer).arg("install").args(options).current_dir(project.path("")))
         .lacks(CANARY)

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use knarr::fsx;
+use knarr::internal::fsx;
 use knarr::service::Backend;
 
 use crate::support::{Outcome, run, wait_until};

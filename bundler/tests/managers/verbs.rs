@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use knarr::fsx;
+use knarr::internal::fsx;
+use knarr::internal::service::{Manager, Status};
 use knarr::layout::Layout;
-use knarr::service::{Backend, Manager, ServiceSpec, Status};
+use knarr::service::{Backend, ServiceSpec};
 
 use crate::machine::{self, AWKWARD, Process, call};
 use crate::support::wait_until;

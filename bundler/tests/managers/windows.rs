@@ -24,7 +24,7 @@ fn the_batch_file_makes_a_service_that_starts_stops_and_is_deleted() {
     // Wine's print spooler is a service program that ignores its arguments.
     let drive = std::path::Path::new("/root/.wine/drive_c");
     let program = std::fs::read(drive.join("windows/system32/spoolsv.exe")).unwrap();
-    knarr::fsx::write(&drive.join("opt/a b/spoolsv.exe"), 0o755, program).unwrap();
+    knarr::internal::fsx::write(&drive.join("opt/a b/spoolsv.exe"), 0o755, program).unwrap();
     let mut spec = ServiceSpec::new("korp", "/opt/a b/spoolsv.exe");
     spec.args = ["$$", "%h", "'a' \"b\"", "end\\", "a b\\", "", "x & y | <z> ^ (!)", "\\\""].map(String::from).into();
     spec.env = [("A", "%PATH% & \"b\""), ("B", "c\\")].map(|(name, value)| (name.into(), value.into())).into();

@@ -15,7 +15,7 @@ use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use knarr::fsx;
+use knarr::internal::fsx;
 use tempfile::{NamedTempFile, TempDir};
 
 pub const KNARR: &str = env!("CARGO_BIN_EXE_knarr");
@@ -139,7 +139,7 @@ impl Project {
 
     /// Writes a bundle into the folder `name` that serves `page`, and gives the fields of its `App`, each with its comma.
     pub fn web_app(&self, name: &str, port: u16, page: &str) -> String {
-        assert!(knarr::process::find("busybox").is_some(), "this test needs busybox-static");
+        assert!(knarr::internal::process::find("busybox").is_some(), "this test needs busybox-static");
         self.write(&format!("{name}/www/index.html"), page);
         self.program(&format!("{name}/serve"), "#!/bin/sh\nexec busybox httpd -f -h www -p \"127.0.0.1:$1\"\n");
         format!(r#"bundle: "{name}", exec: "serve", args: ["{port}"], ports: [{port}], health: Http(port: {port}),"#)
@@ -269,8 +269,9 @@ impl Site {
 impl Drop for Site {
     fn drop(&mut self) {
         let programs = fsx::entries(&self.path("usr/local/sbin")).unwrap_or_default();
-        for control in
-            programs.iter().filter(|it| it.to_string_lossy().ends_with("-ctl") && knarr::process::is_executable(it))
+        for control in programs
+            .iter()
+            .filter(|it| it.to_string_lossy().ends_with("-ctl") && knarr::internal::process::is_executable(it))
         {
             self.run(control, &["uninstall", "--purge", "--yes"]);
         }

@@ -11,7 +11,7 @@ pub fn project(machine: &str, seed: &str) -> Project {
     let project = Project::new();
     std::os::unix::fs::symlink(prepared("guest"), project.path("guest")).unwrap();
     project
-        .program("web/busybox", std::fs::read(knarr::process::find("busybox").unwrap()).unwrap())
+        .program("web/busybox", std::fs::read(knarr::internal::process::find("busybox").unwrap()).unwrap())
         .write("web/index.html", "from the guest");
     let app = r#"App(bundle: "web", exec: "busybox", args: ["httpd", "-f", "-p", "80"], ports: [80], health: Http(port: 80))"#;
     project.manifest("1.0.0", &format!(r#"machines: {{"vm": Kvm({machine}, cpus: 1)}}, apps: {{"web": {app}}}"#));

@@ -64,7 +64,7 @@ fn one_file_installs_an_app_in_a_vm_that_lives_on_without_it() {
     ctl(&["status"]).exits(0).says("app web: healthy");
 
     ctl(&["uninstall", "--yes"]).exits(0).says("Undoing module Banner");
-    let left = knarr::fsx::entries(&site.path("var/lib/knarr/products/demo/machines/debian-12")).unwrap();
+    let left = knarr::internal::fsx::entries(&site.path("var/lib/knarr/products/demo/machines/debian-12")).unwrap();
     assert_eq!(left.iter().map(|file| file.file_name().unwrap()).collect::<Vec<_>>(), ["data.raw", "machine.json"]);
     assert!(site.processes().is_empty());
 }

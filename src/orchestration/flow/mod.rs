@@ -1,10 +1,10 @@
 //! The flow language.
 
-#[doc(hidden)]
-pub mod reader;
+#[allow(missing_docs)]
+pub(crate) mod reader;
 mod step;
-#[doc(hidden)]
-pub mod syntax;
+#[allow(missing_docs)]
+pub(crate) mod syntax;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -33,7 +33,6 @@ pub struct Flow {
 
 /// A step and where it is written.
 #[derive(Clone, Debug)]
-#[doc(hidden)]
 pub struct WrittenStep {
     /// [`syntax::position`] turns the start of its span into a line and a column.
     pub node: Node,

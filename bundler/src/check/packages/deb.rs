@@ -63,7 +63,7 @@ pub fn installed(status: &[u8]) -> Result<Vec<Package>> {
 }
 
 fn paragraphs(bytes: &[u8]) -> Result<Vec<Paragraph>> {
-    Ok(knarr::text::clean(&String::from_utf8_lossy(bytes)).parse::<Deb822>()?.into())
+    Ok(knarr::internal::text::clean(&String::from_utf8_lossy(bytes)).parse::<Deb822>()?.into())
 }
 
 fn package(control: &Paragraph) -> Result<Package> {

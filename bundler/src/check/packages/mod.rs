@@ -90,7 +90,7 @@ pub fn load(checker: &Checker, place: &Place, written: Option<&str>) -> Vec<Carr
 }
 
 fn list(path: &Path) -> Result<Vec<(PathBuf, Format)>> {
-    let paths = if path.is_dir() { knarr::fsx::entries(path)? } else { vec![path.to_owned()] };
+    let paths = if path.is_dir() { knarr::internal::fsx::entries(path)? } else { vec![path.to_owned()] };
     let format = |path: &Path| match path.extension()?.to_str()? {
         "deb" => Some(Format::Deb),
         "rpm" => Some(Format::Rpm),

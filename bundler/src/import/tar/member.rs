@@ -1,7 +1,7 @@
 //! One member's headers. The `tar` crate decodes the fields; it does not know PAX's sparse files.
 
 use anyhow::{Context, Result, bail, ensure};
-use knarr::archive::{Entry, Extent, Kind, limits};
+use knarr::internal::archive::{Entry, Extent, Kind, limits};
 use tar::{GnuExtSparseHeader, GnuSparseHeader, Header};
 
 use super::stream::Stream;

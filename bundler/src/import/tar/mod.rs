@@ -6,7 +6,7 @@ mod stream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use knarr::archive::{Entry, Extent, Kind, Stamp};
+use knarr::internal::archive::{Entry, Extent, Kind, Stamp};
 
 use super::listing::{Listed, Listing, Members};
 pub(super) use stream::Packing;

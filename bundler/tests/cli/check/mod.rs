@@ -44,5 +44,6 @@ fn project(fields: &str, flow: &str) -> Project {
 #[track_caller]
 fn shell(project: &Project, script: &str) {
     let mut shell = Command::new("sh");
-    run(shell.args(["-ec", script]).env("PATH", knarr::process::SYSTEM_PATH).current_dir(project.path(""))).exits(0);
+    run(shell.args(["-ec", script]).env("PATH", knarr::internal::process::SYSTEM_PATH).current_dir(project.path("")))
+        .exits(0);
 }

@@ -142,7 +142,7 @@ fn the_real_stub_compresses_frames_for_another_release() {
     project.write("in", message(&content)).shell("knarr-stub compress-frames 5 <in >out").exits(0);
     assert_eq!(
         read(project.path("out")),
-        message(knarr::archive::Compressor::new(5).unwrap().compress(&content).unwrap())
+        message(knarr::internal::archive::Compressor::new(5).unwrap().compress(&content).unwrap())
     );
 }
 

@@ -47,7 +47,7 @@ fn a_probe_finds_what_the_installer_would() {
 
     // What preflight holds against the free disk space.
     let outline = Archive::open(&probe).unwrap().pluck("probe.json").unwrap();
-    let outline: knarr::install::Outline = serde_json::from_slice(&outline).unwrap();
+    let outline: knarr::internal::install::Outline = serde_json::from_slice(&outline).unwrap();
     assert!(Archive::open(&installer).unwrap().parts().starts_with(&outline.parts));
     assert!(outline.bytes.abs_diff(size(&installer)) < 100_000);
 }

@@ -1,4 +1,4 @@
-use knarr::fsx;
+use knarr::internal::fsx;
 
 use super::{noise, ruin, size};
 use crate::support::{Project, STUB, Site, free_port, get};

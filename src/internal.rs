@@ -1,0 +1,143 @@
+//! What Knarr's own executables and tests use beyond the promised library. Any release may change all of it.
+//!
+//! Each item is named here one by one, so that the compiler reports whatever else goes unused.
+
+#![allow(missing_docs)]
+
+// The file: its format, its signatures, and its way across the gap.
+
+pub mod archive {
+    pub use crate::archive::entry::{Entry, Extent, Kind};
+    pub use crate::archive::frame::{Compressor, Frame};
+    pub use crate::archive::pack::{Content, Feed, Owner, Stamp};
+    pub use crate::archive::seal::SEAL_BYTES;
+    pub use crate::archive::source::{Source, open as open_source};
+
+    pub mod limits {
+        pub use crate::archive::limits::{DEPTH, ENTRIES, EXTENTS, FILE_BYTES, FRAME_BYTES};
+    }
+}
+
+pub mod trust {
+    pub use crate::trust::key::TrustedKey;
+    pub use crate::trust::policy::{Admission, Policy};
+    pub use crate::trust::signature::{NAMESPACE, armor, check_algorithm, signed_data};
+}
+
+pub mod transit {
+    pub use crate::transit::{Carried, Lost, not_a_patch, prove, title};
+
+    pub mod parity {
+        pub use crate::transit::parity::{Percent, path_for, protect, restore};
+    }
+    pub mod patch {
+        pub use crate::transit::patch::{COMPRESS_FRAMES, DiffOptions, Patch, compress_frames, diff};
+    }
+    pub mod volume {
+        pub use crate::transit::volume::{PartSize, Plan, Split, Volumes, Wanted, split};
+    }
+}
+
+// The product, as the bundler reads, checks and describes it.
+
+pub mod product {
+    pub use crate::product::backends::{OciSpec, TerraformSpec};
+    pub use crate::product::machine::{DiskFormat, KvmSpec, MachineSpec};
+    pub use crate::product::manifest::{
+        ImageSpec, KeyChanges, ModuleSpec, Placement, Product, Requirements, Runtime, ValueSpec,
+    };
+    pub use crate::product::name::{check_name, check_variable};
+    pub use crate::product::redfish::RedfishSpec;
+    pub use crate::product::settings::{Keys, Settings};
+
+    pub mod cloud_config {
+        pub use crate::product::cloud_config::{check, expand, packages, wants_network};
+    }
+    pub mod part {
+        pub use crate::product::part::{
+            DOCS, FLOW, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages, image, machine, machine_packages,
+            module, providers, terraform,
+        };
+    }
+    pub mod template {
+        pub use crate::product::template::{APP_NAMES, expand, is_name, map_strings, names};
+    }
+}
+
+pub mod flow {
+    pub use crate::orchestration::flow::WrittenStep;
+    pub use crate::orchestration::flow::reader::{Fields, Plain, Read, choose, expect};
+    pub use crate::orchestration::flow::syntax::{Body, Mistake, Node};
+}
+
+pub mod registry {
+    pub use crate::registry::{Address, repository};
+}
+
+// The lifecycle of a site.
+
+pub mod lifecycle {
+    pub use crate::orchestration::lifecycle::{Run, flow_of, reorder, rollback_order, settle, trace_only};
+}
+
+pub mod site {
+    pub use crate::site::{Action, Answers, Failed, Given, Intent, Order, Plan, Report, Site};
+}
+
+pub mod state {
+    pub use crate::state::{Lock, Refused, pins, save_pins};
+
+    pub mod audit {
+        pub use crate::state::audit::{Record, read};
+    }
+}
+
+pub mod event {
+    pub use crate::event::{Event, Events, STOP_ASKED};
+}
+
+// Apps, machines and modules.
+
+pub mod install {
+    pub use crate::install::container::run_container;
+    pub use crate::install::outline::Outline;
+    pub use crate::install::payload::{Loose, Payload};
+    pub use crate::install::plan::AppPlan;
+}
+
+pub mod service {
+    pub use crate::service::account::Account;
+    pub use crate::service::hardening::check_relax;
+    pub use crate::service::manager::{Manager, Status};
+    pub use crate::service::spec::check_signal;
+}
+
+pub mod machine {
+    pub use crate::machine::{Accel, run_vm};
+}
+
+pub mod link {
+    pub use crate::link::{AgentOptions, Stub, serve, serve_ports};
+}
+
+pub mod module {
+    pub use crate::module::{Action, Call, Reply, grants, run, validate_wasm};
+}
+
+// Plumbing.
+
+pub mod fsx {
+    pub use crate::fsx::{draft_of, empty, entries, exists, make_dir, remove, replace_with, write};
+}
+
+pub mod process {
+    pub use crate::process::{SYSTEM_PATH, find, in_memory, is_executable, run};
+}
+
+pub mod sha256 {
+    pub use crate::sha256::Sha256;
+}
+
+pub mod text {
+    pub use crate::text::{clean, printable, read, suggest};
+}
