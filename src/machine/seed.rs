@@ -5,7 +5,7 @@ use std::io::{Seek, Write};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::Request;
+use super::config::MachineConfig;
 use crate::product::Settings;
 
 /// What cloud-init reads at a system's first boot.
@@ -18,9 +18,9 @@ pub(super) struct Seed<'a> {
 
 impl<'a> Seed<'a> {
     /// The kind's own `parts` come before the user's cloud-config.
-    pub fn new(request: &'a Request, system: &'a str, mut parts: Vec<(&'a str, &'a str)>) -> Self {
-        parts.extend(request.config.as_deref().map(|config| ("cloud-config", config)));
-        Self { hostname: &request.name, system, parts }
+    pub fn new(config: &'a MachineConfig, system: &'a str, mut parts: Vec<(&'a str, &'a str)>) -> Self {
+        parts.extend(config.cloud_config.as_deref().map(|text| ("cloud-config", text)));
+        Self { hostname: &config.name, system, parts }
     }
 
     /// JSON is YAML.

@@ -83,10 +83,14 @@ impl Change {
         self.site.call::<()>(place, Op::Activate(plan.clone()))?;
         self.site.wait_healthy(place, plan)?;
         if let Some(machine) = place.as_ref().and_then(|name| self.site.machine(name))
-            && !machine.shares_host_network()
+            && !machine.info().shares_host_network
         {
-            let published =
-                machine.forwards().iter().map(|forward| forward.guest).filter(|port| plan.service.ports.contains(port));
+            let published = machine
+                .info()
+                .forwards
+                .iter()
+                .map(|forward| forward.guest)
+                .filter(|port| plan.service.ports.contains(port));
             for port in self.site.call::<Vec<u16>>(place, Op::LoopbackOnly(published.collect()))? {
                 events.warn(format!("{name} listens on port {port} at its machine's loopback address only, so the published port cannot reach it; have it listen on 0.0.0.0"));
             }

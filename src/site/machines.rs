@@ -6,7 +6,7 @@ use super::apps::protection;
 use super::entry::{Deed, Entry, MachineChange};
 use super::{Change, Order};
 use crate::install::{Names, Op};
-use crate::machine::{Machine, Request};
+use crate::machine::{Machine, MachineConfig};
 use crate::product::{cloud_config, part};
 
 impl Change {
@@ -17,16 +17,16 @@ impl Change {
         }
         let place = Some(name.to_owned());
         let host = self.site.host.clone();
-        let request = order.request(name, names, self.site.layout(), self.site.machine(name))?;
-        let wanted = request.resolve(&host)?;
-        if !(request.installed.as_ref() == Some(&wanted)
+        let request = order.request(name, names, self.site.layout())?;
+        let wanted = Machine::resolve(&host, &request, self.site.machine(name))?;
+        if !(self.site.machine(name) == Some(&wanted)
             && wanted.exists(&host)
-            && wanted.is_as_requested(&host, &request))
+            && wanted.provisioning().is_up_to_date(&host, &request))
         {
             self.quiesce(order)?;
             let mark = self.site.journal.entries().len();
             if let Err(error) = self.replace(order, &request, &wanted) {
-                let instead = wanted.fallback(&host, &request, error)?;
+                let instead = wanted.fall_back_to_emulation(&host, &request, error)?;
                 self.site.undo_to(mark, false)?;
                 self.replace(order, &request, &instead)?;
             }
@@ -34,7 +34,7 @@ impl Change {
             self.forget_system(name);
         }
         if let Some(machine) = self.site.machine(name).cloned() {
-            machine.start(&self.site.host)?;
+            machine.power().start(&self.site.host)?;
             self.next.machines.insert(name.to_owned(), machine);
         }
         self.install_packages(order, &place, part::machine_packages(name))?;
@@ -45,17 +45,17 @@ impl Change {
 
     /// What a machine that is up tells later steps.
     pub fn vars_of(&self, name: &str) -> Result<Vec<(String, String)>> {
-        self.site.machine(name).map_or(Ok(Vec::new()), |machine| machine.named_vars(&self.site.host))
+        self.site.machine(name).map_or(Ok(Vec::new()), |machine| machine.vars(&self.site.host))
     }
 
-    fn replace(&mut self, order: &Order, request: &Request, wanted: &Machine) -> Result<()> {
+    fn replace(&mut self, order: &Order, request: &MachineConfig, wanted: &Machine) -> Result<()> {
         let (name, host) = (request.name.as_str(), self.site.host.clone());
         let place = Some(name.to_owned());
         let old = self.site.machine(name).cloned();
-        let same_system = wanted.is_lasting() || old.as_ref().is_some_and(|old| old.system() == wanted.system());
-        let new_system = !(same_system && wanted.exists(&host)) || wanted.is_blank(&host);
+        let same_system = !wanted.is_owned() || old.as_ref().is_some_and(|old| old.system_id() == wanted.system_id());
+        let new_system = !(same_system && wanted.exists(&host)) || wanted.provisioning().is_wiped(&host);
         let new_data = !wanted.has_data(&host);
-        let disposable = !wanted.is_lasting() && new_system && (new_data || self.has_ended(&protection(&place)));
+        let disposable = wanted.is_owned() && new_system && (new_data || self.has_ended(&protection(&place)));
         let entry =
             MachineChange { name: name.to_owned(), machine: Some(wanted.clone()), new_system, new_data, disposable };
 
@@ -63,17 +63,17 @@ impl Change {
         let work = format!("boot {name} {}", self.site.journal.entries().len());
         self.once(&work, |change| {
             change.site.journal.push(Entry::Machine(Box::new(entry)))?;
-            wanted.settle_in(&host)?;
+            wanted.save_record(&host)?;
             if new_system {
                 wanted.create(&host, request)?;
                 change.forget_system(name);
             }
             change.power_off(name, old.as_ref())?;
             wanted.provision(&host, request)?;
-            if wanted.is_blank(&host) {
+            if wanted.provisioning().is_wiped(&host) {
                 change.forget_data(order, &place)?;
             }
-            if !wanted.has_agent(&host) {
+            if !wanted.outputs().has_agent(&host) {
                 return Ok(());
             }
             change.site.connect(name)?;
@@ -82,7 +82,7 @@ impl Change {
                 change.install_packages(order, &place, part::machine_packages(name))?;
                 // While cloud-init works.
                 change.stage_all(order, &place)?;
-                if wanted.runs_cloud_init() {
+                if wanted.info().runs_cloud_init {
                     host.events.task(format!("Waiting for cloud-init on machine {name}"));
                 }
             }
@@ -122,7 +122,7 @@ impl Change {
     pub(super) fn drop_machines(&mut self, order: &Order) -> Result<()> {
         for (name, machine) in self.site.state.machines.clone() {
             if !order.blueprint.machines.contains_key(&name) {
-                if machine.is_lasting() {
+                if !machine.is_owned() {
                     self.site.remove_apps(&Some(name.clone()))?;
                 }
                 let entry = MachineChange {
@@ -141,9 +141,11 @@ impl Change {
 
     /// A `Seed` gets its packages from the image or from the installer, never from a network.
     pub(super) fn check_seed_packages(&mut self, order: &Order, name: &str, names: &Names) -> Result<()> {
-        let config = order.request(name, names, self.site.layout(), None)?.config;
+        let config = order.request(name, names, self.site.layout())?.cloud_config;
         let wanted = config.as_deref().map(cloud_config::packages).transpose()?.unwrap_or_default();
-        if !wanted.is_empty() && self.site.machine(name).is_some_and(|machine| machine.has_agent(&self.site.host)) {
+        if !wanted.is_empty()
+            && self.site.machine(name).is_some_and(|machine| machine.outputs().has_agent(&self.site.host))
+        {
             let missing: Vec<String> = self.site.call(&Some(name.to_owned()), Op::MissingPackages(wanted))?;
             ensure!(
                 missing.is_empty(),

@@ -173,19 +173,19 @@ impl Site {
     }
 
     fn retire(&self, machine: &Machine, unplug: bool) -> Result<()> {
-        if !machine.is_lasting() {
+        if machine.is_owned() {
             self.events().task(format!("Shutting down machine {}", machine.name()));
         }
-        machine.retire(&self.host, unplug)
+        machine.power().disable(&self.host, unplug)
     }
 
     fn tell_what_stays(&self, machine: &Machine) {
-        machine.left_behind(&self.host).into_iter().for_each(|what| self.events().warn(what));
+        machine.teardown().leftovers(&self.host).into_iter().for_each(|what| self.events().warn(what));
     }
 
     /// Whether a place is a machine that keeps what is done in it, whatever becomes of the product.
     fn is_lasting(&self, place: &Place) -> bool {
-        place.as_ref().and_then(|name| self.machine(name)).is_some_and(|machine| machine.is_lasting())
+        place.as_ref().and_then(|name| self.machine(name)).is_some_and(|machine| !machine.is_owned())
     }
 
     /// Whether a place can be asked without powering it on.

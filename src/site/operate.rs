@@ -85,8 +85,8 @@ impl Site {
             machines.push(MachineReport {
                 name: name.clone(),
                 running,
-                summary: machine.summary(),
-                console: machine.console(&self.host),
+                summary: machine.info().summary(),
+                console: machine.console_log(&self.host),
             });
         }
         let mut apps = Vec::new();
@@ -169,10 +169,10 @@ impl Site {
                 self.call::<()>(&app.place, Op::Stop(app.plan.clone()))?;
             }
         }
-        for name in machines.iter().filter(|name| !self.state.machines[*name].is_lasting()) {
+        for name in machines.iter().filter(|name| self.state.machines[*name].is_owned()) {
             self.events().task(format!("Shutting down machine {name}"));
             self.links.remove(name);
-            self.state.machines[name].stop(&self.host)?;
+            self.state.machines[name].power().stop(&self.host)?;
         }
         Ok(())
     }
@@ -196,7 +196,7 @@ impl Site {
         for machine in &machines {
             logs.push((
                 machine.clone(),
-                text::printable(&fsx::tail(&self.state.machines[machine].console(&self.host), lines)?),
+                text::printable(&fsx::tail(&self.state.machines[machine].console_log(&self.host), lines)?),
             ));
         }
         for App { place, plan } in apps.into_iter().filter(|_| name.is_none() || machines.is_empty()) {
@@ -221,7 +221,7 @@ impl Site {
         };
         for machine in &machines {
             let (source, events, console) =
-                (machine.clone(), self.events().clone(), self.state.machines[machine].console(&self.host));
+                (machine.clone(), self.events().clone(), self.state.machines[machine].console_log(&self.host));
             spawn(Box::new(move || follow_file(&console, &|line| events.log(&source, &text::printable(line)))));
         }
         let apps: Vec<App> = apps.into_iter().filter(|_| name.is_none() || machines.is_empty()).collect();

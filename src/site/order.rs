@@ -10,7 +10,7 @@ use super::{Answers, Intent, Place, Release, Site};
 use crate::archive::Archive;
 use crate::install::{AppPlan, Names, Payload};
 use crate::layout::Layout;
-use crate::machine::{Accel, Machine, Request};
+use crate::machine::{Accel, MachineConfig};
 use crate::product::{ComponentSpec, MachineSpec, Product, Settings, cloud_config, part, template};
 use crate::service::Backend;
 use crate::sha256::Sha256;
@@ -167,13 +167,7 @@ impl Order {
         Ok((settings, secrets))
     }
 
-    pub(crate) fn request(
-        &self,
-        name: &str,
-        names: &Names,
-        layout: &Layout,
-        installed: Option<&Machine>,
-    ) -> Result<Request> {
+    pub(crate) fn request(&self, name: &str, names: &Names, layout: &Layout) -> Result<MachineConfig> {
         let build = || {
             let (settings, secrets) = self.settings(name, names)?;
             let draft = &self.blueprint.machines[name];
@@ -185,17 +179,16 @@ impl Order {
                 Backend::Oci | Backend::Quadlet | Backend::Kubernetes => Backend::detect(layout),
                 manager => manager,
             };
-            anyhow::Ok(Request {
+            anyhow::Ok(MachineConfig {
                 name: name.to_owned(),
                 spec: draft.spec.clone(),
                 settings,
                 secrets,
                 names: names.clone(),
-                config: config.transpose()?,
+                cloud_config: config.transpose()?,
                 ports: self.blueprint.apps_in(&Some(name.to_owned())).flat_map(|app| app.spec.ports.clone()).collect(),
                 accel: self.accel,
                 payload: self.payload.clone(),
-                installed: installed.cloned(),
                 manager,
             })
         };

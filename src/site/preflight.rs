@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::survey::Draft;
 use super::{Intent, Order, Plan, Site, State, record};
 use crate::install::{AppPlan, Op, Owned};
-use crate::machine::{Machine, Request};
+use crate::machine::{Findings, History, Machine, MachineConfig};
 use crate::product::{Requirements, part};
 use crate::service::{Manager, ServiceSpec};
 use crate::{fsx, process, state};
@@ -90,22 +90,24 @@ impl Site {
         }
     }
 
-    fn check_machine(&self, machine: &Machine, request: &Request, settled: bool, plan: &mut Plan) -> Result<()> {
+    fn check_machine(&self, machine: &Machine, request: &MachineConfig, settled: bool, plan: &mut Plan) -> Result<()> {
         let name = machine.name();
         self.host.stub()?;
-        if Machine::last(&self.host, name)?.is_some_and(|last| discriminant(&last) != discriminant(machine)) {
+        if Machine::load_record(&self.host, name)?.is_some_and(|last| discriminant(&last) != discriminant(machine)) {
             plan.problems.push(format!(
                 "this site has another kind of machine named {name}: have the new one renamed, or start afresh with `uninstall --purge`"
             ));
             return Ok(());
         }
-        let found = machine.preflight(&self.host, request, self.state.disks.contains(name))?;
-        plan.problems.extend(found.problems);
-        plan.warnings.extend(found.warnings);
-        plan.changes.extend(found.changes);
-        if let Some((backend, service)) = machine.service() {
+        let installed = self.state.machines.get(name);
+        let history = History { is_installed: installed.is_some(), had_data: self.state.disks.contains(name) };
+        let Findings { problems, warnings, changes } = machine.preflight(&self.host, request, history)?;
+        plan.problems.extend(problems);
+        plan.warnings.extend(warnings);
+        plan.changes.extend(changes);
+        if let Some((backend, service)) = machine.info().service {
             let manager = Manager::new(backend, self.layout());
-            let ours = request.installed.as_ref().and_then(|old| old.service()).is_some_and(|(old, _)| old == backend);
+            let ours = installed.and_then(|old| old.info().service).is_some_and(|(old, _)| old == backend);
             if let Some(place) = manager.taken(&service.name).filter(|_| settled && !ours) {
                 plan.problems.push(format!("a service named {} exists already ({place}): remove it", service.name));
             }
@@ -159,11 +161,12 @@ impl Site {
             wanted
                 .extend(app.service.ports.iter().map(|port| (at(port), format!("app {}", app.name()), String::new())));
         }
-        for (machine, Request { name, .. }) in &draft.machines {
+        for (machine, MachineConfig { name, .. }) in &draft.machines {
             let remedy = |guest| format!(", or choose another with --set {name}.publish=ADDRESS:PORT:{guest}");
             wanted.extend(
                 machine
-                    .forwards()
+                    .info()
+                    .forwards
                     .iter()
                     .map(|forward| (forward.host, format!("machine {name}"), remedy(forward.guest))),
             );

@@ -56,12 +56,12 @@ impl Site {
     pub(super) fn connect(&mut self, name: &str) -> Result<()> {
         let machine = self.machine(name).with_context(|| format!("machine {name} is not installed"))?;
         let (host, changing) = (&self.host, self.purpose == Purpose::Change);
-        let is_down = || anyhow::Ok(!machine.is_lasting() && !machine.is_running(host)?);
+        let is_down = || anyhow::Ok(machine.is_owned() && !machine.is_running(host)?);
         let reach = |boots: bool| {
             if boots {
                 host.events.task(format!("Booting machine {name}"));
             }
-            machine.start(host).and_then(|()| machine.connect(host, Purpose::Change))
+            machine.power().start(host).and_then(|()| machine.connect(host, Purpose::Change))
         };
         let link = if changing {
             let was_down = is_down()?;
@@ -80,7 +80,7 @@ impl Site {
     }
 
     pub(super) fn mount_data(&mut self, name: &str, format: bool, grow: bool) -> Result<()> {
-        if self.machine(name).is_some_and(|machine| machine.has_data_disk()) {
+        if self.machine(name).is_some_and(|machine| machine.info().has_data_disk) {
             self.call::<()>(&Some(name.to_owned()), Op::MountData { format, grow })?;
         }
         Ok(())
@@ -88,7 +88,8 @@ impl Site {
 
     /// Waits for the end of cloud-init, and gives its errors.
     pub(super) fn await_boot(&mut self, name: &str) -> Result<Option<String>> {
-        let Some(limit) = self.machine(name).filter(|it| it.runs_cloud_init()).map(|it| it.boot_timeout()) else {
+        let Some(limit) = self.machine(name).filter(|it| it.info().runs_cloud_init).map(|it| it.info().boot_timeout())
+        else {
             return Ok(None);
         };
         let started = Instant::now();
@@ -109,7 +110,7 @@ impl Site {
     pub(super) fn with_console(&self, name: &str, error: anyhow::Error) -> anyhow::Error {
         match self.machine(name).filter(|_| self.purpose == Purpose::Change) {
             Some(_) if error.is::<event::Stopped>() => error,
-            Some(machine) => match machine.last_words(&self.host, &error) {
+            Some(machine) => match machine.diagnose(&self.host, &error) {
                 Some(words) => anyhow!("machine {name}: {error:#}\n{words}"),
                 None => error,
             },

@@ -141,7 +141,9 @@ impl State {
     /// The host's ports that the product listens on.
     pub fn host_ports(&self) -> Vec<u16> {
         let apps = self.apps.iter().filter(|app| app.place.is_none()).flat_map(|app| app.plan.service.ports.clone());
-        apps.chain(self.machines.values().flat_map(|machine| machine.forwards()).map(|forward| forward.host.port()))
-            .collect()
+        apps.chain(
+            self.machines.values().flat_map(|machine| machine.info().forwards).map(|forward| forward.host.port()),
+        )
+        .collect()
     }
 }

@@ -6,7 +6,7 @@ use super::record::Data;
 use super::{Failed, Place, Site, State};
 use crate::fsx;
 use crate::install::Op;
-use crate::machine::{self, Machine};
+use crate::machine::{Machine, Ownership};
 use crate::module::Action;
 use crate::state::audit;
 
@@ -117,12 +117,12 @@ impl Site {
     /// shortfall.
     fn reachable(&mut self, machines: &[Machine], purge: bool) -> Vec<Place> {
         let mut places = Vec::new();
-        for machine in machines.iter().filter(|machine| machine.is_lasting()) {
+        for machine in machines.iter().filter(|machine| !machine.is_owned()) {
             let (name, place) = (machine.name(), Some(machine.name().to_owned()));
             let silent = format!("machine {name} does not answer, so nothing is removed inside it");
             match self.state.data.iter().any(|data| data.place == place) {
                 true if machine.is_running(&self.host).unwrap_or(false) => places.push(place),
-                true if purge && machine.is_destroyed_by_purge() => self.events().warn(silent),
+                true if purge && machine.info().ownership != Ownership::External => self.events().warn(silent),
                 true if !self.shortfalls.contains(&silent) => self.shortfalls.push(silent),
                 _ => {}
             }
@@ -131,7 +131,7 @@ impl Site {
     }
 
     fn purge(&mut self) -> Result<()> {
-        let machines = Machine::all(&self.host)?;
+        let machines = Machine::load_records(&self.host)?;
         let places = self.reachable(&machines, true);
         // They are no longer installed, but the way to them is still needed.
         self.state.machines = machines.iter().map(|machine| (machine.name().to_owned(), machine.clone())).collect();
@@ -147,7 +147,7 @@ impl Site {
             }
         }
         self.links.clear();
-        machines.iter().try_for_each(|machine| machine::purge(&self.host, machine))?;
+        machines.iter().try_for_each(|machine| machine.purge(&self.host))?;
         self.save(State::default())
     }
 }

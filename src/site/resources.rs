@@ -132,13 +132,13 @@ impl Site {
             self.state.app(place, app.name()).is_none_or(|old| old.plan.release != app.release)
         };
         for (machine, request) in &draft.machines {
-            let kept = |old: &Machine| old.system() == machine.system() && old.exists(&self.host);
-            let new_system = !request.installed.as_ref().is_some_and(kept);
+            let kept = |old: &Machine| old.system_id() == machine.system_id() && old.exists(&self.host);
+            let new_system = !self.state.machines.get(machine.name()).is_some_and(kept);
             if new_system {
-                needs.add(&folder, (machine.system_bytes(&self.host, request)?, 16));
+                needs.add(&folder, (machine.disk_usage(&self.host, request)?.system_bytes, 16));
             }
             // A lasting machine has disks of its own.
-            if machine.is_lasting() {
+            if !machine.is_owned() {
                 continue;
             }
             if new_system {
@@ -195,10 +195,12 @@ impl Site {
 
     /// A sparse disk takes space only as it is written to, so a lack of room for all of it is no sure failure.
     fn growth_warning(&self, draft: &Draft, needs: &Needs) -> Result<Option<String>> {
-        let growth = |machine: &Machine| machine.sparse_bytes(&self.host);
-        let machines = || draft.machines.iter().map(|(machine, _)| machine);
-        let Some(largest) = machines().max_by_key(|machine| growth(machine)) else { return Ok(None) };
-        let (home, wanted) = (self.host.folder(), machines().map(growth).sum::<u64>());
+        let mut growth = Vec::new();
+        for (machine, request) in &draft.machines {
+            growth.push((machine, machine.disk_usage(&self.host, request)?.growth_bytes));
+        }
+        let Some((largest, _)) = growth.iter().max_by_key(|(_, bytes)| bytes) else { return Ok(None) };
+        let (home, wanted) = (self.host.folder(), growth.iter().map(|(_, bytes)| bytes).sum::<u64>());
         let folder = nearest(&home);
         let disk = rustix::fs::statvfs(folder)?;
         let left = (disk.f_bavail * disk.f_frsize).saturating_sub(needs.bytes(folder));
@@ -221,17 +223,17 @@ impl Site {
         if let Some(total) = memory_mib("MemTotal:").filter(|total| *total < required) {
             problems.push(format!("this host has {total} MiB of memory, but {required} MiB is required: add memory"));
         }
-        let wanted: u64 = draft.machines.iter().map(|(machine, _)| u64::from(machine.memory_mib())).sum();
+        let wanted: u64 = draft.machines.iter().map(|(machine, _)| u64::from(machine.info().memory_mib)).sum();
         let running = self
             .state
             .machines
             .values()
-            .filter(|machine| machine.memory_mib() > 0 && machine.is_running(&self.host).unwrap_or(false));
-        let held: u64 = running.map(|machine| u64::from(machine.memory_mib())).sum();
+            .filter(|machine| machine.info().memory_mib > 0 && machine.is_running(&self.host).unwrap_or(false));
+        let held: u64 = running.map(|machine| u64::from(machine.info().memory_mib)).sum();
         if let Some((free, first)) = memory_mib("MemAvailable:")
             .map(|free| free + held)
             .filter(|free| *free < wanted)
-            .zip(draft.machines.iter().find(|(machine, _)| machine.memory_mib() > 0))
+            .zip(draft.machines.iter().find(|(machine, _)| machine.info().memory_mib > 0))
         {
             problems.push(format!(
                 "the machines need {wanted} MiB of memory, but {free} MiB is available: free some, or give --set {}.memory_mib=MIB",

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Intent, Order, Place, Release, Site, describe};
 use crate::install::{AppPlan, Condition, Names, Op};
-use crate::machine::{Machine, Purpose, Request, Transition};
+use crate::machine::{Machine, MachineConfig, Purpose, Transition};
 use crate::product::part;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -41,7 +41,7 @@ pub struct Plan {
 /// An order with its names resolved, as far as that can be done before any step has run.
 pub(super) struct Draft {
     pub release: Release,
-    pub machines: Vec<(Machine, Request)>,
+    pub machines: Vec<(Machine, MachineConfig)>,
     pub apps: Vec<(Place, AppPlan)>,
 }
 
@@ -58,8 +58,8 @@ impl Site {
     pub(crate) fn survey(&mut self, order: &Order, names: &Names) -> Result<Plan> {
         let mut draft = Draft { release: order.release(self)?, machines: Vec::new(), apps: Vec::new() };
         for name in order.blueprint.machines.keys() {
-            let request = order.request(name, names, self.layout(), self.state.machines.get(name))?;
-            draft.machines.push((request.resolve(&self.host)?, request));
+            let request = order.request(name, names, self.layout())?;
+            draft.machines.push((Machine::resolve(&self.host, &request, self.state.machines.get(name))?, request));
         }
         for app in &order.blueprint.apps {
             // A machine's own manager shows only once it runs.
@@ -120,11 +120,11 @@ impl Site {
         let mut down = Vec::new();
         for (name, machine) in &self.state.machines {
             let repair = if !machine.exists(&self.host) {
-                machine.words(Transition::Recreate)
+                machine.describe(Transition::Recreate)
             } else if !machine.is_running(&self.host).unwrap_or(false) {
-                machine.words(Transition::Start)
-            } else if !machine.is_defined(&self.host) {
-                machine.words(Transition::Redefine)
+                machine.describe(Transition::Start)
+            } else if !machine.provisioning().is_applied(&self.host) {
+                machine.describe(Transition::Redefine)
             } else {
                 continue;
             };
@@ -175,15 +175,15 @@ impl Site {
                 ));
             }
         }
-        for (machine, Request { name, installed, .. }) in &draft.machines {
-            let transition = match installed {
-                Some(old) if old.system() != machine.system() || !old.exists(&self.host) => Transition::NewSystem,
+        for (machine, MachineConfig { name, .. }) in &draft.machines {
+            let transition = match self.state.machines.get(name) {
+                Some(old) if old.system_id() != machine.system_id() || !old.exists(&self.host) => Transition::NewSystem,
                 Some(old) if old != machine => Transition::NewSettings,
                 Some(_) => continue,
                 None if self.state.disks.contains(name) => Transition::CreateOnKeptData,
                 None => Transition::Create,
             };
-            changes.push(format!("machine {name}: {} ({})", machine.words(transition), machine.summary()));
+            changes.push(format!("machine {name}: {} ({})", machine.describe(transition), machine.info().summary()));
         }
         changes.extend(order.blueprint.steps.iter().cloned());
         for (place, plan) in &draft.apps {
@@ -211,7 +211,8 @@ impl Site {
             dropped.map(|app| format!("app {} on {}: remove; its data stays", app.plan.name(), describe(&app.place))),
         );
         let dropped = self.state.machines.iter().filter(|(name, _)| !order.blueprint.machines.contains_key(*name));
-        changes.extend(dropped.map(|(name, machine)| format!("machine {name}: {}", machine.words(Transition::Remove))));
+        changes
+            .extend(dropped.map(|(name, machine)| format!("machine {name}: {}", machine.describe(Transition::Remove))));
         if order.intent == Intent::Install {
             for key in &order.product.keys.introduce {
                 changes.push(format!(

@@ -26,7 +26,7 @@ impl Site {
             }
         }
         for name in &self.state.disks {
-            machine::tidy(&self.host, name, self.state.machines.get(name), true)?;
+            machine::prune(&self.host, name, self.state.machines.get(name), true)?;
         }
         let installers =
             [self.current(), self.previous()].into_iter().flatten().filter_map(|release| release.installer.as_ref());

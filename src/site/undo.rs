@@ -94,9 +94,9 @@ impl Site {
     }
 
     fn is_lost_anyway(&self, machine: &str, purging: bool) -> bool {
-        let gone = |it: &machine::Machine| !it.is_lasting() || !it.is_running(&self.host).unwrap_or(false);
+        let gone = |it: &machine::Machine| it.is_owned() || !it.is_running(&self.host).unwrap_or(false);
         (purging && self.machine(machine).is_none_or(gone))
-            || self.machine(machine).is_some_and(|it| it.is_lasting() && !it.exists(&self.host))
+            || self.machine(machine).is_some_and(|it| !it.is_owned() && !it.exists(&self.host))
             || self.entries().filter_map(|entry| entry.machine(machine)).any(|change| change.disposable)
     }
 
@@ -105,21 +105,21 @@ impl Site {
         let old = self.state.machines.get(&change.name);
         // Until the new one is defined, it is the old one that runs, and that must shut down cleanly.
         if let Some(new) = &change.machine {
-            new.retire(
+            new.power().disable(
                 &self.host,
-                (change.disposable && old.is_none_or(|old| !old.is_defined(&self.host))) || purging,
+                (change.disposable && old.is_none_or(|old| !old.provisioning().is_applied(&self.host))) || purging,
             )?;
         }
         if change.new_system {
-            let kept = old.filter(|old| change.machine.as_ref().is_some_and(|new| new.system() != old.system()));
-            machine::tidy(&self.host, &change.name, kept, !change.new_data)?;
+            let kept = old.filter(|old| change.machine.as_ref().is_some_and(|new| new.system_id() != old.system_id()));
+            machine::prune(&self.host, &change.name, kept, !change.new_data)?;
         }
-        if !purging && old.is_some_and(|old| old.is_lasting() && !old.exists(&self.host)) {
+        if !purging && old.is_some_and(|old| !old.is_owned() && !old.exists(&self.host)) {
             self.shortfalls.push(format!("machine {} has lost its former system and data; install again", change.name));
         }
         change.machine.iter().filter(|_| !purging).for_each(|new| self.tell_what_stays(new));
-        old.map(|old| old.settle_in(&self.host)).transpose()?;
-        old.filter(|old| !purging && old.exists(&self.host)).map_or(Ok(()), |old| old.start(&self.host))
+        old.map(|old| old.save_record(&self.host)).transpose()?;
+        old.filter(|old| !purging && old.exists(&self.host)).map_or(Ok(()), |old| old.power().start(&self.host))
     }
 
     fn undo(&mut self, place: &Place, deed: Deed) -> Result<()> {

@@ -5,21 +5,21 @@ use serde_json::{Value, json};
 
 use super::qemu;
 use crate::link::Stub;
-use crate::machine::Request;
+use crate::machine::config::MachineConfig;
 use crate::machine::seed::{self, Seed};
 use crate::product::{Settings, part};
 
 const BOOTHOOK: &str = include_str!("boothook.sh");
 
 /// Covers what the release and the site chose. Another stub or boothook is no reason for a new system.
-pub(super) fn identity(request: &Request) -> Value {
-    let Settings { bridge, address, gateway, dns, .. } = &request.settings;
-    json!([request.config, bridge.is_some(), address, gateway, dns])
+pub(super) fn identity(config: &MachineConfig) -> Value {
+    let Settings { bridge, address, gateway, dns, .. } = &config.settings;
+    json!([config.cloud_config, bridge.is_some(), address, gateway, dns])
 }
 
-pub(super) fn volume(request: &Request, system: &str, stub: &Stub) -> Result<Vec<u8>> {
-    let seed = Seed::new(request, system, vec![("cloud-boothook", BOOTHOOK)]);
-    let (meta, user, network) = (seed.meta_data(), seed.user_data(), network(&request.settings).to_string());
+pub(super) fn volume(config: &MachineConfig, system: &str, stub: &Stub) -> Result<Vec<u8>> {
+    let seed = Seed::new(config, system, vec![("cloud-boothook", BOOTHOOK)]);
+    let (meta, user, network) = (seed.meta_data(), seed.user_data(), network(&config.settings).to_string());
     let mut files = vec![
         ("meta-data", meta.as_bytes()),
         ("user-data", user.as_bytes()),
@@ -28,11 +28,11 @@ pub(super) fn volume(request: &Request, system: &str, stub: &Stub) -> Result<Vec
         ("agent.sha256", stub.digest().as_bytes()),
     ];
     // Holds cloud-init back until the machine's packages are installed.
-    let packages_first = request.payload.has(&part::machine_packages(&request.name));
+    let packages_first = config.payload.has(&part::machine_packages(&config.name));
     files.extend(packages_first.then_some(("packages-first", &b""[..])));
     // A cloud-config that speaks of growing the root decides that itself.
-    let decides = |config: &String| ["growpart", "resize_rootfs"].iter().any(|key| config.contains(key));
-    files.extend((!request.config.as_ref().is_some_and(decides)).then_some(("grow-root", &b""[..])));
+    let decides = |text: &String| ["growpart", "resize_rootfs"].iter().any(|key| text.contains(key));
+    files.extend((!config.cloud_config.as_ref().is_some_and(decides)).then_some(("grow-root", &b""[..])));
     seed::fat_volume(&files)
 }
 

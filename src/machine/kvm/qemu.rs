@@ -3,20 +3,19 @@
 //! QEMU runs in the machine's folder and is given relative names only: a socket's path ends at 108 bytes.
 
 use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::Kvm;
 use super::board::Board;
+use super::definition::{DATA_DISK, Kvm};
 use crate::install::DATA_SERIAL;
 use crate::link::PORT_PREFIX;
-pub(super) use crate::machine::CONSOLE;
+use crate::machine::folder::{self, CONSOLE};
 use crate::process;
 use crate::product::{DiskFormat, Settings};
 use crate::sha256::Sha256;
 
 pub(super) const QEMU_LOG: &str = "qemu.log";
 pub(super) const MONITOR: &str = "qmp.sock";
-pub(super) const DATA_DISK: &str = "data.raw";
 pub(super) const SEED: &str = "seed.img";
 pub(super) const UEFI_VARIABLES: &str = "uefi-vars.fd";
 /// The first is for the run that holds the lock; the others are for `status`, `logs` and `shell`.
@@ -27,12 +26,8 @@ pub(super) const USER_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 15);
 pub(super) const USER_GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 2);
 pub(super) const USER_MAC: &str = "52:54:00:12:34:56";
 
-fn program(board: &Board) -> Option<PathBuf> {
+pub(super) fn program(board: &Board) -> Option<PathBuf> {
     process::find(board.program).or_else(|| Some("/usr/libexec/qemu-kvm".into()).filter(|path: &PathBuf| path.exists()))
-}
-
-pub(super) fn system_folder(system: &str) -> String {
-    format!("system-{system}")
 }
 
 pub(super) fn link_socket(port: usize) -> String {
@@ -45,44 +40,9 @@ pub(super) fn bridge_mac(settings: &Settings) -> String {
     format!("02:{:02x}:{:02x}:{:02x}:{:02x}:{:02x}", hash[0], hash[1], hash[2], hash[3], hash[4])
 }
 
-/// What this host lacks to run the machine, each with its remedy.
-pub(super) fn problems(board: &Board, kvm: &Kvm) -> Vec<String> {
-    let (name, mut problems) = (&kvm.name, Vec::new());
-    if program(board).is_none() {
-        let Board { program, package, .. } = board;
-        problems.push(format!(
-            "machine {name} needs QEMU, but {program} is not on PATH: install the package {package} (qemu-kvm on Red Hat)"
-        ));
-    }
-    if board.needs_uefi(&kvm.spec) && board.uefi().is_none() {
-        let ((code, _), (debian, red_hat)) = (board.firmware[0], board.firmware_packages);
-        problems.push(format!(
-            "machine {name} needs UEFI firmware such as {code}: install the package {debian} ({red_hat} on Red Hat)"
-        ));
-    }
-    if let Some(bridge) = &kvm.settings.bridge {
-        if !Path::new("/sys/class/net").join(bridge).join("bridge").exists() {
-            problems.push(format!("machine {name} joins the bridge {bridge}, which this host lacks: create it, or give --set {name}.bridge=NAME"));
-        }
-        let rules = ["/etc/qemu/bridge.conf", "/etc/qemu-kvm/bridge.conf"]
-            .map(|file| std::fs::read_to_string(file).unwrap_or_default());
-        let allows = |rule: &str| match rule.split_whitespace().collect::<Vec<_>>()[..] {
-            ["allow", allowed] => allowed == "all" || allowed == bridge,
-            ["include", _] => true,
-            _ => false,
-        };
-        if !rules.iter().flat_map(|rules| rules.lines()).any(allows) {
-            problems.push(format!(
-                "QEMU may not join the bridge {bridge}: add the line `allow {bridge}` to /etc/qemu/bridge.conf"
-            ));
-        }
-    }
-    problems
-}
-
 /// The program and its arguments. The only free text among them, the kernel's command line, is a whole argument.
 pub(super) fn argv(board: &Board, kvm: &Kvm) -> Vec<String> {
-    let (spec, settings, system) = (&kvm.spec, &kvm.settings, system_folder(&kvm.system));
+    let (spec, settings, system) = (&kvm.spec, &kvm.settings, folder::system_name(&kvm.system));
     let mut argv = vec![program(board).map_or(board.program.to_owned(), |path| path.display().to_string())];
     argv.extend(["-nodefaults", "-no-user-config"].map(String::from));
     let mut add = |flag: &str, value: &str| argv.extend([flag.to_owned(), value.to_owned()]);
@@ -148,7 +108,7 @@ pub(super) fn argv(board: &Board, kvm: &Kvm) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::machine::Accel;
+    use crate::machine::accel::Accel;
     use crate::machine::kvm::board::{AARCH64, X86_64};
     use crate::product::{Firmware, KvmSpec};
     use crate::service::{Backend, ServiceSpec};

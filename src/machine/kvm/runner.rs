@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::qemu::{CONSOLE, MONITOR, QEMU_LOG};
+use super::qemu::{MONITOR, QEMU_LOG};
 use crate::event::STOP_ASKED;
+use crate::machine::folder::CONSOLE;
 
 /// While this file is in the machine's folder, a stop does not wait for the guest.
 pub(super) const UNPLUG: &str = "unplug";

@@ -7,15 +7,20 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
+use super::definition::Redfish;
 use super::installation::{Installation, Stage};
+use super::iso9660;
 use super::media::MediaServer;
 use super::server::Server;
-use super::{Host, MEDIA, Redfish, Request, iso9660};
+use crate::machine::config::MachineConfig;
+use crate::machine::host::Host;
 use crate::machine::seed;
-use crate::machine::ssh::{Keys, Ssh};
+use crate::machine::ssh::{Keys, SshClient};
 use crate::product::{RedfishSpec, part, redfish};
 use crate::{event, fsx};
 
+/// In the machine's folder: the ISO, for as long as it is served.
+pub(super) const MEDIA: &str = "media";
 const DEFAULT_TIMEOUT_SECS: u32 = 3600;
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 /// The images' places in the media server.
@@ -35,9 +40,9 @@ pub(super) enum Boot {
     Failed(String),
 }
 
-pub(super) fn run(machine: &Redfish, host: &Host, request: &Request) -> Result<()> {
+pub(super) fn run(machine: &Redfish, host: &Host, config: &MachineConfig) -> Result<()> {
     let folder = host.machine_folder(&machine.name);
-    let server = machine.server(host, request)?;
+    let server = machine.server(host, config)?;
     if let Some(installation) = finished_unseen(machine, host)? {
         installation.save(&folder, Stage::Installed)?;
         release(&server, host);
@@ -48,9 +53,9 @@ pub(super) fn run(machine: &Redfish, host: &Host, request: &Request) -> Result<(
     let installation = Installation::new(&machine.system);
     let keys = Keys::mint(&folder)?;
     host.events.hide(keys.secret());
-    request.unfold(host, &part::machine(&machine.name), &folder.join(MEDIA))?;
+    config.unpack(host, &part::machine(&machine.name), &folder.join(MEDIA))?;
     let iso = fs_err::File::open(folder.join(MEDIA).join(RedfishSpec::ISO))?.into_file();
-    let seed = seed_image(machine, request, &installation, &keys, server.seed.takes_stick())?;
+    let seed = seed_image(machine, config, &installation, &keys, server.seed.takes_stick())?;
     let media = MediaServer::start(machine.listen()?, vec![(iso, "iso"), seed])?;
     // The open file serves, and so no end of this process leaves it behind.
     fsx::remove(&folder.join(MEDIA))?;
@@ -141,7 +146,7 @@ fn wait(
     }
 }
 
-fn look(ssh: &Ssh, installation: &Installation) -> Result<Boot> {
+fn look(ssh: &SshClient, installation: &Installation) -> Result<Boot> {
     match ssh.run(LOOK, &[]) {
         Ok(printed) => Ok(judge(&printed, &installation.instance())),
         Err(error) if error.is::<event::Stopped>() => Err(error),
@@ -170,7 +175,7 @@ pub(super) fn judge(printed: &str, instance: &str) -> Boot {
 /// The seed's image in memory, with its extension.
 fn seed_image(
     machine: &Redfish,
-    request: &Request,
+    config: &MachineConfig,
     installation: &Installation,
     keys: &Keys,
     as_stick: bool,
@@ -183,8 +188,8 @@ fn seed_image(
         // Packages come over the link, so cloud-init must not wait for a mirror.
         (&*packages_done, ""),
     ];
-    let meta = seed::Seed::new(request, &installation.id, Vec::new()).meta_data();
-    let user = keys.user_data(request.config.as_deref(), &own_files);
+    let meta = seed::Seed::new(config, &installation.id, Vec::new()).meta_data();
+    let user = keys.user_data(config.cloud_config.as_deref(), &own_files);
     let network = machine.settings.own("mac").map(redfish::mac).transpose()?.map(|mac| {
         let card = json!({"type": "physical", "name": "lan0", "mac_address": mac, "subnets": [seed::subnet(&machine.settings)]});
         json!({"version": 1, "config": [card]}).to_string()

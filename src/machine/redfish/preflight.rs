@@ -2,25 +2,29 @@
 
 use anyhow::Result;
 
-use super::{Findings, Host, Kind, Redfish, Request, install};
+use super::definition::Redfish;
+use super::install;
+use crate::machine::config::MachineConfig;
+use crate::machine::host::Host;
+use crate::machine::provider::Findings;
 use crate::machine::ssh;
 
-pub(super) fn examine(machine: &Redfish, host: &Host, request: &Request) -> Result<Findings> {
-    let (name, mut found) = (machine.name(), Findings::default());
-    found.problems.extend(ssh::problem(name));
-    let say = |words: String| format!("machine {name}: {words}");
+pub(super) fn check(machine: &Redfish, host: &Host, config: &MachineConfig) -> Result<Findings> {
+    let (name, mut found) = (&machine.name, Findings::default());
+    found.problems.extend(ssh::missing_program(name));
+    let say = |text: String| format!("machine {name}: {text}");
     let mut problems = Vec::new();
 
     // The BMC is not needed for a system that stays, so it is not asked.
-    if machine.exists(host) {
+    if machine.is_installed(host) {
         found.changes.push(say("keep its system; the server is not rebooted".to_owned()));
         let remedy = format!("Knarr does not switch it on or change its network: do that, or check {name}.address");
-        problems.extend(machine.ssh(host)?.run("true", &[]).err().map(|error| format!("{error:#}. {remedy}")));
+        problems.extend(machine.ssh(host)?.probe().err().map(|error| format!("{error:#}. {remedy}")));
     } else if install::finished_unseen(machine, host)?.is_some() {
         found.changes.push(say("keep the system that the last run began; the server is not rebooted".to_owned()));
-        problems.extend(machine.server(host, request).err().map(|error| format!("{error:#}")));
+        problems.extend(machine.server(host, config).err().map(|error| format!("{error:#}")));
     } else {
-        match machine.server(host, request) {
+        match machine.server(host, config) {
             Ok(server) => {
                 found.changes.push(say(format!(
                     "REBOOT the server {} (now {}), and INSTALL it from the ISO. What its disks hold is lost, and that \

@@ -1,6 +1,10 @@
 use std::net::TcpListener;
+use std::time::Duration;
 
-use super::*;
+use super::client::{NoLogin, SshClient};
+use super::keys::{self, Keys};
+use crate::link::Stub;
+use crate::process;
 
 #[test]
 fn keys_are_minted_once_and_openssh_reads_them() {
@@ -20,7 +24,7 @@ fn keys_are_minted_once_and_openssh_reads_them() {
 fn ssh_takes_only_the_machines_keys() {
     let folder = tempfile::tempdir().unwrap();
     Keys::mint(folder.path()).unwrap();
-    let ssh = Ssh::new(folder.path(), "127.0.0.1", 22).unwrap();
+    let ssh = SshClient::new(folder.path(), "127.0.0.1", 22).unwrap();
     let config = process::run(ssh.command().args(["-G", "127.0.0.1"])).unwrap();
     for (key, value) in [
         ("identityfile ", "client"),
@@ -36,7 +40,7 @@ fn ssh_takes_only_the_machines_keys() {
 #[test]
 fn an_address_cannot_be_an_option_or_name_a_user() {
     for address in ["-oProxyCommand=x", "admin@host", "a b", ""] {
-        assert!(Ssh::new("/".as_ref(), address, 22).is_err(), "{address}");
+        assert!(SshClient::new("/".as_ref(), address, 22).is_err(), "{address}");
     }
 }
 
@@ -45,7 +49,7 @@ fn a_server_that_hangs_up_is_no_login() {
     let folder = tempfile::tempdir().unwrap();
     Keys::mint(folder.path()).unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let ssh = Ssh::new(folder.path(), "127.0.0.1", listener.local_addr().unwrap().port()).unwrap();
+    let ssh = SshClient::new(folder.path(), "127.0.0.1", listener.local_addr().unwrap().port()).unwrap();
     std::thread::spawn(move || drop(listener.accept()));
     let error = ssh.connect(&Stub::new(Vec::new()), Duration::ZERO).err().unwrap();
     assert!(error.is::<NoLogin>() && error.to_string().starts_with("cannot log in to 127.0.0.1"), "{error:#}");

@@ -13,7 +13,9 @@ use rustix::process::{Pid, Signal};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::machine::{CONSOLE, Host, Request};
+use crate::machine::config::MachineConfig;
+use crate::machine::folder::CONSOLE;
+use crate::machine::host::Host;
 use crate::product::part;
 use crate::{event, fsx, process, text};
 
@@ -42,9 +44,9 @@ pub(super) fn site_program() -> Option<PathBuf> {
 
 impl Workspace {
     /// Puts a release's module, providers and program in the place of those before.
-    pub fn furnish(&self, host: &Host, request: &Request) -> Result<()> {
-        let (module, incoming, name) = (self.0.join(MODULE), self.0.join("incoming"), &request.name);
-        request.unfold(host, &part::machine(name), &incoming)?;
+    pub fn unpack_module(&self, host: &Host, config: &MachineConfig) -> Result<()> {
+        let (module, incoming, name) = (self.0.join(MODULE), self.0.join("incoming"), &config.name);
+        config.unpack(host, &part::machine(name), &incoming)?;
         let mut files = Vec::new();
         for entry in walkdir::WalkDir::new(&incoming) {
             let entry = entry?;
@@ -64,8 +66,8 @@ impl Workspace {
 
         for (part, to) in [(part::providers(name), PROVIDERS), (part::terraform(name), PROGRAM)] {
             fsx::remove(&self.0.join(to))?;
-            if request.payload.has(&part) {
-                request.unfold(host, &part, &self.0.join(to))?;
+            if config.payload.has(&part) {
+                config.unpack(host, &part, &self.0.join(to))?;
             }
         }
         if let Some(program) = self.carried_program() {

@@ -53,7 +53,7 @@ pub(super) fn publish_address(context: &mut RunContext, machine: &str) -> Result
     if context.boot && context.session.planning {
         let host = context.host()?;
         context.vars.extend(
-            Machine::last(&host, machine)?.map(|last| last.named_vars(&host)).transpose()?.into_iter().flatten(),
+            Machine::load_record(&host, machine)?.map(|last| last.vars(&host)).transpose()?.into_iter().flatten(),
         );
     }
     Ok(())

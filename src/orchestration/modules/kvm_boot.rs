@@ -111,14 +111,14 @@ impl SteeringModule for KvmBootModule {
         }
         let host = context.host()?;
         let names = crate::install::Names { lenient: true, ..context.names() };
-        let mut request = session.order.request(name, &names, &host.layout, None)?;
+        let mut request = session.order.request(name, &names, &host.layout)?;
         // Where nothing starts, the image need not exist.
         if !context.boot {
             request.payload = Default::default();
         }
-        let machine = request.resolve(&host)?;
+        let machine = crate::machine::Machine::resolve(&host, &request, None)?;
         // The service is `run-vm -- ARGV`.
-        let argv = machine.service().map(|(_, service)| &service.args[2..]);
+        let argv = machine.info().service.map(|(_, service)| &service.args[2..]);
         Ok(outcome.with_data(json!({"os": name, "argv": argv, "folder": host.machine_folder(name)})))
     }
 }

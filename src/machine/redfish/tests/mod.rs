@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 
 use super::media::MediaServer;
 use crate::layout::Layout;
-use crate::machine::Host;
+use crate::machine::host::Host;
 
 fn host(root: &std::path::Path) -> Host {
     Host { layout: Layout::new(root), product: "site".to_owned(), stub: None, events: Default::default() }

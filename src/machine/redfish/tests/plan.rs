@@ -3,46 +3,47 @@
 use std::net::TcpListener;
 
 use super::mock::{Bmc, PASSWORD};
-use crate::machine::kind::{Findings, Kind};
-use crate::machine::redfish::Redfish;
+use crate::machine::config::MachineConfig;
+use crate::machine::host::Host;
+use crate::machine::provider::{Findings, History, Provider, Resolve};
+use crate::machine::redfish::definition::Redfish;
 use crate::machine::redfish::installation::{Installation, Stage};
-use crate::machine::{Host, Request};
 use crate::product::{Keys, MachineSpec, RedfishSpec, Settings};
 use crate::service::Backend;
 
 /// A server behind `bmc`, with `changes` to settings that work. `iso` and `seed` stand for what they name.
-fn machine(bmc: &Bmc, changes: &[(&str, &str)]) -> (Redfish, Request) {
+fn machine(bmc: &Bmc, changes: &[(&str, &str)]) -> (Redfish, MachineConfig) {
     let fingerprint = hex::encode(bmc.fingerprint);
     let usual = [("url", &*bmc.url), ("fingerprint", &fingerprint), ("username", "admin"), ("password", PASSWORD)];
     let local = [("address", "127.0.0.1/8"), ("serve", "127.0.0.1")];
-    let (mut spec, mut settings, mut config, mut password) = (RedfishSpec::default(), Settings::default(), None, "");
+    let (mut spec, mut settings, mut cloud_config, mut password) =
+        (RedfishSpec::default(), Settings::default(), None, "");
     for (key, value) in usual.iter().chain(&local).chain(changes) {
         match *key {
             "iso" => spec.iso_sha256 = value.to_string(),
-            "seed" => config = Some(value.to_string()),
+            "seed" => cloud_config = Some(value.to_string()),
             "password" => password = value,
             _ => Keys::REDFISH.set(&mut settings, key, value).unwrap(),
         }
     }
-    let request = Request {
+    let config = MachineConfig {
         names: Default::default(),
         name: "rack".to_owned(),
         spec: MachineSpec::Redfish(spec.clone()),
         settings,
         secrets: [("password".to_owned(), password.to_owned())].into(),
-        config,
+        cloud_config,
         ports: Vec::new(),
         accel: Default::default(),
         manager: Backend::Detached,
         payload: Default::default(),
-        installed: None,
     };
-    (Redfish::resolve(&spec, &request), request)
+    (Redfish::resolve(&spec, &super::host("unused".as_ref()), &config, None).unwrap(), config)
 }
 
 fn preflight(host: &Host, bmc: &Bmc, changes: &[(&str, &str)]) -> Findings {
-    let (machine, request) = machine(bmc, changes);
-    machine.preflight(host, &request, false).unwrap()
+    let (machine, config) = machine(bmc, changes);
+    machine.preflight(host, &config, History::default()).unwrap()
 }
 
 #[test]
@@ -88,18 +89,18 @@ fn preflight_finds_what_is_wrong_and_keeps_the_password_to_itself() {
 fn only_another_iso_or_seed_reinstalls_and_only_with_the_operators_word() {
     let (bmc, root) = (Bmc::start(&[]), tempfile::tempdir().unwrap());
     let host = super::host(root.path());
-    let installation = Installation::new(machine(&bmc, &[]).0.system());
+    let installation = Installation::new(&machine(&bmc, &[]).0.system);
     installation.save(&host.machine_folder("rack"), Stage::InUse).unwrap();
 
-    let (same, request) = machine(&bmc, &[("mac", "02:00:00:00:00:01"), ("reinstall", &installation.id)]);
-    same.provision(&host, &request).unwrap();
+    let (same, config) = machine(&bmc, &[("mac", "02:00:00:00:00:01"), ("reinstall", &installation.id)]);
+    same.provision(&host, &config).unwrap();
     assert_eq!(bmc.state().logins, 0);
 
     for change in [("iso", "another"), ("seed", "#cloud-config\n")] {
         let remedy = format!("--set rack.reinstall={}", installation.id);
         assert!(preflight(&host, &bmc, &[change, ("reinstall", "yes")]).problems[0].ends_with(&remedy));
-        let (changed, request) = machine(&bmc, &[change]);
-        assert!(format!("{:#}", changed.provision(&host, &request).unwrap_err()).ends_with(&remedy));
+        let (changed, config) = machine(&bmc, &[change]);
+        assert!(format!("{:#}", changed.provision(&host, &config).unwrap_err()).ends_with(&remedy));
         let found = preflight(&host, &bmc, &[change, ("reinstall", &installation.id)]);
         assert!(found.problems.is_empty() && found.changes[0].contains("REBOOT"));
     }

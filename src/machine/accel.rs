@@ -32,11 +32,6 @@ impl FromStr for Accel {
     }
 }
 
-/// KVM looked usable, but the guest does not run under it.
-#[derive(Debug, thiserror::Error)]
-#[error("KVM does not run the guest here ({0})")]
-pub(crate) struct KvmFails(pub String);
-
 impl Accel {
     pub(crate) fn emulates(self, kvm_failed: bool) -> bool {
         match self {

@@ -1,0 +1,33 @@
+//! What machines need of the host.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::event::Events;
+use crate::layout::Layout;
+use crate::link::Stub;
+
+/// The host, as one product's machines see it.
+#[derive(Clone)]
+pub(crate) struct Host {
+    pub layout: Layout,
+    pub product: String,
+    pub stub: Option<Stub>,
+    pub events: Events,
+}
+
+impl Host {
+    /// Where the product's state lies.
+    pub fn folder(&self) -> PathBuf {
+        crate::state::products_dir(&self.layout).join(&self.product)
+    }
+
+    pub fn machine_folder(&self, machine: &str) -> PathBuf {
+        self.folder().join("machines").join(machine)
+    }
+
+    pub fn stub(&self) -> Result<&Stub> {
+        self.stub.as_ref().ok_or_else(|| anyhow::anyhow!("a machine needs knarr-stub as its agent, and none was given"))
+    }
+}

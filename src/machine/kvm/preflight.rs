@@ -1,0 +1,68 @@
+//! What stands in the way of running a virtual machine on this host.
+
+use std::path::Path;
+
+use super::board::{Board, NATIVE};
+use super::definition::Kvm;
+use super::qemu::program;
+use crate::machine::accel::Accel;
+use crate::machine::folder;
+use crate::machine::host::Host;
+use crate::machine::provider::{Findings, History};
+
+pub(super) fn check(kvm: &Kvm, host: &Host, history: History) -> Findings {
+    let (name, mut found) = (&kvm.name, Findings { problems: missing_on_host(NATIVE, kvm), ..Findings::default() });
+    match (kvm.accel, Accel::obstacle()) {
+        (Accel::Kvm, Some(why)) => {
+            found.problems.push(format!("--accel kvm cannot work: {why}. Mend that, or give --accel tcg"))
+        }
+        (Accel::Auto, why) if kvm.emulated => found.warnings.push(format!(
+            "KVM is not usable ({}), so machine {name} falls back to emulation (TCG), which is many times slower",
+            why.unwrap_or_else(|| "it did not run the guest before".to_owned())
+        )),
+        _ => {}
+    }
+    match kvm.data_bytes(host) {
+        None if history.had_data => found.problems.push(folder::missing_data(host, name, "data disk")),
+        Some(bytes) if bytes >> 30 > kvm.settings.data_gib.into() => found
+            .problems
+            .push(format!("the data disk of machine {name} cannot shrink: give --set {name}.data_gib={}", bytes >> 30)),
+        _ => {}
+    }
+    found
+}
+
+/// What this host lacks to run the machine, each with its remedy.
+fn missing_on_host(board: &Board, kvm: &Kvm) -> Vec<String> {
+    let (name, mut problems) = (&kvm.name, Vec::new());
+    if program(board).is_none() {
+        let Board { program, package, .. } = board;
+        problems.push(format!(
+            "machine {name} needs QEMU, but {program} is not on PATH: install the package {package} (qemu-kvm on Red Hat)"
+        ));
+    }
+    if board.needs_uefi(&kvm.spec) && board.uefi().is_none() {
+        let ((code, _), (debian, red_hat)) = (board.firmware[0], board.firmware_packages);
+        problems.push(format!(
+            "machine {name} needs UEFI firmware such as {code}: install the package {debian} ({red_hat} on Red Hat)"
+        ));
+    }
+    if let Some(bridge) = &kvm.settings.bridge {
+        if !Path::new("/sys/class/net").join(bridge).join("bridge").exists() {
+            problems.push(format!("machine {name} joins the bridge {bridge}, which this host lacks: create it, or give --set {name}.bridge=NAME"));
+        }
+        let rules = ["/etc/qemu/bridge.conf", "/etc/qemu-kvm/bridge.conf"]
+            .map(|file| std::fs::read_to_string(file).unwrap_or_default());
+        let allows = |rule: &str| match rule.split_whitespace().collect::<Vec<_>>()[..] {
+            ["allow", allowed] => allowed == "all" || allowed == bridge,
+            ["include", _] => true,
+            _ => false,
+        };
+        if !rules.iter().flat_map(|rules| rules.lines()).any(allows) {
+            problems.push(format!(
+                "QEMU may not join the bridge {bridge}: add the line `allow {bridge}` to /etc/qemu/bridge.conf"
+            ));
+        }
+    }
+    problems
+}

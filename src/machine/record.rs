@@ -1,0 +1,56 @@
+//! The record in a machine's folder. It outlasts the site's state, so that what is left there can still be cleared.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::folder::{self, RECORD};
+use super::host::Host;
+use super::kinds::Machine;
+use crate::{fsx, state};
+
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    machine: Option<Machine>,
+}
+
+impl Machine {
+    /// Makes its folder, with its record. This comes before all else that is made for it.
+    pub fn save_record(&self, host: &Host) -> Result<()> {
+        let folder = host.machine_folder(self.name());
+        fsx::make_dir(&folder, 0o700)?;
+        state::save(&folder.join(RECORD), 0o600, &Record { machine: Some(self.clone()) })
+    }
+
+    /// The machine that last used the folder of this name, whether or not it is installed.
+    pub fn load_record(host: &Host, name: &str) -> Result<Option<Self>> {
+        Ok(state::load::<Record>(&host.machine_folder(name).join(RECORD))?.machine)
+    }
+
+    /// Every machine that has a folder.
+    pub fn load_records(host: &Host) -> Result<Vec<Self>> {
+        let folders = fsx::entries(&host.machine_folder(""))?;
+        let names = folders.iter().filter_map(|folder| folder.file_name()?.to_str());
+        names.filter_map(|name| Self::load_record(host, name).transpose()).collect()
+    }
+
+    /// Destroys it with its data.
+    pub fn purge(&self, host: &Host) -> Result<()> {
+        self.teardown().destroy(host)?;
+        folder::clear(host, self.name())?;
+        prune(host, self.name(), None, false)
+    }
+}
+
+/// Deletes all that the host keeps of a machine, but for the system in use and, if asked, its data.
+pub(crate) fn prune(host: &Host, name: &str, in_use: Option<&Machine>, keep_data: bool) -> Result<()> {
+    let folder = host.machine_folder(name);
+    if let Some(last) = Machine::load_record(host, name)? {
+        last.prune(host, in_use.map(Machine::system_id), keep_data)?;
+    }
+    fsx::remove(&fsx::draft_of(&folder.join(RECORD)))?;
+    if fsx::entries(&folder)? == [folder.join(RECORD)] {
+        fsx::remove(&folder.join(RECORD))?;
+    }
+    folder.ancestors().take(2).for_each(fsx::remove_if_empty);
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! Getting a link to a machine's agent, over a socket or over a program such as `ssh` or `podman exec`.
+
+use std::any::Any;
+use std::fs::File;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::fs::MemfdFlags;
+
+use crate::link::{Link, LinkLost, Stub};
+use crate::{event, fsx, text};
+
+/// A machine that takes no byte for this long is gone.
+const STALL: Duration = Duration::from_secs(120);
+
+/// Is asked again and again during a wait, and ends that with an error.
+pub(super) type GoOn<'a> = &'a mut dyn FnMut() -> Result<()>;
+
+/// Ends a wait when the operator stops the run, and with `error` once `limit` is over.
+pub(super) fn deadline(limit: Duration, error: impl Fn() -> anyhow::Error) -> impl FnMut() -> Result<()> {
+    let started = Instant::now();
+    move || {
+        event::safe_point()?;
+        if started.elapsed() < limit { Ok(()) } else { Err(error()) }
+    }
+}
+
+/// Repeats `attempt`, with a pause in between, until it gives something or `go_on` ends the wait.
+pub(super) fn poll<T>(pause: Duration, go_on: GoOn, mut attempt: impl FnMut(GoOn) -> Result<Option<T>>) -> Result<T> {
+    loop {
+        if let Some(done) = attempt(go_on)? {
+            return Ok(done);
+        }
+        std::thread::sleep(pause);
+        go_on()?;
+    }
+}
+
+/// Greets the agent at the other end of `stream`. The link keeps `held` alive. `None` if the stream ends first.
+pub(super) fn link_over_stream(
+    stream: UnixStream,
+    held: impl Any + Send + Sync,
+    stub: &Stub,
+    go_on: GoOn,
+) -> Result<Option<Link>> {
+    match Link::open((stream.try_clone()?.into(), stream.into()), Box::new(held), stub, go_on) {
+        Err(error) if error.is::<LinkLost>() => Ok(None),
+        link => link.map(Some),
+    }
+}
+
+/// Runs a program that starts the agent, and greets that. If the program ends first, this gives how it ended.
+pub(super) fn link_over_child(command: Command, stub: &Stub, go_on: GoOn) -> Result<Result<Link, Exit>> {
+    let (tunnel, stream) = Tunnel::start(command)?;
+    let tunnel = Arc::new(tunnel);
+    Ok(match link_over_stream(stream, tunnel.clone(), stub, go_on)? {
+        Some(link) => Ok(link),
+        None => Err(tunnel.wait(go_on)?),
+    })
+}
+
+/// How a tunnel's program has ended.
+pub(super) struct Exit {
+    pub code: Option<i32>,
+    /// The last lines of its standard error.
+    pub stderr: String,
+}
+
+/// A running program that leads into a machine. It ends with this value.
+pub(super) struct Tunnel {
+    child: Mutex<Child>,
+    stderr: File,
+}
+
+impl Tunnel {
+    /// Starts the command, and gives the stream that is its standard input and output.
+    pub fn start(mut command: Command) -> Result<(Self, UnixStream)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_write_timeout(Some(STALL))?;
+        let stderr = File::from(rustix::fs::memfd_create("errors", MemfdFlags::CLOEXEC)?);
+        command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
+        let child = command
+            .stderr(stderr.try_clone()?)
+            .spawn()
+            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        Ok((Self { child: Mutex::new(child), stderr }, ours))
+    }
+
+    /// Waits for its end for as long as `go_on` allows.
+    pub fn wait(&self, go_on: GoOn) -> Result<Exit> {
+        loop {
+            if let Some(status) = self.child.lock().expect("no panic under this lock").try_wait()? {
+                return Ok(Exit { code: status.code(), stderr: self.stderr_tail() });
+            }
+            go_on()?;
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    /// The end of what the program wrote to standard error.
+    fn stderr_tail(&self) -> String {
+        let path = format!("/proc/self/fd/{}", self.stderr.as_raw_fd());
+        text::printable(&fsx::tail(path.as_ref(), 5).unwrap_or_default())
+    }
+}
+
+impl Drop for Tunnel {
+    fn drop(&mut self) {
+        if let Ok(child) = self.child.get_mut() {
+            // It may have ended by itself.
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+}
