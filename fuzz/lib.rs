@@ -13,13 +13,12 @@ pub fn exercise(file: Vec<u8>) {
     let Ok(archive) = Archive::from_source(Arc::new(file)) else { return };
     let _ = archive.verify(&|_| {});
     let _ = archive.pluck("p/a");
-    let temp = tempfile::tempdir().unwrap();
     for paths in [Vec::new(), vec!["p/d".to_owned()]] {
+        let temp = tempfile::tempdir().unwrap();
         let to = temp.path().join("outer/to");
         let made = usize::from(archive.unfold(&paths, &to, &|_| {}).is_ok());
         for folder in [temp.path(), &temp.path().join("outer")] {
-            assert_eq!(knarr::internal::fsx::entries(folder).unwrap().len(), made);
+            assert_eq!(std::fs::read_dir(folder).map_or(0, Iterator::count), made);
         }
-        knarr::internal::fsx::empty(temp.path()).unwrap();
     }
 }

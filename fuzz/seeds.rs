@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use knarr::archive::{Archive, PackOptions, Packer};
+use knarr::internal::archive::ArchiveExt;
 // The instrumented library calls into it.
 use libfuzzer_sys as _;
 

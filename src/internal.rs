@@ -7,11 +7,45 @@
 // The file: its format, its signatures, and its way across the gap.
 
 pub mod archive {
-    pub use crate::archive::entry::{Entry, Extent, Kind};
+    use crate::archive::pack::Watcher;
+    use crate::archive::{Archive, Error, Packer};
+
+    pub use crate::archive::entry::{Entry, EntryKind, Extent};
     pub use crate::archive::frame::{Compressor, Frame};
-    pub use crate::archive::pack::{Content, Feed, Owner, Stamp};
-    pub use crate::archive::seal::SEAL_BYTES;
-    pub use crate::archive::source::{Source, open as open_source};
+    pub use crate::archive::pack::feed::{Content, Feed, Owner, Stamp};
+    pub use crate::archive::source::open as open_source;
+
+    /// An archive's single frames.
+    pub trait ArchiveExt {
+        fn frames(&self) -> &[Frame];
+        fn read_frame(&self, frame: &Frame) -> Result<Vec<u8>, Error>;
+    }
+
+    impl ArchiveExt for Archive {
+        fn frames(&self) -> &[Frame] {
+            Archive::frames(self)
+        }
+
+        fn read_frame(&self, frame: &Frame) -> Result<Vec<u8>, Error> {
+            Archive::read_frame(self, frame)
+        }
+    }
+
+    /// Packing entry by entry.
+    pub trait PackerExt<'a> {
+        fn add_feed(&mut self, name: &str, feed: &mut dyn Feed) -> crate::Result<()>;
+        fn watch(&mut self, watcher: Watcher<'a>);
+    }
+
+    impl<'a> PackerExt<'a> for Packer<'a> {
+        fn add_feed(&mut self, name: &str, feed: &mut dyn Feed) -> crate::Result<()> {
+            Packer::add_feed(self, name, feed)
+        }
+
+        fn watch(&mut self, watcher: Watcher<'a>) {
+            Packer::watch(self, watcher);
+        }
+    }
 
     pub mod limits {
         pub use crate::archive::limits::{DEPTH, ENTRIES, EXTENTS, FILE_BYTES, FRAME_BYTES};
@@ -21,11 +55,12 @@ pub mod archive {
 pub mod trust {
     pub use crate::trust::key::TrustedKey;
     pub use crate::trust::policy::{Admission, Policy};
+    pub use crate::trust::policy_error::PolicyError;
     pub use crate::trust::signature::{NAMESPACE, armor, check_algorithm, signed_data};
 }
 
 pub mod transit {
-    pub use crate::transit::{Carried, Lost, not_a_patch, prove, title};
+    pub use crate::transit::{DataLoss, InputFiles, not_a_patch, title, verify};
 
     pub mod parity {
         pub use crate::transit::parity::{Percent, path_for, protect, restore};
@@ -65,9 +100,15 @@ pub mod product {
 }
 
 pub mod flow {
-    pub use crate::orchestration::flow::WrittenStep;
+    pub use crate::orchestration::flow::parse::{WrittenStep, written_steps};
     pub use crate::orchestration::flow::reader::{Fields, Plain, Read, choose, expect};
+    pub use crate::orchestration::flow::step::BUILT_IN_STEPS;
     pub use crate::orchestration::flow::syntax::{Body, Mistake, Node};
+
+    /// Whether the step only adds to what a machine or an app is to be.
+    pub fn only_declares(step: &crate::orchestration::Step) -> bool {
+        step.only_declares()
+    }
 }
 
 pub mod registry {
@@ -127,7 +168,7 @@ pub mod module {
 // Plumbing.
 
 pub mod fsx {
-    pub use crate::fsx::{draft_of, empty, entries, exists, make_dir, remove, replace_with, write};
+    pub use crate::fsx::{draft_of, entries, exists, make_dir, remove, replace_with, write};
 }
 
 pub mod process {

@@ -66,7 +66,6 @@ impl Layout {
     }
 
     /// `etc`, or the user's XDG configuration folder.
-    #[doc(hidden)]
     pub fn config_home(&self) -> &Path {
         &self.config
     }
@@ -111,8 +110,7 @@ impl Layout {
         self.data.join("knarr")
     }
 
-    /// `usr/local/sbin/NAME-ctl`.
-    #[doc(hidden)]
+    /// The product's control program, `usr/local/sbin/NAME-ctl`.
     pub fn control_program(&self, product: &str) -> PathBuf {
         self.commands.join(format!("{product}-ctl"))
     }

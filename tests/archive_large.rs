@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::process::Command;
 
 use knarr::archive::{Archive, Error, PackOptions, Packer};
-use knarr::internal::archive::{Content, Entry, Feed, Kind};
+use knarr::internal::archive::{Content, Entry, EntryKind, Feed, PackerExt};
 use sha2::{Digest, Sha256};
 
 const GIB: u64 = 1 << 30;
@@ -39,7 +39,7 @@ fn sizes_past_32_bits_are_exact_checked_and_cheap_in_memory() {
     let temp = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let (path, out) = (temp.path().join("file"), temp.path().join("out"));
     let noise = (0..PERIOD / 32).flat_map(|number| Sha256::digest(number.to_le_bytes())).collect();
-    let mut large = Large { entry: Some(Entry::new("", Kind::File { size: SIZE, extents: None }, 0o644)), noise };
+    let mut large = Large { entry: Some(Entry::new("", EntryKind::File { size: SIZE, extents: None }, 0o644)), noise };
     let mut file = File::create_new(&path).unwrap();
     let mut packer = Packer::new(&mut file, b"", PackOptions::default().with_level(1).with_threads(2)).unwrap();
     packer.add_feed("large", &mut large).unwrap();

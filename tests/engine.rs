@@ -1,5 +1,6 @@
 //! The flow engine, as a library caller sees it.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use knarr::internal::service::{Manager, Status};
@@ -14,8 +15,10 @@ fn korp() -> ComponentSpec {
 }
 
 fn bundle(folder: &Path) -> std::path::PathBuf {
-    knarr::internal::fsx::write(&folder.join("bundle/run"), 0o755, "#!/bin/sh\necho $$ >\"$1/pid\"\nexec sleep 600\n")
-        .unwrap();
+    let program = folder.join("bundle/run");
+    fs_err::create_dir_all(folder.join("bundle")).unwrap();
+    fs_err::write(&program, "#!/bin/sh\necho $$ >\"$1/pid\"\nexec sleep 600\n").unwrap();
+    fs_err::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
     folder.join("bundle")
 }
 

@@ -3,9 +3,9 @@
 use std::io::{self, Read, Seek};
 use std::ops::Range;
 
-use knarr::internal::archive::Source;
+use knarr::archive::Source;
 use knarr::internal::event::Events;
-use knarr::internal::transit::{Lost, parity};
+use knarr::internal::transit::{DataLoss, parity};
 use sha2::{Digest, Sha256};
 
 const SECTOR: usize = 2048;
@@ -108,7 +108,7 @@ fn past_the_budget_the_lost_ranges_are_named() {
     let parity = protect(&file, "5%");
     let refusal = |file: Vec<u8>, parity: Vec<u8>| {
         let error = restore(&file, &parity).map(drop).unwrap_err();
-        assert!(error.is::<Lost>(), "{error:#}");
+        assert!(error.is::<DataLoss>(), "{error:#}");
         error.to_string()
     };
     for (message, part) in [

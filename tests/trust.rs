@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use knarr::internal::trust::{Admission, Policy, TrustedKey, armor, signed_data};
+use knarr::internal::trust::{Admission, Policy, PolicyError, TrustedKey, armor, signed_data};
 use knarr::trust::{self, Error, Sign, Signer, SigningKey};
 use sha2::{Digest, Sha256};
 use ssh_encoding::{Decode, Encode};
@@ -120,7 +120,7 @@ fn no_character_of_a_signature_can_change() {
             let mut bytes = good.clone().into_bytes();
             bytes[at] = replacement;
             let changed = String::from_utf8(bytes).unwrap();
-            assert!(changed == good || signer_of(&changed).unwrap_err().is_refusal(), "{changed}");
+            assert!(changed == good || matches!(signer_of(&changed), Err(Error::BadSignature { .. })), "{changed}");
         }
     }
 }
@@ -142,7 +142,7 @@ fn one_bad_signature_spoils_the_good_ones() {
     assert_eq!(trust::signers(STATEMENT, &[good.clone(), good]).unwrap().len(), 1);
 }
 
-fn load(path: &Path, text: &str) -> trust::Result<Vec<TrustedKey>> {
+fn load(path: &Path, text: &str) -> Result<Vec<TrustedKey>, PolicyError> {
     fs::write(path, text).unwrap();
     TrustedKey::load(path.to_str().unwrap())
 }
@@ -201,7 +201,7 @@ fn people<const N: usize>() -> [Signer; N] {
     std::array::from_fn(|_| SigningKey::generate("").unwrap().signer())
 }
 
-fn admit(pins: &Policy, given: &[&Signer], threshold: Option<usize>, by: &[&Signer]) -> trust::Result<Admission> {
+fn admit(pins: &Policy, given: &[&Signer], threshold: Option<usize>, by: &[&Signer]) -> Result<Admission, PolicyError> {
     let given: Vec<TrustedKey> = given.iter().map(|&signer| signer.into()).collect();
     pins.admit(&given, threshold, &by.iter().map(|&signer| signer.clone()).collect::<Vec<_>>())
 }
@@ -209,24 +209,24 @@ fn admit(pins: &Policy, given: &[&Signer], threshold: Option<usize>, by: &[&Sign
 #[test]
 fn a_first_install_pins_what_it_was_given() {
     let ([a, b, c], fresh) = (&people(), &Policy::default());
-    assert!(matches!(admit(fresh, &[], None, &[a]), Err(Error::NoKeys { .. })));
-    assert!(matches!(admit(fresh, &[], None, &[]), Err(Error::Unsigned)));
-    assert!(matches!(admit(fresh, &[b], None, &[a]), Err(Error::Untrusted { .. })));
-    assert!(matches!(admit(fresh, &[a], Some(0), &[a]), Err(Error::Threshold { .. })));
-    assert!(matches!(admit(fresh, &[a, a, b], Some(2), &[a, a, c]), Err(Error::BelowThreshold { found: 1, .. })));
+    assert!(matches!(admit(fresh, &[], None, &[a]), Err(PolicyError::NoKeys { .. })));
+    assert!(matches!(admit(fresh, &[], None, &[]), Err(PolicyError::Unsigned)));
+    assert!(matches!(admit(fresh, &[b], None, &[a]), Err(PolicyError::Untrusted { .. })));
+    assert!(matches!(admit(fresh, &[a], Some(0), &[a]), Err(PolicyError::Threshold { .. })));
+    assert!(matches!(admit(fresh, &[a, a, b], Some(2), &[a, a, c]), Err(PolicyError::BelowThreshold { found: 1, .. })));
 
     let first = admit(fresh, &[a, b, c], Some(2), &[a, b]).unwrap();
     assert_eq!((first.trusted.len(), first.overrides.len()), (2, 0));
     let pins: Policy = serde_json::from_value(serde_json::to_value(first.policy).unwrap()).unwrap();
     assert_eq!(admit(&pins, &[], None, &[c, b]).unwrap().policy, pins);
-    assert!(matches!(admit(&pins, &[a], None, &[a]), Err(Error::BelowThreshold { needed: 2, .. })));
+    assert!(matches!(admit(&pins, &[a], None, &[a]), Err(PolicyError::BelowThreshold { needed: 2, .. })));
 }
 
 #[test]
 fn widening_a_pinned_site_is_an_override() {
     let [a, b, c] = &people();
     let pins = admit(&Policy::default(), &[a, b], Some(2), &[a, b]).unwrap().policy;
-    assert!(matches!(admit(&pins, &[c], None, &[a, b]), Err(Error::Untrusted { .. })));
+    assert!(matches!(admit(&pins, &[c], None, &[a, b]), Err(PolicyError::Untrusted { .. })));
     assert_eq!(
         admit(&pins, &[c], Some(1), &[c]).unwrap().overrides,
         [format!("--trust added the key {}", c.fingerprint), "--threshold lowered from 2 to 1".to_owned()]
@@ -238,9 +238,9 @@ fn a_revoked_key_counts_again_only_when_the_site_adds_it() {
     let [a, b] = &people();
     let mut pins = admit(&Policy::default(), &[a, b], None, &[a]).unwrap().policy;
     pins.revoke(&a.fingerprint).unwrap();
-    pins.succeed(std::slice::from_ref(&a.public_key), &[]).unwrap();
+    pins.rotate(std::slice::from_ref(&a.public_key), &[]).unwrap();
     for given in [&[][..], &[a]] {
-        assert!(matches!(admit(&pins, given, None, &[a]), Err(Error::Revoked { .. })));
+        assert!(matches!(admit(&pins, given, None, &[a]), Err(PolicyError::Revoked { .. })));
     }
     assert_eq!(admit(&pins, &[a, b], None, &[a, b]).unwrap().policy, pins);
     pins.add(a.into()).unwrap();
@@ -253,11 +253,11 @@ fn no_change_leaves_a_threshold_that_cannot_be_met() {
     let mut pins = admit(&Policy::default(), &[old], None, &[old]).unwrap().policy;
     let before = pins.clone();
     for refused in [pins.revoke(&old.fingerprint), pins.set_threshold(2), pins.set_threshold(0)] {
-        assert!(matches!(refused, Err(Error::Threshold { .. })));
+        assert!(matches!(refused, Err(PolicyError::Threshold { .. })));
     }
     assert_eq!(pins, before);
     for _ in 0..2 {
-        pins.succeed(std::slice::from_ref(&new.public_key), std::slice::from_ref(&old.fingerprint)).unwrap();
+        pins.rotate(std::slice::from_ref(&new.public_key), std::slice::from_ref(&old.fingerprint)).unwrap();
         assert_eq!((pins.keys(), pins.revoked()), (&[new.into()][..], &[old.fingerprint.clone()][..]));
     }
 }

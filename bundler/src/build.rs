@@ -6,6 +6,8 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use knarr::archive::{PackOptions, Packer, Part};
+use knarr::internal::archive::PackerExt;
+use knarr::internal::fsx;
 use knarr::internal::product::part;
 use knarr::trust::Signer;
 use knarr_stub::path::{check_output, real};
@@ -56,7 +58,7 @@ impl Build {
         let (product, target) = (&project.product, format!("{}-linux", stub.arch.name()));
         let (mut parts, mut signers) = (Vec::new(), Vec::new());
         knarr_stub::signal::discard_on_stop(&self.output)?;
-        knarr::internal::fsx::replace_with(&self.output, 0o755, |file| {
+        fsx::replace_with(&self.output, 0o755, |file| {
             let bar = progress(project.parts.len(), file.try_clone()?)?;
             let inventory = sbom::Inventory::default();
             let watcher = |part: &str, entry: &_, sha256| inventory.add(part, entry, sha256);

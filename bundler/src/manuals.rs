@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use clap::Command;
 use clap_complete::Shell;
+use knarr::internal::fsx;
 
 /// Where each shell looks under a `share` folder.
 const COMPLETIONS: [(Shell, &str); 3] = [
@@ -17,10 +18,10 @@ pub fn write(mut parser: Command, share: &Path) -> Result<()> {
     for (shell, place) in COMPLETIONS {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut parser.clone(), "knarr", &mut script);
-        knarr::internal::fsx::write(&share.join(place), 0o644, script)?;
+        fsx::write(&share.join(place), 0o644, script)?;
     }
     let pages = share.join("man/man1");
-    knarr::internal::fsx::make_dir(&pages, 0o755)?;
+    fsx::make_dir(&pages, 0o755)?;
     parser = parser.disable_help_subcommand(true);
     clap_mangen::generate_to(parser, &pages).with_context(|| format!("cannot write to {}", pages.display()))?;
     knarr_stub::output::print(format!(

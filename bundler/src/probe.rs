@@ -1,8 +1,7 @@
 //! `knarr build --probe`: all that preflight needs of an installer, without its payload.
 
 use anyhow::Result;
-use knarr::archive::{Packer, Part};
-use knarr::internal::archive::SEAL_BYTES;
+use knarr::archive::{Packer, Part, SEAL_BYTES};
 use knarr::internal::install::Outline;
 use knarr::internal::product::{Placement, part};
 use knarr::orchestration::Step;

@@ -22,9 +22,17 @@ pub struct Project {
     /// Keeps the temporary folders that the parts of images lie in.
     pub images: Vec<crate::image::Image>,
     /// What the carried package files are, by their paths in the installer.
-    pub packages: BTreeMap<String, crate::sbom::Package>,
+    pub packages: BTreeMap<String, PackageInfo>,
     /// Every file and folder that the manifest names, and the manifest itself.
     pub inputs: Vec<PathBuf>,
+}
+
+/// What a carried `.deb` or `.rpm` file says that it is.
+pub struct PackageInfo {
+    pub format: &'static str,
+    pub name: String,
+    pub version: String,
+    pub arch: String,
 }
 
 /// Where a part of the installer comes from.

@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use fs_err::os::unix::fs::FileExt;
-use knarr::archive::{self, Archive, Seal, Statement};
-use knarr::internal::archive::SEAL_BYTES;
+use knarr::archive::{self, Archive, SEAL_BYTES, Seal, Statement};
 use knarr::internal::trust::NAMESPACE;
 use knarr::trust::{self, Signer};
 use knarr_stub::{exit, output};
@@ -53,9 +52,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn is_refusal(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(archive::Error::is_damage)
-        || error.downcast_ref().is_some_and(trust::Error::is_refusal)
-        || error.is::<Mismatch>()
+    error.downcast_ref().is_some_and(archive::Error::is_damage) || error.is::<trust::Error>() || error.is::<Mismatch>()
 }
 
 #[derive(Debug, thiserror::Error)]

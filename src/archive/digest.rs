@@ -1,7 +1,8 @@
 //! A part's digest: a SHA-256 over that of each header and each file, whatever the size of the frames.
 
+use super::entry::{Entry, EntryKind};
+use super::header;
 use super::walk::Span;
-use super::{Entry, Kind, header};
 use crate::sha256::Sha256;
 
 /// What any thread can work out about a span without the spans before it.
@@ -63,7 +64,7 @@ struct FileHash {
 impl FileHash {
     /// Returns the digest at a file's last span.
     fn add(&mut self, span: &Span) -> Option<[u8; 32]> {
-        let Kind::File { size, extents } = &span.entry.kind else { return None };
+        let EntryKind::File { size, extents } = &span.entry.kind else { return None };
         if extents.is_some() && counts_holes(&span.entry) {
             for (offset, data) in span.runs().chain(span.last.then_some((*size, &[][..]))) {
                 for start in (self.position..offset).step_by(4096) {
@@ -76,22 +77,5 @@ impl FileHash {
             self.hash.update(span.data);
         }
         span.last.then(|| std::mem::take(self).hash.finalize())
-    }
-}
-
-/// Reads 64 lowercase hex digits.
-pub(super) fn from_hex(text: &str) -> Option<[u8; 32]> {
-    hex::FromHex::from_hex(text).ok().filter(|_| !text.contains(char::is_uppercase))
-}
-
-pub(super) mod as_hex {
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub fn serialize<S: Serializer>(digest: &[u8; 32], to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(&hex::encode(digest))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<[u8; 32], D::Error> {
-        super::from_hex(<&str>::deserialize(from)?).ok_or_else(|| D::Error::custom("not a digest"))
     }
 }

@@ -17,7 +17,7 @@ pub type Extent = Range<u64>;
 pub struct Entry {
     /// Within the part; empty for the part itself.
     pub path: Vec<u8>,
-    pub kind: Kind,
+    pub kind: EntryKind,
     pub mode: u32,
     pub uid: u32,
     pub gid: u32,
@@ -26,7 +26,7 @@ pub struct Entry {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum EntryKind {
     Folder,
     /// Without `extents`, all of it is data.
     File {
@@ -40,13 +40,13 @@ pub enum Kind {
 
 impl Entry {
     /// An entry that belongs to root.
-    pub fn new(path: impl Into<Vec<u8>>, kind: Kind, mode: u32) -> Self {
+    pub fn new(path: impl Into<Vec<u8>>, kind: EntryKind, mode: u32) -> Self {
         Self { path: path.into(), kind, mode, uid: 0, gid: 0, capability: Vec::new() }
     }
 
     /// A file's length; 0 for anything else.
     pub fn size(&self) -> u64 {
-        if let Kind::File { size, .. } = self.kind { size } else { 0 }
+        if let EntryKind::File { size, .. } = self.kind { size } else { 0 }
     }
 
     /// The bytes of data that follow the header.
@@ -55,7 +55,7 @@ impl Entry {
     }
 
     pub(super) fn extents(&self) -> Option<&[Extent]> {
-        if let Kind::File { extents, .. } = &self.kind { extents.as_deref() } else { None }
+        if let EntryKind::File { extents, .. } = &self.kind { extents.as_deref() } else { None }
     }
 
     /// Where in the file the stored bytes `range` belong: each run's offset, and its place counted from `range.start`.
@@ -84,16 +84,16 @@ impl Entry {
             return Err("has an impossible mode, owner or capability".to_owned());
         }
         match &self.kind {
-            Kind::File { size, .. } if *size > limits::FILE_BYTES => {
+            EntryKind::File { size, .. } if *size > limits::FILE_BYTES => {
                 Err(format!("is longer than the limit of {} bytes", limits::FILE_BYTES))
             }
-            Kind::File { size, extents: Some(extents) } if !is_map(extents, *size) => {
+            EntryKind::File { size, extents: Some(extents) } if !is_map(extents, *size) => {
                 Err("has an impossible map of holes".to_owned())
             }
-            Kind::Symlink(to) if !(1..=limits::PATH_BYTES).contains(&to.len()) || to.contains(&0) => {
+            EntryKind::Symlink(to) if !(1..=limits::PATH_BYTES).contains(&to.len()) || to.contains(&0) => {
                 Err("is a link with an impossible target".to_owned())
             }
-            Kind::HardLink(to) => check_path(to).map_err(|fault| format!("links to a name that {fault}")),
+            EntryKind::HardLink(to) => check_path(to).map_err(|fault| format!("links to a name that {fault}")),
             _ => Ok(()),
         }
     }

@@ -4,6 +4,8 @@ use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 
+pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
+
 const COPY_AGAIN: &str = "copy it again from the original";
 
 /// A failure to read an installer. [`Error::is_damage`] tells a bad file from a bad disk or a bad request.

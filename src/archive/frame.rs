@@ -6,7 +6,9 @@ use std::ops::Range;
 use zstd::zstd_safe::{self, CParameter, DCtx};
 
 use super::buffer::Buffer;
-use super::{Archive, Error, Result, source};
+use super::error::{Error, Result};
+use super::part::Part;
+use super::source::{self, Source};
 use crate::sha256::Sha256;
 
 /// How a zstd frame starts.
@@ -51,7 +53,9 @@ impl Frame {
 
 /// One thread's buffers.
 pub(super) struct Reader<'a> {
-    archive: &'a Archive,
+    source: &'a dyn Source,
+    /// To name the one that is damaged.
+    parts: &'a [Part],
     packed: Buffer,
     tar: Buffer,
     context: DCtx<'static>,
@@ -66,14 +70,14 @@ pub(super) struct Checked<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(archive: &'a Archive) -> Self {
-        Self { archive, packed: Buffer::default(), tar: Buffer::default(), context: DCtx::create() }
+    pub fn new(source: &'a dyn Source, parts: &'a [Part]) -> Self {
+        Self { source, parts, packed: Buffer::default(), tar: Buffer::default(), context: DCtx::create() }
     }
 
     pub fn load<'b>(&'b mut self, frame: &'b Frame) -> Result<Checked<'b>> {
-        let packed = source::read(&*self.archive.source, &frame.packed, &mut self.packed)?;
+        let packed = source::read(self.source, &frame.packed, &mut self.packed)?;
         if !frame.blake3.map_or_else(|| frame.has_sha256(packed), |pinned| blake3::hash(packed) == pinned) {
-            let part = self.archive.parts().get(frame.part);
+            let part = self.parts.get(frame.part);
             let what = part.map_or("the last frame".to_owned(), |part| format!("a frame of {}", part.name));
             return Err(Error::Damaged { what, range: frame.packed.clone() });
         }
@@ -82,7 +86,7 @@ impl<'a> Reader<'a> {
 }
 
 impl<'a> Checked<'a> {
-    pub fn expand(self) -> Result<&'a [u8]> {
+    pub fn decompress(self) -> Result<&'a [u8]> {
         let length = self.frame.tar_bytes();
         let single = self.packed.starts_with(&MAGIC)
             && zstd_safe::find_frame_compressed_size(self.packed) == Ok(self.packed.len())

@@ -3,8 +3,8 @@
 //! Each entry has one spelling, and the reader accepts a header only if writing it again gives the same bytes. So no
 //! header can mean one thing here and another to `tar` or to a scanner.
 
-use super::entry::{join, within};
-use super::{Entry, Extent, Kind, limits};
+use super::entry::{Entry, EntryKind, Extent, join, within};
+use super::limits;
 
 pub(super) const BLOCK: usize = 512;
 /// The latest time that the header's field holds.
@@ -17,10 +17,10 @@ const CAPABILITY: &str = "SCHILY.xattr.security.capability";
 pub(super) fn write(out: &mut Vec<u8>, part: &str, entry: &Entry, mtime: u64) {
     let mut name = join(part.as_bytes(), &entry.path);
     let (flag, link) = match &entry.kind {
-        Kind::File { .. } => (b'0', Vec::new()),
-        Kind::HardLink(to) => (b'1', join(part.as_bytes(), to)),
-        Kind::Symlink(to) => (b'2', to.clone()),
-        Kind::Folder => {
+        EntryKind::File { .. } => (b'0', Vec::new()),
+        EntryKind::HardLink(to) => (b'1', join(part.as_bytes(), to)),
+        EntryKind::Symlink(to) => (b'2', to.clone()),
+        EntryKind::Folder => {
             name.push(b'/');
             (b'5', Vec::new())
         }
@@ -72,11 +72,11 @@ pub(super) fn read(tar: &[u8], part: &str) -> Option<(Entry, u64, usize)> {
     let link = get("linkpath").unwrap_or(text(&block[157..257]));
     let inside = |path: &[u8]| Some(within(path.strip_suffix(b"/").unwrap_or(path), part.as_bytes())?.to_vec());
     let kind = match (block[156], get("GNU.sparse.realsize")) {
-        (b'0', None) => Kind::File { size: number(&block[124..136])?, extents: None },
-        (b'0', Some(size)) => Kind::File { size: decimal(size)?, extents: Some(read_map(rest)?) },
-        (b'1', _) => Kind::HardLink(inside(link)?),
-        (b'2', _) => Kind::Symlink(link.to_vec()),
-        (b'5', _) => Kind::Folder,
+        (b'0', None) => EntryKind::File { size: number(&block[124..136])?, extents: None },
+        (b'0', Some(size)) => EntryKind::File { size: decimal(size)?, extents: Some(read_map(rest)?) },
+        (b'1', _) => EntryKind::HardLink(inside(link)?),
+        (b'2', _) => EntryKind::Symlink(link.to_vec()),
+        (b'5', _) => EntryKind::Folder,
         _ => return None,
     };
     let small = |at: usize| u32::try_from(number(&block[at..at + 8])?).ok();

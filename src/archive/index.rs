@@ -1,37 +1,19 @@
 //! The list of parts and frames that lies between the payload and the seal.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::statement::Layout;
-use super::{Error, Frame, Result, digest, frame, limits};
+use super::error::{Error, Result};
+use super::frame::{self, Frame};
+use super::part::{Part, check_parts};
+use super::statement::Sections;
+use super::{hex_digest, limits};
 use crate::sha256::Sha256;
-
-/// One file or one folder at the top of its own run of frames.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Part {
-    /// Its path in the tar, such as `flow.ron` or `apps/korp`.
-    pub name: String,
-    /// A SHA-256 of what it holds, in hex. Its name, compression and times do not affect it.
-    pub digest: String,
-    /// The sum of its files' lengths.
-    pub bytes: u64,
-    /// What unfolding it takes on a disk with 4 KiB blocks, holes excluded.
-    pub disk_bytes: u64,
-    /// What it takes in the installer.
-    pub packed_bytes: u64,
-    /// Its files, folders and links.
-    pub entries: u64,
-    /// How many frames hold it.
-    pub frames: u64,
-}
 
 /// The index as it is stored.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Stored {
+pub(super) struct StoredIndex {
     pub parts: Vec<Part>,
     pub frames: Vec<Row>,
     /// One for each frame, or none.
@@ -43,10 +25,10 @@ pub(super) struct Stored {
 
 /// A frame's bytes in the file, its bytes of tar, and its SHA-256.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Row(u64, u64, #[serde(with = "digest::as_hex")] [u8; 32]);
+pub(super) struct Row(u64, u64, #[serde(with = "hex_digest")] [u8; 32]);
 
 #[derive(Serialize, Deserialize)]
-struct Blake3(#[serde(with = "digest::as_hex")] [u8; 32]);
+struct Blake3(#[serde(with = "hex_digest")] [u8; 32]);
 
 /// All that the index says of one frame.
 pub(super) struct Record(Row, Blake3);
@@ -59,13 +41,13 @@ impl Record {
 }
 
 pub(super) struct Index {
-    pub layout: Layout,
+    pub sections: Sections,
     pub parts: Vec<Part>,
     pub frames: Vec<Frame>,
     pub stub_blake3: Option<[u8; 32]>,
 }
 
-impl Stored {
+impl StoredIndex {
     pub fn behind(stub: &[u8]) -> Self {
         Self { stub_blake3: Some(Blake3(blake3::hash(stub).into())), ..Self::default() }
     }
@@ -92,10 +74,10 @@ impl Stored {
 }
 
 impl Index {
-    pub fn parse(bytes: &[u8], layout: Layout) -> Result<Self> {
+    pub fn parse(bytes: &[u8], sections: Sections) -> Result<Self> {
         let bad = |reason: &str| Error::Malformed(format!("the index {reason}"));
         let json = bytes.strip_prefix(&frame::skippable_header(bytes.len().saturating_sub(8)));
-        let Stored { parts, frames: rows, blake3, stub_blake3 } =
+        let StoredIndex { parts, frames: rows, blake3, stub_blake3 } =
             serde_json::from_slice(json.ok_or_else(|| bad("is no skippable frame"))?)
                 .map_err(|error| bad(&format!("cannot be read ({error})")))?;
         check_parts(&parts)?;
@@ -107,7 +89,7 @@ impl Index {
         }
         let counts = parts.iter().map(|part| part.frames as usize).chain([1]);
         let owners = counts.enumerate().flat_map(|(part, count)| std::iter::repeat_n(part, count));
-        let (mut offset, mut position) = (layout.stub.range.end, 0);
+        let (mut offset, mut position) = (sections.stub.range.end, 0);
         let mut frames = Vec::with_capacity(rows.len());
         for (Row(packed, tar, sha256), part) in rows.into_iter().zip(owners) {
             limits::check("a frame's content in bytes", tar, limits::FRAME_BYTES)?;
@@ -118,10 +100,10 @@ impl Index {
             frames.push(Frame { packed: offset..offset + packed, tar: position..position + tar, sha256, blake3, part });
             (offset, position) = (offset + packed, position + tar);
         }
-        if offset != layout.index.range.start {
+        if offset != sections.index.range.start {
             return Err(bad("does not account for the bytes between the stub and itself"));
         }
-        let index = Self { layout, parts, frames, stub_blake3: stub_blake3.map(|Blake3(digest)| digest) };
+        let index = Self { sections, parts, frames, stub_blake3: stub_blake3.map(|Blake3(digest)| digest) };
         for (number, part) in index.parts.iter().enumerate() {
             if index.frames_of(number).iter().map(Frame::packed_bytes).sum::<u64>() != part.packed_bytes {
                 return Err(bad(&format!("misstates the packed size of {}", part.name)));
@@ -136,37 +118,6 @@ impl Index {
     }
 }
 
-pub(super) fn check_parts(parts: &[Part]) -> Result<()> {
-    limits::check("the number of parts", parts.len() as u64, limits::PARTS)?;
-    let entries = parts.iter().map(|part| part.entries).fold(0, u64::saturating_add);
-    limits::check("the number of entries", entries, limits::ENTRIES)?;
-    let names: BTreeSet<&str> = parts.iter().map(|part| part.name.as_str()).collect();
-    if names.len() != parts.len() {
-        return Err(Error::Malformed("two parts have the same name".to_owned()));
-    }
-    for Part { name, digest, frames, bytes, disk_bytes, .. } in parts {
-        let fault = if !is_part_name(name) {
-            "has a name that is not allowed"
-        } else if name.match_indices('/').any(|(end, _)| names.contains(&name[..end])) {
-            "lies inside another part"
-        } else if *frames == 0 || digest::from_hex(digest).is_none() {
-            "lacks frames or a digest"
-        } else if *bytes.max(disk_bytes) > 1 << 50 {
-            "is larger than 1 PiB"
-        } else {
-            continue;
-        };
-        return Err(Error::Malformed(format!("the part {name:?} {fault}")));
-    }
-    Ok(())
-}
-
-pub(super) fn is_part_name(name: &str) -> bool {
-    (1..=limits::NAME_BYTES).contains(&name.len())
-        && !name.contains(char::is_control)
-        && super::entry::check_path(name.as_bytes()).is_ok()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -174,13 +125,13 @@ mod tests {
     #[test]
     fn blake3_gives_way_only_where_it_would_pass_the_limit() {
         let bytes = |limit: usize| {
-            let mut stored = Stored::behind(b"stub");
+            let mut stored = StoredIndex::behind(b"stub");
             stored.push(Record::of(b"packed", b"tar"));
             stored.into_bytes(limit as u64).unwrap()
         };
         let whole = bytes(usize::MAX);
         for (limit, digests) in [(whole.len(), 2), (whole.len() - 1, 0)] {
-            let stored: Stored = serde_json::from_slice(&bytes(limit)[8..]).unwrap();
+            let stored: StoredIndex = serde_json::from_slice(&bytes(limit)[8..]).unwrap();
             assert_eq!((stored.frames.len(), stored.blake3.len() + stored.stub_blake3.iter().count()), (1, digests));
         }
     }

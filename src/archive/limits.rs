@@ -1,5 +1,7 @@
 //! What a file may hold. The packer does not write past these limits, and the reader refuses a file that is past one.
 
+use super::error::{Error, Result};
+
 /// Bytes of the stub.
 pub const STUB_BYTES: u64 = 256 << 20;
 /// Bytes of the index: enough for more than 1 TiB of tar.
@@ -23,6 +25,6 @@ pub const EXTENTS: usize = 65_536;
 /// The length of a file that [`Archive::pluck`](super::Archive::pluck) returns.
 pub const PLUCK_BYTES: u64 = 1 << 30;
 
-pub(super) fn check(what: &'static str, found: u64, limit: u64) -> super::Result<()> {
-    if found > limit { Err(super::Error::PastLimit { what, found, limit }) } else { Ok(()) }
+pub(super) fn check(what: &'static str, found: u64, limit: u64) -> Result<()> {
+    if found > limit { Err(Error::PastLimit { what, found, limit }) } else { Ok(()) }
 }

@@ -1,14 +1,31 @@
-//! Works out what happened to a file whose seal is not where it belongs.
+//! Finds the seal, or works out what happened to a file whose seal is not where it belongs.
 
 use std::cmp::Ordering;
 
 use memchr::memmem;
 
 use super::buffer::Buffer;
-use super::{Error, Result, SEAL_BYTES, Source, frame, seal, source};
+use super::error::{Error, Result};
+use super::frame;
+use super::seal::{self, SEAL_BYTES, Seal};
+use super::source::{self, Source};
 
 /// How far from the end a misplaced seal is looked for.
 const REACH: u64 = 8 << 20;
+
+impl Seal {
+    /// Reads the seal at the end of `source`, whatever format it names, or says what became of it.
+    pub fn read(source: &dyn Source) -> Result<Self> {
+        let size = source.size();
+        let mut buffer = Buffer::default();
+        let tail = source::read(source, &(size.saturating_sub(SEAL_BYTES as u64)..size), &mut buffer)?;
+        match Self::parse(tail) {
+            Ok(seal) => Ok(seal),
+            Err(error) if tail.len() == SEAL_BYTES && tail.starts_with(&seal::opening()) => Err(error),
+            Err(_) => Err(explain(source)?),
+        }
+    }
+}
 
 /// Compares the size that the statement implies with the real one.
 pub(super) fn check_size(stated: u64, size: u64) -> Result<()> {
@@ -20,7 +37,7 @@ pub(super) fn check_size(stated: u64, size: u64) -> Result<()> {
 }
 
 /// The best account of a file that does not end in a seal.
-pub(super) fn explain(source: &dyn Source) -> Result<Error> {
+fn explain(source: &dyn Source) -> Result<Error> {
     let size = source.size();
     let mut buffer = Buffer::default();
     let tail = source::read(source, &(size.saturating_sub(REACH)..size), &mut buffer)?;

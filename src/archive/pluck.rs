@@ -1,9 +1,10 @@
 //! Finds one path, and reads one file.
 
-use super::entry::{names, within};
-use super::frame::Reader;
+use super::entry::{EntryKind, names, within};
+use super::error::{Error, Result};
+use super::limits;
+use super::open::Archive;
 use super::walk::Walker;
-use super::{Archive, Error, Kind, Result, limits};
 
 type Sink<'a, E> = &'a mut dyn FnMut(&[u8]) -> Result<(), E>;
 
@@ -26,7 +27,7 @@ impl Archive {
     }
 
     fn read_file<E: From<Error>>(&self, path: &str, limit: u64, sink: Sink<E>) -> Result<(), E> {
-        let wanted = tidy(path);
+        let wanted = normalize_path(path);
         let mut parts = self.parts().iter().enumerate();
         let found = parts.find_map(|(number, part)| Some((number, within(&wanted, part.name.as_bytes())?)));
         let (number, inside) = found.ok_or_else(|| self.not_found(path))?;
@@ -43,24 +44,24 @@ impl Archive {
     ) -> Result<(), E> {
         let part = &self.parts()[number];
         let refuse = |what| Err(Error::CannotPluck { path: asked.to_owned(), what }.into());
-        let (mut reader, mut walker) = (Reader::new(self), Walker::default());
+        let (mut reader, mut walker) = (self.reader(), Walker::default());
         let (mut given, mut unwanted_until) = (0, 0);
         for frame in self.index.frames_of(number) {
             if frame.tar.end < unwanted_until {
                 walker.skip(part, frame)?;
                 continue;
             }
-            let spans = walker.read(part, reader.load(frame)?.expand()?)?;
+            let spans = walker.read(part, reader.load(frame)?.decompress()?)?;
             let Some(span) = spans.iter().find(|span| span.entry.path == inside) else {
                 unwanted_until = walker.rest(frame).map_or(0, |rest| rest.end);
                 continue;
             };
             match &span.entry.kind {
-                Kind::Folder => return refuse("a folder"),
-                Kind::Symlink(_) => return refuse("a symbolic link"),
-                Kind::HardLink(to) => return self.read_from(number, to, asked, limit, sink),
-                Kind::File { size, .. } if *size > limit => return refuse("too large to hold in memory"),
-                Kind::File { .. } => {}
+                EntryKind::Folder => return refuse("a folder"),
+                EntryKind::Symlink(_) => return refuse("a symbolic link"),
+                EntryKind::HardLink(to) => return self.read_from(number, to, asked, limit, sink),
+                EntryKind::File { size, .. } if *size > limit => return refuse("too large to hold in memory"),
+                EntryKind::File { .. } => {}
             }
             for (offset, data) in span.runs().chain(span.last.then_some((span.entry.size(), &[][..]))) {
                 for start in (given..offset).step_by(HOLE.len()) {
@@ -77,7 +78,7 @@ impl Archive {
     }
 
     pub(super) fn not_found(&self, path: &str) -> Error {
-        let wanted = tidy(path);
+        let wanted = normalize_path(path);
         let hint = match self.parts().iter().find(|part| within(&wanted, part.name.as_bytes()).is_some()) {
             Some(part) if part.name.as_bytes() != wanted => format!("the nearest part is `{}`", part.name),
             _ => crate::text::suggest(path, self.parts().iter().map(|part| &part.name)),
@@ -87,6 +88,6 @@ impl Archive {
 }
 
 /// A path as someone typed it, without `./` and spare slashes.
-pub(super) fn tidy(path: &str) -> Vec<u8> {
+pub(super) fn normalize_path(path: &str) -> Vec<u8> {
     names(path.as_bytes()).filter(|name| !matches!(*name, b"" | b".")).collect::<Vec<_>>().join(&b'/')
 }

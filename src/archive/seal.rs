@@ -2,8 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::buffer::Buffer;
-use super::{Error, Result, Source, Statement, frame, locate};
+use super::error::{Error, Result};
+use super::statement::Statement;
+use super::{frame, limits};
 
 /// The size of every seal.
 pub const SEAL_BYTES: usize = 16_384;
@@ -23,21 +24,7 @@ pub struct Seal {
 }
 
 impl Seal {
-    /// Reads the seal at the end of `source`, whatever format it names, or says what became of it.
-    #[doc(hidden)]
-    pub fn read(source: &dyn Source) -> Result<Self> {
-        let size = source.size();
-        let mut buffer = Buffer::default();
-        let tail = super::source::read(source, &(size.saturating_sub(SEAL_BYTES as u64)..size), &mut buffer)?;
-        match Self::parse(tail) {
-            Ok(seal) => Ok(seal),
-            Err(error) if tail.len() == SEAL_BYTES && tail.starts_with(&opening()) => Err(error),
-            Err(_) => Err(locate::explain(source)?),
-        }
-    }
-
     /// Reads exactly [`SEAL_BYTES`] bytes.
-    #[doc(hidden)]
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let bad = |reason: &str| Error::BadSeal(reason.to_owned());
         let text = bytes.strip_prefix(&opening()[..]).ok_or_else(|| bad("it does not start as a seal does"))?;
@@ -53,14 +40,13 @@ impl Seal {
     }
 
     /// The [`SEAL_BYTES`] bytes that end a file. Fails if a signature is not SSHSIG, or if they do not all fit.
-    #[doc(hidden)]
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut bytes = opening();
         bytes.extend([self.statement.text(), END].concat().bytes());
         for signature in &self.signatures {
             bytes.extend(armor(signature)?.bytes());
         }
-        super::limits::check("the size of the seal with its signatures", bytes.len() as u64, SEAL_BYTES as u64)?;
+        limits::check("the size of the seal with its signatures", bytes.len() as u64, SEAL_BYTES as u64)?;
         bytes.resize(SEAL_BYTES, b'\n');
         Ok(bytes)
     }

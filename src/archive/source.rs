@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rustix::fs::{Mode, OFlags};
 
 use super::buffer::Buffer;
-use super::{Error, Result};
+use super::error::{Error, Result};
 use crate::sha256::Sha256;
 
 /// Random access to the bytes of an installer: a file, a set of volumes, a link. It need not be trusted.
@@ -43,6 +43,7 @@ impl Source for File {
     }
 }
 
+/// Opens a regular file.
 pub fn open(path: &Path) -> Result<Arc<dyn Source>> {
     let open = || {
         // Without NONBLOCK, opening a named pipe would wait for a writer.

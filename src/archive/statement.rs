@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::error::{Error, Result};
 use super::source::Pinned;
-use super::{Error, Result, limits};
+use super::{hex_digest, limits};
 
 /// The format that this release writes and reads.
 pub(super) const FORMAT: &str = "1";
@@ -17,7 +18,7 @@ pub struct Statement {
 }
 
 /// Where the statement says things are.
-pub(super) struct Layout {
+pub(super) struct Sections {
     pub stub: Pinned,
     pub index: Pinned,
     pub body: Pinned,
@@ -25,7 +26,6 @@ pub(super) struct Layout {
 
 impl Statement {
     /// Reads the lines between the markers. Keys that this release does not know are kept.
-    #[doc(hidden)]
     pub fn parse(text: &str) -> Result<Self> {
         let bad = |reason: String| Err(Error::BadSeal(reason));
         let mut keys = BTreeSet::new();
@@ -70,7 +70,7 @@ impl Statement {
         self.get("target").unwrap_or_default()
     }
 
-    pub(super) fn layout(&self) -> Result<Layout> {
+    pub(super) fn sections(&self) -> Result<Sections> {
         if let Some(format) = self.get("format").filter(|format| *format != FORMAT) {
             return Err(Error::Unsupported(format!("format {format}")));
         }
@@ -81,8 +81,8 @@ impl Statement {
         let (stub, start, length) = (self.size("stub-bytes")?, self.size("index-offset")?, self.size("index-bytes")?);
         limits::check("the stub's size in bytes", stub, limits::STUB_BYTES)?;
         limits::check("the index's size in bytes", length, limits::INDEX_BYTES)?;
-        let pin = |what, range, key| Ok(Pinned { what, range, sha256: self.read(key, super::digest::from_hex)? });
-        Ok(Layout {
+        let pin = |what, range, key| Ok(Pinned { what, range, sha256: self.read(key, hex_digest::parse)? });
+        Ok(Sections {
             stub: pin("the stub", 0..stub, "stub-sha256")?,
             index: pin("the index", start..start + length, "index-sha256")?,
             body: pin("the body", 0..start + length, "body-sha256")?,

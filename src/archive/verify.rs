@@ -3,11 +3,13 @@
 use std::io::Write;
 use std::sync::atomic::AtomicUsize;
 
-use super::crew::{self, Relay};
 use super::digest::{Leaf, PartHash};
-use super::frame::{END_OF_TAR, Reader};
+use super::error::{Error, Result};
+use super::frame::{END_OF_TAR, Frame};
+use super::open::{Archive, Progress};
+use super::seal::{SEAL_BYTES, Seal};
+use super::thread_pool::{self, Sequencer};
 use super::walk::{Span, Walker};
-use super::{Archive, Error, Frame, Progress, Result, SEAL_BYTES};
 use crate::sha256::Sha256;
 
 impl Archive {
@@ -18,46 +20,43 @@ impl Archive {
     }
 
     /// Proves every byte against the statement, without decompressing. `progress` adds up to the size of the file.
-    #[doc(hidden)]
     pub fn verify_digests(&self, progress: Progress) -> Result<()> {
         self.check(false, progress)
     }
 
     /// Proves the stub alone, without holding it in memory.
-    #[doc(hidden)]
     pub fn verify_stub(&self) -> Result<()> {
-        let (stub, source) = (&self.index.layout.stub, &*self.source);
+        let (stub, source) = (&self.index.sections.stub, &*self.source);
         self.index.stub_blake3.map_or_else(|| stub.scan(source).map(drop), |pinned| stub.scan_blake3(source, pinned))
     }
 
     /// Writes the whole file, each byte only after it is checked. `progress` adds up to the size of the file.
-    #[doc(hidden)]
     pub fn copy_to(&self, out: &mut dyn Write, progress: Progress) -> Result<()> {
         let mut write = |bytes: &[u8]| out.write_all(bytes).map(|()| progress(bytes.len() as u64)).map_err(Error::Copy);
         write(&self.stub()?)?;
-        let mut reader = Reader::new(self);
+        let mut reader = self.reader();
         for frame in self.frames() {
             write(reader.load(frame)?.packed)?;
         }
-        write(&self.index.layout.index.read(&*self.source)?)?;
+        write(&self.index.sections.index.read(&*self.source)?)?;
         write(&self.seal.to_bytes()?)
     }
 
     fn check(&self, deep: bool, progress: Progress) -> Result<()> {
-        let layout = &self.index.layout;
-        let body = Relay::new(layout.stub.scan(&*self.source)?);
-        self.index.stub_blake3.map_or(Ok(()), |pinned| layout.stub.scan_blake3(&*self.source, pinned))?;
-        progress(layout.stub.range.end);
+        let sections = &self.index.sections;
+        let body = Sequencer::new(sections.stub.scan(&*self.source)?);
+        self.index.stub_blake3.map_or(Ok(()), |pinned| sections.stub.scan_blake3(&*self.source, pinned))?;
+        progress(sections.stub.range.end);
         let (next, walker, content) =
-            (AtomicUsize::new(0), Relay::new(Walker::default()), Relay::new(PartHash::default()));
+            (AtomicUsize::new(0), Sequencer::new(Walker::default()), Sequencer::new(PartHash::default()));
         let stop = || {
             body.stop();
             walker.stop();
             content.stop();
         };
-        crew::run(crew::size(self.frames().len()), stop, || {
-            let mut reader = Reader::new(self);
-            while let Some((number, frame)) = crew::deal(self.frames(), &next) {
+        thread_pool::run(thread_pool::size(self.frames().len()), stop, || {
+            let mut reader = self.reader();
+            while let Some((number, frame)) = thread_pool::next_item(self.frames(), &next) {
                 let checked = reader.load(frame)?;
                 let hash = |body: &mut Sha256| {
                     body.update(checked.packed);
@@ -68,7 +67,7 @@ impl Archive {
                     if frame.blake3.is_some() && !frame.has_sha256(checked.packed) {
                         return Err(Error::Malformed(format!("the index misstates the SHA-256 of frame {number}")));
                     }
-                    let tar = checked.expand()?;
+                    let tar = checked.decompress()?;
                     let Some(spans) = walker.turn(number, |walker| self.spans(walker, frame, tar))? else { break };
                     let leaves = spans.into_iter().map(Leaf::of).collect();
                     content.turn(number, |content| self.fold(content, number, leaves))?;
@@ -77,11 +76,11 @@ impl Archive {
             }
             Ok(())
         })?;
-        let index = layout.index.read(&*self.source)?;
+        let index = sections.index.read(&*self.source)?;
         let mut body = body.into_inner();
         body.update(&index);
-        layout.body.check(body.finalize())?;
-        if super::Seal::read(&*self.source)? != self.seal {
+        sections.body.check(body.finalize())?;
+        if Seal::read(&*self.source)? != self.seal {
             return Err(Error::BadSeal("it changed after the file was opened".to_owned()));
         }
         progress((index.len() + SEAL_BYTES) as u64);

@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::entry::DISK_BLOCK;
+use super::entry::{self, DISK_BLOCK, Entry};
+use super::error::{Error, Result};
+use super::frame::Frame;
 use super::header::{self, BLOCK};
-use super::ledger::Ledger;
-use super::{Entry, Error, Frame, Part, Result, entry};
+use super::part::Part;
+use super::validator::Validator;
 
 /// One frame's share of an entry.
 pub(super) struct Span<'a> {
@@ -56,7 +58,7 @@ impl Rest {
 /// Takes the frames of one part after another.
 #[derive(Default)]
 pub(super) struct Walker {
-    ledger: Ledger,
+    validator: Validator,
     open: Option<Open>,
     frames: u64,
 }
@@ -116,14 +118,14 @@ impl Walker {
         let (entry, mtime, length) = header::read(tar, &part.name)
             .ok_or_else(|| Error::Malformed(format!("{} holds a tar header that is not allowed there", part.name)))?;
         let bad = |fault| Error::Malformed(format!("{} {fault}", entry::show(&part.name, &entry.path)));
-        self.ledger.admit(&entry).map_err(bad)?;
+        self.validator.accept(&entry).map_err(bad)?;
         *tar = &tar[length..];
         Ok(Open { left: 0..entry.stored(), entry: Arc::new(entry), mtime })
     }
 
     /// A part never holds more than the index says, and at its end holds exactly that.
     fn check_totals(&mut self, part: &Part) -> Result<()> {
-        let found = [self.ledger.entries, self.ledger.bytes, self.ledger.disk_bytes];
+        let found = [self.validator.entries, self.validator.bytes, self.validator.disk_bytes];
         let stated = [part.entries, part.bytes, part.disk_bytes];
         let truthful = if self.frames == part.frames {
             std::mem::take(self).open.is_none() && found == stated

@@ -19,7 +19,7 @@ pub struct RunContext {
     pub vars: BTreeMap<String, String>,
     /// One row for each step that has run.
     pub trace: Vec<Dispatch>,
-    /// The built-in modules' own state.
+    /// The built-in modules' own state. It is public only so that `..Default::default()` can fill it.
     #[doc(hidden)]
     pub session: Session,
 }

@@ -72,7 +72,6 @@ impl ComponentSpec {
     }
 
     /// The account that the app runs as: its `user`, or its name behind an underscore.
-    #[doc(hidden)]
     pub fn account(&self) -> String {
         self.user.clone().unwrap_or_else(|| format!("_{}", self.name.to_lowercase().replace('.', "-")))
     }

@@ -54,7 +54,6 @@ backends! {
 impl Backend {
     /// The manager that runs on this machine for this user: [`Self::Detached`] under a root other than `/`, and where
     /// none runs.
-    #[doc(hidden)]
     pub fn detect(layout: &Layout) -> Self {
         let own_machine = layout.is_system() || layout.root().is_none();
         let runs = |backend: &Self| own_machine && backend.driver().runs_here(layout);
@@ -75,7 +74,6 @@ impl Backend {
     }
 
     /// Whether it runs container images, and not the machine's own programs.
-    #[doc(hidden)]
     pub fn runs_images(self) -> bool {
         matches!(self, Self::Oci | Self::Quadlet | Self::Kubernetes)
     }

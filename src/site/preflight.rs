@@ -56,7 +56,7 @@ impl Site {
             .admission
             .as_ref()
             .map_or_else(|| state::pins(self.layout()), |admission| Ok(admission.policy.clone()))?;
-        if let Err(error) = pins.succeed(&order.product.keys.introduce, &order.product.keys.retire) {
+        if let Err(error) = pins.rotate(&order.product.keys.introduce, &order.product.keys.retire) {
             plan.problems.push(format!("the release's key changes cannot be made: {error}"));
         }
         let Some(latest) = self.latest() else { return Ok(()) };

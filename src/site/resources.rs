@@ -85,7 +85,7 @@ impl Site {
             "{}, {}, {} CPUs, {} of memory, {} of disk free, services by {}, {}",
             super::preflight::operating_system(),
             std::env::consts::ARCH,
-            crate::archive::crew::cores(),
+            crate::archive::thread_pool::cores(),
             ByteSize::mib(memory_mib("MemTotal:").unwrap_or_default()),
             ByteSize(free),
             crate::service::Backend::detect(self.layout()),

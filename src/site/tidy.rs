@@ -66,7 +66,7 @@ impl Site {
     fn change_keys(&mut self) -> Result<()> {
         if let Some(changes) = self.state.key_changes.clone().filter(|changes| *changes != Default::default()) {
             let mut pins = state::pins(self.layout())?;
-            pins.succeed(&changes.introduce, &changes.retire)?;
+            pins.rotate(&changes.introduce, &changes.retire)?;
             state::save_pins(self.layout(), &pins)?;
             if let Some(current) = self.current() {
                 let keys = pins.keys().iter().map(|key| key.fingerprint.as_str()).collect::<Vec<_>>().join(", ");

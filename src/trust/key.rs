@@ -5,7 +5,8 @@ use std::io::Read;
 use serde::{Deserialize, Serialize};
 use ssh_key::{Fingerprint, PublicKey};
 
-use super::{Error, NAMESPACE, Result, Signer, check_algorithm};
+use super::policy_error::PolicyError;
+use super::signature::{NAMESPACE, Signer, check_algorithm};
 
 const FINGERPRINT: &str = "SHA256:";
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -39,38 +40,38 @@ impl TrustedKey {
     ///
     /// Lines for other namespaces, certificate authorities and other key types are passed over, as long as one usable
     /// key remains. Validity dates are not enforced, since an airgapped site's clock cannot be relied on.
-    pub fn load(argument: &str) -> Result<Vec<Self>> {
+    pub fn load(argument: &str) -> Result<Vec<Self>, PolicyError> {
         if argument.starts_with(FINGERPRINT) {
             return Ok(vec![Self::from_fingerprint(argument)?]);
         }
         let mut bytes = Vec::new();
         std::fs::File::open(argument)
             .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|source| Error::Unreadable { path: argument.to_owned(), source })?;
+            .map_err(|source| PolicyError::Unreadable { path: argument.to_owned(), source })?;
         if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(Error::bad_key(argument, "it is over 1 MiB, so it is not a key file"));
+            return Err(PolicyError::bad_key(argument, "it is over 1 MiB, so it is not a key file"));
         }
-        let text = str::from_utf8(&bytes).map_err(|_| Error::bad_key(argument, "it is not UTF-8 text"))?;
+        let text = str::from_utf8(&bytes).map_err(|_| PolicyError::bad_key(argument, "it is not UTF-8 text"))?;
         parse_file(argument, &crate::text::clean(text))
     }
 
     /// The key of one line of a `.pub` file.
-    pub fn from_public_key(line: &str) -> Result<Self> {
+    pub fn from_public_key(line: &str) -> Result<Self, PolicyError> {
         let origin = format!("{:.40}", line.trim().lines().next().unwrap_or_default());
         match public_key(&words(line), None) {
             Some(Line::Key(key)) if !line.trim().contains('\n') => Ok(key),
-            Some(Line::Unusable(reason)) => Err(Error::bad_key(origin, reason)),
-            _ => Err(Error::bad_key(origin, "this is not a public key: give the one line of a .pub file")),
+            Some(Line::Unusable(reason)) => Err(PolicyError::bad_key(origin, reason)),
+            _ => Err(PolicyError::bad_key(origin, "this is not a public key: give the one line of a .pub file")),
         }
     }
 
     /// The key with this `SHA256:` fingerprint.
-    pub fn from_fingerprint(text: &str) -> Result<Self> {
+    pub fn from_fingerprint(text: &str) -> Result<Self, PolicyError> {
         match text.trim().trim_end_matches('=').parse::<Fingerprint>() {
             Ok(parsed) if parsed.is_sha256() && parsed.to_string() == text.trim().trim_end_matches('=') => {
                 Ok(Self { fingerprint: parsed.to_string(), comment: String::new() })
             }
-            _ => Err(Error::bad_key(
+            _ => Err(PolicyError::bad_key(
                 text,
                 "a fingerprint is SHA256: and 43 characters, as `ssh-keygen -l -f KEY.pub` prints it",
             )),
@@ -78,9 +79,9 @@ impl TrustedKey {
     }
 }
 
-fn parse_file(path: &str, text: &str) -> Result<Vec<TrustedKey>> {
+fn parse_file(path: &str, text: &str) -> Result<Vec<TrustedKey>, PolicyError> {
     if text.contains("PRIVATE KEY-----") {
-        return Err(Error::bad_key(
+        return Err(PolicyError::bad_key(
             path,
             "this is a private key, which should stay with the signer: give its .pub file",
         ));
@@ -92,14 +93,14 @@ fn parse_file(path: &str, text: &str) -> Result<Vec<TrustedKey>> {
             continue;
         }
         let origin = format!("{path}, line {number}");
-        match parse_line(&words).map_err(|reason| Error::bad_key(&origin, reason))? {
+        match parse_line(&words).map_err(|reason| PolicyError::bad_key(&origin, reason))? {
             Line::Key(key) if keys.iter().any(|known| known.fingerprint == key.fingerprint) => {}
             Line::Key(key) => keys.push(key),
-            Line::Unusable(reason) => unusable = unusable.or(Some(Error::bad_key(origin, reason))),
+            Line::Unusable(reason) => unusable = unusable.or(Some(PolicyError::bad_key(origin, reason))),
         }
     }
     if keys.is_empty() {
-        return Err(unusable.unwrap_or_else(|| Error::bad_key(path, "it holds no key")));
+        return Err(unusable.unwrap_or_else(|| PolicyError::bad_key(path, "it holds no key")));
     }
     Ok(keys)
 }

@@ -18,18 +18,14 @@
 mod error;
 #[allow(missing_docs)]
 pub(crate) mod key;
-#[allow(missing_docs)]
 pub(crate) mod policy;
+pub(crate) mod policy_error;
 mod private;
 mod sign;
 pub(crate) mod signature;
 
-pub use error::Error;
+pub use error::{Error, Result};
 pub(crate) use key::TrustedKey;
 pub(crate) use policy::{Admission, Policy};
 pub use sign::{Sign, SigningKey};
-pub(crate) use signature::{NAMESPACE, armor, check_algorithm};
 pub use signature::{Signer, signers};
-
-/// The result of a decision about trust.
-pub type Result<T, E = Error> = std::result::Result<T, E>;

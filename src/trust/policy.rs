@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Result, Signer, TrustedKey};
+use super::key::TrustedKey;
+use super::policy_error::PolicyError;
+use super::signature::Signer;
 
 /// A site's pinned keys, threshold and revoked keys. A change that fails leaves it as it was.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,12 +55,12 @@ impl Policy {
     }
 
     /// Sets the threshold, from 1 to the number of keys.
-    pub fn set_threshold(&mut self, threshold: usize) -> Result<()> {
-        self.become_if_workable(Self { threshold, ..self.clone() })
+    pub fn set_threshold(&mut self, threshold: usize) -> Result<(), PolicyError> {
+        self.replace_if_valid(Self { threshold, ..self.clone() })
     }
 
     /// Pins a key. This is the only way to reinstate one that was revoked.
-    pub fn add(&mut self, key: TrustedKey) -> Result<()> {
+    pub fn add(&mut self, key: TrustedKey) -> Result<(), PolicyError> {
         let fingerprint = TrustedKey::from_fingerprint(&key.fingerprint)?.fingerprint;
         self.revoked.retain(|revoked| *revoked != fingerprint);
         self.pin(TrustedKey { fingerprint, ..key });
@@ -66,13 +68,13 @@ impl Policy {
     }
 
     /// Revokes a key, pinned or not, unless too few keys would be left for the threshold.
-    pub fn revoke(&mut self, fingerprint: &str) -> Result<()> {
-        self.succeed(&[], &[fingerprint.to_owned()])
+    pub fn revoke(&mut self, fingerprint: &str) -> Result<(), PolicyError> {
+        self.rotate(&[], &[fingerprint.to_owned()])
     }
 
     /// Applies a release's key changes: pins the public keys in `introduce`, and revokes the fingerprints in `retire`.
     /// A release cannot bring back a revoked key. Applying the same changes again does nothing.
-    pub fn succeed(&mut self, introduce: &[String], retire: &[String]) -> Result<()> {
+    pub fn rotate(&mut self, introduce: &[String], retire: &[String]) -> Result<(), PolicyError> {
         let mut next = self.clone();
         for line in introduce {
             next.pin(TrustedKey::from_public_key(line)?);
@@ -88,22 +90,27 @@ impl Policy {
             *self = next;
             return Ok(());
         }
-        self.become_if_workable(next)
+        self.replace_if_valid(next)
     }
 
     /// Decides whether `signers` are enough, under these pins and the keys and threshold that the operator gave.
     ///
     /// If keys are given, one of them must have signed, whatever is pinned. The threshold counts distinct keys among
-    /// the pinned and the given. A revoked key never counts. With no key at all the error is [`Error::NoKeys`], and the
+    /// the pinned and the given. A revoked key never counts. With no key at all the error is [`PolicyError::NoKeys`], and the
     /// caller may ask the operator.
-    pub fn admit(&self, given: &[TrustedKey], threshold: Option<usize>, signers: &[Signer]) -> Result<Admission> {
+    pub fn admit(
+        &self,
+        given: &[TrustedKey],
+        threshold: Option<usize>,
+        signers: &[Signer],
+    ) -> Result<Admission, PolicyError> {
         let mut policy = Self { threshold: threshold.unwrap_or(self.threshold()), ..self.clone() };
         given.iter().for_each(|key| policy.pin(key.clone()));
         if policy.threshold == 0 {
-            return Err(Error::Threshold { threshold: 0, keys: policy.keys.len() });
+            return Err(PolicyError::Threshold { threshold: 0, keys: policy.keys.len() });
         }
         if signers.is_empty() {
-            return Err(Error::Unsigned);
+            return Err(PolicyError::Unsigned);
         }
         let signer_of = |key: &TrustedKey| signers.iter().find(|signer| signer.fingerprint == key.fingerprint);
         let trusted: Vec<Signer> = policy.keys.iter().filter_map(signer_of).cloned().collect();
@@ -115,13 +122,13 @@ impl Policy {
 
         let signers: Vec<String> = signers.iter().map(|signer| signer.fingerprint.clone()).collect();
         Err(if let Some(fingerprint) = signers.iter().find(|signer| self.revoked.contains(signer)) {
-            Error::Revoked { fingerprint: fingerprint.clone() }
+            PolicyError::Revoked { fingerprint: fingerprint.clone() }
         } else if expected.is_empty() {
-            Error::NoKeys { signers }
+            PolicyError::NoKeys { signers }
         } else if vouched {
-            Error::BelowThreshold { found: trusted.len(), needed: policy.threshold }
+            PolicyError::BelowThreshold { found: trusted.len(), needed: policy.threshold }
         } else {
-            Error::Untrusted { signers, expected: expected.iter().map(|key| key.fingerprint.clone()).collect() }
+            PolicyError::Untrusted { signers, expected: expected.iter().map(|key| key.fingerprint.clone()).collect() }
         })
     }
 
@@ -140,9 +147,9 @@ impl Policy {
         }
     }
 
-    fn become_if_workable(&mut self, next: Self) -> Result<()> {
+    fn replace_if_valid(&mut self, next: Self) -> Result<(), PolicyError> {
         if !(1..=next.keys.len()).contains(&next.threshold) {
-            return Err(Error::Threshold { threshold: next.threshold, keys: next.keys.len() });
+            return Err(PolicyError::Threshold { threshold: next.threshold, keys: next.keys.len() });
         }
         *self = next;
         Ok(())

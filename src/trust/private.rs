@@ -9,7 +9,7 @@ use ssh_key::private::KeypairData;
 use ssh_key::public::KeyData;
 use ssh_key::{Algorithm, Cipher, Kdf, PrivateKey};
 
-use super::check_algorithm;
+use super::signature::check_algorithm;
 
 const MAGIC: &[u8; 15] = b"openssh-key-v1\0";
 const P256_BYTES: usize = 32;

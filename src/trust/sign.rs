@@ -4,7 +4,8 @@ use anyhow::Result;
 use ssh_key::rand_core::OsRng;
 use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey};
 
-use super::{NAMESPACE, Signer, armor, private};
+use super::private;
+use super::signature::{NAMESPACE, Signer, armor};
 
 /// Something that holds a key: a file, an agent, a signing service.
 pub trait Sign {

@@ -5,7 +5,7 @@ use ssh_encoding::pem::PemLabel;
 use ssh_encoding::{Encode, EncodePem, Writer};
 use ssh_key::{Algorithm, EcdsaCurve, HashAlg, LineEnding, PublicKey, Signature, SshSig};
 
-use super::{Error, Result};
+use super::error::{Error, Result};
 
 /// What `ssh-keygen -Y` takes as `-n`. It keeps a signature made for another purpose from counting here.
 pub const NAMESPACE: &str = "knarr";

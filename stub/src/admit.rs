@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use knarr::archive::Archive;
 use knarr::internal::site::Order;
-use knarr::internal::trust::{Admission, Policy, TrustedKey};
+use knarr::internal::trust::{Admission, Policy, PolicyError, TrustedKey};
 use knarr::trust::{self, Signer};
 
 use crate::command::Call;
@@ -76,12 +76,12 @@ impl Call<'_> {
         signers: &[Signer],
     ) -> Result<Admission> {
         let retired = match pins.admit(given, self.shared.threshold, signers) {
-            Err(trust::Error::Revoked { .. }) => self.retired_by_installed(archive).unwrap_or_default(),
+            Err(PolicyError::Revoked { .. }) => self.retired_by_installed(archive).unwrap_or_default(),
             judged => return Ok(judged?),
         };
         retired.iter().try_for_each(|key| pins.add(TrustedKey::from_fingerprint(key)?))?;
         let mut admission = pins.admit(given, self.shared.threshold, signers)?;
-        admission.policy.succeed(&[], &retired)?;
+        admission.policy.rotate(&[], &retired)?;
         Ok(admission)
     }
 

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use knarr::archive::{self, Archive};
-use knarr::internal::archive::Source;
+use knarr::archive::{self, Archive, Source};
 use knarr::internal::transit::patch::Patch;
 use knarr::internal::transit::volume::Wanted;
-use knarr::internal::transit::{self, Carried, Lost};
+use knarr::internal::transit::{self, DataLoss, InputFiles};
 
 use crate::command::Call;
 use crate::program::Program;
@@ -18,7 +17,7 @@ use crate::{hand_over, prompt};
 
 #[derive(Default)]
 pub struct Arrival {
-    carried: OnceCell<Carried>,
+    carried: OnceCell<InputFiles>,
     /// A nameless file that stands in for what cannot be read as it lies.
     copy: RefCell<Option<Arc<File>>>,
 }
@@ -51,7 +50,7 @@ impl Call<'_> {
     /// If `attempt` meets damage and there is parity, repairs a copy and tries again with that.
     pub fn through_damage<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
         match attempt() {
-            Err(error) if is_damage(&error) && self.as_it_lies().is_some_and(Carried::has_parity) => {
+            Err(error) if is_damage(&error) && self.as_it_lies().is_some_and(InputFiles::has_parity) => {
                 self.display.events.warn("the file is damaged, so a copy of it is repaired with its parity");
                 self.restored()?;
                 attempt()
@@ -62,7 +61,7 @@ impl Call<'_> {
 
     /// Adds to an error about damage which part it is in, and that there is parity.
     pub fn place_damage(&self, mut error: anyhow::Error) -> anyhow::Error {
-        let Some(carried) = self.as_it_lies().filter(|_| is_damage(&error) && !error.is::<Lost>()) else {
+        let Some(carried) = self.as_it_lies().filter(|_| is_damage(&error) && !error.is::<DataLoss>()) else {
             return error;
         };
         let range = match error.downcast_ref() {
@@ -70,7 +69,7 @@ impl Call<'_> {
             Some(archive::Error::Read { offset, .. }) => Some(*offset..offset + 1),
             _ => None,
         };
-        if let (Carried::Split(volumes), Some(range)) = (carried, range) {
+        if let (InputFiles::Split(volumes), Some(range)) = (carried, range) {
             error = error.context(format!("in {}", volumes.holding(&range)));
         }
         if carried.has_parity() {
@@ -96,7 +95,7 @@ impl Call<'_> {
         })
     }
 
-    fn carried(&self) -> Result<&Carried> {
+    fn carried(&self) -> Result<&InputFiles> {
         if let Some(carried) = self.arrival.carried.get() {
             return Ok(carried);
         }
@@ -104,11 +103,11 @@ impl Call<'_> {
         if let Program::Bare { .. } = self.program {
             hand_over::keep_from_children(file)?;
         }
-        let carried = Carried::find(file, &self.display.events)?;
+        let carried = InputFiles::find(file, &self.display.events)?;
         Ok(self.arrival.carried.get_or_init(|| carried))
     }
 
-    fn as_it_lies(&self) -> Option<&Carried> {
+    fn as_it_lies(&self) -> Option<&InputFiles> {
         self.arrival.carried.get().filter(|_| self.arrival.copy().is_none())
     }
 
@@ -151,7 +150,7 @@ impl Call<'_> {
 
     /// An installer other than the one that the command is about.
     pub fn whole(&self, path: &Path) -> Result<Arc<Archive>> {
-        let source = Carried::find(path, &self.display.events)?.direct()?;
+        let source = InputFiles::find(path, &self.display.events)?.direct()?;
         let source = source.with_context(|| format!("parts of {} are missing; use `join` first", path.display()))?;
         anyhow::ensure!(!Patch::starts(&*source), "{} is a patch, but an installer is needed there", path.display());
         Ok(Arc::new(Archive::from_source(source).with_context(|| path.display().to_string())?))
@@ -159,7 +158,7 @@ impl Call<'_> {
 }
 
 fn is_damage(error: &anyhow::Error) -> bool {
-    error.is::<Lost>()
+    error.is::<DataLoss>()
         || error
             .downcast_ref()
             .is_some_and(|error: &archive::Error| error.is_damage() || matches!(error, archive::Error::Read { .. }))

@@ -2,6 +2,7 @@
 
 use knarr::internal::site::Failed;
 use knarr::internal::state::Refused;
+use knarr::internal::trust::PolicyError;
 
 /// A failure after the first change, or an unhealthy site.
 pub const FAILED: u8 = 1;
@@ -16,11 +17,12 @@ pub const REFUSED: u8 = 4;
 pub(crate) fn code(error: &anyhow::Error) -> u8 {
     let unverified = |cause: &(dyn std::error::Error + 'static)| {
         cause.downcast_ref().is_some_and(knarr::archive::Error::is_damage)
-            || cause.downcast_ref().is_some_and(knarr::trust::Error::is_refusal)
+            || cause.is::<knarr::trust::Error>()
+            || cause.downcast_ref().is_some_and(PolicyError::is_refusal)
     };
     match error {
         error if error.is::<Failed>() => FAILED,
-        error if error.chain().any(unverified) || error.is::<knarr::internal::transit::Lost>() => UNVERIFIED,
+        error if error.chain().any(unverified) || error.is::<knarr::internal::transit::DataLoss>() => UNVERIFIED,
         error if error.is::<Refused>() => REFUSED,
         _ => BAD_INPUT,
     }

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::{Args, Subcommand};
-use knarr::archive::Archive;
-use knarr::internal::archive::{Source, open_source};
+use knarr::archive::{Archive, Source};
+use knarr::internal::archive::open_source;
 use knarr::internal::transit::parity::{self, Percent};
 use knarr::internal::transit::patch::{self, DiffOptions, Patch};
 use knarr::internal::transit::volume::{self, PartSize};
-use knarr::internal::transit::{self, Carried};
+use knarr::internal::transit::{self, InputFiles};
 use serde_json::json;
 
 use crate::args::Shared;
@@ -178,8 +178,8 @@ fn protect(call: &Call, file: &Path, percent: Percent) -> Result<u8> {
 
 fn diff(call: &Call, inputs: [PathBuf; 2], options: DiffOptions, output: &Path) -> Result<u8> {
     let (old, new) = (call.whole(&inputs[0])?, call.whole(&inputs[1])?);
-    transit::prove(old.source(), &call.display.events).with_context(|| inputs[0].display().to_string())?;
-    transit::prove(new.source(), &call.display.events).with_context(|| inputs[1].display().to_string())?;
+    transit::verify(old.source(), &call.display.events).with_context(|| inputs[0].display().to_string())?;
+    transit::verify(new.source(), &call.display.events).with_context(|| inputs[1].display().to_string())?;
     let options = DiffOptions { trusted: call.vouches_for(&new)?, ..options };
     let bytes = write(output, &inputs, |mut out| {
         patch::diff(&old, &new, options, &mut out, &call.display.events).map(|()| DATA)
@@ -198,13 +198,13 @@ fn diff(call: &Call, inputs: [PathBuf; 2], options: DiffOptions, output: &Path) 
 
 fn restore(call: &Call, event: &str, named_parity: Option<PathBuf>, output: &Path) -> Result<u8> {
     let events = &call.display.events;
-    let mut carried = Carried::find(call.file().with_context(|| format!("name what to {event}"))?, events)?;
+    let mut carried = InputFiles::find(call.file().with_context(|| format!("name what to {event}"))?, events)?;
     let (mut inputs, mut intact) = (carried.files(), None);
-    if let Carried::Whole { file, parity } = &mut carried {
+    if let InputFiles::Whole { file, parity } = &mut carried {
         *parity = named_parity.or(parity.take());
         // The file itself may be replaced, since that happens only once its repair is proved.
         inputs = Vec::from_iter(parity.clone());
-        match transit::prove(open_source(file)?, events) {
+        match transit::verify(open_source(file)?, events) {
             Ok(_) => intact = Some(fs_err::File::open(&*file)?),
             Err(error) if parity.is_none() => return Err(error.context("there is no parity; name it with --parity")),
             Err(_) => {}
@@ -251,7 +251,7 @@ fn deliver(
 }
 
 fn proved(call: &Call, source: Arc<dyn Source>) -> Result<Arc<Archive>> {
-    let release = transit::prove(source, &call.display.events)?;
+    let release = transit::verify(source, &call.display.events)?;
     call.vouches_for(&release).map(|_| release)
 }
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use knarr::internal::state::{self, Lock, audit};
-use knarr::internal::trust::{Policy, TrustedKey};
+use knarr::internal::trust::{Policy, PolicyError, TrustedKey};
 
 use crate::args::{Key, TrustAction, TrustCommand};
 use crate::command::Call;
@@ -15,7 +15,7 @@ impl TrustCommand {
     pub(crate) fn run(self, program: &Program) -> ExitCode {
         let each_key = |Key { key, shared }: Key,
                         verb: &str,
-                        act: fn(&mut Policy, TrustedKey) -> knarr::trust::Result<()>| {
+                        act: fn(&mut Policy, TrustedKey) -> Result<(), PolicyError>| {
             Call::run(program, None, &shared, true, |call| {
                 let keys = TrustedKey::load(&key)?;
                 let named = keys.iter().map(|key| key.fingerprint.as_str()).collect::<Vec<_>>().join(", ");
@@ -46,7 +46,7 @@ fn list(call: &Call) -> Result<u8> {
     Ok(0)
 }
 
-fn change(call: &Call, what: &str, act: &dyn Fn(&mut Policy) -> knarr::trust::Result<()>) -> Result<u8> {
+fn change(call: &Call, what: &str, act: &dyn Fn(&mut Policy) -> Result<(), PolicyError>) -> Result<u8> {
     let layout = call.layout()?;
     // Tried first, so that a refused change creates nothing.
     act(&mut state::pins(&layout)?)?;

@@ -4,9 +4,10 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use knarr::archive::{Archive, Error, PackOptions, Seal};
-use knarr::internal::archive::{SEAL_BYTES, Source};
-use rand::{Rng, SeedableRng, rngs::StdRng};
+use knarr::archive::{Archive, Error, PackOptions, SEAL_BYTES, Seal, Source};
+use knarr::internal::archive::ArchiveExt;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
 
 use crate::support::*;
 

@@ -1,7 +1,7 @@
 //! Files whose digests are all true, but which break a rule of the format.
 
 use knarr::archive::{Archive, Error};
-use knarr::internal::archive::{Frame, limits};
+use knarr::internal::archive::{ArchiveExt, Frame, limits};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 

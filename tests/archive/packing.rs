@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use knarr::archive::{PackOptions, Packer};
-use knarr::internal::archive::{Content, Entry, Feed, Kind, Stamp, limits};
+use knarr::internal::archive::{ArchiveExt, Content, Entry, EntryKind, Feed, PackerExt, Stamp, limits};
 
 use crate::support::*;
 
@@ -104,7 +104,7 @@ fn a_map_of_holes_that_is_too_long_loses_its_smallest_holes() {
         0 => vec![0, 128 << 10],
         _ => vec![start],
     });
-    let kind = Kind::File { size: 64 << 30, extents: Some(starts.map(|start| start..start + 1).collect()) };
+    let kind = EntryKind::File { size: 64 << 30, extents: Some(starts.map(|start| start..start + 1).collect()) };
     let mut feed = Scattered(Some(Entry::new("", kind, 0o644)));
     let options = PackOptions::default().with_level(1);
     let archive = open(&try_pack(options, |packer| packer.add_feed("disk", &mut feed)).unwrap()).unwrap();
@@ -124,7 +124,7 @@ fn a_file_that_changes_after_it_was_listed_fails_the_build() {
         put(&path, 0o644, b"same");
         shell(temp.path(), "touch -d 2001-01-01 file");
         let content = Content::File(path.clone(), Stamp::of(&path.metadata().unwrap()));
-        let mut feed = vec![(Entry::new("", Kind::File { size: 4, extents: None }, 0o644), content)].into_iter();
+        let mut feed = vec![(Entry::new("", EntryKind::File { size: 4, extents: None }, 0o644), content)].into_iter();
         fs::write(&path, later).unwrap();
         assert!(complaint(|packer| packer.add_feed("a", &mut feed)).contains("changed while it was read"));
     }

@@ -58,7 +58,7 @@ fn a_bad_ending_fails_the_step() {
 
 #[test]
 fn a_program_runs_from_memory_with_a_request_that_it_never_reads() {
-    let program = fs::read(knarr::internal::process::find("true").unwrap()).unwrap();
+    let program = fs::read("/bin/true").unwrap();
     assert!(native().run(&program, json!({"text": "x".repeat(1 << 20)})).is_ok());
 }
 

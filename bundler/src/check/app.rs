@@ -8,9 +8,11 @@ use knarr::internal::product::{check_name, check_variable};
 use knarr::internal::service::{check_relax, check_signal};
 use knarr::product::{ComponentSpec, FileSource, Probe};
 
+use super::checker::Checker;
+use super::document::{Document, Location};
 use super::names::{Scope, Secrets};
-use super::packages::{self, Carried};
-use super::{Checker, Document, Place, program};
+use super::packages::{self, PackageFile};
+use super::program;
 use crate::import;
 use crate::manifest::{App, File};
 
@@ -20,17 +22,17 @@ const MAX_TEMPLATE_BYTES: u64 = 1 << 20;
 pub struct Checked {
     pub spec: ComponentSpec,
     pub bundle: Option<PathBuf>,
-    pub packages: Vec<Carried>,
+    pub packages: Vec<PackageFile>,
     /// By the names of the files that they make.
     templates: Vec<(String, Document)>,
 }
 
 pub fn check(checker: &Checker, name: &str, app: &App) -> Checked {
-    let (key, place) = (checker.root.get("apps").key(name), checker.entry("apps", name));
+    let (key, location) = (checker.root.get("apps").key(name), checker.entry("apps", name));
     let mut checked = Checked {
         spec: app.spec.clone(),
-        bundle: app.bundle.as_ref().and_then(|written| checker.path(&place.get("bundle"), written)),
-        packages: packages::load(checker, &place, app.packages.as_deref()),
+        bundle: app.bundle.as_ref().and_then(|written| checker.path(&location.get("bundle"), written)),
+        packages: packages::load(checker, &location, app.packages.as_deref()),
         templates: Vec::new(),
     };
     checked.spec.name = name.to_owned();
@@ -40,39 +42,40 @@ pub fn check(checker: &Checker, name: &str, app: &App) -> Checked {
     key.require(name != "knarr", "`knarr` names the folder of Knarr's own state; choose another name");
     key.require(name != "machine", "`machine` is Configure's word for the current machine; choose another name");
     if key.ok(check_name(name)).is_some() {
-        account(checker, &checked.spec, &if place.has("user") { place.get("user") } else { key });
+        account(checker, &checked.spec, &if location.has("user") { location.get("user") } else { key });
     }
-    service(checker, &checked.spec, &place);
-    programs(checker, &checked, &place);
-    files(checker, app, &place.get("files"), &mut checked);
+    service(checker, &checked.spec, &location);
+    programs(checker, &checked, &location);
+    files(checker, app, &location.get("files"), &mut checked);
     checked
 }
 
-fn account(checker: &Checker, spec: &ComponentSpec, place: &Place) {
+fn account(checker: &Checker, spec: &ComponentSpec, location: &Location) {
     let account = spec.account();
     let plain = account.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && account.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
     let rule = format!("give a `user` of up to {MAX_ACCOUNT} letters, digits, `_`, `-` and `.`, from a letter or `_`");
-    place.require(plain && account.len() <= MAX_ACCOUNT, format!("{account:?} cannot be an account; {rule}"));
+    location.require(plain && account.len() <= MAX_ACCOUNT, format!("{account:?} cannot be an account; {rule}"));
     for (name, other) in checker.manifest.apps.iter().take_while(|(name, _)| **name != spec.name) {
         let mut other = other.spec.clone();
         other.name = name.clone();
         let shared = spec.user.is_none() && other.user.is_none() && other.account() == account;
-        place.require(!shared, format!("`{name}` would get the same account, `{account}`; give one of them a `user`"));
+        location
+            .require(!shared, format!("`{name}` would get the same account, `{account}`; give one of them a `user`"));
     }
 }
 
-fn service(checker: &Checker, spec: &ComponentSpec, place: &Place) {
+fn service(checker: &Checker, spec: &ComponentSpec, location: &Location) {
     for variable in spec.env.keys() {
-        place.get("env").key(variable).ok(check_variable(variable));
+        location.get("env").key(variable).ok(check_variable(variable));
     }
     for setting in &spec.relax {
-        place.get("relax").item(setting).ok(check_relax(setting));
+        location.get("relax").item(setting).ok(check_relax(setting));
     }
     for other in &spec.after {
-        checker.find("apps", other, &place.get("after").item(other));
+        checker.find("apps", other, &location.get("after").item(other));
     }
-    place.get("stop").get("signal").ok(check_signal(&spec.stop.signal));
+    location.get("stop").get("signal").ok(check_signal(&spec.stop.signal));
     let health = spec.health.as_ref();
     let timeouts = [
         ("stop", spec.stop.timeout_secs),
@@ -80,47 +83,50 @@ fn service(checker: &Checker, spec: &ComponentSpec, place: &Place) {
         ("health", health.map_or(1, |it| it.timeout_secs)),
     ];
     for (field, seconds) in timeouts {
-        place.get(field).get("timeout_secs").require(seconds > 0, "nothing can finish in no time; give 1 or more");
+        location.get(field).get("timeout_secs").require(seconds > 0, "nothing can finish in no time; give 1 or more");
     }
     let port_rule = "a port is from 1 to 65535";
-    place.get("ports").require(!spec.ports.contains(&0), port_rule);
-    let (place, probe) = (place.get("health"), health.map(|health| &health.probe));
+    location.get("ports").require(!spec.ports.contains(&0), port_rule);
+    let (location, probe) = (location.get("health"), health.map(|health| &health.probe));
     if let Some(Probe::Http { port, .. } | Probe::Tcp { port }) = probe {
-        place.get("port").require(*port != 0, port_rule);
+        location.get("port").require(*port != 0, port_rule);
     }
     match probe {
         Some(Probe::Http { path, .. }) => {
             let literal =
                 knarr::internal::product::template::expand(path, |_| Ok("/".to_owned())).unwrap_or_else(|_| "/".into());
             let plain = literal.starts_with('/') && literal.chars().all(|c| c.is_ascii_graphic());
-            place.get("path").require(plain, "write a path from its `/`, with `%20` for a space, such as \"/healthz\"");
+            location
+                .get("path")
+                .require(plain, "write a path from its `/`, with `%20` for a space, such as \"/healthz\"");
         }
-        Some(Probe::Exec { argv }) => place.get("argv").require(!argv.is_empty(), "name a program to run"),
+        Some(Probe::Exec { argv }) => location.get("argv").require(!argv.is_empty(), "name a program to run"),
         _ => {}
     }
 }
 
-/// The hooks and the health check's program, each as its place and its words.
-fn commands<'a>(spec: &'a ComponentSpec, place: &Place<'a>) -> Vec<(Place<'a>, &'a [String])> {
-    let hooks = place.get("hooks");
+/// The hooks and the health check's program, each as its location and its words.
+fn commands<'a>(spec: &'a ComponentSpec, location: &Location<'a>) -> Vec<(Location<'a>, &'a [String])> {
+    let hooks = location.get("hooks");
     let mut commands = vec![(hooks.get("init"), &*spec.hooks.init), (hooks.get("migrate"), &*spec.hooks.migrate)];
     if let Some(Probe::Exec { argv }) = spec.health.as_ref().map(|health| &health.probe) {
-        commands.push((place.get("health").get("argv"), argv));
+        commands.push((location.get("health").get("argv"), argv));
     }
     commands
 }
 
-fn programs(checker: &Checker, Checked { spec, bundle, .. }: &Checked, place: &Place) {
-    let first =
-        commands(spec, place).into_iter().filter_map(|(place, argv)| Some((place.item(argv.first()?), &argv[0])));
-    let exec = place.get("exec").is(&spec.exec).then(|| (place.get("exec"), &spec.exec));
+fn programs(checker: &Checker, Checked { spec, bundle, .. }: &Checked, location: &Location) {
+    let first = commands(spec, location)
+        .into_iter()
+        .filter_map(|(location, argv)| Some((location.item(argv.first()?), &argv[0])));
+    let exec = location.get("exec").is(&spec.exec).then(|| (location.get("exec"), &spec.exec));
     let mut wanted = Vec::new();
     for (at, written) in exec.into_iter().chain(first) {
         let path = written.strip_prefix("${{ app_dir }}/").unwrap_or(written);
         match path {
             "" => at.error("name a program: a path in the bundle, or an absolute one on the machine"),
-            _ if path.starts_with('/') || path.contains("${{") || place.has("image") => {}
-            _ if !place.has("bundle") => {
+            _ if path.starts_with('/') || path.contains("${{") || location.has("image") => {}
+            _ if !location.has("bundle") => {
                 at.error(format!(
                     "`{path}` would be in the bundle, but there is none; add `bundle`, or give an absolute path"
                 ));
@@ -130,7 +136,7 @@ fn programs(checker: &Checker, Checked { spec, bundle, .. }: &Checked, place: &P
     }
     let paths: Vec<&str> = wanted.iter().map(|(_, path)| *path).collect();
     let Some(bundle) = bundle else { return };
-    let Some(found) = place.get("bundle").ok(import::probe(bundle, &paths)) else { return };
+    let Some(found) = location.get("bundle").ok(import::probe(bundle, &paths)) else { return };
     // A folder that is closed to others was made under a strict umask, which packing takes out.
     let opened_up = bundle.metadata().is_ok_and(|meta| meta.is_dir() && meta.mode() & 0o007 == 0);
     for (at, path) in wanted {
@@ -160,23 +166,23 @@ fn remedy(bundle: &Path, path: &str) -> String {
     }
 }
 
-fn files(checker: &Checker, app: &App, place: &Place, checked: &mut Checked) {
+fn files(checker: &Checker, app: &App, location: &Location, checked: &mut Checked) {
     for (name, file) in &app.files {
         let inside = name.split('/').all(|part| !["", ".", ".."].contains(&part) && part.len() <= 255);
         let rule = "give a path within the app's config_dir, without `..` or `${{ }}`, such as \"conf.d/site.conf\"";
-        place.key(name).require(inside && !name.contains("${{"), rule);
+        location.key(name).require(inside && !name.contains("${{"), rule);
         if let Some(parent) = Path::new(name).ancestors().skip(1).find(|it| app.files.keys().any(|key| **it == **key)) {
-            place
+            location
                 .key(name)
                 .error(format!("`{}` is a file, so it cannot hold this one; rename either", parent.display()));
         }
         let source = match file {
             File::Value(value) => {
-                checker.find("values", value, &place.get(name).item(value));
+                checker.find("values", value, &location.get(name).item(value));
                 FileSource::Value(value.clone())
             }
             File::Template(written) => {
-                let Some(document) = template(checker, &place.get(name).item(written), written) else { continue };
+                let Some(document) = template(checker, &location.get(name).item(written), written) else { continue };
                 let source = FileSource::Template(document.text.clone());
                 checked.templates.push((name.clone(), document));
                 source
@@ -186,32 +192,32 @@ fn files(checker: &Checker, app: &App, place: &Place, checked: &mut Checked) {
     }
 }
 
-fn template(checker: &Checker, place: &Place, written: &str) -> Option<Document> {
-    let path = checker.file(place, written)?;
+fn template(checker: &Checker, location: &Location, written: &str) -> Option<Document> {
+    let path = checker.file(location, written)?;
     let small = path.metadata().ok().filter(|meta| meta.len() <= MAX_TEMPLATE_BYTES);
-    place.ok(small.context("a template is at most 1 MiB; put larger files in the bundle"))?;
-    place.ok(Document::read(&path))
+    location.ok(small.context("a template is at most 1 MiB; put larger files in the bundle"))?;
+    location.ok(Document::read(&path))
 }
 
 /// Checks the `${{ names }}` of an app against those that are known when it is installed.
-pub fn check_names(scope: &Scope, place: &Place, Checked { spec, templates, .. }: &Checked) {
+pub fn check_names(scope: &Scope, location: &Location, Checked { spec, templates, .. }: &Checked) {
     let public = Secrets::Refused("every user of a machine can read a command line; pass it in `env` or `files`");
-    scope.text(&place.get("exec"), &spec.exec, public);
-    for (place, words) in commands(spec, place).into_iter().chain([(place.get("args"), &*spec.args)]) {
-        words.iter().for_each(|word| scope.text(&place.item(word), word, public));
+    scope.text(&location.get("exec"), &spec.exec, public);
+    for (location, words) in commands(spec, location).into_iter().chain([(location.get("args"), &*spec.args)]) {
+        words.iter().for_each(|word| scope.text(&location.item(word), word, public));
     }
     if let Some(Probe::Http { path, .. }) = spec.health.as_ref().map(|health| &health.probe) {
         scope.text(
-            &place.get("health").get("path"),
+            &location.get("health").get("path"),
             path,
             Secrets::Refused("a request's path is logged; leave it out"),
         );
     }
     for (variable, value) in &spec.env {
-        scope.text(&place.get("env").get(variable), value, Secrets::Allowed);
+        scope.text(&location.get("env").get(variable), value, Secrets::Allowed);
     }
     for (name, template) in templates {
-        scope.text(&template.place(None), &template.text, Secrets::Allowed);
-        place.get("files").get(name).adopt(template);
+        scope.text(&template.location(None), &template.text, Secrets::Allowed);
+        location.get("files").get(name).adopt(template);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Checker;
+use super::checker::Checker;
 use crate::project::Source;
 
 /// The part that carries them, if there are any.
@@ -11,8 +11,8 @@ pub fn check(checker: &Checker) -> Option<Source> {
     let notes = manifest.notes.iter().map(|written| ("notes", root.get("notes"), written));
     let sboms = manifest.sboms.iter().map(|written| ("sboms", root.get("sboms").item(written), written));
     let mut files = BTreeMap::new();
-    for (folder, place, written) in notes.chain(sboms) {
-        let Some(path) = checker.file(&place, written) else { continue };
+    for (folder, location, written) in notes.chain(sboms) {
+        let Some(path) = checker.file(&location, written) else { continue };
         let file = path.file_name()?.to_string_lossy();
         // Tools tend to call every bill `bom.json`.
         let numbered = (2..).map(|number| format!("{folder}/{number}-{file}"));

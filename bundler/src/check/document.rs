@@ -1,4 +1,4 @@
-//! A file that a user wrote, places in it, and what was found wrong there.
+//! A file that a user wrote, locations in it, and what was found wrong there.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -19,7 +19,7 @@ pub enum Severity {
 pub struct Finding {
     offset: usize,
     pub severity: Severity,
-    /// With its place, its line and the carets.
+    /// With its location, its line and the carets.
     pub text: String,
 }
 
@@ -36,9 +36,9 @@ impl Document {
     }
 
     /// The whole text, or the value `node` in it.
-    pub fn place<'a>(&'a self, node: Option<&'a Node>) -> Place<'a> {
+    pub fn location<'a>(&'a self, node: Option<&'a Node>) -> Location<'a> {
         let span = node.map_or(0..self.text.len(), |node| node.span.clone());
-        Place { document: self, node, span, subject: String::new() }
+        Location { document: self, node, span, subject: String::new() }
     }
 
     pub fn add(&self, severity: Severity, mistake: &Mistake) {
@@ -52,16 +52,16 @@ impl Document {
     }
 }
 
-/// A place in a document. Asking for something that is not written there gives the place itself.
+/// A location in a document. Asking for something that is not written there gives the location itself.
 #[derive(Clone)]
-pub struct Place<'a> {
+pub struct Location<'a> {
     document: &'a Document,
     node: Option<&'a Node>,
     span: Range<usize>,
     subject: String,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Location<'a> {
     /// Starts every message from here and below with `subject`.
     pub fn about(self, subject: impl Display) -> Self {
         Self { subject: format!("{subject}: "), ..self }
@@ -109,7 +109,7 @@ impl<'a> Place<'a> {
         self.within(|text| text.find(word).map(|start| start..start + word.len()))
     }
 
-    /// The bytes that `find` picks from the text of this place.
+    /// The bytes that `find` picks from the text of this location.
     pub fn within(&self, find: impl FnOnce(&str) -> Option<Range<usize>>) -> Self {
         let (start, found) = (self.span.start, find(&self.document.text[self.span.clone()]));
         found.map_or(self.clone(), |found| Self {

@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddrV4};
 
-use knarr::internal::flow::WrittenStep;
+use knarr::internal::flow::{BUILT_IN_STEPS, WrittenStep, only_declares};
 use knarr::internal::product::{Keys, MachineSpec, Placement, Settings, check_variable, cloud_config, template};
 use knarr::internal::registry;
 use knarr::internal::text::suggest;
 use knarr::orchestration::{BootBackend, Step};
 
+use super::catalogue::Catalogue;
+use super::checker::Checker;
+use super::document::{Document, Location};
 use super::names::{Scope, Secrets, Vars};
 use super::packages::Inventory;
 use super::ports::Ports;
-use super::{Catalogue, Checker, Document, Place, app, machine};
+use super::{app, machine};
 
 const NO_SECRET_SETTINGS: Secrets = Secrets::Refused("a machine's settings are not kept secret; use a Text value");
 
@@ -26,7 +29,7 @@ struct Target<'a> {
     name: Option<&'a str>,
     /// The step that powered it on.
     running: Option<usize>,
-    seed: Option<(usize, Place<'a>, Vec<String>)>,
+    seed: Option<(usize, Location<'a>, Vec<String>)>,
     /// `None` where its kind is not known.
     keys: Option<Keys>,
     settings: Settings,
@@ -66,7 +69,7 @@ pub fn check<'a>(checker: &'a Checker, catalogue: &'a Catalogue, flow: &'a Docum
     for (index, WrittenStep { node, step }) in steps.iter().enumerate() {
         walk.index = index;
         match step {
-            Some(step) => walk.step(step, flow.place(Some(node)).about(format!("step {index} ({})", step.name()))),
+            Some(step) => walk.step(step, flow.location(Some(node)).about(format!("step {index} ({})", step.name()))),
             // What follows it is about some machine, not about the host.
             None if node.name.as_deref() == Some("BootOS") => walk.enter("?"),
             None => {}
@@ -76,24 +79,24 @@ pub fn check<'a>(checker: &'a Checker, catalogue: &'a Catalogue, flow: &'a Docum
 }
 
 impl<'a> Walk<'a> {
-    fn step(&mut self, step: &'a Step, place: Place<'a>) {
-        if !step.only_declares() && self.spec().is_some_and(MachineSpec::has_outputs) {
+    fn step(&mut self, step: &'a Step, location: Location<'a>) {
+        if !only_declares(step) && self.spec().is_some_and(MachineSpec::has_outputs) {
             self.power_on();
         }
         if self.checker.declared("modules").contains(&step.module_kind()) {
-            return self.module(step, &place);
+            return self.module(step, &location);
         }
         match step {
-            Step::BootOS { backend, os } => self.boot(*backend, os, &place),
-            Step::Seed { config } => self.seed(config, &place),
-            Step::Configure { target, params } if target == "machine" => self.configure_machine(params, &place),
-            Step::Configure { target, params } => self.configure_app(target, params, &place),
-            Step::InstallApp { spec } => self.install(spec, &place.get("spec")),
-            Step::Federate { registry } => self.federate(registry, &place),
+            Step::BootOS { backend, os } => self.boot(*backend, os, &location),
+            Step::Seed { config } => self.seed(config, &location),
+            Step::Configure { target, params } if target == "machine" => self.configure_machine(params, &location),
+            Step::Configure { target, params } => self.configure_app(target, params, &location),
+            Step::InstallApp { spec } => self.install(spec, &location.get("spec")),
+            Step::Federate { registry } => self.federate(registry, &location),
             _ => {
-                let known = self.checker.declared("modules").into_iter().chain(Step::BUILT_IN);
+                let known = self.checker.declared("modules").into_iter().chain(BUILT_IN_STEPS);
                 let remedy = suggest(step.name(), known);
-                place.error(format!("there is no module of this kind in the manifest's `modules`; {remedy}"));
+                location.error(format!("there is no module of this kind in the manifest's `modules`; {remedy}"));
             }
         }
     }
@@ -120,9 +123,9 @@ impl<'a> Walk<'a> {
     }
 
     /// Powers the current machine on for a step that runs in it.
-    fn run_inside(&mut self, place: &Place) {
+    fn run_inside(&mut self, location: &Location) {
         let closed = matches!(self.spec(), Some(MachineSpec::Terraform(terraform)) if !terraform.ssh);
-        place.require(!closed, "no step can run on this machine; give its module the output `ssh_host`");
+        location.require(!closed, "no step can run on this machine; give its module the output `ssh_host`");
         self.power_on();
     }
 
@@ -131,91 +134,93 @@ impl<'a> Walk<'a> {
         self.target().running.get_or_insert(index);
     }
 
-    fn boot(&mut self, backend: BootBackend, name: &'a str, place: &Place) {
+    fn boot(&mut self, backend: BootBackend, name: &'a str, location: &Location) {
         self.enter(name);
-        self.checker.find("machines", name, &place.get("os"));
+        self.checker.find("machines", name, &location.get("os"));
         let Some(written) = self.checker.manifest.machines.get(name) else { return };
         let wanted = written.backend();
         let rule = format!("`{name}` is a {wanted:?} machine; write `backend: {wanted:?}`");
-        place.get("backend").require(backend == wanted, rule);
+        location.get("backend").require(backend == wanted, rule);
         if !self.used.insert(("machines", name.to_owned())) {
             return;
         }
-        let (machine, place) = (&self.catalogue.machines[name], self.checker.entry("machines", name));
+        let (machine, location) = (&self.catalogue.machines[name], self.checker.entry("machines", name));
         self.target().keys = Some(machine.spec.keys());
-        self.settings(&written.settings, &place);
+        self.settings(&written.settings, &location);
         match &machine.spec {
             MachineSpec::Kvm(kvm) => {
                 let cmdline = kvm.cmdline.as_deref().unwrap_or_default();
-                self.scope(false).text(&place.get("cmdline"), cmdline, NO_SECRET_SETTINGS);
+                self.scope(false).text(&location.get("cmdline"), cmdline, NO_SECRET_SETTINGS);
             }
             MachineSpec::Redfish(_) => {}
             MachineSpec::Oci(oci) => _ = self.used.insert(("images", oci.image.clone())),
             MachineSpec::Terraform(terraform) => {
                 for (variable, text) in &terraform.variables {
-                    self.scope(false).text(&place.get("variables").get(variable), text, Secrets::Allowed);
+                    self.scope(false).text(&location.get("variables").get(variable), text, Secrets::Allowed);
                 }
             }
         }
         self.vars.known.extend(machine.outputs.iter().map(|output| format!("{name}.{output}")));
         self.target().inventory = Inventory::of_image(machine.installed.as_deref());
-        self.target().inventory.install(&machine.packages, &place.get("packages"));
+        self.target().inventory.install(&machine.packages, &location.get("packages"));
     }
 
-    fn settings(&mut self, written: &BTreeMap<String, String>, place: &Place) {
+    fn settings(&mut self, written: &BTreeMap<String, String>, location: &Location) {
         let keys = self.target().keys.unwrap_or(Keys::KVM);
         for (key, value) in written {
             let secrets = if keys.is_secret(key) { Secrets::Allowed } else { NO_SECRET_SETTINGS };
-            self.scope(false).text(&place.get(key), value, secrets);
+            self.scope(false).text(&location.get(key), value, secrets);
             let rule =
                 "anyone who has the installer could read this; remove it, or write \"${{ NAME }}\" of a Secret value";
-            place.key(key).require(!keys.is_secret(key) || value.contains("${{"), rule);
+            location.key(key).require(!keys.is_secret(key) || value.contains("${{"), rule);
             let network = ["publish", "bridge", "address", "gateway", "dns"].contains(&key.as_str());
             self.target().network_open |= network && value.contains("${{");
         }
-        machine::apply(keys, &mut self.target().settings, written, place);
+        machine::apply(keys, &mut self.target().settings, written, location);
     }
 
     /// Checks that there is a machine that has not started yet.
-    fn before_power_on(&mut self, place: &Place) {
+    fn before_power_on(&mut self, location: &Location) {
         match (self.target().name, self.target().running) {
-            (None, _) => place.error("there is no machine yet; put a BootOS before this step"),
+            (None, _) => location.error("there is no machine yet; put a BootOS before this step"),
             (Some(name), Some(step)) => {
-                place.error(format!("`{name}` has been running since step {step}; move this step before that one"));
+                location.error(format!("`{name}` has been running since step {step}; move this step before that one"));
             }
             _ => {}
         }
     }
 
-    fn seed(&mut self, config: &str, place: &Place<'a>) {
-        self.before_power_on(place);
+    fn seed(&mut self, config: &str, location: &Location<'a>) {
+        self.before_power_on(location);
         let container = matches!(self.spec(), Some(MachineSpec::Oci(_)));
-        place.require(!container, "a container runs no cloud-init; remove this step, and prepare its image instead");
+        location.require(!container, "a container runs no cloud-init; remove this step, and prepare its image instead");
         if let Target { name: Some(name), seed: Some((first, ..)), .. } = self.target() {
-            place.error(format!("`{name}` has its Seed in step {first}; merge the two"));
+            location.error(format!("`{name}` has its Seed in step {first}; merge the two"));
         }
-        let place = place.get("config");
-        place.ok(cloud_config::check(config));
+        let location = location.get("config");
+        location.ok(cloud_config::check(config));
         // What is not YAML has been reported, and has nothing more to find.
         let Ok(packages) = cloud_config::packages(config) else { return };
         let secrets = Secrets::Refused("the seed volume is not kept secret; give it to an app's `env` or `files`");
-        place.ok(cloud_config::expand(config, &mut |name| {
-            self.scope(false).name(&place, name, secrets);
+        location.ok(cloud_config::expand(config, &mut |name| {
+            self.scope(false).name(&location, name, secrets);
             Ok(String::new())
         }));
-        for key in place.ok(cloud_config::wants_network(config)).unwrap_or_default() {
-            place.word(&key).error(format!("`{key}` would wait for a network; remove it, and carry what it fetches"));
+        for key in location.ok(cloud_config::wants_network(config)).unwrap_or_default() {
+            location
+                .word(&key)
+                .error(format!("`{key}` would wait for a network; remove it, and carry what it fetches"));
         }
-        self.target().seed = Some((self.index, place, packages));
+        self.target().seed = Some((self.index, location, packages));
     }
 
-    fn configure_machine(&mut self, params: &BTreeMap<String, String>, place: &Place) {
-        self.before_power_on(place);
-        self.settings(params, &place.get("params"));
+    fn configure_machine(&mut self, params: &BTreeMap<String, String>, location: &Location) {
+        self.before_power_on(location);
+        self.settings(params, &location.get("params"));
     }
 
-    fn configure_app(&mut self, name: &str, params: &BTreeMap<String, String>, place: &Place) {
-        let at_target = place.get("target");
+    fn configure_app(&mut self, name: &str, params: &BTreeMap<String, String>, location: &Location) {
+        let at_target = location.get("target");
         if let Some((step, _)) = self.installed.get(name) {
             at_target.error(format!("`{name}` was started by step {step}; move this step before that one"));
         } else if self.checker.declared("apps").contains(&name) {
@@ -227,8 +232,8 @@ impl<'a> Walk<'a> {
             at_target.error(format!("`{name}` is not among the manifest's `apps`; {remedy}"));
         }
         for (variable, value) in params {
-            place.get("params").key(variable).ok(check_variable(variable));
-            self.scope(true).text(&place.get("params").get(variable), value, Secrets::Allowed);
+            location.get("params").key(variable).ok(check_variable(variable));
+            self.scope(true).text(&location.get("params").get(variable), value, Secrets::Allowed);
         }
     }
 
@@ -237,56 +242,61 @@ impl<'a> Walk<'a> {
         self.steps.iter().position(|written| matches!(&written.step, Some(Step::InstallApp { spec }) if spec == app))
     }
 
-    fn install(&mut self, name: &'a str, place: &Place) {
-        self.run_inside(place);
+    fn install(&mut self, name: &'a str, location: &Location) {
+        self.run_inside(location);
         if let Some((step, _)) = self.installed.get(name) {
-            return place
+            return location
                 .error(format!("step {step} installs `{name}` already; a second copy needs an App of its own"));
         }
-        if self.checker.find("apps", name, place) {
+        if self.checker.find("apps", name, location) {
             self.installed.insert(name, (self.index, self.current));
         }
         let Some(app) = self.catalogue.apps.get(name) else { return };
         self.used.insert(("apps", name.to_owned()));
-        let place = self.checker.entry("apps", name);
-        app::check_names(&self.scope(true), &place, app);
+        let location = self.checker.entry("apps", name);
+        app::check_names(&self.scope(true), &location, app);
         for other in &app.spec.after {
-            self.after(name, other, &place.get("after").item(other));
+            self.after(name, other, &location.get("after").item(other));
         }
         let target = self.target();
         for port in BTreeSet::from_iter(app.spec.ports.iter().copied()) {
-            let (address, place) = (SocketAddrV4::new(Ipv4Addr::LOCALHOST, port), place.get("ports"));
-            target.ports.claim(address, format!("`{name}`"), &place.word(&port.to_string()), "give one another port");
+            let (address, location) = (SocketAddrV4::new(Ipv4Addr::LOCALHOST, port), location.get("ports"));
+            target.ports.claim(
+                address,
+                format!("`{name}`"),
+                &location.word(&port.to_string()),
+                "give one another port",
+            );
             target.app_ports.insert(port);
         }
-        target.inventory.install(&app.packages, &place.get("packages"));
+        target.inventory.install(&app.packages, &location.get("packages"));
     }
 
-    fn after(&self, name: &str, other: &str, place: &Place) {
+    fn after(&self, name: &str, other: &str, location: &Location) {
         if !self.checker.declared("apps").contains(&other) {
             return;
         }
         match (self.installed.get(other), self.installs(other)) {
-            _ if other == name => place.error("an app cannot start after itself; remove this"),
+            _ if other == name => location.error("an app cannot start after itself; remove this"),
             (Some((_, target)), _) if *target == self.current => {}
             (Some(_), _) => {
-                place.error(format!("`{other}` is on another machine, where `after` cannot reach; remove this"))
+                location.error(format!("`{other}` is on another machine, where `after` cannot reach; remove this"))
             }
             (None, Some(step)) => {
-                place.error(format!("`{other}` is installed later, by step {step}; install it before `{name}`"));
+                location.error(format!("`{other}` is installed later, by step {step}; install it before `{name}`"));
             }
             (None, None) => {
-                place.error(format!("no step installs `{other}`; add its InstallApp before that of `{name}`"))
+                location.error(format!("no step installs `{other}`; add its InstallApp before that of `{name}`"))
             }
         }
     }
 
-    fn federate(&mut self, registry: &str, place: &Place) {
+    fn federate(&mut self, registry: &str, location: &Location) {
         let is_federate = |written: &WrittenStep| matches!(written.step, Some(Step::Federate { .. }));
         if let Some(first) = self.steps[..self.index].iter().position(is_federate) {
-            place.error(format!("step {first} is a Federate too, and a site has one registry; remove this"));
+            location.error(format!("step {first} is a Federate too, and a site has one registry; remove this"));
         }
-        let at = place.get("registry");
+        let at = location.get("registry");
         self.scope(false).text(&at, registry, Secrets::Refused("a registry's address is not kept secret"));
         if !registry.contains("${{") {
             at.ok(registry::Address::parse(registry));
@@ -295,22 +305,22 @@ impl<'a> Walk<'a> {
         let made = apps.filter(|(name, app)| app.container.is_some() && self.installs(name).is_some());
         let mut images = self.checker.declared("images");
         images.extend(made.map(|(name, _)| name.as_str()));
-        place.require(!images.is_empty(), "the manifest has no images to load into a registry; remove the step");
+        location.require(!images.is_empty(), "the manifest has no images to load into a registry; remove the step");
         for name in images {
-            place.ok(registry::repository(name));
+            location.ok(registry::repository(name));
             self.vars.known.insert(format!("image.{name}"));
         }
     }
 
-    fn module(&mut self, step: &Step, place: &Place) {
+    fn module(&mut self, step: &Step, location: &Location) {
         self.used.insert(("modules", step.module_kind().to_owned()));
         if let Some(module) = self.checker.manifest.modules.get(step.module_kind()) {
-            place.ok(template::map_strings(&step.fields(), &mut |text| {
-                self.scope(false).text(place, text, Secrets::Declared(&module.spec.secrets));
+            location.ok(template::map_strings(&step.fields(), &mut |text| {
+                self.scope(false).text(location, text, Secrets::Declared(&module.spec.secrets));
                 Ok(String::new())
             }));
             if module.spec.on == Placement::Machine {
-                self.run_inside(place);
+                self.run_inside(location);
             }
         }
         self.vars.open = true;
@@ -321,15 +331,15 @@ impl<'a> Walk<'a> {
         let mut host = self.targets.remove(0);
         for target in &self.targets {
             let Some(name) = target.name.filter(|name| self.catalogue.machines.contains_key(name)) else { continue };
-            if let Some((_, place, packages)) = &target.seed {
-                target.inventory.expect(packages, place);
+            if let Some((_, location, packages)) = &target.seed {
+                target.inventory.expect(packages, location);
             }
             if target.network_open {
                 continue;
             }
-            let place = self.checker.entry("machines", name);
+            let location = self.checker.entry("machines", name);
             if let Some(Err(error)) = target.keys.map(|keys| (keys.agree)(&target.settings)) {
-                place.warn(format!("{error}; otherwise the site must, with --set {name}.KEY=VALUE"));
+                location.warn(format!("{error}; otherwise the site must, with --set {name}.KEY=VALUE"));
             }
             // A container with an address of its own has only the forwards that it asks for.
             let publishes =
@@ -341,7 +351,7 @@ impl<'a> Walk<'a> {
                     }
                     _ => "give the machine a `publish` list with free ports of the host, such as [\"8081:80\"]",
                 };
-                host.ports.claim(forward.host, format!("a forward to `{name}`"), &place.get("publish"), remedy);
+                host.ports.claim(forward.host, format!("a forward to `{name}`"), &location.get("publish"), remedy);
             }
         }
         self.used

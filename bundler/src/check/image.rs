@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use knarr::internal::product::{ImageSpec, check_name, part};
 use knarr::orchestration::Step;
 
-use super::{Checker, Place, app};
+use super::app;
+use super::checker::Checker;
+use super::document::Location;
 use crate::image::{self, Image};
 use crate::manifest::{App, Container, Manifest};
 use crate::project::{Project, Source};
@@ -18,10 +20,10 @@ pub fn check<'a>(
 ) -> BTreeMap<&'a str, Image> {
     let mut images = BTreeMap::new();
     for (name, written) in &checker.manifest.images {
-        let place = checker.entry("images", name);
+        let location = checker.entry("images", name);
         checker.root.get("images").key(name).ok(check_name(name));
         let image =
-            checker.path(&place, written).and_then(|path| place.ok(image::load(&path, checker.arch, federated)));
+            checker.path(&location, written).and_then(|path| location.ok(image::load(&path, checker.arch, federated)));
         images.extend(image.map(|image| (name.as_str(), image)));
     }
     for (name, app) in &checker.manifest.apps {
@@ -63,16 +65,16 @@ fn of_app(
     checker: &Checker,
     app: &App,
     checked: &app::Checked,
-    place: &Place,
+    location: &Location,
     images: &BTreeMap<&str, Image>,
 ) -> Option<Image> {
     if let Some(name) = &app.spec.image {
-        checker.find("images", name, &place.get("image"));
+        checker.find("images", name, &location.get("image"));
         let both = "give `image` or `bundle`, not both; `container: Base(...)` puts a bundle on an image";
-        place.get("image").require(!place.has("bundle"), both);
+        location.get("image").require(!location.has("bundle"), both);
     }
-    let (container, at, spec) = (app.container.as_ref()?, place.get("container"), &checked.spec);
-    at.require(place.has("bundle"), "`container` makes an image of the app's bundle; add `bundle`");
+    let (container, at, spec) = (app.container.as_ref()?, location.get("container"), &checked.spec);
+    at.require(location.has("bundle"), "`container` makes an image of the app's bundle; add `bundle`");
     let taken = checker.declared("images").contains(&spec.name.as_str());
     at.require(!taken, format!("the app's image would be `{}`, which `images` has already; rename one", spec.name));
     let bundle = checked.bundle.as_ref()?;

@@ -1,13 +1,16 @@
 //! Loads a project, and finds every mistake in it that can be seen before the trip.
 //!
-//! Each entry of the manifest is checked by itself in `app`, `machine` or `module`. Then `flow` walks the steps
-//! as an install would, for all that depends on their order.
+//! The top-level fields are checked in `installer`, and each entry by itself in `app`, `machine`, `module` or `value`.
+//! Then `flow` walks the steps as an install would, for all that depends on their order.
 
 mod app;
+mod catalogue;
+mod checker;
 mod docs;
 mod document;
 mod flow;
 mod image;
+mod installer;
 mod keys;
 mod machine;
 mod module;
@@ -15,24 +18,23 @@ mod names;
 mod packages;
 mod ports;
 mod program;
-mod redfish;
-mod terraform;
+mod value;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use knarr::internal::flow::{Node, Read};
-use knarr::internal::product::{check_name, part, template};
-use knarr::internal::text::suggest;
+use anyhow::{Result, ensure};
+use knarr::internal::flow::{Node, Read, written_steps};
+use knarr::internal::product::part;
 use knarr::orchestration::{Flow, Step};
 use knarr_stub::output;
 
 use crate::manifest::Manifest;
 use crate::project::{Project, Source};
 use crate::stub::{Arch, Stub};
-use document::{Document, Place, Severity};
+use catalogue::Catalogue;
+use checker::Checker;
+use document::{Document, Severity};
 
 /// The manifest's usual name, which a folder stands for.
 pub const MANIFEST: &str = "knarr.ron";
@@ -82,7 +84,7 @@ pub fn load(path: &Path, options: &Options) -> Result<Project> {
     if let Some(manifest) = &manifest {
         let folder = path.parent().unwrap_or(Path::new(""));
         let inputs = RefCell::new(vec![path.to_owned()]);
-        let checker = Checker { manifest, root: document.place(root.as_ref()), folder, arch: options.arch, inputs };
+        let checker = Checker { manifest, root: document.location(root.as_ref()), folder, arch: options.arch, inputs };
         flow = match options.flow {
             Some(path) => Some(Document::read(path)?),
             None => checker.flow_document(),
@@ -102,44 +104,24 @@ pub fn load(path: &Path, options: &Options) -> Result<Project> {
     Ok(project)
 }
 
-/// What every check needs.
-struct Checker<'a> {
-    manifest: &'a Manifest,
-    root: Place<'a>,
-    folder: &'a Path,
-    arch: Arch,
-    inputs: RefCell<Vec<PathBuf>>,
-}
-
-/// The entries of the manifest, with their files looked at.
-struct Catalogue<'a> {
-    machines: BTreeMap<&'a str, machine::Checked>,
-    apps: BTreeMap<&'a str, app::Checked>,
-    modules: BTreeMap<&'a str, Option<Source>>,
-}
-
-impl<'a> Checker<'a> {
+impl Checker<'_> {
     fn flow_document(&self) -> Option<Document> {
-        let place = self.root.get("flow");
-        place.ok(Document::read(&self.file(&place, self.manifest.flow.as_ref()?)?))
+        let location = self.root.get("flow");
+        location.ok(Document::read(&self.file(&location, self.manifest.flow.as_ref()?)?))
     }
 
     fn project(self, flow: Option<&Document>) -> Project {
         let Self { manifest, root, .. } = &self;
         let mut project = Project::default();
-        self.header(&mut project);
-        let catalogue = Catalogue {
-            machines: manifest.machines.iter().map(|(name, it)| (&**name, machine::check(&self, name, it))).collect(),
-            apps: manifest.apps.iter().map(|(name, it)| (&**name, app::check(&self, name, it))).collect(),
-            modules: manifest.modules.iter().map(|(kind, it)| (&**kind, module::check(&self, kind, it))).collect(),
-        };
+        installer::check(&self, &mut project.product);
+        let catalogue = Catalogue::check(&self);
         let mut mistakes = Vec::new();
-        let steps = flow.map(|flow| Flow::written_steps(&flow.text, &self.declared("modules"), &mut mistakes));
+        let steps = flow.map(|flow| written_steps(&flow.text, &self.declared("modules"), &mut mistakes));
         let federated = steps.iter().flatten().any(|written| matches!(written.step, Some(Step::Federate { .. })));
         let images = image::check(&self, &catalogue.apps, federated);
         let Some((flow, steps)) = flow.zip(steps) else { return project };
         mistakes.iter().for_each(|mistake| flow.add(Severity::Error, mistake));
-        flow.place(None).require(!steps.is_empty() || !mistakes.is_empty(), "the flow has no steps; add one");
+        flow.location(None).require(!steps.is_empty() || !mistakes.is_empty(), "the flow has no steps; add one");
         let used = flow::check(&self, &catalogue, flow, &steps);
         project.flow = Flow::new(steps.into_iter().filter_map(|written| written.step));
         project.flow_text = flow.text.clone();
@@ -173,83 +155,5 @@ impl<'a> Checker<'a> {
         project.parts.extend(docs::check(&self).map(|source| (part::DOCS.to_owned(), source)));
         project.inputs = self.inputs.take();
         project
-    }
-
-    /// All of the product that the flow has no say in.
-    fn header(&self, Project { product, .. }: &mut Project) {
-        let Self { manifest, root, .. } = self;
-        if let Some(name) = &manifest.name {
-            root.get("name").ok(check_name(name));
-            product.name = name.clone();
-        }
-        let parse = |text: &String| text.parse().with_context(|| format!("{text:?} is not a version such as 1.4.0"));
-        if let Some(version) = manifest.version.as_ref().and_then(|text| root.get("version").ok(parse(text))) {
-            product.version = version;
-        }
-        for (name, value) in &manifest.values {
-            let (place, value) = (root.get("values"), &value.0);
-            let rule = "use letters, digits, `_`, `-` and `.`";
-            place.key(name).require(template::is_name(name), format!("{name:?} cannot be a value's name: {rule}"));
-            match value.default.as_deref() {
-                Some(_) if value.generate => place.get(name).error("give `default` or `generate`, not both"),
-                Some(default) if value.secret && !default.is_empty() => {
-                    place.get(name).get("default").warn("whoever has the installer can read this secret's default");
-                }
-                _ => {}
-            }
-            product.values.insert(name.clone(), value.clone());
-        }
-        product.requires = manifest.requires.clone();
-        product.keys = keys::check(self);
-    }
-
-    /// The place of an entry of `machines`, `apps`, `modules` or `values`.
-    fn entry(&self, section: &str, name: &str) -> Place<'a> {
-        self.root.get(section).get(name)
-    }
-
-    /// The names in a section, also of entries that could not be read: those have been reported already.
-    fn declared(&self, section: &str) -> Vec<&'a str> {
-        if self.root.has(section) { self.root.get(section).names() } else { Vec::new() }
-    }
-
-    /// Whether a section has this entry. Says at `place` if it has not.
-    fn find(&self, section: &str, name: &str, place: &Place) -> bool {
-        let declared = self.declared(section);
-        let found = declared.contains(&name);
-        if !found {
-            place.error(format!("`{name}` is not among the manifest's `{section}`; {}", suggest(name, declared)));
-        }
-        found
-    }
-
-    /// Finds the file or folder that is named at `place`.
-    fn path(&self, place: &Place, written: &str) -> Option<PathBuf> {
-        let path = self.folder.join(written);
-        match path.metadata() {
-            _ if written.is_empty() => place.error("the path is empty; write \".\" for the manifest's own folder"),
-            Ok(_) => {
-                self.inputs.borrow_mut().push(path.clone());
-                return Some(path);
-            }
-            Err(error) => {
-                let beside = knarr::internal::fsx::entries(&Path::new(".").join(path.parent()?)).unwrap_or_default();
-                let names = beside.iter().filter_map(|path| path.file_name()?.to_str());
-                let nearest = suggest(&path.file_name().unwrap_or_default().to_string_lossy(), names);
-                let remedy = if nearest.ends_with('?') { &nearest } else { "paths start at the manifest's folder" };
-                place.error(format!("cannot open {}: {error}; {remedy}", path.display()));
-            }
-        }
-        None
-    }
-
-    /// Finds the plain, readable file that is named at `place`.
-    fn file(&self, place: &Place, written: &str) -> Option<PathBuf> {
-        let path = self.path(place, written)?;
-        let open = || {
-            ensure!(path.is_file(), "{} is not a plain file; name one", path.display());
-            Ok(fs_err::File::open(&path)?)
-        };
-        place.ok(open()).map(|_| path)
     }
 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 use knarr::internal::product::template;
 use knarr::internal::text::suggest;
 
-use super::{Checker, Place};
+use super::checker::Checker;
+use super::document::Location;
 
 /// The vars that the steps so far have set.
 #[derive(Default)]
@@ -36,24 +37,24 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
-    /// Checks a string that is written at or within `place`.
-    pub fn text(&self, place: &Place, text: &str, secrets: Secrets) {
+    /// Checks a string that is written at or within `location`.
+    pub fn text(&self, location: &Location, text: &str, secrets: Secrets) {
         match template::names(text) {
-            Ok(names) => names.iter().for_each(|name| self.name(place, name, secrets)),
-            Err(error) => place.within(|source| use_of(source, |name| !template::is_name(name))).error(error),
+            Ok(names) => names.iter().for_each(|name| self.name(location, name, secrets)),
+            Err(error) => location.within(|source| use_of(source, |name| !template::is_name(name))).error(error),
         }
     }
 
-    pub fn name(&self, place: &Place, name: &str, secrets: Secrets) {
-        let place = place.within(|source| use_of(source, |found| found == name));
+    pub fn name(&self, location: &Location, name: &str, secrets: Secrets) {
+        let location = location.within(|source| use_of(source, |found| found == name));
         let mut known = self.checker.declared("values");
         known.extend(self.vars.known.iter().map(String::as_str));
         known.extend(template::APP_NAMES.iter().filter(|_| self.app));
         if self.checker.manifest.values.get(name).is_some_and(|value| value.0.secret) {
             match secrets {
-                Secrets::Refused(reason) => place.error(format!("`{name}` is a secret, and {reason}")),
+                Secrets::Refused(reason) => location.error(format!("`{name}` is a secret, and {reason}")),
                 Secrets::Declared(names) if !names.iter().any(|declared| declared == name) => {
-                    place.error(format!("`{name}` is a secret; add it to the module's `secrets` in the manifest"));
+                    location.error(format!("`{name}` is a secret; add it to the module's `secrets` in the manifest"));
                 }
                 _ => {}
             }
@@ -69,9 +70,10 @@ impl Scope<'_> {
                 _ => suggest(name, known),
             };
             if self.vars.open {
-                place.warn(format!("`{name}` is not among the `values`, so an earlier module must set it; {remedy}"));
+                location
+                    .warn(format!("`{name}` is not among the `values`, so an earlier module must set it; {remedy}"));
             } else {
-                place.error(format!("`{name}` is not among the `values`, and no earlier step sets it; {remedy}"));
+                location.error(format!("`{name}` is not among the `values`, and no earlier step sets it; {remedy}"));
             }
         }
     }

@@ -10,7 +10,7 @@ use knarr::product::ComponentSpec;
 use serde_json::{Value, json};
 use tar::{EntryType, Header};
 
-use super::{CONFIG, Image, LAYER, blob_path, items, read_json};
+use super::layout::{CONFIG, Image, LAYER, blob_path, items, read_json, scratch};
 use crate::stub::Arch;
 
 /// The bundle at `/opt/APP/current`, on `base` or on nothing.
@@ -30,7 +30,7 @@ pub fn build(app: &ComponentSpec, bundle: &Path, base: Option<&Image>, arch: Arc
         }
     }
 
-    let scratch = super::scratch()?;
+    let scratch = scratch()?;
     let tree = crate::import::as_folder(bundle, scratch.path())?;
     let home = Layout::new("/").app_dir(&app.name);
     let layer = image.add(LAYER, |out| write_layer(out, &tree, home.strip_prefix("/")?))?;

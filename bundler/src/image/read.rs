@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::{CONFIG, Image, LAYER, blob_path, items, read_json};
+use super::layout::{CONFIG, Image, LAYER, blob_path, items, read_json, scratch};
 use crate::stub::Arch;
 
 /// How deep one index may point at another.
@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 4;
 /// The one image for `arch` in a folder or archive. Every digest is proven and kept. With `whole`, so is its index.
 pub fn load(path: &Path, arch: Arch, whole: bool) -> Result<Image> {
     let read = || {
-        let scratch = super::scratch()?;
+        let scratch = scratch()?;
         let folder = crate::import::as_folder(path, scratch.path())?;
         let image = match ["index.json", "manifest.json"].map(|name| folder.join(name).exists()) {
             [true, _] => from_layout(&folder, arch, whole)?,

@@ -7,11 +7,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use knarr::internal::archive::{Entry, Kind};
+use knarr::internal::archive::{Entry, EntryKind};
 use knarr::internal::process;
 use rustix::fs::Access;
 
-use super::Probed;
+use super::file::{Probed, head, resolve};
 
 const MAX_PROGRAMS: usize = 8;
 
@@ -21,9 +21,9 @@ pub(super) fn probe(bundle: &Path, wanted: &[&str]) -> Result<BTreeMap<String, P
     let read_link = |path: &[u8]| Some(on_disk(path).read_link().ok()?.into_os_string().into_vec());
     let mut found = BTreeMap::new();
     for name in wanted {
-        if let Some(file) = super::resolve(name, read_link).map(|path| on_disk(&path)).filter(|path| path.is_file()) {
+        if let Some(file) = resolve(name, read_link).map(|path| on_disk(&path)).filter(|path| path.is_file()) {
             let mode = fs_err::metadata(&file)?.mode() & 0o7777;
-            found.insert((*name).to_owned(), Probed { mode, head: super::head(&file)? });
+            found.insert((*name).to_owned(), Probed { mode, head: head(&file)? });
         }
     }
     Ok(found)
@@ -34,7 +34,7 @@ fn survey(folder: &Path, inside: &Path, reads_all: bool) -> Result<()> {
     for item in fs_err::read_dir(folder)? {
         let item = item?;
         let (kind, path) = (item.file_type()?, inside.join(item.file_name()));
-        let entry = Entry::new(path.as_os_str().as_bytes(), Kind::Folder, 0);
+        let entry = Entry::new(path.as_os_str().as_bytes(), EntryKind::Folder, 0);
         entry.check().map_err(|fault| anyhow!("{path:?} {fault}"))?;
         if kind.is_dir() {
             survey(&item.path(), &path, reads_all)?;

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use knarr::internal::archive::{Content, Entry, Feed, Kind, Owner, limits};
+use knarr::internal::archive::{Content, Entry, EntryKind, Feed, Owner, limits};
 
-use super::{HEAD_BYTES, Probed, show};
+use super::file::{HEAD_BYTES, Probed, resolve, show};
 
 /// An archive's members, by their position in it. Positions and offsets only ascend.
 pub(super) trait Members: Send {
@@ -53,10 +53,10 @@ impl Listing {
     pub fn add(&mut self, position: u32, mut entry: Entry) -> Result<()> {
         let name = show(&entry.path);
         entry.path = tidy(&entry.path)?;
-        if let Kind::HardLink(to) = &mut entry.kind {
+        if let EntryKind::HardLink(to) = &mut entry.kind {
             *to = tidy(to)?;
         }
-        if let Kind::File { extents, .. } = &mut entry.kind {
+        if let EntryKind::File { extents, .. } = &mut entry.kind {
             *extents = None;
         }
         entry.check().map_err(|fault| anyhow!("{name} {fault}"))?;
@@ -66,10 +66,10 @@ impl Listing {
         let Entry { path, kind, mode, uid, gid, .. } = entry;
         let node = |shape| Node { position, mode, uid, gid, shape };
         let node = match kind {
-            Kind::Folder => node(Shape::Folder),
-            Kind::File { .. } => node(Shape::File),
-            Kind::Symlink(to) => node(Shape::Symlink(to.into())),
-            Kind::HardLink(to) => (self.nodes.get(&to[..]).filter(|node| node.shape != Shape::Folder).cloned())
+            EntryKind::Folder => node(Shape::Folder),
+            EntryKind::File { .. } => node(Shape::File),
+            EntryKind::Symlink(to) => node(Shape::Symlink(to.into())),
+            EntryKind::HardLink(to) => (self.nodes.get(&to[..]).filter(|node| node.shape != Shape::Folder).cloned())
                 .with_context(|| format!("{name} is a hard link to {}, which is no earlier file", show(&to)))?,
         };
         ensure!(node.shape == Shape::Folder || !self.holds_anything(&path), "{name} would replace a folder");
@@ -132,7 +132,7 @@ impl<M: Members> Listed<M> {
         };
         let mut files = BTreeMap::<u32, Vec<&str>>::new();
         for name in wanted {
-            let node = super::resolve(name, read_link).and_then(|path| nodes.get(&path[..]));
+            let node = resolve(name, read_link).and_then(|path| nodes.get(&path[..]));
             if let Some(node) = node.filter(|node| node.shape == Shape::File) {
                 files.entry(node.position).or_default().push(name);
             }
@@ -168,11 +168,13 @@ impl<M: Members> Feed for Replay<M> {
         let Some((path, Node { position, mode, uid, gid, shape })) = self.order.next() else {
             return self.members.check_unchanged().map(|()| None);
         };
-        let mut entry = Entry { uid, gid, ..Entry::new(path, Kind::Folder, mode) };
+        let mut entry = Entry { uid, gid, ..Entry::new(path, EntryKind::Folder, mode) };
         match (shape, &self.latest) {
             (Shape::Folder, _) => {}
-            (Shape::Symlink(to), _) => (entry.kind, entry.mode) = (Kind::Symlink(to.into()), 0o777),
-            (Shape::File, Some((latest, first))) if *latest == position => entry.kind = Kind::HardLink(first.clone()),
+            (Shape::Symlink(to), _) => (entry.kind, entry.mode) = (EntryKind::Symlink(to.into()), 0o777),
+            (Shape::File, Some((latest, first))) if *latest == position => {
+                entry.kind = EntryKind::HardLink(first.clone())
+            }
             (Shape::File, _) => {
                 entry = Entry { path: entry.path, uid, gid, ..self.members.go_to(position)? };
                 self.latest = Some((position, entry.path.clone()));

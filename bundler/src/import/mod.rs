@@ -1,5 +1,6 @@
 //! App bundles: a folder, a tar that is plain or compressed with gzip or zstd, or a `.znippy` file.
 
+mod file;
 mod folder;
 mod listing;
 mod tar;
@@ -7,35 +8,27 @@ mod tar;
 mod znippy;
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use fs_err::os::unix::fs::FileExt;
 use knarr::archive::{Archive, PackOptions, Packer};
+use knarr::internal::archive::PackerExt;
+use knarr::internal::fsx;
 
+pub use file::Probed;
+pub(crate) use file::head;
 pub(crate) use folder::programs_in;
 
-/// How much of a file [`probe`] returns.
-const HEAD_BYTES: u64 = 4096;
-
-/// A regular file in a bundle.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Probed {
-    pub mode: u32,
-    /// Its first 4 KiB.
-    pub head: Vec<u8>,
-}
-
-enum Form {
+enum BundleFormat {
     Folder,
-    Tar(tar::Packing),
+    Tar(tar::Compression),
     #[cfg(feature = "znippy")]
     Znippy,
 }
 
-impl Form {
+impl BundleFormat {
     fn of(bundle: &Path) -> Result<Self> {
         let meta = fs_err::metadata(bundle)?;
         if meta.is_dir() {
@@ -54,27 +47,20 @@ impl Form {
             anyhow::bail!("this knarr was built without its feature `znippy`; install it with its default features");
         }
         Ok(match head(bundle)?[..] {
-            [0x1f, 0x8b, ..] => Self::Tar(tar::Packing::Gzip),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Tar(tar::Packing::Zstd),
-            _ => Self::Tar(tar::Packing::Plain),
+            [0x1f, 0x8b, ..] => Self::Tar(tar::Compression::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Tar(tar::Compression::Zstd),
+            _ => Self::Tar(tar::Compression::Plain),
         })
     }
 }
 
-/// The first 4 KiB of a file, which tell what kind it is.
-pub(crate) fn head(file: &Path) -> Result<Vec<u8>> {
-    let mut head = Vec::new();
-    fs_err::File::open(file)?.take(HEAD_BYTES).read_to_end(&mut head)?;
-    Ok(head)
-}
-
 /// Adds the bundle's tree as a part.
 pub fn add_bundle(packer: &mut Packer, part: &str, bundle: &Path) -> Result<()> {
-    let added = Form::of(bundle).and_then(|form| match form {
-        Form::Folder => packer.add_path(part, bundle),
-        Form::Tar(packing) => packer.add_feed(part, &mut tar::open(bundle, packing)?.into_feed()),
+    let added = BundleFormat::of(bundle).and_then(|form| match form {
+        BundleFormat::Folder => packer.add_path(part, bundle),
+        BundleFormat::Tar(compression) => packer.add_feed(part, &mut tar::open(bundle, compression)?.into_feed()),
         #[cfg(feature = "znippy")]
-        Form::Znippy => packer.add_feed(part, &mut znippy::open(bundle)?.into_feed()),
+        BundleFormat::Znippy => packer.add_feed(part, &mut znippy::open(bundle)?.into_feed()),
     });
     added.with_context(|| format!("cannot pack the bundle {}", bundle.display()))
 }
@@ -82,11 +68,11 @@ pub fn add_bundle(packer: &mut Packer, part: &str, bundle: &Path) -> Result<()> 
 /// Looks at those of `wanted` that are regular files, or links that lead to one without leaving the bundle.
 /// Fails for a bundle that could not be packed.
 pub fn probe(bundle: &Path, wanted: &[&str]) -> Result<BTreeMap<String, Probed>> {
-    let probed = Form::of(bundle).and_then(|form| match form {
-        Form::Folder => folder::probe(bundle, wanted),
-        Form::Tar(packing) => tar::open(bundle, packing)?.probe(wanted),
+    let probed = BundleFormat::of(bundle).and_then(|form| match form {
+        BundleFormat::Folder => folder::probe(bundle, wanted),
+        BundleFormat::Tar(compression) => tar::open(bundle, compression)?.probe(wanted),
         #[cfg(feature = "znippy")]
-        Form::Znippy => znippy::open(bundle)?.probe(wanted),
+        BundleFormat::Znippy => znippy::open(bundle)?.probe(wanted),
     });
     probed.with_context(|| format!("cannot use the bundle {}", bundle.display()))
 }
@@ -94,7 +80,7 @@ pub fn probe(bundle: &Path, wanted: &[&str]) -> Result<BTreeMap<String, Probed>>
 /// Makes `to`, which must not exist, the tree that an installer would unfold from this bundle.
 pub fn unpack(bundle: &Path, to: &Path) -> Result<()> {
     let folder = std::path::absolute(to)?.parent().unwrap_or(to).to_owned();
-    knarr::internal::fsx::make_dir(&folder, 0o755)?;
+    fsx::make_dir(&folder, 0o755)?;
     let mut file = tempfile::tempfile_in(&folder).with_context(|| format!("cannot write in {}", folder.display()))?;
     let mut packer = Packer::new(&mut file, &[], PackOptions::default().with_level(1))?;
     add_bundle(&mut packer, "bundle", bundle)?;
@@ -109,28 +95,4 @@ pub(crate) fn as_folder(bundle: &Path, scratch: &Path) -> Result<PathBuf> {
     }
     let tree = scratch.join("bundle");
     unpack(bundle, &tree).map(|()| tree)
-}
-
-/// Where `path` leads once links are followed; nowhere if it leaves the bundle or goes round in circles.
-fn resolve(path: &str, read_link: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Option<Vec<u8>> {
-    let backwards = |path: &[u8]| path.rsplit(|byte| *byte == b'/').map(<[u8]>::to_vec).collect::<Vec<_>>();
-    let (mut ahead, mut behind, mut hops) = (backwards(path.as_bytes()), Vec::new(), 0..40);
-    while let Some(name) = ahead.pop() {
-        match &name[..] {
-            b"" | b"." => continue,
-            b".." => drop(behind.pop()?),
-            _ => behind.push(name),
-        }
-        if let Some(target) = read_link(&behind.join(&b'/')) {
-            hops.next().filter(|_| !target.starts_with(b"/"))?;
-            behind.pop();
-            ahead.extend(backwards(&target));
-        }
-    }
-    Some(behind.join(&b'/'))
-}
-
-/// A name from a bundle, for a message.
-fn show(name: &[u8]) -> String {
-    format!("{:?}", String::from_utf8_lossy(name))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use fs_err::os::unix::fs::FileExt;
-use knarr::internal::archive::{Entry, Kind, Stamp};
+use knarr::internal::archive::{Entry, EntryKind, Stamp};
 use znippy_common::fsmeta::{FsKind, read_fsmeta};
 use znippy_common::{ArchiveReader, ChunkLoc, ZnippyArchive, ZnippyReader, blake3, codec};
 
@@ -21,7 +21,9 @@ pub(super) fn open(path: &Path) -> Result<Listed<impl Members>> {
     for recorded in read_fsmeta(path).context(BROKEN)?.unwrap_or_default() {
         let mode = Some(recorded.mode & 0o7777).filter(|mode| *mode != 0);
         match recorded.kind {
-            FsKind::Dir => listing.add(0, Entry::new(recorded.relative_path, Kind::Folder, mode.unwrap_or(0o755)))?,
+            FsKind::Dir => {
+                listing.add(0, Entry::new(recorded.relative_path, EntryKind::Folder, mode.unwrap_or(0o755)))?
+            }
             FsKind::File => modes.extend(mode.map(|mode| (recorded.relative_path, mode))),
             FsKind::FileDefaultMode => usual_mode = mode,
         }
@@ -29,7 +31,7 @@ pub(super) fn open(path: &Path) -> Result<Listed<impl Members>> {
     let mut names = archive.list_files()?;
     names.sort();
     for (position, name) in (0..).zip(&names) {
-        let kind = Kind::File { size: archive.file_size(name).context(BROKEN)?, extents: None };
+        let kind = EntryKind::File { size: archive.file_size(name).context(BROKEN)?, extents: None };
         listing.add(position, Entry::new(name.as_str(), kind, 0))?;
     }
     let deltas = znippy_common::read_delta_map(path).context(BROKEN)?.into_iter().map(|(name, ..)| name).collect();
@@ -114,7 +116,7 @@ impl Members for Reader {
                 if head.starts_with(b"#!") || head == b"\x7fELF" { 0o755 } else { 0o644 }
             }
         };
-        Ok(Entry::new(name, Kind::File { size, extents: None }, mode))
+        Ok(Entry::new(name, EntryKind::File { size, extents: None }, mode))
     }
 
     fn read_at(&mut self, mut buf: &mut [u8], mut offset: u64) -> Result<()> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use knarr::internal::flow::{Fields, Mistake, Node, Plain, Read, choose, expect};
 use knarr::product::{ComponentSpec, Health, Probe};
 
-use super::{named, one_of};
+use super::structs::{named, one_of};
 
 const HEALTH_TIMEOUT_SECS: u32 = 60;
 

@@ -7,10 +7,10 @@ use knarr::internal::product::Keys;
 use knarr::orchestration::BootBackend;
 use knarr::product::Firmware;
 
-use super::one_of;
+use super::structs::one_of;
 
 pub struct Machine {
-    pub image: Image,
+    pub kind: MachineKind,
     /// In the form that `Configure` takes.
     pub settings: BTreeMap<String, String>,
     pub packages: Option<String>,
@@ -19,7 +19,7 @@ pub struct Machine {
 }
 
 /// What differs between the kinds of machine.
-pub enum Image {
+pub enum MachineKind {
     Kvm(Kvm),
     Redfish {
         iso: Option<String>,
@@ -46,18 +46,18 @@ pub struct Kvm {
 
 impl Machine {
     pub fn backend(&self) -> BootBackend {
-        match self.image {
-            Image::Kvm(_) => BootBackend::Kvm,
-            Image::Redfish { .. } => BootBackend::Redfish,
-            Image::Oci(_) => BootBackend::Oci,
-            Image::Terraform(_) => BootBackend::Terraform,
+        match self.kind {
+            MachineKind::Kvm(_) => BootBackend::Kvm,
+            MachineKind::Redfish { .. } => BootBackend::Redfish,
+            MachineKind::Oci(_) => BootBackend::Oci,
+            MachineKind::Terraform(_) => BootBackend::Terraform,
         }
     }
 
     /// Reads what all kinds of machine have, and the settings of its kind.
-    fn with(image: Image, keys: Keys, fields: &mut Fields) -> Self {
+    fn with(kind: MachineKind, keys: Keys, fields: &mut Fields) -> Self {
         let settings = keys.names().filter_map(|key| Some((key.to_owned(), fields.with(key, setting)?))).collect();
-        Self { image, settings, packages: fields.optional("packages"), installed: fields.optional("installed") }
+        Self { kind, settings, packages: fields.optional("packages"), installed: fields.optional("installed") }
     }
 }
 
@@ -81,15 +81,15 @@ fn kvm(fields: &mut Fields) -> Machine {
         cmdline: fields.optional("cmdline"),
         firmware: fields.with("firmware", |node, mistakes| choose(&firmwares, "firmware", node, mistakes)),
     };
-    Machine::with(Image::Kvm(kvm), Keys::KVM, fields)
+    Machine::with(MachineKind::Kvm(kvm), Keys::KVM, fields)
 }
 
 fn redfish(fields: &mut Fields) -> Machine {
-    Machine::with(Image::Redfish { iso: fields.required("iso") }, Keys::REDFISH, fields)
+    Machine::with(MachineKind::Redfish { iso: fields.required("iso") }, Keys::REDFISH, fields)
 }
 
 fn oci(fields: &mut Fields) -> Machine {
-    Machine::with(Image::Oci(fields.required("image")), Keys::OCI, fields)
+    Machine::with(MachineKind::Oci(fields.required("image")), Keys::OCI, fields)
 }
 
 fn terraform(fields: &mut Fields) -> Machine {
@@ -100,7 +100,7 @@ fn terraform(fields: &mut Fields) -> Machine {
         executable: fields.optional("executable"),
         variables: variables.into_iter().map(|(name, value)| (name, value.0)).collect(),
     };
-    Machine::with(Image::Terraform(terraform), Keys::TERRAFORM, fields)
+    Machine::with(MachineKind::Terraform(terraform), Keys::TERRAFORM, fields)
 }
 
 /// A number, a string, or a list of them.

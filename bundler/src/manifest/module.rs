@@ -3,7 +3,7 @@
 use knarr::internal::flow::{Fields, Mistake, Node, Read, choose};
 use knarr::internal::product::{ModuleSpec, Placement, Runtime};
 
-use super::one_of;
+use super::structs::one_of;
 
 pub struct Module {
     pub spec: ModuleSpec,

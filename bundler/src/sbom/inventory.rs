@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use knarr::internal::archive::{Entry, Kind};
+use knarr::internal::archive::{Entry, EntryKind};
 
 /// How many programs of an app are listed, and how many of its other files. Digests do not compress: listing each of
 /// 50,000 small files would add some 3% to their installer.
@@ -32,7 +32,7 @@ pub struct Inventory(Mutex<BTreeMap<String, Listing>>);
 
 impl Inventory {
     pub fn add(&self, part: &str, entry: &Entry, sha256: Option<[u8; 32]>) {
-        let Kind::File { size, .. } = entry.kind else { return };
+        let EntryKind::File { size, .. } = entry.kind else { return };
         let mut parts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let listing = parts.entry(part.to_owned()).or_default();
         let is_library = entry.path.split(|byte| *byte == b'.').skip(1).any(|suffix| LIBRARIES.contains(&suffix));

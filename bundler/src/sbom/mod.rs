@@ -12,20 +12,12 @@ use knarr::internal::sha256::Sha256;
 use packageurl::PackageUrl;
 use serde_json::{Value, json};
 
-use crate::project::Project;
+use crate::project::{PackageInfo, Project};
 use crate::stub::Stub;
 use inventory::File;
 pub use inventory::Inventory;
 
 const KNARR_VERSION: &str = env!("CARGO_PKG_VERSION");
-
-/// What a carried `.deb` or `.rpm` file says that it is.
-pub struct Package {
-    pub format: &'static str,
-    pub name: String,
-    pub version: String,
-    pub arch: String,
-}
 
 /// The document for an installer with these parts.
 pub fn write(project: &Project, stub: &Stub, parts: &[Part], inventory: &Inventory) -> Result<Vec<u8>> {
@@ -85,7 +77,7 @@ fn describe_part(project: &Project, part: &Part, files: &[File], unlisted: u64) 
 
 fn describe_file(project: &Project, File { path, bytes, sha256 }: &File) -> Result<Value> {
     let mut component = json!({"type": "file", "name": path, "properties": [property("bytes", bytes)]});
-    if let Some(Package { format, name, version, arch }) = project.packages.get(path) {
+    if let Some(PackageInfo { format, name, version, arch }) = project.packages.get(path) {
         // A package does not say which distribution it is from, which the namespace would be.
         let mut purl = PackageUrl::new(*format, name)?;
         purl.with_version(version)?.add_qualifier("arch", arch)?;

@@ -3,8 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use knarr::archive::Seal;
-use knarr::internal::archive::SEAL_BYTES;
+use knarr::archive::{SEAL_BYTES, Seal};
 
 use crate::support::{Outcome, Project, doc_blocks};
 

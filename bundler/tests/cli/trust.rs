@@ -88,7 +88,7 @@ fn every_command_refuses_a_changed_byte() {
     let stub = fs::metadata(crate::support::STUB).unwrap().len() as usize;
     let signature =
         knarr::archive::Archive::open(&project.path("site.run")).unwrap().seal().statement.text().len() + 300;
-    let seal = length - knarr::internal::archive::SEAL_BYTES;
+    let seal = length - knarr::archive::SEAL_BYTES;
     for offset in [stub - 1, stub + 20, seal - 1, seal + signature, length - 1] {
         altered(&project, "bad.run", |bytes| bytes[offset] ^= 1);
         all_refuse(&project, &site, "bad.run", "--trust key.pub", "damaged");

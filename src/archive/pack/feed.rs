@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use super::holes;
-use crate::archive::{Entry, Kind};
+use crate::archive::entry::{Entry, EntryKind};
 
 /// The entries of one part: first the part itself, and every folder before what it holds.
 pub trait Feed: Send {
@@ -62,7 +62,7 @@ pub struct Owner {
 impl Owner {
     /// A file that grants privileges keeps its owner: as root's it would grant more.
     pub fn replace_in(self, entry: &mut Entry) {
-        if entry.kind == Kind::Folder || (entry.mode & 0o6000 == 0 && entry.capability.is_empty()) {
+        if entry.kind == EntryKind::Folder || (entry.mode & 0o6000 == 0 && entry.capability.is_empty()) {
             entry.uid = if entry.uid == self.uid { 0 } else { entry.uid };
             entry.gid = if entry.gid == self.gid { 0 } else { entry.gid };
         }
@@ -102,7 +102,7 @@ pub(super) fn chosen(files: &[(String, PathBuf)]) -> Result<Vec<(Entry, Content)
         let entry = Entry::new(name.as_str(), holes::file(path, &meta)?, mode);
         entries.push((entry, Content::File(path.clone(), Stamp::of(&meta))));
     }
-    entries.extend(folders.into_iter().map(|name| (Entry::new(name, Kind::Folder, 0o755), Content::Fed)));
+    entries.extend(folders.into_iter().map(|name| (Entry::new(name, EntryKind::Folder, 0o755), Content::Fed)));
     entries.sort_by(|(one, _), (other, _)| one.path.cmp(&other.path));
     Ok(entries)
 }

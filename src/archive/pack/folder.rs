@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use rustix::io::Errno;
 
+use super::feed::{Content, Feed, Owner, Stamp};
+use super::holes;
 use super::umask::Umask;
-use super::{Content, Feed, Owner, Stamp, holes};
-use crate::archive::entry::{CAPABILITY, join};
-use crate::archive::{Entry, Kind};
+use crate::archive::entry::{CAPABILITY, Entry, EntryKind, join};
 
 pub(super) struct Folder {
     top: Option<Entry>,
@@ -43,7 +43,7 @@ impl Folder {
     pub fn new(top: &Path) -> Result<Self> {
         let meta = fs_err::metadata(top)?;
         Ok(Self {
-            top: Some(Entry::new("", Kind::Folder, 0o755)),
+            top: Some(Entry::new("", EntryKind::Folder, 0o755)),
             owner: Owner { uid: meta.uid(), gid: meta.gid() },
             umask: Umask::of(top, &meta)?,
             open: vec![Listing::read(top.to_owned(), Vec::new(), &meta)?],
@@ -54,12 +54,12 @@ impl Folder {
     fn describe(&mut self, on_disk: PathBuf, path: Vec<u8>) -> Result<(Entry, Content)> {
         let meta = fs_err::symlink_metadata(&on_disk)?;
         let mut entry =
-            Entry { uid: meta.uid(), gid: meta.gid(), ..Entry::new(path, Kind::Folder, self.umask.undo(&meta)) };
+            Entry { uid: meta.uid(), gid: meta.gid(), ..Entry::new(path, EntryKind::Folder, self.umask.undo(&meta)) };
         let mut content = Content::Fed;
         if meta.is_dir() {
             self.open.push(Listing::read(on_disk, entry.path.clone(), &meta)?);
         } else if meta.is_symlink() {
-            entry.kind = Kind::Symlink(fs_err::read_link(on_disk)?.into_os_string().into_vec());
+            entry.kind = EntryKind::Symlink(fs_err::read_link(on_disk)?.into_os_string().into_vec());
         } else if !meta.is_file() {
             bail!("{} is a device, socket or pipe, which an installer cannot carry; remove it", on_disk.display());
         } else {
@@ -69,7 +69,7 @@ impl Folder {
             }
             let first = (meta.nlink() > 1).then(|| self.linked.entry(stamp.identity).or_insert(entry.path.clone()));
             entry.kind = match first {
-                Some(first) if *first != entry.path => Kind::HardLink(first.clone()),
+                Some(first) if *first != entry.path => EntryKind::HardLink(first.clone()),
                 _ => holes::file(&on_disk, &meta)?,
             };
             content = Content::File(on_disk, stamp);

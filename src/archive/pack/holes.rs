@@ -8,25 +8,25 @@ use fs_err::os::unix::fs::FileExt;
 use rustix::fs::SeekFrom;
 use rustix::io::Errno;
 
-use crate::archive::entry::DISK_BLOCK;
-use crate::archive::{Extent, Kind, limits};
+use crate::archive::entry::{DISK_BLOCK, EntryKind, Extent};
+use crate::archive::limits;
 
 /// The shortest run of zeros that becomes a hole. Looking at one block in each such stretch finds them all.
 const HOLE_BYTES: u64 = 64 << 10;
 
 /// Describes a regular file.
-pub(super) fn file(path: &Path, meta: &Metadata) -> Result<Kind> {
+pub(super) fn file(path: &Path, meta: &Metadata) -> Result<EntryKind> {
     let size = meta.len();
     if !(HOLE_BYTES..=limits::FILE_BYTES).contains(&size) {
-        return Ok(Kind::File { size, extents: None });
+        return Ok(EntryKind::File { size, extents: None });
     }
     let mut scan = Scan { file: fs_err::File::open(path)?, size, buffer: vec![0; HOLE_BYTES as usize] };
     let extents = scan.extents().with_context(|| format!("cannot read {}, or it changed meanwhile", path.display()))?;
-    Ok(Kind::File { size, extents: Some(extents) })
+    Ok(EntryKind::File { size, extents: Some(extents) })
 }
 
 /// Gives any ascending map the form that is stored: in whole blocks, within the limit, and none at all without a hole.
-pub(super) fn settle(extents: Vec<Extent>, size: u64) -> Option<Vec<Extent>> {
+pub(super) fn normalize(extents: Vec<Extent>, size: u64) -> Option<Vec<Extent>> {
     let widen = |run: Extent| run.start - run.start % DISK_BLOCK..run.end.next_multiple_of(DISK_BLOCK).min(size);
     let mut extents: Vec<_> = extents.into_iter().filter(|run| !run.is_empty()).map(widen).collect();
     let mut gap = HOLE_BYTES;

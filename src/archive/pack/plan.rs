@@ -6,13 +6,14 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, ensure};
 use fs_err::os::unix::fs::FileExt;
 
-use super::{Content, Feed, PackOptions, holes};
+use super::feed::{Content, Feed};
+use super::holes;
+use super::options::PackOptions;
 use crate::archive::digest::Leaf;
-use crate::archive::entry::DISK_BLOCK;
+use crate::archive::entry::{self, DISK_BLOCK, Entry, EntryKind};
 use crate::archive::header::{self, BLOCK};
-use crate::archive::ledger::Ledger;
+use crate::archive::validator::Validator;
 use crate::archive::walk::Span;
-use crate::archive::{Entry, Kind, entry};
 
 type Input = (Arc<Entry>, Content);
 
@@ -62,7 +63,7 @@ impl Draft {
 }
 
 pub(super) struct Planner<'a> {
-    pub ledger: Ledger,
+    pub validator: Validator,
     part: &'a str,
     feed: &'a mut dyn Feed,
     options: PackOptions,
@@ -78,7 +79,7 @@ pub(super) struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(part: &'a str, feed: &'a mut dyn Feed, options: PackOptions, before: usize, output: (u64, u64)) -> Self {
-        Self { ledger: Ledger::default(), part, feed, options, before, output, open: None, next: Some(0) }
+        Self { validator: Validator::default(), part, feed, options, before, output, open: None, next: Some(0) }
     }
 
     /// Lays the next frame out in `draft` and returns its number, unless the part is done.
@@ -114,10 +115,10 @@ impl<'a> Planner<'a> {
         if let Content::File(path, stamp) = &content {
             ensure!(stamp.identity != self.output, "{} is the installer itself; write it elsewhere", path.display());
         }
-        if let Kind::File { size, extents } = &mut entry.kind {
-            *extents = extents.take().and_then(|extents| holes::settle(extents, *size));
+        if let EntryKind::File { size, extents } = &mut entry.kind {
+            *extents = extents.take().and_then(|extents| holes::normalize(extents, *size));
         }
-        self.ledger.admit(&entry).map_err(|fault| anyhow!("{} {fault}", entry::show(self.part, &entry.path)))?;
+        self.validator.accept(&entry).map_err(|fault| anyhow!("{} {fault}", entry::show(self.part, &entry.path)))?;
         let mut bytes = Vec::new();
         header::write(&mut bytes, self.part, &entry, self.options.mtime);
         draft.grow(bytes.len()).copy_from_slice(&bytes);

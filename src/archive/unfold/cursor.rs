@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags, openat};
 
 use crate::archive::entry::{names, split};
-use crate::archive::{Error, Result};
+use crate::archive::error::{Error, Result};
 use crate::fsx;
 
 const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);

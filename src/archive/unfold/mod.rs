@@ -1,18 +1,19 @@
 //! Turns parts back into files.
 
-mod choice;
 mod cursor;
-mod dealer;
 mod pass;
+mod scheduler;
+mod selection;
 mod tree;
 mod write;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::{Archive, Error, Progress, Result};
-use choice::Choice;
+use super::error::{Error, Result};
+use super::open::{Archive, Progress};
 use cursor::Root;
+use selection::Selection;
 use tree::Tree;
 
 impl Archive {
@@ -22,7 +23,7 @@ impl Archive {
     /// bits and capabilities of files are restored for root only. `progress` adds up to the packed size of the parts
     /// that are touched.
     pub fn unfold(&self, paths: &[String], to: &Path, progress: Progress) -> Result<()> {
-        self.unfold_choice(Choice::of_paths(self, paths)?, to, progress)
+        self.unfold_selection(Selection::of_paths(self, paths)?, to, progress)
     }
 
     /// Unfolds one part so that the file or folder itself becomes `to`, which must not exist.
@@ -30,15 +31,15 @@ impl Archive {
         let number = self.parts().iter().position(|part| part.name == name).ok_or_else(|| self.not_found(name))?;
         match (to.parent(), to.file_name()) {
             (Some(folder), Some(name)) if !crate::fsx::exists(to) => {
-                self.unfold_choice(Choice::of_part(number, name.as_bytes()), folder, progress)
+                self.unfold_selection(Selection::of_part(number, name.as_bytes()), folder, progress)
             }
             _ => Err(Error::Exists(to.to_owned())),
         }
     }
 
-    fn unfold_choice(&self, choice: Choice, to: &Path, progress: Progress) -> Result<()> {
+    fn unfold_selection(&self, selection: Selection, to: &Path, progress: Progress) -> Result<()> {
         let root = Root::open(to)?;
-        let mut tree = Tree::new(&root, choice);
+        let mut tree = Tree::new(&root, selection);
         let outcome = self.fill(&root, &mut tree, progress);
         if outcome.is_err() {
             tree.remove();
@@ -49,10 +50,10 @@ impl Archive {
 
     fn fill(&self, root: &Root, tree: &mut Tree, progress: Progress) -> Result<()> {
         pass::run(self, root, tree, progress)?;
-        if let Some(path) = tree.choice.missing() {
+        if let Some(path) = tree.selection.missing() {
             return Err(self.not_found(path));
         }
-        if tree.choice.turn_to_strays() {
+        if tree.selection.select_link_targets() {
             pass::run(self, root, tree, &|_| {})?;
         }
         tree.finish()

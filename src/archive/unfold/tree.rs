@@ -8,12 +8,13 @@ use std::sync::atomic::AtomicUsize;
 use rustix::fs::{self as sys, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::choice::Choice;
 use super::cursor::{Cursor, Root};
+use super::selection::Selection;
 use super::write::{Attributes, Inside, Write};
-use crate::archive::entry::split;
+use crate::archive::entry::{EntryKind, split};
+use crate::archive::error::Result;
+use crate::archive::thread_pool;
 use crate::archive::walk::{Rest, Span};
-use crate::archive::{Kind, Result, crew};
 
 /// A file's place, and its handle if it has been made.
 type Target = (Vec<u8>, Option<Arc<File>>);
@@ -22,7 +23,7 @@ type Folder = (Box<[u8]>, Attributes);
 
 /// What must happen in the order of the tar.
 pub(super) struct Tree<'a> {
-    pub choice: Choice,
+    pub selection: Selection,
     root: &'a Root,
     /// Folders that were there before.
     foreign: BTreeSet<Vec<u8>>,
@@ -36,9 +37,9 @@ pub(super) struct Tree<'a> {
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(root: &'a Root, choice: Choice) -> Self {
+    pub fn new(root: &'a Root, selection: Selection) -> Self {
         let foreign = [Vec::new()].into();
-        Self { choice, root, foreign, tops: Vec::new(), folders: Vec::new(), hard_links: Vec::new(), writing: None }
+        Self { selection, root, foreign, tops: Vec::new(), folders: Vec::new(), hard_links: Vec::new(), writing: None }
     }
 
     /// The file that `rest` belongs to, if that is wanted.
@@ -64,7 +65,7 @@ impl<'a> Tree<'a> {
     }
 
     fn begin(&mut self, part: usize, span: &Span, cursor: &mut Cursor) -> Result<Option<Target>> {
-        let Some(place) = self.choice.place(part, &span.entry) else { return Ok(None) };
+        let Some(place) = self.selection.place(part, &span.entry) else { return Ok(None) };
         let attributes = Attributes::of(&span.entry, span.mtime, self.root);
         if span.entry.path.is_empty() {
             for slash in memchr::memchr_iter(b'/', &place) {
@@ -72,8 +73,8 @@ impl<'a> Tree<'a> {
             }
         }
         match &span.entry.kind {
-            Kind::Folder => self.make_folder(&place, attributes, cursor)?,
-            Kind::Symlink(to) => {
+            EntryKind::Folder => self.make_folder(&place, attributes, cursor)?,
+            EntryKind::Symlink(to) => {
                 cursor.at(&place, |folder, name| Ok(sys::symlinkat(&to[..], folder, name)?))?;
                 self.made(&place);
                 cursor.at(&place, |folder, name| {
@@ -83,14 +84,14 @@ impl<'a> Tree<'a> {
                     Ok(sys::utimensat(folder, name, &attributes.times(), AtFlags::SYMLINK_NOFOLLOW)?)
                 })?;
             }
-            Kind::HardLink(to) => {
-                let target = self.choice.target(part, to, &place);
+            EntryKind::HardLink(to) => {
+                let target = self.selection.target(part, to, &place);
                 self.hard_links.extend(target.map(|target| [place.into(), target.into()]));
             }
-            Kind::File { .. } if span.last && !self.foreign.contains(split(&place).0) => {
+            EntryKind::File { .. } if span.last && !self.foreign.contains(split(&place).0) => {
                 return Ok(Some((place, None)));
             }
-            Kind::File { .. } => {
+            EntryKind::File { .. } => {
                 let (file, _) = cursor.create(&place, 0o600)?;
                 self.made(&place);
                 return Ok(Some((place, Some(Arc::new(file)))));
@@ -138,12 +139,12 @@ impl<'a> Tree<'a> {
         let next = AtomicUsize::new(0);
         let work = || {
             let mut cursor = Cursor::new(self.root);
-            while let Some((_, batch)) = crew::deal(&batches, &next) {
+            while let Some((_, batch)) = thread_pool::next_item(&batches, &next) {
                 batch.iter().filter(|folder| !waits(folder)).try_for_each(|folder| close(folder, &mut cursor))?;
             }
             Ok(())
         };
-        crew::run(crew::size(batches.len()), || {}, work)?;
+        thread_pool::run(thread_pool::size(batches.len()), || {}, work)?;
         self.folders.iter().rev().filter(waits).try_for_each(|folder| close(folder, &mut cursor))
     }
 

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use rustix::fs::{self as sys, Gid, Mode, Timespec, Timestamps, Uid, XattrFlags};
 
 use super::cursor::{Cursor, Root};
-use crate::archive::entry::{CAPABILITY, DISK_BLOCK};
+use crate::archive::entry::{CAPABILITY, DISK_BLOCK, Entry, EntryKind};
+use crate::archive::error::Result;
+use crate::archive::frame::Frame;
 use crate::archive::walk::{Rest, Span};
-use crate::archive::{Entry, Frame, Kind, Result};
 
 /// What is set on a file or folder once nothing more is written to it.
 #[derive(Clone, Copy)]
@@ -24,7 +25,7 @@ impl Attributes {
     pub fn of(entry: &Entry, mtime: u64, root: &Root) -> Self {
         let given = root.privileged && (entry.uid, entry.gid) != (0, 0);
         // On a file of whoever unfolds it, a set-ID bit would grant what its publisher did not mean to.
-        let mode = if root.privileged || entry.kind == Kind::Folder { entry.mode } else { entry.mode & !0o6000 };
+        let mode = if root.privileged || entry.kind == EntryKind::Folder { entry.mode } else { entry.mode & !0o6000 };
         Self { mode, owner: given.then(|| (Uid::from_raw(entry.uid), Gid::from_raw(entry.gid))), mtime }
     }
 

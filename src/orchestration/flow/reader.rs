@@ -13,6 +13,12 @@ pub trait Read: Sized {
     fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self>;
 }
 
+impl Read for Node {
+    fn read(node: &Node, _: &mut Vec<Mistake>) -> Option<Self> {
+        Some(node.clone())
+    }
+}
+
 /// Passes `value` on, or says what was expected in its place.
 pub fn expect<T>(value: Option<T>, what: &str, node: &Node, mistakes: &mut Vec<Mistake>) -> Option<T> {
     if value.is_none() {

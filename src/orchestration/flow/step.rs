@@ -9,6 +9,12 @@ use serde_json::{Map, Value, json};
 use super::reader::{Fields, Plain, Read, choose, expect, object};
 use super::syntax::{Body, Mistake, Node};
 
+/// The names of the built-in steps.
+pub const BUILT_IN_STEPS: [&str; 5] = ["BootOS", "Seed", "Configure", "InstallApp", "Federate"];
+
+/// Goes before the name of a custom step that would otherwise be read back as a built-in one.
+pub(super) const CUSTOM: &str = "custom:";
+
 /// One step of a flow. In JSON it is `{"Name": {fields}}`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -86,14 +92,9 @@ impl Read for BootBackend {
 
 impl Step {
     /// Whether it only adds to what a machine or an app is to be.
-    #[doc(hidden)]
-    pub fn only_declares(&self) -> bool {
+    pub(crate) fn only_declares(&self) -> bool {
         matches!(self, Self::Seed { .. } | Self::Configure { .. })
     }
-
-    /// The names of the built-in steps.
-    #[doc(hidden)]
-    pub const BUILT_IN: [&str; 5] = ["BootOS", "Seed", "Configure", "InstallApp", "Federate"];
 
     /// The name that the step is written with.
     pub fn name(&self) -> &str {
@@ -129,7 +130,7 @@ impl Step {
 
     /// Reads the fields of a step called `name`.
     pub(super) fn read(name: &str, custom: bool, node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
-        if custom || !Self::BUILT_IN.contains(&name) {
+        if custom || !BUILT_IN_STEPS.contains(&name) {
             let named = matches!(node.body, Body::Bare | Body::Struct(_) | Body::Map(_)).then_some(());
             expect(named, &format!("fields with names: {name}(name: value, ...)"), node, mistakes)?;
             return Some(Self::Custom { kind: name.to_owned(), fields: object(node, mistakes) });

@@ -3,7 +3,8 @@
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{CUSTOM, Flow, Step};
+use super::definition::Flow;
+use super::step::{BUILT_IN_STEPS, CUSTOM, Step};
 
 impl Flow {
     /// The flow as a bare list, one step a line, which [`from_ron`](Self::from_ron) reads back.
@@ -20,7 +21,7 @@ impl Serialize for Step {
 }
 
 fn tag(step: &Step) -> String {
-    let taken = Step::BUILT_IN.contains(&step.name()) || step.name().starts_with(CUSTOM);
+    let taken = BUILT_IN_STEPS.contains(&step.name()) || step.name().starts_with(CUSTOM);
     let prefix = if taken && matches!(step, Step::Custom { .. }) { CUSTOM } else { "" };
     format!("{prefix}{}", step.name())
 }

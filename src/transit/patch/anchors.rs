@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicUsize;
 use anyhow::Result;
 
 use super::delta::{MOST_PAGES, PAGE, Pages};
-use crate::archive::{Archive, Frame, crew};
+use crate::archive::{Archive, Frame, thread_pool};
 use crate::event::Events;
 use crate::sha256::Sha256;
 
@@ -34,15 +34,15 @@ impl Anchors {
         let mut anchors = Self { gear: std::array::from_fn(gear), spacing, known: Vec::new() };
         let (next, known) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
         let stop = || next.store(frames.len(), std::sync::atomic::Ordering::Relaxed);
-        crew::run(crew::size(frames.len()), stop, || {
-            while let Some((_, frame)) = crew::deal(frames, &next) {
+        thread_pool::run(thread_pool::size(frames.len()), stop, || {
+            while let Some((_, frame)) = thread_pool::next_item(frames, &next) {
                 let found = anchors.scan(&base.read_frame(frame)?, frame.tar.start);
-                crew::lock(&known).extend(found);
+                thread_pool::lock(&known).extend(found);
                 events.progress(frame.packed.end - frame.packed.start);
             }
             anyhow::Ok(())
         })?;
-        anchors.known = std::mem::take(&mut crew::lock(&known));
+        anchors.known = std::mem::take(&mut thread_pool::lock(&known));
         anchors.known.sort_unstable();
         Ok(anchors)
     }

@@ -8,13 +8,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Context, Result, ensure};
 
 use super::delta::{self, PageReader};
+use super::format::{Base, MAGIC, Step, read};
+use super::open::Patch;
 use super::repack::Repacker;
-use super::{Base, MAGIC, Patch, Step, malformed, read};
-use crate::archive::{Archive, crew, limits};
+use crate::archive::{Archive, limits, thread_pool};
 use crate::event::Events;
 use crate::sha256::Sha256;
+use crate::transit::error::malformed_patch;
 use crate::transit::medium::CANNOT_WRITE;
-use crate::transit::title;
+use crate::transit::title::title;
 
 impl Patch {
     /// Writes the new installer to the empty file `out`, for the caller to verify.
@@ -29,7 +31,7 @@ impl Patch {
             recipe.base.describe(),
             Base::of(base).describe()
         );
-        ensure!(Base::of(base) == recipe.base, malformed());
+        ensure!(Base::of(base) == recipe.base, malformed_patch());
         let mut end = MAGIC.len() as u64 + recipe.tail_bytes;
         let steps = [&recipe.stub].into_iter().chain(&recipe.frames);
         let place = |step: &Step| {
@@ -47,9 +49,9 @@ impl Patch {
         let stub = match recipe.stub {
             Step::Same => base.stub()?,
             Step::Literal { .. } => carried(0)?,
-            Step::Delta { .. } => delta::expand(&base.stub()?, &carried(0)?, limits::STUB_BYTES)?,
+            Step::Delta { .. } => delta::decompress(&base.stub()?, &carried(0)?, limits::STUB_BYTES)?,
         };
-        ensure!(hex::encode(Sha256::digest(&stub)) == Base::of(&self.target).stub_sha256, malformed());
+        ensure!(hex::encode(Sha256::digest(&stub)) == Base::of(&self.target).stub_sha256, malformed_patch());
         write(&stub, 0)?;
 
         let known: HashMap<_, _> = base.frames().iter().map(|frame| (frame.sha256, frame)).collect();
@@ -57,12 +59,13 @@ impl Patch {
         let work = || {
             let (mut reader, mut repacker) =
                 (PageReader::new(base), Repacker::new(&self.target, trusted.then_some(&stub))?);
-            while let Some((number, frame)) = crew::deal(frames, &next) {
+            while let Some((number, frame)) = thread_pool::next_item(frames, &next) {
                 let packed = match &recipe.frames[number] {
-                    Step::Same => base.read_packed(known.get(&frame.sha256).with_context(malformed)?)?,
+                    Step::Same => base.read_packed(known.get(&frame.sha256).with_context(malformed_patch)?)?,
                     Step::Literal { .. } => carried(number + 1)?,
                     Step::Delta { pages, .. } => {
-                        let content = delta::expand(&reader.read(pages)?, &carried(number + 1)?, limits::FRAME_BYTES)?;
+                        let content =
+                            delta::decompress(&reader.read(pages)?, &carried(number + 1)?, limits::FRAME_BYTES)?;
                         repacker.repack(frame, &content)?.ok_or_else(|| self.cannot_repack(trusted))?
                     }
                 };
@@ -70,7 +73,7 @@ impl Patch {
             }
             anyhow::Ok(())
         };
-        crew::run(crew::size(frames.len()), || next.store(frames.len(), Ordering::Relaxed), work)?;
+        thread_pool::run(thread_pool::size(frames.len()), || next.store(frames.len(), Ordering::Relaxed), work)?;
         write(&self.tail.bytes, self.tail.start)
     }
 
@@ -78,7 +81,7 @@ impl Patch {
         let statement = &self.target.seal().statement;
         let (theirs, ours) = (statement.get("zstd-version").unwrap_or("unknown"), zstd::zstd_safe::version_string());
         let remedy = match (statement.target().starts_with(std::env::consts::ARCH), trusted) {
-            (true, true) => return malformed().into(),
+            (true, true) => return malformed_patch().into(),
             (true, false) => "give --trust with its signer's key, so that its own stub may be run for that".to_owned(),
             (false, _) => format!("apply the patch on {}, where its own stub can do that", statement.target()),
         };

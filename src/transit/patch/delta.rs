@@ -6,8 +6,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use zstd::zstd_safe::{self, CCtx, CParameter, DCtx};
 
-use super::malformed;
 use crate::archive::Archive;
+use crate::transit::error::malformed_patch;
 
 /// The unit in which the base's tar is referred to.
 pub(super) const PAGE: u64 = 64 << 10;
@@ -40,7 +40,7 @@ impl<'a> PageReader<'a> {
     /// The pages one after another. What lies past the end of the tar is left out.
     pub fn read(&mut self, Pages(runs): &Pages) -> Result<Vec<u8>> {
         let count: u64 = runs.iter().map(|(_, take)| u64::from(*take)).sum();
-        ensure!(count.max(runs.len() as u64) <= MOST_PAGES as u64, malformed());
+        ensure!(count.max(runs.len() as u64) <= MOST_PAGES as u64, malformed_patch());
         let (frames, mut content, mut end) = (self.base.frames(), Vec::with_capacity((count * PAGE) as usize), 0);
         for (skip, take) in runs {
             let start = end + u64::from(*skip) * PAGE;
@@ -69,7 +69,7 @@ impl<'a> PageReader<'a> {
 }
 
 /// One zstd frame that refers to `known` as if it came just before `content`.
-pub(super) fn shrink(known: &[u8], content: &[u8], level: i32) -> Result<Vec<u8>> {
+pub(super) fn compress(known: &[u8], content: &[u8], level: i32) -> Result<Vec<u8>> {
     let window = (known.len() + content.len()).next_power_of_two().ilog2().max(10);
     let (mut context, mut packed) = (CCtx::create(), Vec::with_capacity(zstd_safe::compress_bound(content.len())));
     [CParameter::CompressionLevel(level), CParameter::WindowLog(window), CParameter::EnableLongDistanceMatching(true)]
@@ -81,9 +81,14 @@ pub(super) fn shrink(known: &[u8], content: &[u8], level: i32) -> Result<Vec<u8>
     Ok(packed)
 }
 
-pub(super) fn expand(known: &[u8], packed: &[u8], limit: u64) -> Result<Vec<u8>> {
+pub(super) fn decompress(known: &[u8], packed: &[u8], limit: u64) -> Result<Vec<u8>> {
     let length = zstd_safe::get_frame_content_size(packed).ok().flatten().filter(|length| *length <= limit);
-    let (mut context, mut content) = (DCtx::create(), Vec::with_capacity(length.with_context(malformed)? as usize));
-    context.ref_prefix(known).and_then(|_| context.decompress(&mut content, packed)).ok().with_context(malformed)?;
+    let (mut context, mut content) =
+        (DCtx::create(), Vec::with_capacity(length.with_context(malformed_patch)? as usize));
+    context
+        .ref_prefix(known)
+        .and_then(|_| context.decompress(&mut content, packed))
+        .ok()
+        .with_context(malformed_patch)?;
     Ok(content)
 }

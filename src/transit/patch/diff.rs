@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 
 use super::anchors::{self, Anchors};
 use super::delta::{self, PageReader, Pages};
+use super::format::{Base, MAGIC, Recipe, Step, read};
 use super::repack::Repacker;
-use super::{Base, MAGIC, Recipe, Step, read};
-use crate::archive::crew::{self, Relay};
+use crate::archive::thread_pool::{self, Sequencer};
 use crate::archive::{Archive, Frame};
 use crate::event::Events;
 use crate::sha256::Sha256;
@@ -52,13 +52,13 @@ pub fn diff(
     let mut output = Output { file: out, hash: Sha256::new(), frames: Vec::new() };
     output.write(MAGIC)?;
     let tail = read(&*new.source(), frames.last().map_or(0, |last| last.packed.end)..size)?;
-    let tail_bytes = output.write(&delta::shrink(&[], &tail, options.level)?)?;
+    let tail_bytes = output.write(&delta::compress(&[], &tail, options.level)?)?;
     let (old_stub, new_stub) = (base.stub()?, new.stub()?);
     let stub = if old_stub == new_stub {
         Step::Same
     } else {
         Step::Delta {
-            bytes: output.write(&delta::shrink(&old_stub, &new_stub, options.level)?)?,
+            bytes: output.write(&delta::compress(&old_stub, &new_stub, options.level)?)?,
             pages: Pages::default(),
         }
     };
@@ -66,7 +66,7 @@ pub fn diff(
     events.transfer("Reading the base", base.source().size());
     let anchors = (!options.whole_frames).then(|| Anchors::of(base, events)).transpose()?;
     let known: HashSet<_> = base.frames().iter().map(|frame| frame.sha256).collect();
-    let (next, output, foreign) = (AtomicUsize::new(0), Relay::new(output), AtomicUsize::new(0));
+    let (next, output, foreign) = (AtomicUsize::new(0), Sequencer::new(output), AtomicUsize::new(0));
     events.transfer("Comparing", size);
     let work = || {
         let (mut reader, mut repacker) =
@@ -78,7 +78,7 @@ pub fn diff(
             let (content, bytes) = (new.read_frame(frame)?, frame.packed.end - frame.packed.start);
             if let Some(anchors) = &anchors {
                 let pages = anchors.pages_like(&content, anchors::counterpart(base, new, frame).unwrap_or_default());
-                let delta = delta::shrink(&reader.read(&pages)?, &content, options.level)?;
+                let delta = delta::compress(&reader.read(&pages)?, &content, options.level)?;
                 if (delta.len() as u64) < bytes {
                     match repacker.repack(frame, &content)? {
                         Some(_) => return Ok((Step::Delta { bytes: delta.len() as u64, pages }, delta)),
@@ -88,7 +88,7 @@ pub fn diff(
             }
             Ok((Step::Literal { bytes }, read(&*new.source(), frame.packed.clone())?))
         };
-        while let Some((number, frame)) = crew::deal(frames, &next) {
+        while let Some((number, frame)) = thread_pool::next_item(frames, &next) {
             let (step, bytes) = step_for(frame)?;
             let write = |output: &mut Output| output.write(&bytes).map(|_| output.frames.push(step));
             let Some(()) = output.turn(number, write)? else { break };
@@ -96,7 +96,7 @@ pub fn diff(
         }
         anyhow::Ok(())
     };
-    crew::run(crew::size(frames.len()), || output.stop(), work)?;
+    thread_pool::run(thread_pool::size(frames.len()), || output.stop(), work)?;
     if let count @ 1.. = foreign.into_inner() {
         events.warn(format!(
             "{count} changed frames are carried whole, since another zstd packed them; for a smaller patch, give --trust \
@@ -107,7 +107,7 @@ pub fn diff(
     let mut output = output.into_inner();
     let recipe =
         Recipe { base: Base::of(base), bytes: size, tail_bytes, stub, frames: std::mem::take(&mut output.frames) };
-    let length = output.write(&delta::shrink(&[], &serde_json::to_vec(&recipe)?, options.level)?)?;
+    let length = output.write(&delta::compress(&[], &serde_json::to_vec(&recipe)?, options.level)?)?;
     output.write(&length.to_le_bytes())?;
     let sha256 = output.hash.clone().finalize();
     output.write(&sha256).map(drop)

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::Volumes;
+use super::find::Volumes;
 use super::label::Label;
 use crate::archive;
 use crate::event::Events;
+use crate::transit::error::DataLoss;
 use crate::transit::medium::{self, CANNOT_WRITE, Window};
-use crate::transit::{Lost, parity};
+use crate::transit::parity;
 
 /// A part that is not at hand.
 pub struct Wanted<'a> {
@@ -52,7 +53,7 @@ impl Volumes {
             match ask(Wanted { part, folder: &at_hand.folder, dispensable })? {
                 None => drop(parts.insert(next, Part::Missing)),
                 Some(folder) => match at_hand.look_in(&folder) {
-                    Ok(()) => at_hand.strangers.iter().for_each(|stranger| events.warn(stranger)),
+                    Ok(()) => at_hand.foreign.iter().for_each(|foreign| events.warn(foreign)),
                     Err(error) => events.warn(format!("{error:#}")),
                 },
             }
@@ -62,15 +63,15 @@ impl Volumes {
             format!("{} is {}", set.part_name(*number), if *part == Part::Missing { "missing" } else { "damaged" })
         });
         let faults = faults.collect::<Vec<_>>().join("; ");
-        let account = || [std::slice::from_ref(&faults), &at_hand.strangers].concat().join("; ");
+        let account = || [std::slice::from_ref(&faults), &at_hand.foreign].concat().join("; ");
         if self.has_parity() {
             out.set_len(set.bytes + set.parity_bytes).context(CANNOT_WRITE)?;
-            parity::mend(out, &Window(out, set.bytes..u64::MAX), events).with_context(account)?;
+            parity::repair_in_place(out, &Window(out, set.bytes..u64::MAX), events).with_context(account)?;
         } else {
             // Labels may be all that is damaged.
             ensure!(
                 !parts.values().any(|part| *part == Part::Missing) && hex::encode(medium::sha256(out)?) == set.sha256,
-                Lost(format!("{}. Put a sound copy of each part into {}", account(), self.folder.display()))
+                DataLoss(format!("{}. Put a sound copy of each part into {}", account(), self.folder.display()))
             );
         }
         events.warn(format!("{faults}; the file is whole all the same"));

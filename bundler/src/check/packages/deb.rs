@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use deb822_fast::{Deb822, Paragraph};
 
-use super::{Choice, Format, Need, Package};
+use super::package::{Alternative, Dependency, Format, Package};
 
 pub const DPKG_STATUS: &str = "/var/lib/dpkg/status";
 const MAX_CONTROL_BYTES: u64 = 1 << 20;
@@ -71,17 +71,17 @@ fn package(control: &Paragraph) -> Result<Package> {
     let list = |name| control.get(name).unwrap_or_default().split(',').filter(|item| !item.trim().is_empty());
     let (name, version) = (field("Package")?, field("Version")?);
     let mut provides = vec![(name.clone(), Some(version.clone()))];
-    provides.extend(list("Provides").map(choice).map(|it| (it.name, it.bound.map(|(version, _)| version))));
-    let need = |written: &str| Need {
+    provides.extend(list("Provides").map(alternative).map(|it| (it.name, it.bound.map(|(version, _)| version))));
+    let dependency = |written: &str| Dependency {
         written: written.split_whitespace().collect::<Vec<_>>().join(" "),
-        choices: written.split('|').map(choice).collect(),
+        alternatives: written.split('|').map(alternative).collect(),
     };
-    let needs = list("Pre-Depends").chain(list("Depends")).map(need).collect();
-    Ok(Package { format: Format::Deb, name, version, arch: field("Architecture")?, provides, needs })
+    let dependencies = list("Pre-Depends").chain(list("Depends")).map(dependency).collect();
+    Ok(Package { format: Format::Deb, name, version, arch: field("Architecture")?, provides, dependencies })
 }
 
 /// Reads `name[:arch] [(relation version)]`.
-fn choice(written: &str) -> Choice {
+fn alternative(written: &str) -> Alternative {
     let written: String = written.split_whitespace().collect();
     let (name, bound) = written.split_once('(').unzip();
     let bound = bound.map(|bound| {
@@ -95,7 +95,7 @@ fn choice(written: &str) -> Choice {
         };
         (version.trim_end_matches(')').to_owned(), allowed)
     });
-    Choice { name: name.unwrap_or(&written).split(':').take(1).collect(), bound }
+    Alternative { name: name.unwrap_or(&written).split(':').take(1).collect(), bound }
 }
 
 pub fn compare(left: &str, right: &str) -> Option<Ordering> {

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Carried, Choice, Format, Need, Package, Place};
+use super::package::{Alternative, Dependency, Format, Package, PackageFile};
+use super::{deb, rpm};
+use crate::check::document::Location;
 
 #[derive(Default)]
 pub struct Inventory<'a> {
@@ -15,9 +17,26 @@ pub struct Inventory<'a> {
 struct Providers<'a>(BTreeMap<&'a str, Vec<(&'a Package, Option<&'a str>)>>);
 
 impl Providers<'_> {
-    fn meet(&self, need: &Need) -> bool {
-        let providers = |choice: &Choice| self.0.get(choice.name.as_str()).into_iter().flatten();
-        need.choices.iter().any(|choice| providers(choice).any(|(package, version)| package.meets(*version, choice)))
+    fn meet(&self, dependency: &Dependency) -> bool {
+        let providers = |alternative: &Alternative| self.0.get(alternative.name.as_str()).into_iter().flatten();
+        dependency
+            .alternatives
+            .iter()
+            .any(|alternative| providers(alternative).any(|(package, version)| package.meets(*version, alternative)))
+    }
+}
+
+impl Package {
+    /// Whether `alternative` is met by this package providing its name at `version`.
+    fn meets(&self, version: Option<&str>, alternative: &Alternative) -> bool {
+        match (&alternative.bound, version, self.format) {
+            (None, ..) | (_, None, Format::Rpm) => true,
+            (_, None, Format::Deb) => false,
+            (Some((bound, allowed)), Some(version), Format::Deb) => {
+                deb::compare(version, bound).is_some_and(|order| allowed.contains(&order))
+            }
+            (Some((bound, allowed)), Some(version), Format::Rpm) => allowed.contains(&rpm::compare(version, bound)),
+        }
     }
 }
 
@@ -36,11 +55,11 @@ impl<'a> Inventory<'a> {
         Providers(providers)
     }
 
-    /// Adds packages that are installed together, and says at `place` what they lack or break.
-    pub fn install(&mut self, carried: &'a [Carried], place: &Place) {
+    /// Adds packages that are installed together, and says at `location` what they lack or break.
+    pub fn install(&mut self, carried: &'a [PackageFile], location: &Location) {
         let Some(first) = carried.first() else { return };
         if self.complete && first.package.format == Format::Rpm {
-            return place.error("these are .rpm files, but the machine's system has dpkg; carry .deb files");
+            return location.error("these are .rpm files, but the machine's system has dpkg; carry .deb files");
         }
         let before = self.providers();
         self.packages.retain(|old| carried.iter().all(|new| new.package.name != old.name));
@@ -50,46 +69,47 @@ impl<'a> Inventory<'a> {
 
         let mut assumed = BTreeSet::new();
         for (index, package) in self.packages.iter().enumerate() {
-            for need in package.needs.iter().filter(|need| !after.meet(need)) {
-                let (name, written) = (&package.name, &need.written);
-                let named = |choice: &Choice| self.packages.iter().find(|it| it.name == choice.name);
-                let others: Vec<_> = need.choices.iter().filter_map(named).collect();
+            for dependency in package.dependencies.iter().filter(|dependency| !after.meet(dependency)) {
+                let (name, written) = (&package.name, &dependency.written);
+                let named = |alternative: &Alternative| self.packages.iter().find(|it| it.name == alternative.name);
+                let others: Vec<_> = dependency.alternatives.iter().filter_map(named).collect();
                 if index < kept {
                     let rule = format!("they replace what `{name}` needs, `{written}`; carry a `{name}` that matches");
-                    place.require(!before.meet(need), rule);
-                } else if !self.complete && others.len() < need.choices.len() {
+                    location.require(!before.meet(dependency), rule);
+                } else if !self.complete && others.len() < dependency.alternatives.len() {
                     assumed.insert(written.as_str());
                 } else if let Some(Package { name: other, version, .. }) = others.first() {
-                    place.error(format!("`{name}` needs `{written}`, but `{other}` is {version}; carry one that fits"));
+                    location
+                        .error(format!("`{name}` needs `{written}`, but `{other}` is {version}; carry one that fits"));
                 } else {
-                    place.error(format!(
+                    location.error(format!(
                         "`{name}` needs `{written}`, which is neither carried nor in the image; add it"
                     ));
                 }
             }
         }
-        warn_of(assumed, place);
+        warn_of(assumed, location);
     }
 
-    /// Checks that the names of a cloud-config's `packages:` at `place` are there already.
-    pub fn expect(&self, names: &[String], place: &Place) {
+    /// Checks that the names of a cloud-config's `packages:` at `location` are there already.
+    pub fn expect(&self, names: &[String], location: &Location) {
         let providers = self.providers().0;
         let missing =
             names.iter().map(String::as_str).filter(|name| !providers.contains_key(name) && !name.contains("${{"));
         if !self.complete {
-            return warn_of(missing.collect(), &place.word("packages"));
+            return warn_of(missing.collect(), &location.word("packages"));
         }
         for name in missing {
             let problem = format!("the package `{name}` is neither carried nor in the image");
-            place.word(name).error(format!("{problem}; add its file to the machine's `packages`"));
+            location.word(name).error(format!("{problem}; add its file to the machine's `packages`"));
         }
     }
 }
 
-fn warn_of(assumed: BTreeSet<&str>, place: &Place) {
+fn warn_of(assumed: BTreeSet<&str>, location: &Location) {
     if !assumed.is_empty() {
         let list = Vec::from_iter(assumed).join(", ");
-        place.warn(format!(
+        location.warn(format!(
             "the packages of the system that this goes on are not known, so it is assumed to have: {list}"
         ));
     }

@@ -2,95 +2,46 @@
 
 mod deb;
 mod inventory;
+mod package;
 mod rpm;
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use knarr::internal::fsx;
 
-use super::{Checker, Place};
-use crate::project::{Project, Source};
-use crate::sbom;
-use crate::stub::Arch;
+use super::checker::Checker;
+use super::document::Location;
+use crate::project::{PackageInfo, Project, Source};
 pub use deb::{DPKG_STATUS, installed};
 pub use inventory::Inventory;
+use package::Format;
+pub use package::{Package, PackageFile};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Format {
-    Deb,
-    Rpm,
-}
-
-pub struct Package {
-    format: Format,
-    pub name: String,
-    version: String,
-    pub arch: String,
-    /// The names that it answers to, its own included, each with its version if it has one.
-    provides: Vec<(String, Option<String>)>,
-    needs: Vec<Need>,
-}
-
-/// A dependency, which any one of its choices meets.
-struct Need {
-    written: String,
-    choices: Vec<Choice>,
-}
-
-struct Choice {
-    name: String,
-    /// A version, and how the provider's may compare with it.
-    bound: Option<(String, Vec<Ordering>)>,
-}
-
-pub struct Carried {
-    path: PathBuf,
-    package: Package,
-}
-
-impl Package {
-    pub fn fits(&self, arch: Arch) -> bool {
-        ["all", "noarch", arch.name(), arch.debian_name()].contains(&self.arch.as_str())
-    }
-
-    /// Whether `choice` is met by this package providing its name at `version`.
-    fn meets(&self, version: Option<&str>, choice: &Choice) -> bool {
-        match (&choice.bound, version, self.format) {
-            (None, ..) | (_, None, Format::Rpm) => true,
-            (_, None, Format::Deb) => false,
-            (Some((bound, allowed)), Some(version), Format::Deb) => {
-                deb::compare(version, bound).is_some_and(|order| allowed.contains(&order))
-            }
-            (Some((bound, allowed)), Some(version), Format::Rpm) => allowed.contains(&rpm::compare(version, bound)),
-        }
-    }
-}
-
-/// Reads the file or folder that the entry at `place` gives as its `packages`.
-pub fn load(checker: &Checker, place: &Place, written: Option<&str>) -> Vec<Carried> {
-    let place = place.get("packages");
-    let Some(files) = written.and_then(|written| place.ok(list(&checker.path(&place, written)?))) else {
+/// Reads the file or folder that the entry at `location` gives as its `packages`.
+pub fn load(checker: &Checker, location: &Location, written: Option<&str>) -> Vec<PackageFile> {
+    let location = location.get("packages");
+    let Some(files) = written.and_then(|written| location.ok(list(&checker.path(&location, written)?))) else {
         return Vec::new();
     };
-    let mut carried: BTreeMap<String, Carried> = BTreeMap::new();
+    let mut carried: BTreeMap<String, PackageFile> = BTreeMap::new();
     for (path, format) in files {
         let (read, file) = (if format == Format::Deb { deb::read } else { rpm::read }, path.display());
         let package = read(&path).with_context(|| format!("{file} is not a whole package; fetch it again"));
-        let Some(package) = place.ok(package) else { continue };
+        let Some(package) = location.ok(package) else { continue };
         let (found, arch) = (&package.arch, checker.arch.name());
-        place.require(package.fits(checker.arch), format!("{file} is for {found}; fetch it for {arch}"));
+        location.require(package.fits(checker.arch), format!("{file} is for {found}; fetch it for {arch}"));
         if let Some(twin) = carried.get(&package.name) {
-            place.error(format!("{} and {file} are both `{}`; keep one", twin.path.display(), package.name));
+            location.error(format!("{} and {file} are both `{}`; keep one", twin.path.display(), package.name));
         }
-        carried.insert(package.name.clone(), Carried { path, package });
+        carried.insert(package.name.clone(), PackageFile { path, package });
     }
     carried.into_values().collect()
 }
 
 fn list(path: &Path) -> Result<Vec<(PathBuf, Format)>> {
-    let paths = if path.is_dir() { knarr::internal::fsx::entries(path)? } else { vec![path.to_owned()] };
+    let paths = if path.is_dir() { fsx::entries(path)? } else { vec![path.to_owned()] };
     let format = |path: &Path| match path.extension()?.to_str()? {
         "deb" => Some(Format::Deb),
         "rpm" => Some(Format::Rpm),
@@ -107,12 +58,12 @@ fn list(path: &Path) -> Result<Vec<(PathBuf, Format)>> {
 }
 
 /// Adds the part that carries these packages, if there are any.
-pub fn carry(project: &mut Project, part: String, carried: &[Carried]) {
+pub fn carry(project: &mut Project, part: String, carried: &[PackageFile]) {
     let mut files = BTreeMap::new();
-    for Carried { path, package: Package { format, name, version, arch, .. } } in carried {
+    for PackageFile { path, package: Package { format, name, version, arch, .. } } in carried {
         let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let format = if *format == Format::Deb { "deb" } else { "rpm" };
-        let package = sbom::Package { format, name: name.clone(), version: version.clone(), arch: arch.clone() };
+        let package = PackageInfo { format, name: name.clone(), version: version.clone(), arch: arch.clone() };
         project.packages.insert(format!("{part}/{file}"), package);
         files.insert(file, path.clone());
     }

@@ -4,28 +4,29 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use std::path::Path;
 
 use anyhow::Result;
-use rpm::{Dependency, DependencyFlags, PackageMetadata};
+use rpm::{DependencyFlags, PackageMetadata};
 
-use super::{Choice, Format, Need, Package};
+use super::package::{Alternative, Dependency, Format, Package};
 
 pub fn read(path: &Path) -> Result<Package> {
     let header = PackageMetadata::open(path)?;
-    let versioned = |it: Dependency| (it.name, Some(it.version).filter(|version| !version.is_empty()));
+    let versioned = |it: rpm::Dependency| (it.name, Some(it.version).filter(|version| !version.is_empty()));
     let mut provides: Vec<_> = header.get_provides()?.into_iter().map(versioned).collect();
     provides.extend(header.get_file_paths()?.iter().map(|file| (file.display().to_string(), None)));
     // `rpmlib(...)` asks for a feature of rpm itself.
-    let needs = header.get_requires()?.into_iter().filter(|it| !it.name.starts_with("rpmlib(")).map(need).collect();
+    let dependencies =
+        header.get_requires()?.into_iter().filter(|it| !it.name.starts_with("rpmlib(")).map(dependency).collect();
     Ok(Package {
         format: Format::Rpm,
         name: header.get_name()?.to_owned(),
         version: header.get_evr()?.to_string(),
         arch: if header.is_source_package() { "src" } else { header.get_arch()? }.to_owned(),
         provides,
-        needs,
+        dependencies,
     })
 }
 
-fn need(Dependency { name, flags, version }: Dependency) -> Need {
+fn dependency(rpm::Dependency { name, flags, version }: rpm::Dependency) -> Dependency {
     let all = [
         (DependencyFlags::LESS, "<", Less),
         (DependencyFlags::GREATER, ">", Greater),
@@ -34,7 +35,10 @@ fn need(Dependency { name, flags, version }: Dependency) -> Need {
     let (signs, allowed): (String, Vec<_>) =
         all.into_iter().filter(|(flag, ..)| flags.contains(*flag)).map(|(_, sign, order)| (sign, order)).unzip();
     let written = format!("{name} {signs} {version}").trim_end().to_owned();
-    Need { written, choices: vec![Choice { name, bound: (!allowed.is_empty()).then_some((version, allowed)) }] }
+    Dependency {
+        written,
+        alternatives: vec![Alternative { name, bound: (!allowed.is_empty()).then_some((version, allowed)) }],
+    }
 }
 
 /// A release counts only where both sides have one.

@@ -1,11 +1,11 @@
 //! One member's headers. The `tar` crate decodes the fields; it does not know PAX's sparse files.
 
 use anyhow::{Context, Result, bail, ensure};
-use knarr::internal::archive::{Entry, Extent, Kind, limits};
+use knarr::internal::archive::{Entry, EntryKind, Extent, limits};
 use tar::{GnuExtSparseHeader, GnuSparseHeader, Header};
 
 use super::stream::Stream;
-use crate::import::show;
+use crate::import::file::show;
 
 const BLOCK: u64 = 512;
 /// Bounds a long name, a PAX header, and the numbers in a map of holes.
@@ -113,10 +113,10 @@ fn describe(stream: &mut Stream, header: &Header, records: &Records, name: &[u8]
     ensure!(size <= limits::FILE_BYTES, "it is longer than the limit of {} bytes", limits::FILE_BYTES);
     let mut start = stream.offset();
     let kind = match old.linkflag[0] {
-        b'1' => Kind::HardLink(link()),
-        b'2' => Kind::Symlink(link()),
-        b'5' | b'D' => Kind::Folder,
-        b'0' | 0 if name.ends_with(b"/") => Kind::Folder,
+        b'1' => EntryKind::HardLink(link()),
+        b'2' => EntryKind::Symlink(link()),
+        b'5' | b'D' => EntryKind::Folder,
+        b'0' | 0 if name.ends_with(b"/") => EntryKind::Folder,
         b'0' | b'7' | 0 => pax_file(stream, records, size)?,
         b'S' => {
             let (length, map) = gnu_map(stream, header)?;
@@ -138,9 +138,9 @@ fn describe(stream: &mut Stream, header: &Header, records: &Records, name: &[u8]
     Ok((entry, start + size.next_multiple_of(BLOCK)))
 }
 
-fn pax_file(stream: &mut Stream, records: &Records, size: u64) -> Result<Kind> {
+fn pax_file(stream: &mut Stream, records: &Records, size: u64) -> Result<EntryKind> {
     let Some(length) = records.number("GNU.sparse.realsize")?.or(records.number("GNU.sparse.size")?) else {
-        return Ok(Kind::File { size, extents: None });
+        return Ok(EntryKind::File { size, extents: None });
     };
     let end = stream.offset() + size;
     let map = if records.number("GNU.sparse.major")? == Some(1) {
@@ -194,7 +194,7 @@ fn gnu_map(stream: &mut Stream, header: &Header) -> Result<(u64, Vec<u64>)> {
 }
 
 /// `map` holds offsets and lengths by turns, for `stored` bytes of data.
-fn sparse(size: u64, map: &[u64], stored: u64) -> Result<Kind> {
+fn sparse(size: u64, map: &[u64], stored: u64) -> Result<EntryKind> {
     let (pairs, odd) = map.as_chunks();
     let runs = pairs.iter().map(|[start, length]| *start..start.saturating_add(*length));
     let extents: Vec<Extent> = runs.filter(|run| !run.is_empty()).collect();
@@ -205,5 +205,5 @@ fn sparse(size: u64, map: &[u64], stored: u64) -> Result<Kind> {
             && extents.iter().map(|run| run.end - run.start).sum::<u64>() <= stored,
         "its map of holes is damaged"
     );
-    Ok(Kind::File { size, extents: Some(extents) })
+    Ok(EntryKind::File { size, extents: Some(extents) })
 }

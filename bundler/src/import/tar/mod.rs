@@ -6,21 +6,21 @@ mod stream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use knarr::internal::archive::{Entry, Extent, Kind, Stamp};
+use knarr::internal::archive::{Entry, EntryKind, Extent, Stamp};
 
 use super::listing::{Listed, Listing, Members};
-pub(super) use stream::Packing;
+pub(super) use stream::Compression;
 use stream::Stream;
 
 /// Reads the whole archive once, and opens it again.
-pub(super) fn open(path: &Path, packing: Packing) -> Result<Listed<impl Members>> {
+pub(super) fn open(path: &Path, compression: Compression) -> Result<Listed<impl Members>> {
     let stamp = Stamp::of(&fs_err::metadata(path)?);
-    let (mut listing, mut reader) = (Listing::default(), Reader::open(path, packing, stamp)?);
+    let (mut listing, mut reader) = (Listing::default(), Reader::open(path, compression, stamp)?);
     while let Some(entry) = reader.next()? {
         listing.add(reader.position, entry)?;
     }
     reader.stream.finish()?;
-    Ok(listing.with(Reader::open(path, packing, stamp)?))
+    Ok(listing.with(Reader::open(path, compression, stamp)?))
 }
 
 struct Reader {
@@ -37,8 +37,8 @@ struct Reader {
 }
 
 impl Reader {
-    fn open(path: &Path, packing: Packing, stamp: Stamp) -> Result<Self> {
-        let (stream, global) = (Stream::open(path, packing)?, member::Records::default());
+    fn open(path: &Path, compression: Compression, stamp: Stamp) -> Result<Self> {
+        let (stream, global) = (Stream::open(path, compression)?, member::Records::default());
         Ok(Self { path: path.to_owned(), stamp, stream, global, position: 0, ahead: Vec::new(), next_header: 0 })
     }
 
@@ -49,7 +49,7 @@ impl Reader {
         self.next_header = end;
         self.ahead.clear();
         match &entry.kind {
-            Kind::File { extents: Some(extents), .. } => self.ahead.extend(extents.iter().rev().cloned()),
+            EntryKind::File { extents: Some(extents), .. } => self.ahead.extend(extents.iter().rev().cloned()),
             _ => self.ahead.push(0..entry.size()),
         }
         Ok(Some(entry))

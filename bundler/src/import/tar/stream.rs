@@ -10,7 +10,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 const BROKEN: &str = "the archive is truncated or damaged; make it or fetch it again";
 
 #[derive(Clone, Copy)]
-pub enum Packing {
+pub enum Compression {
     Plain,
     Gzip,
     Zstd,
@@ -27,14 +27,14 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub fn open(path: &Path, packing: Packing) -> Result<Self> {
+    pub fn open(path: &Path, compression: Compression) -> Result<Self> {
         let file = File::open(path)?;
         let (size, file) = (file.metadata()?.len(), BufReader::with_capacity(BUFFER_BYTES, file));
         let compressed = |decoder| Input::Compressed(BufReader::with_capacity(BUFFER_BYTES, decoder));
-        let input = match packing {
-            Packing::Plain => Input::Plain { file, size },
-            Packing::Gzip => compressed(Box::new(Gzip(Some(flate2::bufread::GzDecoder::new(file))))),
-            Packing::Zstd => {
+        let input = match compression {
+            Compression::Plain => Input::Plain { file, size },
+            Compression::Gzip => compressed(Box::new(Gzip(Some(flate2::bufread::GzDecoder::new(file))))),
+            Compression::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(file)?;
                 // As far as `zstd --long` goes.
                 decoder.window_log_max(31)?;

@@ -1,4 +1,5 @@
 use knarr::archive::{Archive, Seal, Statement};
+use knarr::internal::archive::ArchiveExt;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 

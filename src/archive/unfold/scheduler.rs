@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::thread::ThreadId;
 
-use crate::archive::Frame;
+use crate::archive::frame::Frame;
 
 /// `F` is the file that a frame lies in.
 pub(super) enum Job<'a, F> {
@@ -20,41 +20,41 @@ pub(super) enum Job<'a, F> {
 }
 
 /// Frames inside one file that nobody has taken yet. There is at least one.
-struct Stretch<'a, F> {
+struct FrameRun<'a, F> {
     frames: &'a [&'a Frame],
     file: F,
     last_taker: Option<ThreadId>,
 }
 
-pub(super) struct Dealer<'a, F> {
-    /// Those after the frame of the last turn that was dealt.
+pub(super) struct Scheduler<'a, F> {
+    /// Those after the frame of the last turn that was handed out.
     frames: &'a [&'a Frame],
     /// How many of them are known to need no turn.
     passed: usize,
     turns: usize,
-    stretches: VecDeque<Stretch<'a, F>>,
+    runs: VecDeque<FrameRun<'a, F>>,
 }
 
-impl<'a, F: Clone> Dealer<'a, F> {
+impl<'a, F: Clone> Scheduler<'a, F> {
     pub fn new(frames: &'a [&'a Frame]) -> Self {
-        Self { frames, passed: 0, turns: 0, stretches: VecDeque::new() }
+        Self { frames, passed: 0, turns: 0, runs: VecDeque::new() }
     }
 
     /// Learns that a file's data runs on until `end` in the tar.
-    pub fn runs_on(&mut self, part: usize, end: u64, file: F) {
+    pub fn file_continues(&mut self, part: usize, end: u64, file: F) {
         let ahead = &self.frames[self.passed..];
         // A part's last frame always takes a turn, in which the part is held against the index.
         let inside = ahead.windows(2).take_while(|pair| pair[0].tar.end < end && pair[1].part == part).count();
         self.passed += inside;
         if inside > 0 {
-            self.stretches.push_back(Stretch { frames: &ahead[..inside], file, last_taker: None });
+            self.runs.push_back(FrameRun { frames: &ahead[..inside], file, last_taker: None });
         }
     }
 
-    /// Deals the earliest frame or, with `apart`, the earliest outside the files that other threads are in.
-    pub fn deal(&mut self, thread: ThreadId, apart: bool) -> Option<Job<'a, F>> {
-        let suits = |stretch: &Stretch<F>| !apart || stretch.last_taker.is_none_or(|taker| taker == thread);
-        match self.stretches.iter().position(suits) {
+    /// Hands out the earliest frame or, with `apart`, the earliest outside the files that other threads are in.
+    pub fn next_job(&mut self, thread: ThreadId, apart: bool) -> Option<Job<'a, F>> {
+        let suits = |run: &FrameRun<F>| !apart || run.last_taker.is_none_or(|taker| taker == thread);
+        match self.runs.iter().position(suits) {
             Some(place) => self.inside(place, thread),
             None => self.turn().or_else(|| self.inside(0, thread)),
         }
@@ -71,12 +71,12 @@ impl<'a, F: Clone> Dealer<'a, F> {
         Some(Job::Turn { number, passed, frame })
     }
 
-    /// The last frame takes the stretch's `F` with it, so that only jobs hold a file that is all dealt.
+    /// The last frame takes the run's `F` with it, so that only jobs hold a file that is all handed out.
     fn inside(&mut self, place: usize, thread: ThreadId) -> Option<Job<'a, F>> {
-        let Stretch { frames, file, .. } = self.stretches.remove(place)?;
+        let FrameRun { frames, file, .. } = self.runs.remove(place)?;
         if frames.len() > 1 {
-            let rest = Stretch { frames: &frames[1..], file: file.clone(), last_taker: Some(thread) };
-            self.stretches.insert(place, rest);
+            let rest = FrameRun { frames: &frames[1..], file: file.clone(), last_taker: Some(thread) };
+            self.runs.insert(place, rest);
         }
         Some(Job::Inside(frames[0], file))
     }
@@ -112,13 +112,13 @@ mod tests {
     fn two_files(apart: bool) -> String {
         let frames = frames(&[0; 11]);
         let frames: Vec<_> = frames.iter().collect();
-        let mut dealer = Dealer::new(&frames);
+        let mut scheduler = Scheduler::new(&frames);
         let threads = [thread::current().id(), thread::spawn(|| thread::current().id()).join().unwrap()];
         let jobs = threads.iter().cycle().take(12).map(|thread| {
-            let job = dealer.deal(*thread, apart);
+            let job = scheduler.next_job(*thread, apart);
             match job {
-                Some(Job::Turn { number: 0, .. }) => dealer.runs_on(0, 5, 'a'),
-                Some(Job::Turn { number: 1, .. }) => dealer.runs_on(0, 11, 'b'),
+                Some(Job::Turn { number: 0, .. }) => scheduler.file_continues(0, 5, 'a'),
+                Some(Job::Turn { number: 1, .. }) => scheduler.file_continues(0, 11, 'b'),
                 _ => {}
             }
             show(job)
@@ -140,14 +140,14 @@ mod tests {
     fn a_file_that_claims_too_much_is_followed_only_to_the_end_of_its_part() {
         let frames = frames(&[0, 0, 0, 1, 1, 1]);
         let frames: Vec<_> = frames.iter().collect();
-        let mut dealer = Dealer::new(&frames);
+        let mut scheduler = Scheduler::new(&frames);
         let jobs = (0..4).map(|_| {
-            let job = dealer.deal(thread::current().id(), false);
-            dealer.runs_on(0, 99, 'a');
+            let job = scheduler.next_job(thread::current().id(), false);
+            scheduler.file_continues(0, 99, 'a');
             show(job)
         });
         assert_eq!(jobs.collect::<Vec<_>>(), ["0-0", "1a", "2-1", "3-0"]);
-        dealer.stop();
-        assert_eq!(show(dealer.deal(thread::current().id(), false)), "none");
+        scheduler.stop();
+        assert_eq!(show(scheduler.next_job(thread::current().id(), false)), "none");
     }
 }

@@ -6,18 +6,19 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::error::DataLoss;
+use super::parity;
 use super::volume::{self, Ask, Volumes};
-use super::{Lost, parity};
 use crate::archive::{self, Seal, Source};
 use crate::event::Events;
 use crate::trust;
 
-pub enum Carried {
+pub enum InputFiles {
     Whole { file: PathBuf, parity: Option<PathBuf> },
     Split(Box<Volumes>),
 }
 
-impl Carried {
+impl InputFiles {
     /// `path` is a file, any one part, or a folder of parts.
     pub fn find(path: &Path, events: &Events) -> Result<Self> {
         // A running installer knows itself only as /proc/self/exe, and others may be started through a link.
@@ -83,7 +84,8 @@ fn repair(damaged: &dyn Source, parity: &dyn Source, out: &File, events: &Events
     parity::restore(damaged, parity, out, events)?;
     if let Some((sealed, restored)) = sealed.zip(Seal::read(out).ok()) {
         let (name, version) = (restored.statement.name(), restored.statement.version());
-        let stale = Lost(format!("the parity was made for another build, of {name} {version}; copy both files again"));
+        let stale =
+            DataLoss(format!("the parity was made for another build, of {name} {version}; copy both files again"));
         ensure!(sealed.statement == restored.statement, stale);
     }
     Ok(())

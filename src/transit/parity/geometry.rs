@@ -1,8 +1,10 @@
 //! How a file's sectors fall into groups, and how a group's parity falls into records.
 
 use std::ops::Range;
+use std::str::FromStr;
 
-use super::Percent;
+use anyhow::{Context, Result};
+
 use crate::archive::Source;
 use crate::sha256::Sha256;
 use crate::transit::medium::{self, CHUNK, SECTOR};
@@ -15,8 +17,21 @@ const MOST_ROWS: u64 = 8192;
 /// Groups that are read together, since their sectors lie side by side.
 const BATCH: u64 = 4;
 
+/// How much of a file may be lost.
+#[derive(Clone, Copy, Debug)]
+pub struct Percent(f64);
+
+impl FromStr for Percent {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let number = text.strip_suffix('%').unwrap_or(text).trim().parse().ok();
+        number.filter(|number| (1.0..=100.0).contains(number)).map(Self).context("give a share from 1% to 100%")
+    }
+}
+
 /// All that a record says of the whole: any one of them tells how to read the others.
-pub(super) struct Shape {
+pub(super) struct Geometry {
     pub bytes: u64,
     /// The start of the file's SHA-256.
     pub id: [u8; 16],
@@ -26,7 +41,7 @@ pub(super) struct Shape {
     /// Records for each group.
     pub records: usize,
     /// By how many places each row is rotated, so that damage at regular intervals meets all groups alike.
-    turns: Vec<u64>,
+    rotations: Vec<u64>,
 }
 
 /// A record that matches its checksum.
@@ -36,26 +51,26 @@ pub(super) struct Record<'a> {
     pub share: &'a [u8],
 }
 
-impl Shape {
+impl Geometry {
     pub fn new(bytes: u64, sha256: &[u8; 32], percent: Percent) -> Self {
         let id = std::array::from_fn(|at| sha256[at]);
         // A run of damage can touch a group once more at each of its ends.
-        Self::with(bytes, id, |rows| (rows as f64 * percent.0 / 100.0).ceil() as usize + 2).turned()
+        Self::with(bytes, id, |rows| (rows as f64 * percent.0 / 100.0).ceil() as usize + 2).rotated()
     }
 
     fn with(bytes: u64, id: [u8; 16], records: impl FnOnce(usize) -> usize) -> Self {
         let sectors = bytes.div_ceil(SECTOR as u64).max(1);
         let groups = sectors.div_ceil(MOST_ROWS);
         let rows = sectors.div_ceil(groups) as usize;
-        Self { bytes, id, groups, rows, records: records(rows), turns: Vec::new() }
+        Self { bytes, id, groups, rows, records: records(rows), rotations: Vec::new() }
     }
 
-    fn turned(self) -> Self {
-        let turn = |row: u64| little_endian(&Sha256::digest(row.to_le_bytes())[..8]) % self.groups;
-        Self { turns: (0..self.rows.max(self.records) as u64).map(turn).collect(), ..self }
+    fn rotated(self) -> Self {
+        let rotation = |row: u64| little_endian(&Sha256::digest(row.to_le_bytes())[..8]) % self.groups;
+        Self { rotations: (0..self.rows.max(self.records) as u64).map(rotation).collect(), ..self }
     }
 
-    /// Finds the first whole record in `source`. Gives its shape, and where record 0 belongs.
+    /// Finds the first whole record in `source`. Gives its geometry, and where record 0 belongs.
     pub fn find(source: &dyn Source) -> Option<(Self, u64)> {
         let (size, mut buffer) = (source.size(), vec![0; CHUNK + HEADER]);
         (0..size).step_by(CHUNK).find_map(|start| {
@@ -64,15 +79,15 @@ impl Shape {
             memchr::memmem::find_iter(chunk, MAGIC).find_map(|at| {
                 let header = chunk.get(at..at + HEADER)?;
                 let [bytes, records, number] = [8..16, 32..36, 36..44].map(|field| little_endian(&header[field]));
-                let shape = Self::with(bytes, *header[16..].first_chunk()?, |_| records as usize);
-                if bytes >> 44 != 0 || !(1..=shape.rows + 2).contains(&shape.records) {
+                let geometry = Self::with(bytes, *header[16..].first_chunk()?, |_| records as usize);
+                if bytes >> 44 != 0 || !(1..=geometry.rows + 2).contains(&geometry.records) {
                     return None;
                 }
-                let (mut record, offset) = (vec![0; shape.record_bytes()], start + at as u64);
+                let (mut record, offset) = (vec![0; geometry.record_bytes()], start + at as u64);
                 source.read_exact_at(&mut record, offset).ok()?;
-                shape.read(&record, number)?;
+                geometry.read(&record, number)?;
                 let origin = offset.checked_sub(number.checked_mul(record.len() as u64)?)?;
-                Some((shape.turned(), origin))
+                Some((geometry.rotated(), origin))
             })
         })
     }
@@ -96,7 +111,7 @@ impl Shape {
 
     /// The number of a group's sector, or record, in a row.
     pub fn place(&self, row: usize, group: u64) -> u64 {
-        row as u64 * self.groups + (group + self.turns[row]) % self.groups
+        row as u64 * self.groups + (group + self.rotations[row]) % self.groups
     }
 
     fn header(&self, number: u64) -> Vec<u8> {
@@ -141,16 +156,16 @@ impl Grid {
     /// `read` fills a buffer from an offset.
     pub fn load(
         &mut self,
-        shape: &Shape,
+        geometry: &Geometry,
         batch: &Range<u64>,
-        mut read: impl FnMut(&mut [u8], u64) -> anyhow::Result<()>,
-    ) -> anyhow::Result<()> {
+        mut read: impl FnMut(&mut [u8], u64) -> Result<()>,
+    ) -> Result<()> {
         let (width, item) = (batch.end - batch.start, self.item_bytes as u64);
         self.batch = batch.clone();
         self.buffer.resize(self.rows * (width * item) as usize, 0);
         for (row, line) in self.buffer.chunks_mut((width * item) as usize).enumerate() {
-            let (first, start) = (shape.place(row, batch.start), row as u64 * shape.groups);
-            let (head, wrapped) = line.split_at_mut((width.min(start + shape.groups - first) * item) as usize);
+            let (first, start) = (geometry.place(row, batch.start), row as u64 * geometry.groups);
+            let (head, wrapped) = line.split_at_mut((width.min(start + geometry.groups - first) * item) as usize);
             read(head, first * item)?;
             read(wrapped, start * item)?;
         }

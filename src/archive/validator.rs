@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::entry::{DISK_BLOCK, split};
-use super::{Entry, Kind, limits};
+use super::entry::{DISK_BLOCK, Entry, EntryKind, split};
+use super::limits;
 use crate::sha256::Sha256;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -13,9 +13,9 @@ enum Seen {
     Link,
 }
 
-/// What a part has held so far.
+/// Checks each entry against what its part has held so far, and keeps the totals.
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct Validator {
     /// By a hash of the path, so that long names cost no more memory than short ones.
     seen: BTreeMap<u128, Seen>,
     /// The folder of the last entry, which most often is that of the next too.
@@ -25,16 +25,16 @@ pub(super) struct Ledger {
     pub disk_bytes: u64,
 }
 
-impl Ledger {
+impl Validator {
     /// Records the next entry, or says why it cannot come next.
-    pub fn admit(&mut self, entry: &Entry) -> Result<(), String> {
+    pub fn accept(&mut self, entry: &Entry) -> Result<(), String> {
         entry.check()?;
         let (seen, disk_bytes) = match &entry.kind {
-            Kind::Folder => (Seen::Folder, DISK_BLOCK),
-            Kind::File { .. } => (Seen::File, entry.stored().next_multiple_of(DISK_BLOCK)),
-            Kind::Symlink(_) => (Seen::Link, DISK_BLOCK),
-            Kind::HardLink(to) if self.is(to, Seen::File) => (Seen::Link, 0),
-            Kind::HardLink(_) => return Err("is a hard link to something other than an earlier file".to_owned()),
+            EntryKind::Folder => (Seen::Folder, DISK_BLOCK),
+            EntryKind::File { .. } => (Seen::File, entry.stored().next_multiple_of(DISK_BLOCK)),
+            EntryKind::Symlink(_) => (Seen::Link, DISK_BLOCK),
+            EntryKind::HardLink(to) if self.is(to, Seen::File) => (Seen::Link, 0),
+            EntryKind::HardLink(_) => return Err("is a hard link to something other than an earlier file".to_owned()),
         };
         if entry.path.is_empty() && seen == Seen::Link {
             return Err("is a link, but a part is a file or a folder".to_owned());

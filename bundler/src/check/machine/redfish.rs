@@ -8,8 +8,9 @@ use anyhow::{Result, ensure};
 use knarr::internal::product::{MachineSpec, RedfishSpec, part};
 use knarr::internal::sha256::Sha256;
 
-use super::machine::Checked;
-use super::{Checker, Place};
+use super::checked::Checked;
+use crate::check::checker::Checker;
+use crate::check::document::Location;
 use crate::project::Source;
 
 const SECTOR: u64 = 2048;
@@ -17,11 +18,11 @@ const SECTOR: u64 = 2048;
 pub fn check(
     checker: &Checker,
     name: &str,
-    place: &Place,
+    location: &Location,
     iso: Option<&str>,
     settings: &BTreeMap<String, String>,
 ) -> Checked {
-    let at_iso = place.get("iso");
+    let at_iso = location.get("iso");
     let path = iso.and_then(|written| checker.file(&at_iso, written));
     let iso_sha256 = path.as_ref().and_then(|path| at_iso.ok(examine(path))).unwrap_or_default();
     let source = path.map(|path| Source::Files([(RedfishSpec::ISO.to_owned(), path)].into()));

@@ -6,33 +6,35 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use hcl_edit::expr::Expression;
 use hcl_edit::structure::Body;
+use knarr::internal::fsx;
 use knarr::internal::product::{MachineSpec, TerraformSpec, part};
 use knarr::internal::text::suggest;
 use serde_json::{Map, Value, json};
 
-use super::machine::Checked;
-use super::{Checker, Place};
+use super::checked::Checked;
+use crate::check::checker::Checker;
+use crate::check::document::Location;
 use crate::manifest::Terraform;
 use crate::project::Source;
 
 pub fn check(
     checker: &Checker,
     name: &str,
-    place: &Place,
+    location: &Location,
     written: &Terraform,
     settings: &BTreeMap<String, String>,
 ) -> Checked {
     let folder = |field: &str, written: &Option<String>| {
-        let path = checker.path(&place.get(field), written.as_ref()?)?;
-        place.get(field).require(path.is_dir(), format!("{} is not a folder; name one", path.display()));
+        let path = checker.path(&location.get(field), written.as_ref()?)?;
+        location.get(field).require(path.is_dir(), format!("{} is not a folder; name one", path.display()));
         path.is_dir().then_some(path)
     };
     let (module, providers) = (folder("module", &written.module), folder("providers", &written.providers));
-    let program = written.executable.as_ref().and_then(|path| checker.file(&place.get("executable"), path));
+    let program = written.executable.as_ref().and_then(|path| checker.file(&location.get("executable"), path));
 
     let mut spec = TerraformSpec { variables: written.variables.clone(), settings: settings.clone(), ..<_>::default() };
     let mut outputs = BTreeSet::new();
-    let at_module = place.get("module");
+    let at_module = location.get("module");
     if let Some(module) = &module
         && let Some(files) = at_module.ok(read_module(module))
     {
@@ -44,7 +46,7 @@ pub fn check(
         let variables: BTreeSet<&str> = blocks(&files, "variable").map(|(name, _)| name).collect();
         for variable in written.variables.keys().filter(|name| !variables.contains(name.as_str())) {
             let remedy = suggest(variable, &variables);
-            place.get("variables").key(variable).error(format!("the module has no variable `{variable}`; {remedy}"));
+            location.get("variables").key(variable).error(format!("the module has no variable `{variable}`; {remedy}"));
         }
         for variable in variables.into_iter().filter(|name| !written.variables.contains_key(*name)) {
             if checker.manifest.values.contains_key(variable) {
@@ -75,22 +77,22 @@ pub fn check(
 
 /// Whether the module has files of values that Terraform loads by itself.
 fn has_own_values(module: &Path) -> bool {
-    knarr::internal::fsx::entries(module).unwrap_or_default().iter().any(|file| {
+    fsx::entries(module).unwrap_or_default().iter().any(|file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         name.starts_with("terraform.tfvars") || name.contains(".auto.tfvars")
     })
 }
 
 /// Checks that the modules and providers which `module` names are all carried, since the site can fetch none.
-fn check_sources(top: &Path, module: &Path, mirror: Option<&Path>, place: &Place, seen: &mut BTreeSet<PathBuf>) {
-    let Some(files) = place.ok(read_module(module)) else { return };
+fn check_sources(top: &Path, module: &Path, mirror: Option<&Path>, location: &Location, seen: &mut BTreeSet<PathBuf>) {
+    let Some(files) = location.ok(read_module(module)) else { return };
     for (name, body) in blocks(&files, "module") {
         let source = body["source"].as_str().unwrap_or_default();
         let inside = |path: &PathBuf| top.canonicalize().is_ok_and(|top| path.starts_with(top));
         match module.join(source).canonicalize().ok().filter(|path| source.starts_with('.') && inside(path)) {
-            Some(child) if seen.insert(child.clone()) => check_sources(top, &child, mirror, place, seen),
+            Some(child) if seen.insert(child.clone()) => check_sources(top, &child, mirror, location, seen),
             Some(_) => {}
-            None => place.error(format!(
+            None => location.error(format!(
                 "the module `{name}` comes from {source:?}, which is not carried; copy it into {} and name it as \"./...\"",
                 top.display()
             )),
@@ -99,15 +101,15 @@ fn check_sources(top: &Path, module: &Path, mirror: Option<&Path>, place: &Place
     let required = blocks(&files, "terraform").filter(|(name, _)| *name == "required_providers");
     let sources = required.flat_map(|(_, providers)| fields(providers)).filter_map(|(_, it)| it["source"].as_str());
     for source in sources.map(str::to_lowercase).filter(|source| !source.contains("/builtin/")) {
-        let hosts = mirror.and_then(|mirror| knarr::internal::fsx::entries(mirror).ok()).unwrap_or_default();
+        let hosts = mirror.and_then(|mirror| fsx::entries(mirror).ok()).unwrap_or_default();
         let holders = hosts.iter().filter(|host| host.join(&source).is_dir()).count();
         if holders == 1 {
-            place.warn(format!(
+            location.warn(format!(
                 "OpenTofu and Terraform look for `{source}` under different hosts; write its source with the host that it has in `providers`"
             ));
         }
         let carried = holders > 0 || mirror.is_some_and(|mirror| mirror.join(&source).is_dir());
-        place.require(
+        location.require(
             carried,
             format!("the provider `{source}` is not in `providers`; fill that with `providers mirror`"),
         );
@@ -117,7 +119,7 @@ fn check_sources(top: &Path, module: &Path, mirror: Option<&Path>, place: &Place
 /// A module's files, each in the shape of Terraform's JSON syntax.
 fn read_module(folder: &Path) -> Result<Vec<Value>> {
     let mut files = Vec::new();
-    for path in knarr::internal::fsx::entries(folder)? {
+    for path in fsx::entries(folder)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let parsed = match name.rsplit('.').collect::<Vec<_>>()[..] {
             _ if name.starts_with('.') => continue,

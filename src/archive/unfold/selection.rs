@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::archive::entry::{join, within};
-use crate::archive::pluck::tidy;
-use crate::archive::{Archive, Entry, Kind, Result};
+use crate::archive::entry::{Entry, EntryKind, join, within};
+use crate::archive::error::Result;
+use crate::archive::open::Archive;
+use crate::archive::pluck::normalize_path;
 
-pub(super) struct Choice {
+pub(super) struct Selection {
     parts: BTreeMap<usize, Wanted>,
 }
 
@@ -17,7 +18,7 @@ struct Wanted {
     /// Paths in the part, each with how it was asked for until it is seen.
     paths: Vec<(Vec<u8>, Option<String>)>,
     /// Files that are not wanted although a hard link to them is, each with the place of the first such link.
-    strays: BTreeMap<Vec<u8>, Vec<u8>>,
+    link_targets: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
 impl Wanted {
@@ -26,7 +27,7 @@ impl Wanted {
     }
 }
 
-impl Choice {
+impl Selection {
     pub fn of_part(number: usize, base: &[u8]) -> Self {
         let wanted = Wanted { base: base.to_vec(), paths: vec![(Vec::new(), None)], ..Wanted::default() };
         Self { parts: [(number, wanted)].into() }
@@ -36,7 +37,7 @@ impl Choice {
         let mut parts = BTreeMap::<usize, Wanted>::new();
         let everything = paths.is_empty().then(String::new);
         for asked in paths.iter().chain(&everything) {
-            let path = tidy(asked);
+            let path = normalize_path(asked);
             let mut found = path.is_empty();
             for (number, part) in archive.parts().iter().enumerate() {
                 let name = part.name.as_bytes();
@@ -63,13 +64,13 @@ impl Choice {
         let wanted = self.parts.get_mut(&part)?;
         let mut leads = false;
         for (path, unseen) in &mut wanted.paths {
-            leads |= entry.kind == Kind::Folder && within(path, &entry.path).is_some();
+            leads |= entry.kind == EntryKind::Folder && within(path, &entry.path).is_some();
             unseen.take_if(|_| *path == entry.path);
         }
         if leads || wanted.covers(&entry.path) {
             return Some(join(&wanted.base, &entry.path));
         }
-        wanted.strays.remove(&entry.path)
+        wanted.link_targets.remove(&entry.path)
     }
 
     /// Where the file is that a hard link at `place` names; nowhere if the link has to become the file.
@@ -78,7 +79,7 @@ impl Choice {
         if wanted.covers(to) {
             return Some(join(&wanted.base, to));
         }
-        let first = wanted.strays.entry(to.to_vec()).or_insert_with(|| place.to_vec());
+        let first = wanted.link_targets.entry(to.to_vec()).or_insert_with(|| place.to_vec());
         (first != place).then(|| first.clone())
     }
 
@@ -87,11 +88,11 @@ impl Choice {
         self.parts.values().flat_map(|wanted| &wanted.paths).find_map(|(_, unseen)| unseen.as_deref())
     }
 
-    /// Leaves only the strays wanted, and says whether there are any.
-    pub fn turn_to_strays(&mut self) -> bool {
+    /// Leaves only the targets of hard links wanted, and says whether there are any.
+    pub fn select_link_targets(&mut self) -> bool {
         self.parts.retain(|_, wanted| {
             wanted.paths.clear();
-            !wanted.strays.is_empty()
+            !wanted.link_targets.is_empty()
         });
         !self.parts.is_empty()
     }

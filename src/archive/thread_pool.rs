@@ -22,7 +22,7 @@ pub(crate) fn run<E: Send>(
     stop: impl Fn() + Sync,
     work: impl Fn() -> Result<(), E> + Sync,
 ) -> Result<(), E> {
-    let member = || {
+    let worker = || {
         let outcome = catch_unwind(AssertUnwindSafe(&work));
         if !matches!(outcome, Ok(Ok(()))) {
             stop();
@@ -31,8 +31,8 @@ pub(crate) fn run<E: Send>(
     };
     thread::scope(|scope| {
         // Where the host allows no more threads, those that did start do all the work.
-        let others: Vec<_> = (1..threads).flat_map(|_| thread::Builder::new().spawn_scoped(scope, member)).collect();
-        let mine = member();
+        let others: Vec<_> = (1..threads).flat_map(|_| thread::Builder::new().spawn_scoped(scope, worker)).collect();
+        let mine = worker();
         others
             .into_iter()
             .map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)))
@@ -41,7 +41,7 @@ pub(crate) fn run<E: Send>(
 }
 
 /// Hands out each item once, with its number.
-pub(crate) fn deal<'a, T>(items: &'a [T], next: &AtomicUsize) -> Option<(usize, &'a T)> {
+pub(crate) fn next_item<'a, T>(items: &'a [T], next: &AtomicUsize) -> Option<(usize, &'a T)> {
     let number = next.fetch_add(1, Ordering::Relaxed);
     Some((number, items.get(number)?))
 }
@@ -52,13 +52,13 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// State that is used in turns numbered from 0.
-pub(crate) struct Relay<S> {
+pub(crate) struct Sequencer<S> {
     /// Whose turn it is: nobody's after a failure.
     inner: Mutex<(Option<usize>, S)>,
     passed: Condvar,
 }
 
-impl<S> Relay<S> {
+impl<S> Sequencer<S> {
     pub fn new(state: S) -> Self {
         Self { inner: Mutex::new((Some(0), state)), passed: Condvar::new() }
     }

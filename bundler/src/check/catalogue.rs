@@ -1,0 +1,26 @@
+//! All that a flow can refer to.
+
+use std::collections::BTreeMap;
+
+use super::checker::Checker;
+use super::{app, machine, module};
+use crate::project::Source;
+
+/// The entries of the manifest, with their files looked at.
+pub(super) struct Catalogue<'a> {
+    pub(super) machines: BTreeMap<&'a str, machine::Checked>,
+    pub(super) apps: BTreeMap<&'a str, app::Checked>,
+    pub(super) modules: BTreeMap<&'a str, Option<Source>>,
+}
+
+impl<'a> Catalogue<'a> {
+    /// Checks each entry by itself.
+    pub(super) fn check(checker: &Checker<'a>) -> Self {
+        let manifest = checker.manifest;
+        Self {
+            machines: manifest.machines.iter().map(|(name, it)| (&**name, machine::check(checker, name, it))).collect(),
+            apps: manifest.apps.iter().map(|(name, it)| (&**name, app::check(checker, name, it))).collect(),
+            modules: manifest.modules.iter().map(|(kind, it)| (&**kind, module::check(checker, kind, it))).collect(),
+        }
+    }
+}

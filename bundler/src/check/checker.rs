@@ -1,0 +1,73 @@
+//! What all checks share: the manifest, and ways to find its entries and the files that it names.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use knarr::internal::fsx;
+use knarr::internal::text::suggest;
+
+use super::document::Location;
+use crate::manifest::Manifest;
+use crate::stub::Arch;
+
+/// What every check needs.
+pub(super) struct Checker<'a> {
+    pub(super) manifest: &'a Manifest,
+    pub(super) root: Location<'a>,
+    pub(super) folder: &'a Path,
+    pub(super) arch: Arch,
+    pub(super) inputs: RefCell<Vec<PathBuf>>,
+}
+
+impl<'a> Checker<'a> {
+    /// The location of an entry of `machines`, `apps`, `modules` or `values`.
+    pub(super) fn entry(&self, section: &str, name: &str) -> Location<'a> {
+        self.root.get(section).get(name)
+    }
+
+    /// The names in a section, also of entries that could not be read: those have been reported already.
+    pub(super) fn declared(&self, section: &str) -> Vec<&'a str> {
+        if self.root.has(section) { self.root.get(section).names() } else { Vec::new() }
+    }
+
+    /// Whether a section has this entry. Says at `location` if it has not.
+    pub(super) fn find(&self, section: &str, name: &str, location: &Location) -> bool {
+        let declared = self.declared(section);
+        let found = declared.contains(&name);
+        if !found {
+            location.error(format!("`{name}` is not among the manifest's `{section}`; {}", suggest(name, declared)));
+        }
+        found
+    }
+
+    /// Finds the file or folder that is named at `location`.
+    pub(super) fn path(&self, location: &Location, written: &str) -> Option<PathBuf> {
+        let path = self.folder.join(written);
+        match path.metadata() {
+            _ if written.is_empty() => location.error("the path is empty; write \".\" for the manifest's own folder"),
+            Ok(_) => {
+                self.inputs.borrow_mut().push(path.clone());
+                return Some(path);
+            }
+            Err(error) => {
+                let beside = fsx::entries(&Path::new(".").join(path.parent()?)).unwrap_or_default();
+                let names = beside.iter().filter_map(|path| path.file_name()?.to_str());
+                let nearest = suggest(&path.file_name().unwrap_or_default().to_string_lossy(), names);
+                let remedy = if nearest.ends_with('?') { &nearest } else { "paths start at the manifest's folder" };
+                location.error(format!("cannot open {}: {error}; {remedy}", path.display()));
+            }
+        }
+        None
+    }
+
+    /// Finds the plain, readable file that is named at `location`.
+    pub(super) fn file(&self, location: &Location, written: &str) -> Option<PathBuf> {
+        let path = self.path(location, written)?;
+        let open = || {
+            ensure!(path.is_file(), "{} is not a plain file; name one", path.display());
+            Ok(fs_err::File::open(&path)?)
+        };
+        location.ok(open()).map(|_| path)
+    }
+}

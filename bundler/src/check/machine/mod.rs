@@ -1,0 +1,48 @@
+//! What all machines have. Each kind has a file of its own for the rest.
+
+mod checked;
+mod kvm;
+mod oci;
+mod redfish;
+mod terraform;
+
+use std::collections::BTreeMap;
+
+use knarr::internal::product::{Keys, Settings, check_name};
+
+use crate::check::checker::Checker;
+use crate::check::document::Location;
+use crate::check::packages;
+use crate::manifest::{Machine, MachineKind};
+pub use checked::Checked;
+
+pub fn check(checker: &Checker, name: &str, machine: &Machine) -> Checked {
+    let location = checker.entry("machines", name);
+    checker.root.get("machines").key(name).ok(check_name(name));
+    let mut checked = match &machine.kind {
+        MachineKind::Redfish { iso } => redfish::check(checker, name, &location, iso.as_deref(), &machine.settings),
+        MachineKind::Kvm(image) => kvm::check(checker, name, &location, image, &machine.settings),
+        MachineKind::Oci(image) => oci::check(checker, &location, image.as_deref(), &machine.settings),
+        MachineKind::Terraform(written) => terraform::check(checker, name, &location, written, &machine.settings),
+    };
+    apply(checked.spec.keys(), &mut Settings::default(), &machine.settings, &location);
+    checked.packages = packages::load(checker, &location, machine.packages.as_deref());
+    if let Some(written) = &machine.installed {
+        let location = location.get("installed");
+        let read =
+            |path| location.ok(fs_err::read(path).map_err(Into::into).and_then(|text| packages::installed(&text)));
+        checked.installed = checker.file(&location, written).and_then(read);
+    }
+    checked
+}
+
+/// Sets the settings that are written at `location`, apart from those that only the site can complete.
+pub fn apply(keys: Keys, settings: &mut Settings, written: &BTreeMap<String, String>, location: &Location) {
+    for (key, value) in written {
+        if !keys.names().any(|known| known == key) {
+            location.key(key).ok(keys.set(settings, key, value));
+        } else if !value.contains("${{") {
+            location.get(key).ok(keys.set(settings, key, value));
+        }
+    }
+}

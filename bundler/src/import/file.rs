@@ -1,0 +1,48 @@
+//! Looking at one file of a bundle, in whatever form the bundle comes.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Result;
+
+/// How much of a file [`head`] returns.
+pub(super) const HEAD_BYTES: u64 = 4096;
+
+/// A regular file in a bundle.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Probed {
+    pub mode: u32,
+    /// Its first 4 KiB.
+    pub head: Vec<u8>,
+}
+
+/// The first 4 KiB of a file, which tell what kind it is.
+pub(crate) fn head(file: &Path) -> Result<Vec<u8>> {
+    let mut head = Vec::new();
+    fs_err::File::open(file)?.take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+/// Where `path` leads once links are followed; nowhere if it leaves the bundle or goes round in circles.
+pub(super) fn resolve(path: &str, read_link: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Option<Vec<u8>> {
+    let backwards = |path: &[u8]| path.rsplit(|byte| *byte == b'/').map(<[u8]>::to_vec).collect::<Vec<_>>();
+    let (mut ahead, mut behind, mut hops) = (backwards(path.as_bytes()), Vec::new(), 0..40);
+    while let Some(name) = ahead.pop() {
+        match &name[..] {
+            b"" | b"." => continue,
+            b".." => drop(behind.pop()?),
+            _ => behind.push(name),
+        }
+        if let Some(target) = read_link(&behind.join(&b'/')) {
+            hops.next().filter(|_| !target.starts_with(b"/"))?;
+            behind.pop();
+            ahead.extend(backwards(&target));
+        }
+    }
+    Some(behind.join(&b'/'))
+}
+
+/// A name from a bundle, for a message.
+pub(super) fn show(name: &[u8]) -> String {
+    format!("{:?}", String::from_utf8_lossy(name))
+}
