@@ -21,7 +21,7 @@ pub struct Package {
     pub(super) dependencies: Vec<Dependency>,
 }
 
-/// A dependency, which any one of its choices meets.
+/// A dependency, which any one of its alternatives meets.
 pub(super) struct Dependency {
     pub(super) written: String,
     pub(super) alternatives: Vec<Alternative>,
