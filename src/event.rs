@@ -55,7 +55,7 @@ impl Events {
     pub fn hide(&self, secret: &str) {
         let mut secrets = self.secrets.write().expect("no panic under this lock");
         for line in secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET) {
-            secrets.extend([line.to_owned(), crate::text::json_escaped(line)]);
+            secrets.extend([line.to_owned(), crate::escape::json::string_content(line)]);
         }
         secrets.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
         secrets.dedup();

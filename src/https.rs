@@ -11,9 +11,6 @@ use ureq::config::ConfigBuilder;
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfigBuilder};
 use ureq::typestate::AgentScope;
 
-const SYSTEM_ROOTS: [&str; 3] =
-    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"];
-
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but AWS-LC would add 1 MB to every installer")]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
@@ -34,17 +31,22 @@ pub fn client(tls: TlsConfigBuilder) -> ConfigBuilder<AgentScope> {
         .timeout_per_write(silence)
 }
 
-/// The certificates in `pem`, or with none given the host's own authorities.
+/// The certificates in `pem`, or with none given the host's own authorities, which `SSL_CERT_FILE` and `SSL_CERT_DIR`
+/// replace.
 pub fn roots(pem: Option<&[u8]>) -> Result<RootCerts> {
-    let system = || SYSTEM_ROOTS.iter().find_map(|path| certificates(&std::fs::read(path).ok()?).ok());
-    Ok(RootCerts::new_with_certs(&pem.map_or_else(|| Ok(system().unwrap_or_default()), certificates)?))
+    let system = || Ok(owned(&rustls_native_certs::load_native_certs().certs));
+    Ok(RootCerts::new_with_certs(&pem.map_or_else(system, certificates)?))
+}
+
+fn owned(certificates: &[CertificateDer]) -> Vec<Certificate<'static>> {
+    certificates.iter().map(|der| Certificate::from_der(der).to_owned()).collect()
 }
 
 fn certificates(pem: &[u8]) -> Result<Vec<Certificate<'static>>> {
     let pem = crate::text::clean(&String::from_utf8_lossy(pem));
     let found: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().unwrap_or_default();
     ensure!(!found.is_empty(), "it holds no certificate in PEM form, from `-----BEGIN CERTIFICATE-----` on");
-    Ok(found.iter().map(|der| Certificate::from_der(der).to_owned()).collect())
+    Ok(owned(&found))
 }
 
 /// A client certificate with its key. They are tried here, since ureq panics on a pair that does not match.

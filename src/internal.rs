@@ -149,8 +149,9 @@ pub mod install {
 pub mod service {
     pub use crate::service::account::Account;
     pub use crate::service::hardening::check_relax;
-    pub use crate::service::manager::{Manager, Status};
+    pub use crate::service::manager::Manager;
     pub use crate::service::spec::check_signal;
+    pub use crate::service::status::Status;
 }
 
 pub mod machine {
@@ -167,12 +168,16 @@ pub mod module {
 
 // Plumbing.
 
+pub mod escape {
+    pub use crate::escape::shell;
+}
+
 pub mod fsx {
     pub use crate::fsx::{draft_of, entries, exists, make_dir, remove, replace_with, write};
 }
 
 pub mod process {
-    pub use crate::process::{SYSTEM_PATH, find, in_memory, is_executable, run};
+    pub use crate::process::{Command, SYSTEM_PATH, command, find, in_memory, is_executable};
 }
 
 pub mod sha256 {

@@ -14,9 +14,11 @@
 //! The types of three other crates are part of the promise: [`Error`] is that of `anyhow` 1, free-form data is a `Value`
 //! of `serde_json` 1, and the traits for serialising are those of `serde` 1.
 
+#![warn(clippy::disallowed_methods)]
 #![warn(missing_docs)]
 
 pub mod archive;
+mod escape;
 #[allow(missing_docs)]
 mod event;
 #[allow(missing_docs)]
@@ -33,7 +35,7 @@ mod machine;
 #[allow(missing_docs)]
 mod module;
 pub mod orchestration;
-#[allow(missing_docs)]
+mod poll;
 mod process;
 pub mod product;
 #[allow(missing_docs)]

@@ -37,12 +37,6 @@ pub fn printable(text: &str) -> String {
     console::strip_ansi_codes(text).replace(|c: char| c.is_control() && !"\n\t".contains(c), "")
 }
 
-/// `text` as it stands between the quotes of a JSON string.
-pub(crate) fn json_escaped(text: &str) -> String {
-    let quoted = serde_json::Value::from(text).to_string();
-    quoted[1..quoted.len() - 1].to_owned()
-}
-
 /// Bytes that are usually text. They are stored as a JSON string where they can be, and else as a list of numbers.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(untagged)]

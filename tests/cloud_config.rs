@@ -1,14 +1,15 @@
 //! Substitution in a cloud-config, judged by PyYAML, the parser that cloud-init uses.
 
-use std::process::Command;
-
+use knarr::internal::process::Command;
 use knarr::internal::product::cloud_config::{check, expand, packages, wants_network};
 
 /// What PyYAML makes of a text, as Python prints it.
 fn meaning(yaml: &str) -> String {
     let program = "import sys, yaml; print(ascii(yaml.safe_load(sys.argv[1])))";
     let mut python = Command::new("/usr/bin/python3");
-    knarr::internal::process::run(python.args(["-X", "utf8", "-c", program, yaml]))
+    python
+        .args(["-X", "utf8", "-c", program, yaml])
+        .run()
         .unwrap_or_else(|error| panic!("{error:#}\nThis test needs python3-yaml. The text was:\n{yaml}"))
 }
 

@@ -9,17 +9,8 @@ use std::path::Path;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// Circles of files that pass through these are not reported.
-const NOT_YET_CLEAN: &[&str] = &[
-    "src/install",
-    "src/link",
-    "src/module",
-    "src/orchestration/modules",
-    "src/orchestration/session.rs",
-    "src/service",
-    "src/site",
-    "src/state",
-    "stub/src",
-];
+const NOT_YET_CLEAN: &[&str] =
+    &["src/install", "src/orchestration/modules", "src/orchestration/session.rs", "src/site", "src/state", "stub/src"];
 
 /// A path such as `crate::archive::Entry`, by its segments.
 type Segments = Vec<String>;

@@ -2,8 +2,8 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
+use knarr::internal::process::Command;
 use knarr::internal::trust::{Admission, Policy, PolicyError, TrustedKey, armor, signed_data};
 use knarr::trust::{self, Error, Sign, Signer, SigningKey};
 use sha2::{Digest, Sha256};
@@ -23,7 +23,7 @@ fn folder() -> TempDir {
 
 fn sh(folder: &TempDir, script: &str) -> String {
     let mut shell = Command::new("sh");
-    knarr::internal::process::run(shell.args(["-ec", script]).env_remove("SSH_AUTH_SOCK").current_dir(folder)).unwrap()
+    shell.args(["-ec", script]).env_remove("SSH_AUTH_SOCK").current_dir(folder).run().unwrap()
 }
 
 fn ssh_keygen_accepts(folder: &TempDir, signer: &Signer, signature: &str) {

@@ -1,5 +1,7 @@
 //! The `knarr` command. This library exists for that executable alone, and promises no interface.
 
+#![warn(clippy::disallowed_methods)]
+
 mod build;
 mod check;
 mod disk;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use crate::process::{self, command, run};
+use crate::process::{self, command};
 use crate::service::Account;
 
 /// Makes a system account with a group of its own, unless the name exists.
@@ -17,15 +17,15 @@ pub(super) fn create(name: &str, home: &Path) -> Result<()> {
     if process::find("useradd").is_some() {
         let group: &[&str] = if has_group { &["--gid", name] } else { &["--user-group"] };
         let options = ["--system", "--no-create-home", "--home-dir"];
-        run(command("useradd").args(options).arg(home).arg("--shell").arg(shell).args(group).arg(name))?;
+        command("useradd").args(options).arg(home).arg("--shell").arg(shell).args(group).arg(name).run()?;
     } else if process::find("adduser").is_none() && super::container::is_here() {
         add_by_hand(name, home, &shell)?;
     } else {
         // BusyBox.
         if !has_group {
-            run(command("addgroup").args(["-S", name]))?;
+            command("addgroup").args(["-S", name]).run()?;
         }
-        run(command("adduser").args(["-S", "-D", "-H", "-G", name, "-h"]).arg(home).arg("-s").arg(shell).arg(name))?;
+        command("adduser").args(["-S", "-D", "-H", "-G", name, "-h"]).arg(home).arg("-s").arg(shell).arg(name).run()?;
     }
     Ok(())
 }
@@ -52,7 +52,7 @@ fn rewrite(file: &str, name: &str, line: Option<&str>) -> Result<()> {
 pub(super) fn remove(name: &str) -> Result<()> {
     match ["userdel", "deluser"].into_iter().find(|program| process::find(program).is_some()) {
         _ if Account::lookup(name)?.is_none() => Ok(()),
-        Some(program) => run(command(program).arg(name)).map(drop),
+        Some(program) => command(program).arg(name).run().map(drop),
         None if !super::container::is_here() => bail!("neither userdel nor deluser is on PATH: install one"),
         None => DATABASES.iter().try_for_each(|file| rewrite(file, name, None)),
     }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::fsx;
 use crate::layout::Layout;
-use crate::process::{command, run};
+use crate::process::command;
+use crate::{fsx, poll};
 
 /// The data disk's serial number, and its file system's label.
 pub(crate) const DATA_SERIAL: &str = "knarr-data";
@@ -38,13 +38,16 @@ pub(super) fn mount_data(layout: &Layout, format: bool, grow: bool) -> Result<()
             // The disk is a sparse file: it reads as zeros already.
             let options =
                 ["-q", "-F", "-L", DATA_SERIAL, "-m", "1", "-E", "nodiscard,lazy_itable_init=1,lazy_journal_init=1"];
-            run(command("mkfs.ext4").args(options).arg(&device))
+            command("mkfs.ext4")
+                .args(options)
+                .arg(&device)
+                .run()
                 .context("the image needs e2fsprogs for the data disk")?;
         }
-        run(command("mount").args(["-t", "ext4", "-o", "noinit_itable"]).arg(&device).arg(&folder))?;
+        command("mount").args(["-t", "ext4", "-o", "noinit_itable"]).arg(&device).arg(&folder).run()?;
     }
     if grow {
-        run(command("resize2fs").arg(&device))?;
+        command("resize2fs").arg(&device).run()?;
     }
     let fstab = std::fs::read_to_string("/etc/fstab").unwrap_or_default();
     if !fstab.contains(DATA_SERIAL) {
@@ -66,18 +69,17 @@ pub(super) fn await_boot() -> Result<Boot> {
 
     fs_err::write(GO_ON, "")?;
     // `cloud-init status` would start Python at every try, beside a boot that needs the processor.
-    for _ in 0..20 {
-        if let Ok(report) = std::fs::read("/run/cloud-init/result.json") {
-            let errors =
-                serde_json::from_slice::<Report>(&report).context("cannot read cloud-init's result")?.v1.errors;
-            rustix::fs::sync();
-            if errors.is_empty() {
-                return Ok(Boot::Done);
-            }
-            let output = fsx::tail("/var/log/cloud-init-output.log".as_ref(), 15)?;
-            return Ok(Boot::Failed(format!("{}\nThe end of its output:\n{output}", errors.join("\n"))));
-        }
-        std::thread::sleep(Duration::from_millis(50));
+    let mut report = None;
+    poll::until(Duration::from_secs(1), || {
+        report = std::fs::read("/run/cloud-init/result.json").ok();
+        report.is_some()
+    });
+    let Some(report) = report else { return Ok(Boot::Busy) };
+    let errors = serde_json::from_slice::<Report>(&report).context("cannot read cloud-init's result")?.v1.errors;
+    rustix::fs::sync();
+    if errors.is_empty() {
+        return Ok(Boot::Done);
     }
-    Ok(Boot::Busy)
+    let output = fsx::tail("/var/log/cloud-init-output.log".as_ref(), 15)?;
+    Ok(Boot::Failed(format!("{}\nThe end of its output:\n{output}", errors.join("\n"))))
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::fsx;
 use crate::layout::Layout;
-use crate::process::{self, command, run};
+use crate::process::{self, command};
 
 const POLICY: &str = "/usr/sbin/policy-rc.d";
 const POLICY_SAVED: &str = "/usr/sbin/policy-rc.d.before-knarr";
@@ -25,7 +25,7 @@ pub(super) fn install(layout: &Layout, unfold: &dyn Fn(&Path) -> Result<()>) -> 
             without_services(|| install_debs(&debs))?;
         }
         if !rpms.is_empty() {
-            run(command("rpm").args(["--upgrade", "--replacepkgs", "--oldpackage"]).args(rpms))?;
+            command("rpm").args(["--upgrade", "--replacepkgs", "--oldpackage"]).args(rpms).run()?;
         }
         Ok(())
     });
@@ -48,7 +48,7 @@ fn install_debs(files: &[PathBuf]) -> Result<()> {
     let dpkg = |arguments: &[&str], files: &[PathBuf]| {
         let mut dpkg = command("dpkg");
         dpkg.env("DEBIAN_FRONTEND", "noninteractive").env("PATH", process::SYSTEM_PATH).env("LC_ALL", "C.UTF-8");
-        run(dpkg.args(["--force-confdef", "--force-confold"]).args(arguments).args(files))
+        dpkg.args(["--force-confdef", "--force-confold"]).args(arguments).args(files).run()
     };
     // Finishes what a power cut left. What still lacks a dependency may get it below.
     let _ = dpkg(&["--configure", "--pending"], &[]);
@@ -110,13 +110,14 @@ fn boot_links() -> Result<Vec<PathBuf>> {
 
 pub(super) fn missing(names: &[String]) -> Result<Vec<String>> {
     let installed = if process::find("dpkg-query").is_some() {
-        let all =
-            run(command("dpkg-query").args(["--show", "--showformat=${db:Status-Status} ${Package} ${Provides}\n"]))?;
+        let all = command("dpkg-query")
+            .args(["--show", "--showformat=${db:Status-Status} ${Package} ${Provides}\n"])
+            .run()?;
         all.lines().filter_map(|line| line.strip_prefix("installed ")).collect::<Vec<_>>().join(" ")
     } else if process::find("rpm").is_some() {
-        run(command("rpm").args(["--query", "--all", "--queryformat", "[%{PROVIDENAME} ]"]))?
+        command("rpm").args(["--query", "--all", "--queryformat", "[%{PROVIDENAME} ]"]).run()?
     } else {
-        run(command("apk").arg("info"))?
+        command("apk").arg("info").run()?
     };
     let installed: Vec<&str> = installed.split([' ', ',', '\n']).collect();
     Ok(names.iter().filter(|name| !installed.contains(&name.as_str())).cloned().collect())

@@ -1,23 +1,23 @@
 //! The machine's end of a link, on standard input and output.
 
-use std::fs::File;
-use std::io::{self, BufReader, Write};
-use std::os::fd::AsFd;
-use std::os::unix::process::CommandExt;
+use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
+use super::channel::{Channel, Inbound, Request};
+use super::message::{Offer, ToAgent, ToHost};
+use super::shell;
+use super::stub::Stub;
 use super::wire::{self, Received};
-use super::{Offer, ToAgent, ToHost, ports, shell};
 use crate::archive::{Archive, Source};
 use crate::install::{AppPlan, Parts, Target};
 use crate::layout::Layout;
+use crate::process::{self, Command};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
@@ -34,117 +34,34 @@ pub struct AgentOptions {
     pub separate_data: bool,
 }
 
-/// What the reading thread passes on.
-pub(super) enum Heard {
-    Received(Received),
-    /// The host has left.
-    Gone,
-}
-
-/// The agent's side of the stream, shared by the threads of one request.
-pub(super) struct Channel {
-    out: Mutex<File>,
-    inbox: Mutex<Receiver<Heard>>,
-    /// Greetings and departures in the inbox. Any of them ends the request at hand.
-    interruptions: AtomicUsize,
-}
-
-impl Channel {
-    pub fn send(&self, message: &ToHost, attached: &[u8]) -> io::Result<()> {
-        wire::send(&mut *self.out.lock().expect("no panic under this lock"), message, attached)
-    }
-
-    fn say(&self, nonce: &str, word: &str) -> io::Result<()> {
-        self.out.lock().expect("no panic under this lock").write_all(format!("{nonce} {word}\n").as_bytes())
-    }
-
-    pub fn host_has_left(&self) -> bool {
-        self.interruptions.load(Ordering::SeqCst) > 0
-    }
-
-    /// Takes what comes next, whatever it is.
-    fn next(&self) -> Option<Heard> {
-        let heard = self.inbox.lock().expect("no panic under this lock").recv().ok()?;
-        if !matches!(heard, Heard::Received(Received::Message(_))) {
-            self.interruptions.fetch_sub(1, Ordering::SeqCst);
-        }
-        Some(heard)
-    }
-}
-
-/// The inbox within one request. A greeting that it meets is kept for the main loop.
-pub(super) struct Request {
-    pub channel: Arc<Channel>,
-    put_back: Mutex<Option<Heard>>,
-}
-
-impl Request {
-    /// The host's next message; `None` if there is none within `wait`.
-    pub fn receive(&self, wait: Duration) -> io::Result<Option<Vec<u8>>> {
-        let mut put_back = self.put_back.lock().expect("no panic under this lock");
-        if put_back.is_none() {
-            match self.channel.inbox.lock().expect("no panic under this lock").recv_timeout(wait) {
-                Ok(Heard::Received(Received::Message(message))) => return Ok(Some(message)),
-                Err(RecvTimeoutError::Timeout) => return Ok(None),
-                Ok(heard) => *put_back = Some(heard),
-                Err(RecvTimeoutError::Disconnected) => {}
-            }
-        }
-        Err(io::Error::other("the host has left"))
-    }
-}
-
 /// Answers the host until the stream ends.
 pub fn serve(options: &AgentOptions) -> Result<()> {
-    let (sender, inbox) = mpsc::channel();
-    let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let channel =
-        Arc::new(Channel { out: Mutex::new(out), inbox: Mutex::new(inbox), interruptions: AtomicUsize::new(0) });
-    let (listener, port) = (channel.clone(), options.port);
-    let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    std::thread::spawn(move || -> Result<()> {
-        let mut input = BufReader::with_capacity(1 << 16, input);
-        loop {
-            let heard = wire::read(&mut input).map_or(Heard::Gone, Heard::Received);
-            let gone = matches!(heard, Heard::Gone);
-            if !matches!(heard, Heard::Received(Received::Message(_))) {
-                listener.interruptions.fetch_add(1, Ordering::SeqCst);
-            }
-            ensure!(sender.send(heard).is_ok() && (port || !gone), "the stream has ended");
-            if gone {
-                ports::wait_for_host(input.get_ref())?;
-            }
-        }
-    });
-
+    let channel = Channel::on_stdio(options.port)?;
     if let Some(nonce) = &options.nonce {
         channel.say(nonce, "ready")?;
     }
     let target = Target { layout: Layout::new("/"), separate_data: options.separate_data };
     let mut put_back = None;
-    while let Some(heard) = put_back.take().or_else(|| channel.next()) {
-        match heard {
-            Heard::Gone => {}
-            Heard::Received(Received::Hello { nonce, digest }) if digest == options.digest => {
+    while let Some(inbound) = put_back.take().or_else(|| channel.next()) {
+        match inbound {
+            Inbound::Gone => {}
+            Inbound::Received(Received::Hello { nonce, digest }) if digest == options.digest => {
                 channel.say(&nonce, "ready")?
             }
-            Heard::Received(Received::Hello { nonce, digest }) => {
+            Inbound::Received(Received::Hello { nonce, digest }) => {
                 channel.say(&nonce, "send")?;
                 match channel.next() {
-                    Some(Heard::Received(Received::Message(stub))) => become_stub(&stub, &digest, &nonce, options)?,
+                    Some(Inbound::Received(Received::Message(stub))) => become_stub(&stub, &digest, &nonce, options)?,
                     other => put_back = other,
                 }
             }
-            Heard::Received(Received::Message(message)) => {
-                let request = Arc::new(Request { channel: channel.clone(), put_back: Mutex::new(None) });
+            Inbound::Received(Received::Message(message)) => {
+                let request = Request::begin(&channel);
                 let result = with_heartbeat(&channel, || answer(&target, &request, &message));
                 if !channel.host_has_left() {
                     channel.send(&ToHost::Done(result.map_err(|error| format!("{error:#}"))), &[])?;
                 }
-                put_back = request.put_back.lock().expect("no panic under this lock").take();
-                if put_back.is_some() {
-                    channel.interruptions.fetch_sub(1, Ordering::SeqCst);
-                }
+                put_back = request.end();
             }
         }
     }
@@ -153,11 +70,11 @@ pub fn serve(options: &AgentOptions) -> Result<()> {
 
 /// Returns only if the stub was cut short: its host is gone, and the next one will greet again.
 fn become_stub(stub: &[u8], digest: &str, nonce: &str, options: &AgentOptions) -> Result<()> {
-    if super::Stub::new(stub.to_vec()).digest() != digest {
+    if Stub::new(stub.to_vec()).digest() != digest {
         return Ok(());
     }
-    let (_file, path) = crate::process::in_memory("knarr-agent", stub)?;
-    let mut command = std::process::Command::new(path);
+    let (_file, path) = process::in_memory("knarr-agent", stub)?;
+    let mut command = Command::new(path);
     command.args(["agent", "--digest", digest, "--nonce", nonce]);
     command.args(options.port.then_some("--port")).args(options.separate_data.then_some("--separate-data"));
     Err(command.exec()).context("cannot start the host's stub")

@@ -11,8 +11,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use serde_json::Value;
 
+use super::message::{Offer, ToAgent, ToHost};
+use super::stub::Stub;
 use super::wire::{self, Received};
-use super::{Offer, Stub, ToAgent, ToHost};
 use crate::archive::Archive;
 use crate::event::Events;
 use crate::install::{AppPlan, Op};

@@ -2,13 +2,13 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, epoll};
 
 use crate::fsx;
+use crate::process::Command;
 
 /// The ports are named this and a number.
 pub(crate) const PORT_PREFIX: &str = "knarr.link.";
@@ -39,7 +39,7 @@ fn keep_agent_on(device: &Path, digest: &str) {
         let port = File::options().read(true).write(true).open(device)?;
         let mut agent = Command::new("/proc/self/exe");
         agent.args(["agent", "--digest", digest, "--port", "--separate-data"]);
-        agent.stdin(port.try_clone()?).stdout(port).status()?;
+        agent.stdin(port.try_clone()?).stdout(port).share_process_group().spawn()?.wait()?;
         Ok(())
     };
     loop {

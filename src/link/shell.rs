@@ -2,20 +2,20 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, Stdio};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal};
+use anyhow::Result;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions, Winsize};
 
-use super::agent::Request;
-use super::{Link, Terminal, ToAgent, ToHost, wire};
-use crate::process;
+use super::channel::Request;
+use super::client::Link;
+use super::message::{Terminal, ToAgent, ToHost};
+use super::wire;
+use crate::process::{self, Command};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -72,23 +72,18 @@ pub(super) fn serve(request: &Request, argv: &[String], terminal: Option<&Termin
     command.args(&argv[1..]).env("PATH", process::SYSTEM_PATH).env("HOME", "/root");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let master = terminal.map(|terminal| attach_terminal(&mut command, terminal)).transpose()?;
-    let on_terminal = master.is_some();
-    // SAFETY: both are single system calls that touch no memory of the parent.
-    unsafe {
-        command.pre_exec(move || {
-            rustix::process::setsid()?;
-            Ok(if on_terminal { rustix::process::ioctl_tiocsctty(rustix::stdio::stdin()) } else { Ok(()) }?)
-        });
+    command.new_session();
+    if master.is_some() {
+        // SAFETY: one system call that touches no memory of the parent.
+        unsafe { command.pre_exec(|| Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)) };
     }
-    let mut child = command.spawn().with_context(|| format!("cannot run {}", argv[0]))?;
+    let mut child = command.spawn()?;
     drop(command);
 
-    let or_master = |pipe: Option<OwnedFd>| pipe.map(File::from).or_else(|| master.as_ref()?.try_clone().ok());
-    let outputs = [
-        (or_master(child.stdout.take().map(Into::into)), false),
-        (child.stderr.take().map(|pipe| OwnedFd::from(pipe).into()), true),
-    ];
-    let mut input = or_master(child.stdin.take().map(Into::into));
+    let [stdin, stdout, stderr] = child.take_stdio();
+    let or_master = |pipe: Option<File>| pipe.or_else(|| master.as_ref()?.try_clone().ok());
+    let outputs = [(or_master(stdout), false), (stderr, true)];
+    let mut input = or_master(stdin);
     let (typed, to_child) = mpsc::channel::<Vec<u8>>();
     std::thread::spawn(move || {
         // The child is free to stop reading.
@@ -111,8 +106,7 @@ pub(super) fn serve(request: &Request, argv: &[String], terminal: Option<&Termin
 
     while child.try_wait()?.is_none() || !pumps.iter().all(std::thread::JoinHandle::is_finished) {
         let Ok(message) = request.receive(TICK) else {
-            // The group may have ended by itself.
-            let _ = rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL);
+            child.kill()?;
             break;
         };
         match (message.as_deref().map(wire::parse).transpose()?, &master) {

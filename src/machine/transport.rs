@@ -1,18 +1,16 @@
 //! Getting a link to a machine's agent, over a socket or over a program such as `ssh` or `podman exec`.
 
 use std::any::Any;
-use std::fs::File;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use rustix::fs::MemfdFlags;
+use anyhow::Result;
 
 use crate::link::{Link, LinkLost, Stub};
-use crate::{event, fsx, text};
+use crate::process::{Capture, Child, Command};
+use crate::{event, text};
 
 /// A machine that takes no byte for this long is gone.
 const STALL: Duration = Duration::from_secs(120);
@@ -71,48 +69,21 @@ pub(super) struct Exit {
 }
 
 /// A running program that leads into a machine. It ends with this value.
-pub(super) struct Tunnel {
-    child: Mutex<Child>,
-    stderr: File,
-}
+pub(super) struct Tunnel(Mutex<Child>);
 
 impl Tunnel {
     /// Starts the command, and gives the stream that is its standard input and output.
     pub fn start(mut command: Command) -> Result<(Self, UnixStream)> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_write_timeout(Some(STALL))?;
-        let stderr = File::from(rustix::fs::memfd_create("errors", MemfdFlags::CLOEXEC)?);
         command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
-        let child = command
-            .stderr(stderr.try_clone()?)
-            .spawn()
-            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        Ok((Self { child: Mutex::new(child), stderr }, ours))
+        Ok((Self(Mutex::new(command.capture(Capture::ErrorLog).spawn()?)), ours))
     }
 
     /// Waits for its end for as long as `go_on` allows.
     pub fn wait(&self, go_on: GoOn) -> Result<Exit> {
-        loop {
-            if let Some(status) = self.child.lock().expect("no panic under this lock").try_wait()? {
-                return Ok(Exit { code: status.code(), stderr: self.stderr_tail() });
-            }
-            go_on()?;
-            std::thread::sleep(Duration::from_millis(20));
-        }
-    }
-
-    /// The end of what the program wrote to standard error.
-    fn stderr_tail(&self) -> String {
-        let path = format!("/proc/self/fd/{}", self.stderr.as_raw_fd());
-        text::printable(&fsx::tail(path.as_ref(), 5).unwrap_or_default())
-    }
-}
-
-impl Drop for Tunnel {
-    fn drop(&mut self) {
-        if let Ok(child) = self.child.get_mut() {
-            // It may have ended by itself.
-            let _ = child.kill().and_then(|()| child.wait());
-        }
+        let mut child = self.0.lock().expect("no panic under this lock");
+        let status = child.wait_with(Duration::from_millis(20), |_| go_on())?;
+        Ok(Exit { code: status.code(), stderr: text::printable(&child.tail(5, 1 << 20)?) })
     }
 }

@@ -16,7 +16,9 @@ use wasmi_wasi::wasi_common::snapshots::preview_1::types::Errno;
 use wasmi_wasi::wasi_common::{ErrorExt, SystemTimeSpec};
 use wasmi_wasi::{Dir, Error, WasiCtx, WasiDir, WasiFile, ambient_authority};
 
-use super::{Action, Capture, Job};
+use super::buffer::OutputBuffer;
+use super::job::Job;
+use super::protocol::Action;
 use crate::fsx;
 use crate::layout::Layout;
 
@@ -79,7 +81,7 @@ struct Folder {
     access: Access,
     /// For the files that the module creates.
     file_mode: Mode,
-    log: Capture,
+    log: OutputBuffer,
 }
 
 impl Folder {

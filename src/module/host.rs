@@ -12,7 +12,10 @@ use wasmi_wasi::wasi_common::sched::Subscription;
 use wasmi_wasi::wasi_common::{Poll, Table, WasiSched};
 use wasmi_wasi::{Error, WasiCtx};
 
-use super::{Action, Capture, Job, child};
+use super::buffer::OutputBuffer;
+use super::child;
+use super::job::Job;
+use super::protocol::Action;
 
 /// What `knarr.run` returns when the program did not run, as a shell would.
 const NOT_PERMITTED: i32 = 126;
@@ -75,7 +78,7 @@ fn run(caller: &mut Caller<Host>, argv: (u32, u32), input: (u32, u32), output: u
     span(memory, (output, room))?;
 
     let argv = span(memory, argv)?.to_vec();
-    let printed = Capture::new("program's output", 8);
+    let printed = OutputBuffer::new("program's output", 8);
     let status = run_granted(job, &argv, span(memory, input)?, &printed)?;
     let printed = printed.take();
     let fits = room.min(printed.len() as u32);
@@ -90,7 +93,7 @@ fn span(memory: &mut [u8], (start, length): (u32, u32)) -> Result<&mut [u8]> {
 }
 
 /// Runs `argv`, whose words each end in a zero byte, if the manifest grants its program.
-fn run_granted(job: &Job, argv: &[u8], input: &[u8], output: &Capture) -> Result<i32> {
+fn run_granted(job: &Job, argv: &[u8], input: &[u8], output: &OutputBuffer) -> Result<i32> {
     ensure!(argv.len() <= 1 << 20, "it gave knarr.run over 1 MiB of arguments");
     let mut words = argv.strip_suffix(b"\0").unwrap_or(argv).split(|&byte| byte == 0).map(OsStr::from_bytes);
     let asked = words.next().unwrap_or_default();
@@ -100,8 +103,7 @@ fn run_granted(job: &Job, argv: &[u8], input: &[u8], output: &Capture) -> Result
         job.log.note(&format!("{program} was not run: a plan runs no programs"));
         return Ok(NOT_PERMITTED);
     }
-    // Not `process::command`: the leader of a process group cannot start the session that `spawn` asks for.
-    let mut command = std::process::Command::new(crate::process::find(program).unwrap_or_else(|| program.into()));
+    let mut command = crate::process::command(program);
     command.args(words);
     match child::spawn(command, job, input) {
         Ok(child) => {

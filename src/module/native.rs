@@ -1,16 +1,16 @@
 //! Native modules. They run from memory, since a hardened host has no folder that is both writable and executable.
 
 use std::io;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use anyhow::{Result, anyhow, ensure};
 use rustix::io::{Errno, FdFlags, fcntl_setfd};
 
-use super::{Job, child};
+use super::child;
+use super::job::Job;
+use crate::process::{self, Command};
 
 pub fn run(code: &[u8], job: &Job, request: &[u8]) -> Result<()> {
-    let (program, path) = crate::process::in_memory("knarr-module", code)?;
+    let (program, path) = process::in_memory("knarr-module", code)?;
     let mut command = Command::new(path);
     command.arg0(&job.kind);
     // A script's interpreter opens that path again, so this child, and no other, inherits the descriptor.

@@ -5,8 +5,10 @@ use wasmi::{CompilationMode, Config, Engine, ExternType, Instance, Module, Resum
 use wasmi_wasi::WasiCtxBuilder;
 use wasmi_wasi::wasi_common::pipe::ReadPipe;
 
+use super::folder;
+use super::grants::grants;
 use super::host::{self, Host};
-use super::{Job, folder, grants};
+use super::job::Job;
 
 /// The fuel handed out between looks at the clock.
 const FUEL_SLICE: u64 = 1_000_000;

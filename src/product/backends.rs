@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Keys, Settings};
+use super::name::check_name;
+use super::settings::{Key, Keys, Settings};
 
 /// A container of a carried image.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,7 +45,7 @@ impl Keys {
 }
 
 fn network(name: &str) -> Result<()> {
-    if name.is_empty() { Ok(()) } else { super::check_name(name) }
+    if name.is_empty() { Ok(()) } else { check_name(name) }
 }
 
 fn container_network(settings: &Settings) -> Result<()> {

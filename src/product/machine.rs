@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Keys, OciSpec, RedfishSpec, TerraformSpec};
+use super::backends::{OciSpec, TerraformSpec};
+use super::redfish::RedfishSpec;
+use super::settings::Keys;
 
 /// What `BootOS(os: ...)` names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

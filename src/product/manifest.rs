@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ComponentSpec, MachineSpec};
+use super::component::ComponentSpec;
+use super::machine::MachineSpec;
 
 /// The archive's `product.json`. Fields are only ever added, each with a default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

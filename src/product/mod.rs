@@ -27,5 +27,5 @@ pub(crate) use {
     manifest::{ImageSpec, KeyChanges, ModuleSpec, Placement, Product, Requirements, Runtime, ValueSpec},
     name::{check_name, check_variable},
     redfish::RedfishSpec,
-    settings::{Forward, Key, Keys, Settings},
+    settings::{Forward, Settings},
 };

@@ -10,7 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 use ureq::http::Uri;
 
-use super::{Key, Keys};
+use super::settings::{Key, Keys};
 
 /// A server that is installed from an ISO image, apart from that image.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,6 +6,8 @@ use std::rc::Rc;
 use anyhow::{Result, anyhow, bail, ensure};
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
+use crate::escape::yaml::quote;
+
 const MAX_DEPTH: usize = 64;
 /// What stands for the braces of `${{ name }}` during parsing: in a flow list they would open a map.
 const MASKS: [&str; 2] = ["$<knarr<", ">knarr>"];
@@ -91,17 +93,6 @@ impl Node {
         }
         Ok(lines.iter().fold(words.join(" "), |out, line| format!("{}\n{:indent$}{line}", out.trim_end(), "")))
     }
-}
-
-/// A double-quoted string in printable ASCII: YAML 1.1 takes some other characters for line breaks.
-fn quote(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        '\n' => "\\n".to_owned(),
-        ' '..='~' => c.to_string(),
-        _ => format!("\\U{:08x}", u32::from(c)),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }
 
 fn mask(text: &str) -> String {

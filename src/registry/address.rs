@@ -1,10 +1,7 @@
-//! Where a registry is, and what the site says about it.
+//! Where a registry is.
 
-use anyhow::{Context, Result, bail, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use anyhow::{Context, Result, ensure};
 use ureq::http::uri::Authority;
-
-use crate::{https, text};
 
 /// `HOST[:PORT][/PATH]`.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,7 +51,7 @@ fn is_component(name: &str) -> bool {
     name.starts_with(plain) && name.ends_with(plain) && name.split(plain).all(joins)
 }
 
-fn check_host(host: &str) -> Result<()> {
+pub(super) fn check_host(host: &str) -> Result<()> {
     ensure!(!host.contains('@'), "leave out the credentials: the site gives registry.username and registry.password");
     let whole = |it: Authority| !it.host().is_empty() && (it.host() == host || it.port_u16() > Some(0));
     ensure!(host.parse().is_ok_and(whole), "{host:?} is no host, or has no valid port");
@@ -63,78 +60,6 @@ fn check_host(host: &str) -> Result<()> {
 
 pub(super) fn same_host(one: &str, other: &str) -> bool {
     one.trim_end_matches(":443").eq_ignore_ascii_case(other.trim_end_matches(":443"))
-}
-
-/// The site's `registry.KEY` settings. It holds secrets.
-#[derive(Clone, Default)]
-pub struct Settings {
-    pub(super) push: Login,
-    pull: Login,
-    pub(super) ca: Option<String>,
-    pub plain_http: bool,
-    /// Where the registry may send Knarr on to, for a token or an upload.
-    pub(super) other_hosts: Vec<String>,
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Login {
-    pub username: String,
-    password: String,
-}
-
-impl Login {
-    /// As basic authentication has it.
-    pub fn encoded(&self) -> Option<String> {
-        (!self.username.is_empty()).then(|| BASE64_STANDARD.encode(format!("{}:{}", self.username, self.password)))
-    }
-}
-
-impl Settings {
-    pub const KEYS: [&str; 7] =
-        ["username", "password", "pull_username", "pull_password", "ca", "plain_http", "other_hosts"];
-    pub const SECRET: [&str; 3] = ["password", "pull_password", "ca"];
-
-    /// An empty value unsets.
-    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
-        let login = if key.starts_with("pull_") { &mut self.pull } else { &mut self.push };
-        match key {
-            "username" | "pull_username" => {
-                ensure!(!value.contains(':'), "a {key} cannot hold `:`; give the password by itself");
-                login.username = value.to_owned();
-            }
-            "password" | "pull_password" => login.password = value.to_owned(),
-            "ca" => {
-                self.ca = Some(value.to_owned()).filter(|pem| !pem.is_empty());
-                if let Some(pem) = &self.ca {
-                    https::roots(Some(pem.as_bytes()))
-                        .context("give the CA's file with --set-file registry.ca=PATH")?;
-                }
-            }
-            "plain_http" => {
-                self.plain_http = !value.is_empty() && value.parse().context("plain_http is true or false")?
-            }
-            "other_hosts" => {
-                self.other_hosts = value.split_terminator(',').map(|host| host.trim().to_owned()).collect();
-                self.other_hosts.iter().try_for_each(|host| check_host(host))?;
-            }
-            _ => bail!("there is no setting `{key}`; {}", text::suggest(key, Self::KEYS)),
-        }
-        Ok(())
-    }
-
-    pub fn check(&self) -> Result<()> {
-        for (login, prefix) in [(&self.push, "registry."), (&self.pull, "registry.pull_")] {
-            let whole = login.username.is_empty() == login.password.is_empty();
-            ensure!(whole, "give both {prefix}username and {prefix}password, or neither");
-        }
-        Ok(())
-    }
-
-    /// The credentials with which others pull, in the form of Docker's `config.json`.
-    pub fn pull_secret(&self, address: &Address) -> Option<String> {
-        let auth = self.pull.encoded().or_else(|| self.push.encoded())?;
-        Some(serde_json::json!({"auths": {&address.host: {"auth": auth}}}).to_string())
-    }
 }
 
 #[cfg(test)]

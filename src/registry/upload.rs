@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::auth::with_query;
-use super::{Answer, Passing, Repository, retried};
+use super::client::Repository;
+use super::response::{Response, Transient, with_retries};
+use crate::escape::url::with_query;
 
 /// Above the 5 MiB that registries on object storage ask for.
 const CHUNK: usize = 8 << 20;
@@ -15,7 +16,7 @@ type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 /// The registry no longer has the upload, or has it at a place from which there is no going on.
 #[derive(Debug, thiserror::Error)]
 #[error("the registry has lost the upload: check the connection to it, and run this again")]
-struct Lost;
+struct UploadLost;
 
 struct Upload<'a, 'b> {
     repository: &'a mut Repository<'b>,
@@ -28,9 +29,9 @@ struct Upload<'a, 'b> {
 
 impl<'b> Repository<'b> {
     fn begin(&mut self) -> Result<Upload<'_, 'b>> {
-        let answer = retried(|| self.send("POST", &self.url("blobs/uploads/"), &[], &[])?.success())?;
-        let least = answer.header("OCI-Chunk-Min-Length").and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
-        let url = self.permitted(answer.header("Location").context("the registry gives no place to upload to")?)?;
+        let response = with_retries(|| self.send("POST", &self.url("blobs/uploads/"), &[], &[])?.success())?;
+        let least = response.header("OCI-Chunk-Min-Length").and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
+        let url = self.permitted(response.header("Location").context("the registry gives no place to upload to")?)?;
         Ok(Upload { repository: self, url, done: 0, chunk_bytes: least.clamp(CHUNK, 32 * CHUNK) })
     }
 
@@ -76,7 +77,7 @@ impl<'b> Repository<'b> {
         };
         for _ in 1..STARTS {
             match attempt(self) {
-                Err(error) if error.is::<Lost>() => {}
+                Err(error) if error.is::<UploadLost>() => {}
                 result => return result,
             }
         }
@@ -86,26 +87,26 @@ impl<'b> Repository<'b> {
 
 impl Upload<'_, '_> {
     /// Sends a request, and notes where the next one goes.
-    fn request(&mut self, method: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<Answer> {
-        let answer = self.repository.send(method, &self.url, headers, body)?;
-        match answer.status {
-            416 if method == "PATCH" => bail!(Passing("the registry expects another part of the blob".to_owned())),
-            404 => bail!(Lost),
-            400..500 if method == "GET" => bail!(Lost),
+    fn request(&mut self, method: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<Response> {
+        let response = self.repository.send(method, &self.url, headers, body)?;
+        match response.status {
+            416 if method == "PATCH" => bail!(Transient("the registry expects another part of the blob".to_owned())),
+            404 => bail!(UploadLost),
+            400..500 if method == "GET" => bail!(UploadLost),
             _ => {}
         }
-        let answer = answer.success()?;
-        if let Some(url) = answer.header("Location") {
+        let response = response.success()?;
+        if let Some(url) = response.header("Location") {
             self.url = self.repository.permitted(url)?;
         }
-        Ok(answer)
+        Ok(response)
     }
 
     fn send(&mut self, chunk: &[u8]) -> Result<()> {
         let (end, mut broken) = (self.done + chunk.len(), false);
-        retried(|| {
+        with_retries(|| {
             let start = if std::mem::replace(&mut broken, true) { self.received()? } else { self.done };
-            let rest = start.checked_sub(self.done).and_then(|at| chunk.get(at..)).ok_or(Lost)?;
+            let rest = start.checked_sub(self.done).and_then(|at| chunk.get(at..)).ok_or(UploadLost)?;
             if !rest.is_empty() {
                 let range = format!("{start}-{}", end - 1);
                 self.request(
@@ -122,20 +123,20 @@ impl Upload<'_, '_> {
 
     /// How much the registry has. It says `0-0` for nothing too.
     fn received(&mut self) -> Result<usize> {
-        let answer = self.request("GET", &[], &[])?;
-        let last = answer.header("Range").and_then(|range| range.split_once('-')?.1.parse::<usize>().ok());
+        let response = self.request("GET", &[], &[])?;
+        let last = response.header("Range").and_then(|range| range.split_once('-')?.1.parse::<usize>().ok());
         Ok(last.filter(|last| *last > 0).map_or(0, |last| last + 1))
     }
 
     fn finish(self, digest: &str) -> Result<()> {
         let (url, mut broken) = (with_query(&self.url, "digest", digest), false);
-        retried(|| {
+        with_retries(|| {
             if std::mem::replace(&mut broken, true) && self.repository.has("blobs", digest, "*/*")? {
                 return Ok(());
             }
             match self.repository.send("PUT", &url, &[("Content-Type", "application/octet-stream")], &[])? {
-                Answer { status: 404, .. } => bail!(Lost),
-                answer => answer.success().map(drop),
+                Response { status: 404, .. } => bail!(UploadLost),
+                response => response.success().map(drop),
             }
         })
     }

@@ -1,13 +1,12 @@
 //! Accounts, and running a program as one.
 
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::process;
+use super::spec::ServiceSpec;
+use crate::process::{self, Command};
 
 /// An account on this machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +33,7 @@ impl Account {
             anyhow::bail!("getent gave no passwd entry for {name}: {line:?}");
         };
         let groups = match process::find("id") {
-            Some(_) => process::run(process::command("id").args(["-G", "--", name]))?,
+            Some(_) => process::command("id").args(["-G", "--", name]).run()?,
             None => gid.to_owned(),
         };
         Ok(Some(Self {
@@ -52,7 +51,7 @@ impl Account {
             let lines = std::fs::read_to_string(format!("/etc/{database}")).unwrap_or_default();
             return Ok(lines.lines().find(|line| line.split(':').next() == Some(name)).map(str::to_owned));
         }
-        let output = process::command("getent").args([database, name]).output().context("cannot run getent")?;
+        let output = process::command("getent").args([database, name]).output()?;
         if output.status.code() == Some(2) {
             return Ok(None);
         }
@@ -61,7 +60,7 @@ impl Account {
     }
 
     /// The account that a spec names, which must exist.
-    pub(super) fn of(spec: &super::ServiceSpec) -> Result<Option<Self>> {
+    pub(super) fn of(spec: &ServiceSpec) -> Result<Option<Self>> {
         let find = |user| Self::lookup(user)?.with_context(|| format!("the account {user} does not exist: create it"));
         spec.user.as_deref().map(find).transpose()
     }
@@ -71,7 +70,6 @@ impl Account {
 pub fn run_as(command: &mut Command, account: Option<&Account>) {
     let other = account.filter(|account| account.uid != rustix::process::geteuid().as_raw()).cloned();
     let switch = move || {
-        rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
         let Some(Account { uid, gid, groups, .. }) = &other else { return Ok(()) };
         // SAFETY: the pointer and length are those of a live slice.
         let failed = unsafe {
@@ -80,5 +78,5 @@ pub fn run_as(command: &mut Command, account: Option<&Account>) {
         if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
     };
     // SAFETY: the closure makes system calls only, and allocates nothing.
-    unsafe { command.pre_exec(switch) };
+    unsafe { command.standard_umask().pre_exec(switch) };
 }

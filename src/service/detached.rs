@@ -1,17 +1,22 @@
 //! A background process with a pid file, for where no manager runs.
 
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rustix::fs::{Mode, OFlags};
 use rustix::thread::{self, CapabilitySet};
 
-use super::driver::{self, Driver, SECRETS, Service};
-use super::{Account, Backend, Rendered, ServiceRenderer, ServiceSpec, Status, run_as, tracked};
+use super::account::{Account, run_as};
+use super::backend::Backend;
+use super::driver::{self, Driver};
+use super::instance::{SECRETS, Service, own_folder};
+use super::rendered::{Rendered, ServiceRenderer};
+use super::spec::ServiceSpec;
+use super::status::Status;
+use super::tracked;
+use crate::fsx;
 use crate::layout::Layout;
-use crate::{fsx, process};
+use crate::process::{self, Command};
 
 pub struct Detached;
 
@@ -47,7 +52,7 @@ impl Driver for Detached {
     }
 
     fn taken(&self, name: &str, layout: &Layout) -> Option<String> {
-        driver::first_existing([driver::own_folder(Backend::Detached, name, layout).join(DEFINITION)])
+        driver::first_existing([own_folder(Backend::Detached, name, layout).join(DEFINITION)])
     }
 
     fn is_enabled(&self, _: Service) -> bool {
@@ -96,17 +101,15 @@ fn spawn(service: Service) -> Result<()> {
         }
     };
     command.envs(&spec.env).envs(&spec.secret_env).env(tracked::MARK, service.own(tracked::RECORD));
-    let log = super::logs::open(service, other)?;
-    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-
-    process::isolate(&mut command)?;
+    command.output_to(super::logs::open(service, other)?)?.new_session().isolate()?;
     record_itself(&mut command, service)?;
     if other.is_some() && spec.binds_low_port() {
         run_with_low_ports(&mut command, other);
     } else {
         run_as(&mut command, other);
     }
-    command.spawn().map(drop).with_context(|| format!("cannot run {} in {}", spec.exec, spec.folder().display()))
+    command.name(format!("{} in {}", spec.exec, spec.folder().display())).spawn()?.detach();
+    Ok(())
 }
 
 /// Has the child write its own record before it runs anything, so that the parent's death cannot lose it.

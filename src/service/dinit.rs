@@ -1,16 +1,20 @@
 //! dinit, as the machine's service manager.
 
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::driver::{self, Driver, Service};
-use super::link::Link;
-use super::spec::path_text;
-use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, launcher};
+use super::backend::Backend;
+use super::driver::{self, Driver};
+use super::instance::Service;
+use super::launcher;
+use super::rendered::{Rendered, ServiceRenderer};
+use super::spec::{ServiceSpec, path_text};
+use super::status::Status;
+use super::symlink::Symlink;
+use crate::escape;
 use crate::layout::Layout;
-use crate::process;
+use crate::process::{self, Command};
 
 pub struct Dinit;
 
@@ -31,7 +35,7 @@ term-signal = {signal}
 stop-timeout = {timeout}
 options = signal-process-only
 {order}",
-            script = quote(path_text(&service.own(launcher::SCRIPT))?),
+            script = escape::dinit::quote(path_text(&service.own(launcher::SCRIPT))?),
             signal = spec.stop.signal,
             // To dinit, 0 means for ever.
             timeout = spec.stop.timeout_secs.max(1),
@@ -46,17 +50,13 @@ options = signal-process-only
     }
 }
 
-fn quote(word: &str) -> String {
-    format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\"").replace('$', "$$"))
-}
-
-fn definition(service: Service) -> Link {
-    Link::in_etc(service, format!("dinit.d/{}", service.name()))
+fn definition(service: Service) -> Symlink {
+    Symlink::in_etc(service, format!("dinit.d/{}", service.name()))
 }
 
 /// What `dinitctl enable` would make, without also starting the service.
-fn wanted(service: Service) -> Link {
-    Link { at: Path::new("/etc/dinit.d/boot.d").join(service.name()), to: Path::new("..").join(service.name()) }
+fn wanted(service: Service) -> Symlink {
+    Symlink { at: Path::new("/etc/dinit.d/boot.d").join(service.name()), to: Path::new("..").join(service.name()) }
 }
 
 fn dinitctl(args: &[&str]) -> Command {
@@ -66,18 +66,18 @@ fn dinitctl(args: &[&str]) -> Command {
 }
 
 fn is_up() -> bool {
-    process::find("dinitctl").is_some() && driver::succeeds(&mut dinitctl(&["list"]))
+    process::find("dinitctl").is_some() && dinitctl(&["list"]).succeeds()
 }
 
 /// The `State:` line of a service that dinit has loaded.
 fn state(service: Service) -> Option<String> {
-    let said = process::run(&mut dinitctl(&["status", service.name()])).ok()?;
+    let said = dinitctl(&["status", service.name()]).run().ok()?;
     said.lines().find_map(|line| Some(line.trim().strip_prefix("State: ")?.to_owned()))
 }
 
 fn down(service: Service) -> Result<()> {
     let ours = definition(service).resolves() && state(service).is_some();
-    if ours { driver::control(&mut dinitctl(&["stop", service.name()])) } else { Ok(()) }
+    if ours { dinitctl(&["stop", service.name()]).run_isolated() } else { Ok(()) }
 }
 
 impl Driver for Dinit {
@@ -99,7 +99,7 @@ impl Driver for Dinit {
         driver::write(service, rendered)?;
         definition(service).make()?;
         // dinit reloads a running service only if its dependencies are up, so `start` reloads as well.
-        driver::succeeds(&mut dinitctl(&["reload", service.name()]));
+        dinitctl(&["reload", service.name()]).succeeds();
         Ok(())
     }
 
@@ -116,8 +116,7 @@ impl Driver for Dinit {
     }
 
     fn start(&self, service: Service) -> Result<()> {
-        let up =
-            || ["reload", "start"].iter().try_for_each(|verb| driver::control(&mut dinitctl(&[verb, service.name()])));
+        let up = || ["reload", "start"].iter().try_for_each(|verb| dinitctl(&[verb, service.name()]).run_isolated());
         launcher::start(service, || down(service), up)
     }
 
@@ -132,8 +131,8 @@ impl Driver for Dinit {
     fn delete(&self, service: Service) -> Result<()> {
         if definition(service).resolves() {
             // Either fails if there is nothing to undo. A stopped service that stays loaded does no harm.
-            driver::succeeds(&mut dinitctl(&["rm-dep", "waits-for", "boot", service.name()]));
-            driver::succeeds(&mut dinitctl(&["unload", service.name()]));
+            dinitctl(&["rm-dep", "waits-for", "boot", service.name()]).succeeds();
+            dinitctl(&["unload", service.name()]).succeeds();
         }
         definition(service).delete(service)
     }

@@ -1,49 +1,17 @@
 //! What a manager's file implements, and the parts that most of them share.
 
-use std::fs::File;
-use std::io::{Read, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::Command;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
-use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, logs};
+use super::backend::Backend;
+use super::instance::{SECRETS, Service};
+use super::logs;
+use super::rendered::{Rendered, RenderedFile, ServiceRenderer};
+use super::status::Status;
 use crate::layout::Layout;
 use crate::{fsx, process};
-
-/// The name, in a service's own folder, of the file that holds its secrets.
-pub const SECRETS: &str = "secrets";
-
-/// One service under one manager.
-#[derive(Clone, Copy)]
-pub struct Service<'a> {
-    pub backend: Backend,
-    pub spec: &'a ServiceSpec,
-    pub layout: &'a Layout,
-}
-
-impl Service<'_> {
-    pub fn name(&self) -> &str {
-        &self.spec.name
-    }
-
-    /// A file in the service's own folder, which goes when the service is removed.
-    pub fn own(&self, file: &str) -> PathBuf {
-        own_folder(self.backend, self.name(), self.layout).join(file)
-    }
-
-    /// The file that takes its output under a manager with no log of its own.
-    pub fn log(&self) -> PathBuf {
-        let given = Some(self.spec.log_dir.clone()).filter(|folder| !folder.as_os_str().is_empty());
-        given.unwrap_or_else(|| self.layout.log_dir(self.name())).join("service.log")
-    }
-}
-
-pub fn own_folder(backend: Backend, name: &str, layout: &Layout) -> PathBuf {
-    layout.state_dir().join("services").join(backend.name()).join(name)
-}
 
 /// A manager's verbs. Each can be repeated, also after it was cut short.
 pub trait Driver: ServiceRenderer + Send + Sync {
@@ -108,7 +76,7 @@ pub fn is_written(service: Service, rendered: &Rendered) -> bool {
     rendered.files.iter().all(is_on_disk) && (has_secrets || !fsx::exists(&service.own(SECRETS)))
 }
 
-fn is_on_disk(file: &super::RenderedFile) -> bool {
+fn is_on_disk(file: &RenderedFile) -> bool {
     file.path.metadata().is_ok_and(|meta| meta.permissions().mode() & 0o7777 == file.mode)
         && std::fs::read(&file.path).is_ok_and(|bytes| bytes == file.content.as_bytes())
 }
@@ -133,42 +101,6 @@ pub fn lacks(backend: Backend, needs_root: bool, programs: &[&str]) -> Vec<Strin
     problems
 }
 
-/// Whether a program ends with success.
-pub fn succeeds(command: &mut Command) -> bool {
-    command.output().is_ok_and(|output| output.status.success())
-}
-
-/// Runs a manager's control program, which may leave a daemon behind and may explain a failure on either output.
-pub fn control(command: &mut Command) -> Result<()> {
-    capture(command, 0).map(drop)
-}
-
-/// [`control`], giving the last `lines` lines of both outputs.
-pub fn capture(command: &mut Command, lines: usize) -> Result<String> {
-    let name = command.get_program().display().to_string();
-    // Not a pipe: a daemon that inherits one would keep it open for ever.
-    let mut said = File::from(rustix::fs::memfd_create("output", rustix::fs::MemfdFlags::CLOEXEC)?);
-    process::isolate(command)?.stdout(said.try_clone()?).stderr(said.try_clone()?);
-    let status = command.status().with_context(|| format!("cannot run {name}"))?;
-    let mut bytes = Vec::new();
-    said.rewind()?;
-    said.read_to_end(&mut bytes)?;
-    ensure!(status.success(), "{name} failed ({status}): {}", crate::text::last_lines(&bytes, 20));
-    Ok(crate::text::last_lines(&bytes, lines))
-}
-
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
-}
-
-/// Polls until `done`, for at most `limit`. Says whether it came to that.
-pub fn wait_until(limit: Duration, mut done: impl FnMut() -> bool) -> bool {
-    let started = Instant::now();
-    while !done() {
-        if started.elapsed() > limit {
-            return false;
-        }
-        std::thread::sleep((started.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(200)));
-    }
-    true
 }

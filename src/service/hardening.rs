@@ -5,10 +5,8 @@
 
 use anyhow::{Result, ensure};
 
-use super::ServiceSpec;
-
 /// Settings that any user's manager can apply.
-const FILTERS: [(&str, &str); 8] = [
+pub(super) const FILTERS: [(&str, &str); 8] = [
     ("NoNewPrivileges", "yes"),
     ("LockPersonality", "yes"),
     ("RestrictAddressFamilies", "AF_UNIX AF_INET AF_INET6 AF_NETLINK"),
@@ -20,7 +18,7 @@ const FILTERS: [(&str, &str); 8] = [
 ];
 
 /// Settings that take privileges to apply.
-const PRIVILEGED: [(&str, &str); 12] = [
+pub(super) const PRIVILEGED: [(&str, &str); 12] = [
     ("CapabilityBoundingSet", ""),
     ("PrivateDevices", "yes"),
     ("ProtectClock", "yes"),
@@ -44,28 +42,4 @@ pub fn check_relax(setting: &str) -> Result<()> {
         crate::text::suggest(setting, known())
     );
     Ok(())
-}
-
-pub(super) fn applies(spec: &ServiceSpec, setting: &str) -> bool {
-    !spec.relax.iter().any(|relaxed| relaxed == "all" || relaxed == setting)
-}
-
-/// The settings for `spec`, under a manager that is root's or not.
-pub(super) fn settings(spec: &ServiceSpec, privileged: bool) -> Vec<(&'static str, &'static str)> {
-    let paths = spec.readable.iter().chain(&spec.writable).map(AsRef::as_ref);
-    let in_home = paths
-        .chain([spec.folder(), spec.exec.as_ref()])
-        .any(|path| ["/home", "/root", "/run/user"].iter().any(|home| path.starts_with(home)));
-    let mut settings = Vec::new();
-    for &(name, value) in FILTERS.iter().chain(PRIVILEGED.iter().filter(|_| privileged)) {
-        match name {
-            _ if !applies(spec, name) => {}
-            "CapabilityBoundingSet" if spec.binds_low_port() => settings.push((name, "CAP_NET_BIND_SERVICE")),
-            "ProtectHome" if in_home => settings.push((name, "read-only")),
-            // Runtimes try new system calls and cope with a refusal, but not with being killed.
-            "SystemCallFilter" => settings.extend([(name, value), ("SystemCallErrorNumber", "EPERM")]),
-            _ => settings.push((name, value)),
-        }
-    }
-    settings
 }

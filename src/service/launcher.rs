@@ -9,11 +9,17 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::driver::{self, SECRETS, Service};
+use super::account::Account;
+use super::backend::Backend;
+use super::driver;
+use super::instance::{SECRETS, Service};
+use super::rendered::Rendered;
 use super::spec::path_text;
-use super::tracked::{self, BOOT_ID, Family, MARK, RECORD};
-use super::{Backend, Rendered, Status};
-use crate::process::SYSTEM_PATH;
+use super::status::Status;
+use super::tracked::{self, BOOT_ID, MARK, ProcessTree, RECORD};
+use crate::escape::shell::{self, quote};
+use crate::poll;
+use crate::process::{self, SYSTEM_PATH};
 
 /// The script's name in the service's own folder.
 pub const SCRIPT: &str = "launch";
@@ -26,14 +32,6 @@ pub const ORPHANS: &str =
 /// Variables that some `/bin/sh` keeps for itself.
 const RESERVED: [&str; 12] =
     ["_", "BASHOPTS", "BASHPID", "EUID", "LINENO", "OPTIND", "PPID", "RANDOM", "SECONDS", "SHELLOPTS", "SHLVL", "UID"];
-
-/// One word for a POSIX shell.
-pub fn quote(word: &str) -> String {
-    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.,:=+@".contains(c)) {
-        return word.to_owned();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
-}
 
 pub fn quote_path(path: &Path) -> Result<String> {
     path_text(path).map(quote)
@@ -65,7 +63,7 @@ pub fn add(service: Service, rendered: &mut Rendered) -> Result<()> {
         Some(user) => {
             let low = " --inh-caps +net_bind_service --ambient-caps +net_bind_service";
             let low = if spec.binds_low_port() { low } else { "" };
-            let sealed = if super::hardening::applies(spec, "NoNewPrivileges") { " --no-new-privs" } else { "" };
+            let sealed = if spec.is_hardened_by("NoNewPrivileges") { " --no-new-privs" } else { "" };
             format!("setpriv --reuid {user} --regid \"$(id -g {user})\" --init-groups --reset-env{sealed}{low}")
         }
     };
@@ -112,7 +110,7 @@ exec {argv}
         log = quote_path(&service.log())?,
         folder = quote_path(spec.folder())?,
         variables = exports(&plain)?,
-        argv = words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "),
+        argv = shell::join(&words),
     );
     rendered.file(service.own(SCRIPT), 0o644, script);
     if !spec.secret_env.is_empty() {
@@ -125,7 +123,7 @@ exec {argv}
 pub fn problems(backend: Backend, programs: &[&str], absent: Option<&str>) -> Vec<String> {
     let mut problems = driver::lacks(backend, true, programs);
     // BusyBox has a setpriv that cannot change the user.
-    if !driver::succeeds(crate::process::command("setpriv").args(["--reset-env", "true"])) {
+    if !process::command("setpriv").args(["--reset-env", "true"]).succeeds() {
         problems.push(format!("{backend} services need setpriv from util-linux 2.33 or later: install it"));
     }
     problems.extend(absent.map(|reason| format!("{reason}: start it, or choose another --service-manager")));
@@ -138,19 +136,19 @@ pub fn start(service: Service, down: impl FnOnce() -> Result<()>, up: impl FnOnc
         return Ok(());
     }
     stop(service, down)?;
-    let account = super::Account::of(service.spec)?;
+    let account = Account::of(service.spec)?;
     super::logs::open(service, account.as_ref())?;
     up()?;
-    let launched = driver::wait_until(Duration::from_secs(60), || tracked::main_process(service).is_some());
+    let launched = poll::until(Duration::from_secs(60), || tracked::main_process(service).is_some());
     ensure!(launched, "it was not launched within a minute: see the log of {}", service.backend);
     Ok(())
 }
 
 /// Stops a service. The manager's `down` sends the stop signal and ends supervision; what stays is killed.
 pub fn stop(service: Service, down: impl FnOnce() -> Result<()>) -> Result<()> {
-    let family = Family::of(service);
+    let tree = ProcessTree::of(service);
     down()?;
-    family.end()
+    tree.end()
 }
 
 /// The status, given a way to ask whether the manager wants the service up.

@@ -1,18 +1,17 @@
 //! A service's output.
 
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use fs_err::os::unix::fs::OpenOptionsExt;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::Account;
-use super::driver::Service;
+use super::account::Account;
+use super::instance::Service;
 use crate::fsx;
+use crate::process::{Capture, Command};
 
 /// Takes a line, or `""` after an idle second, and says whether to go on.
 pub type Sink<'a> = &'a mut dyn FnMut(&str) -> bool;
@@ -37,7 +36,7 @@ pub fn open(service: Service, owner: Option<&Account>) -> Result<std::fs::File> 
 /// Follows a file from its present end, also when it is replaced or emptied.
 pub fn follow_file(path: &Path, each: Sink) -> Result<()> {
     let (mut inode, mut offset) = path.metadata().map_or((0, 0), |meta| (meta.ino(), meta.len()));
-    pump(each, |buffer| {
+    pump(each, |pending| {
         let mut count = 0;
         if fsx::exists(path) {
             let mut file = fs_err::File::open(path)?;
@@ -46,7 +45,7 @@ pub fn follow_file(path: &Path, each: Sink) -> Result<()> {
                 (inode, offset) = (meta.ino(), 0);
             }
             file.seek(SeekFrom::Start(offset))?;
-            count = file.read(buffer)?;
+            count = file.take(CHUNK as u64).read_to_end(pending)?;
             offset += count as u64;
         }
         if count == 0 {
@@ -58,35 +57,22 @@ pub fn follow_file(path: &Path, each: Sink) -> Result<()> {
 
 /// Follows what a program writes to both its outputs, and ends the program afterwards.
 pub fn follow_command(mut command: Command, each: Sink) -> Result<()> {
-    let name = command.get_program().display().to_string();
-    let (mut output, input) = std::io::pipe()?;
-    command.stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input);
-    let mut child = command.spawn().with_context(|| format!("cannot run {name}"))?;
-    drop(command);
-    let followed = pump(each, |buffer| {
-        match poll(&mut [PollFd::new(&output, PollFlags::IN)], Some(&Timespec::try_from(PAUSE)?)) {
-            Ok(0) | Err(rustix::io::Errno::INTR) => return Ok(Some(0)),
-            ready => ready?,
-        };
-        let count = output.read(buffer)?;
-        if count == 0 {
-            let status = child.wait()?;
-            ensure!(status.success(), "{name} failed ({status})");
+    let mut child = command.capture(Capture::MergedPipe).spawn()?;
+    pump(each, |pending| {
+        if !child.has_open_pipes() {
+            return child.finish().map(|()| None);
         }
-        Ok((count > 0).then_some(count))
-    });
-    child.kill()?;
-    child.wait()?;
-    followed
+        let before = pending.len();
+        child.read(PAUSE, |_, bytes| Ok(pending.write_all(bytes)?))?;
+        Ok(Some(pending.len() - before))
+    })
 }
 
-/// Cuts what `read` gives into lines. `read` waits a moment when there is nothing, and gives `None` at the end.
-fn pump(each: Sink, mut read: impl FnMut(&mut [u8]) -> Result<Option<usize>>) -> Result<()> {
-    let mut buffer = vec![0; CHUNK];
+/// Cuts what `read` appends into lines. `read` gives the count, after a moment if that is 0, and `None` at the end.
+fn pump(each: Sink, mut read: impl FnMut(&mut Vec<u8>) -> Result<Option<usize>>) -> Result<()> {
     let mut pending = Vec::new();
     let mut called = Instant::now();
-    while let Some(count) = read(&mut buffer)? {
-        pending.extend(&buffer[..count]);
+    while let Some(count) = read(&mut pending)? {
         let idle = called.elapsed() >= Duration::from_secs(1);
         // A prompt has no newline, and is shown once nothing more comes.
         let unfinished = if (idle && count == 0) || pending.len() > CHUNK { pending.len() } else { 0 };

@@ -1,43 +1,20 @@
 //! Installing and running services.
 
-use std::fmt;
-use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 
-use super::driver::{self, Driver, Service};
+use super::backend::Backend;
+use super::driver::Driver;
+use super::instance::{Service, own_folder};
 use super::kubernetes::{Cluster, Kubernetes};
-use super::{Backend, Rendered, ServiceSpec, podman};
+use super::podman;
+use super::rendered::Rendered;
+use super::spec::ServiceSpec;
+use super::status::Status;
 use crate::fsx;
 use crate::layout::Layout;
-
-/// What a service is doing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Status {
-    /// It is up, or on its way up.
-    Running {
-        /// Its main process, where that is on this machine and known.
-        pid: Option<u32>,
-    },
-    /// It was stopped, or never started.
-    Stopped,
-    /// It has exited by itself: it is down, or was restarted within the last ten seconds.
-    Failed(String),
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Running { pid: Some(pid) } => write!(formatter, "running (pid {pid})"),
-            Self::Running { pid: None } => write!(formatter, "running"),
-            Self::Stopped => write!(formatter, "stopped"),
-            Self::Failed(why) => write!(formatter, "failed: {why}"),
-        }
-    }
-}
+use crate::process::Command;
 
 /// One service manager on this machine. Every verb can be repeated, also after it was cut short.
 pub struct Manager {
@@ -132,7 +109,7 @@ impl Manager {
         self.disable(spec)?;
         self.verb("remove", spec, |service| {
             self.driver.delete(service)?;
-            let folder = driver::own_folder(self.backend, &spec.name, &self.layout);
+            let folder = own_folder(self.backend, &spec.name, &self.layout);
             fsx::remove(&folder)?;
             folder.ancestors().skip(1).take(2).for_each(fsx::remove_if_empty);
             Ok(())

@@ -2,21 +2,23 @@
 //!
 //! [`renderer_for`] turns a spec into a manager's own definition and touches nothing.
 
-#[allow(missing_docs)]
 pub(crate) mod account;
 mod backend;
 mod driver;
+mod drivers;
 pub(crate) mod hardening;
+mod instance;
 mod launcher;
-mod link;
 mod logs;
-#[allow(missing_docs)]
 pub(crate) mod manager;
+mod pod;
 pub(crate) mod podman;
+mod rendered;
 pub(crate) mod spec;
+pub(crate) mod status;
+mod symlink;
 mod tracked;
 mod unit;
-mod yaml;
 
 mod detached;
 mod dinit;
@@ -30,9 +32,10 @@ mod systemd;
 mod sysv;
 mod windows;
 
-pub(crate) use account::Account;
-pub(crate) use account::run_as;
-pub use backend::{Backend, renderer_for};
-pub(crate) use hardening::check_relax;
-pub(crate) use manager::{Manager, Status};
-pub use spec::{Rendered, RenderedFile, ServiceRenderer, ServiceSpec};
+pub(crate) use account::{Account, run_as};
+pub use backend::Backend;
+pub use drivers::renderer_for;
+pub(crate) use manager::Manager;
+pub use rendered::{Rendered, RenderedFile, ServiceRenderer};
+pub use spec::ServiceSpec;
+pub(crate) use status::Status;

@@ -1,15 +1,19 @@
 //! A container that podman itself keeps running.
 
-use std::process::Command;
-
 use anyhow::{Result, ensure};
 
-use super::driver::{self, Driver, Service};
-use super::launcher::{self, HEADER, quote};
-use super::spec::path_text;
-use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, logs, podman, tracked};
+use super::backend::Backend;
+use super::driver::{self, Driver};
+use super::instance::{Service, own_folder};
+use super::launcher::{self, HEADER};
+use super::rendered::{Rendered, ServiceRenderer};
+use super::spec::{ServiceSpec, path_text};
+use super::status::Status;
+use super::{logs, podman, tracked};
+use crate::escape::shell::quote;
+use crate::fsx;
 use crate::layout::Layout;
-use crate::{fsx, process};
+use crate::process::{self, Capture, Command};
 
 pub struct Oci;
 
@@ -60,7 +64,7 @@ fn podman(args: &[&str], service: Service) -> Command {
 
 /// What podman knows of the service's own container, if there is one.
 fn inspect(service: Service) -> Result<Option<serde_json::Value>> {
-    let said = match process::run(&mut podman(&["container", "inspect"], service)) {
+    let said = match podman(&["container", "inspect"], service).run() {
         Err(_) if !podman::has_container(service.name()) => return Ok(None),
         said => said?,
     };
@@ -74,7 +78,7 @@ impl Driver for Oci {
     }
 
     fn taken(&self, name: &str, layout: &Layout) -> Option<String> {
-        let script = driver::own_folder(Backend::Oci, name, layout).join(SCRIPT);
+        let script = own_folder(Backend::Oci, name, layout).join(SCRIPT);
         driver::first_existing([script]).or_else(|| podman::has_container(name).then(|| format!("podman's {name}")))
     }
 
@@ -101,8 +105,8 @@ impl Driver for Oci {
         if known.is_some_and(|container| container["State"]["Status"] == "running") {
             return Ok(());
         }
-        driver::control(podman::shell().arg(service.own(SCRIPT)))?;
-        driver::control(&mut podman(&["start"], service))
+        podman::shell().arg(service.own(SCRIPT)).run_isolated()?;
+        podman(&["start"], service).run_isolated()
     }
 
     fn stop(&self, service: Service) -> Result<()> {
@@ -110,8 +114,8 @@ impl Driver for Oci {
         if inspect(service)?.is_none() {
             return Ok(());
         }
-        driver::control(&mut podman(&["stop"], service))?;
-        if self.is_enabled(service) { Ok(()) } else { driver::control(&mut podman(&["rm", "--force"], service)) }
+        podman(&["stop"], service).run_isolated()?;
+        if self.is_enabled(service) { Ok(()) } else { podman(&["rm", "--force"], service).run_isolated() }
     }
 
     fn status(&self, service: Service) -> Result<Status> {
@@ -130,7 +134,10 @@ impl Driver for Oci {
         if inspect(service)?.is_none() {
             return Ok(String::new());
         }
-        driver::capture(&mut podman(&["logs", &format!("--tail={lines}")], service), lines)
+        let mut command = podman(&["logs", &format!("--tail={lines}")], service);
+        let mut child = command.isolate()?.capture(Capture::Log).spawn()?;
+        child.finish()?;
+        Ok(child.tail(lines, usize::MAX)?)
     }
 
     fn follow(&self, service: Service, each: logs::Sink) -> Result<()> {

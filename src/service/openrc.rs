@@ -1,16 +1,21 @@
 //! OpenRC, with `supervise-daemon`.
 
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::driver::{self, Driver, Service};
-use super::launcher::{self, quote};
-use super::link::Link;
-use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status};
+use super::backend::Backend;
+use super::driver::{self, Driver};
+use super::instance::Service;
+use super::launcher;
+use super::rendered::{Rendered, ServiceRenderer};
+use super::spec::ServiceSpec;
+use super::status::Status;
+use super::symlink::Symlink;
+use crate::escape::shell::quote;
 use crate::layout::Layout;
-use crate::{fsx, process};
+use crate::process::{self, Command};
+use crate::{fsx, poll};
 
 pub struct OpenRc;
 
@@ -51,13 +56,13 @@ depend() {{
     }
 }
 
-fn script_of(service: Service) -> Link {
-    Link::in_etc(service, format!("init.d/{}", service.name()))
+fn script_of(service: Service) -> Symlink {
+    Symlink::in_etc(service, format!("init.d/{}", service.name()))
 }
 
 /// What `rc-update add` would make.
-fn runlevel(service: Service) -> Link {
-    Link { at: Path::new("/etc/runlevels/default").join(service.name()), to: script_of(service).at }
+fn runlevel(service: Service) -> Symlink {
+    Symlink { at: Path::new("/etc/runlevels/default").join(service.name()), to: script_of(service).at }
 }
 
 fn rc_service(service: Service, verb: &str) -> Command {
@@ -80,13 +85,13 @@ fn down(service: Service) -> Result<()> {
     }
     // The script of a killed run carries on by itself, and holds the service's lock until it is done.
     let patience = std::time::Duration::from_secs(u64::from(service.spec.stop.timeout_secs) + 10);
-    driver::wait_until(patience, || !is_in("starting", service) && !is_in("stopping", service));
-    if is_in("started", service) { driver::control(&mut rc_service(service, "stop")) } else { Ok(()) }
+    poll::until(patience, || !is_in("starting", service) && !is_in("stopping", service));
+    if is_in("started", service) { rc_service(service, "stop").run_isolated() } else { Ok(()) }
 }
 
 /// OpenRC compares its cache with the scripts by the second, which misses a quick change.
 fn refresh() -> Result<()> {
-    if is_up() { driver::control(process::command("rc-update").arg("--update")) } else { Ok(()) }
+    if is_up() { process::command("rc-update").arg("--update").run_isolated() } else { Ok(()) }
 }
 
 impl Driver for OpenRc {
@@ -122,7 +127,7 @@ impl Driver for OpenRc {
     }
 
     fn start(&self, service: Service) -> Result<()> {
-        launcher::start(service, || down(service), || driver::control(&mut rc_service(service, "start")))
+        launcher::start(service, || down(service), || rc_service(service, "start").run_isolated())
     }
 
     fn stop(&self, service: Service) -> Result<()> {

@@ -1,17 +1,15 @@
 //! What plain podman containers and Quadlet's have in common.
 
-use std::fs::File;
-use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::driver::{self, SECRETS, Service};
-use super::launcher::quote;
+use super::account::Account;
+use super::instance::{SECRETS, Service};
+use super::rendered::Rendered;
 use super::spec::path_text;
-use super::{Account, Rendered, hardening};
-use crate::process;
+use crate::escape::shell::quote;
+use crate::process::{self, Command};
 use crate::sha256::Sha256;
 
 /// The options of `podman run` that describe the app's surroundings, its user aside.
@@ -20,11 +18,11 @@ pub(super) fn options(service: Service) -> Result<Vec<String>> {
     spec.check()?;
     // On the machine's own network, ports and health checks mean what they mean for any other service.
     let mut options = vec!["--pull=never".to_owned(), "--network=host".to_owned(), "--http-proxy=false".to_owned()];
-    if hardening::applies(spec, "NoNewPrivileges") {
+    if spec.is_hardened_by("NoNewPrivileges") {
         options.push("--security-opt=no-new-privileges".into());
     }
     // An image that starts as root expects podman's usual capabilities, to change its user.
-    if spec.user.as_ref().is_some_and(|user| user != "root") && hardening::applies(spec, "CapabilityBoundingSet") {
+    if spec.user.as_ref().is_some_and(|user| user != "root") && spec.is_hardened_by("CapabilityBoundingSet") {
         options.push("--cap-drop=all".into());
     }
     if spec.binds_low_port() {
@@ -89,9 +87,9 @@ pub(super) fn shell() -> Command {
 
 /// Takes the service's secrets out of podman's store.
 pub(super) fn forget_secrets(service: Service) -> Result<()> {
-    let stored = process::run(process::command("podman").args(["secret", "ls", "--format={{.Name}}"]))?;
+    let stored = process::command("podman").args(["secret", "ls", "--format={{.Name}}"]).run()?;
     let mut ours = stored.lines().filter(|name| name.starts_with(&owner(service)));
-    ours.try_for_each(|name| driver::control(process::command("podman").args(["secret", "rm", name])))
+    ours.try_for_each(|name| process::command("podman").args(["secret", "rm", name]).run_isolated())
 }
 
 /// The option that runs `program` in place of the image's own, unless it is empty.
@@ -100,11 +98,11 @@ pub(super) fn entrypoint(program: &str) -> Option<String> {
 }
 
 pub fn has_container(name: &str) -> bool {
-    driver::succeeds(process::command("podman").args(["container", "exists", name]))
+    process::command("podman").args(["container", "exists", name]).succeeds()
 }
 
 pub fn has_image(name: &str) -> bool {
-    driver::succeeds(process::command("podman").args(["image", "exists", name]))
+    process::command("podman").args(["image", "exists", name]).succeeds()
 }
 
 /// Loads the image in an OCI layout folder into podman's store as `name`, unless the store has it.
@@ -114,26 +112,25 @@ pub fn load_image(layout: &Path, name: &str) -> Result<()> {
     }
     // podman would read a `:` in the path as the start of a tag, and 4.3 makes a name of the path, which must be valid.
     let mut pull = process::command("podman");
-    let id = process::run(pull.current_dir(layout).args(["pull", "--quiet", "oci:/proc/self/cwd"]))?;
-    process::run(process::command("podman").args(["tag", id.trim(), name]))?;
-    driver::succeeds(process::command("podman").args(["untag", id.trim(), "localhost/proc/self/cwd"]));
+    let id = pull.current_dir(layout).args(["pull", "--quiet", "oci:/proc/self/cwd"]).run()?;
+    process::command("podman").args(["tag", id.trim(), name]).run()?;
+    process::command("podman").args(["untag", id.trim(), "localhost/proc/self/cwd"]).succeeds();
     Ok(())
 }
 
 /// Removes an image, unless it is gone or someone else's container uses it.
 pub fn forget_image(name: &str) {
-    let names =
-        process::run(process::command("podman").args(["image", "inspect", "--format={{json .RepoTags}}", name]));
+    let names = process::command("podman").args(["image", "inspect", "--format={{json .RepoTags}}", name]).run();
     let names: Vec<String> = serde_json::from_str(&names.unwrap_or_default()).unwrap_or_default();
     for alias in names.iter().filter(|alias| tag_of(alias) == tag_of(name)) {
-        driver::succeeds(process::command("podman").args(["image", "rm", alias]));
+        process::command("podman").args(["image", "rm", alias]).succeeds();
     }
 }
 
 /// Has podman find the loaded image `name` by a registry's digest reference too, with no pull.
 pub fn alias_image(name: &str, reference: &str) -> Result<()> {
     let Some((repository, _)) = reference.split_once('@') else { return Ok(()) };
-    process::run(process::command("podman").args(["tag", name, &format!("{repository}:{}", tag_of(name))])).map(drop)
+    process::command("podman").args(["tag", name, &format!("{repository}:{}", tag_of(name))]).run().map(drop)
 }
 
 fn tag_of(name: &str) -> &str {
@@ -149,10 +146,7 @@ pub(super) fn beside(service: Service, running: bool, argv: &[String], env: &[(S
         command.arg("exec").args(env).arg(&spec.name).args(argv);
         return Ok(command);
     }
-    let mut script = File::from(rustix::fs::memfd_create("secrets", rustix::fs::MemfdFlags::CLOEXEC)?);
-    script.write_all(secrets_script(service).as_bytes())?;
-    script.rewind()?;
-    driver::control(shell().stdin(script))?;
+    shell().input(secrets_script(service).as_bytes())?.run_isolated()?;
     command.args(["run", "--rm", "--replace", "--name", &helper(service)]).args(options(service)?).args(env);
     command.args(Account::of(spec)?.map(|account| format!("--user={}:{}", account.uid, account.gid)));
     command.args(argv.first().and_then(|program| entrypoint(program))).arg(spec.image_name()).args(argv.iter().skip(1));
@@ -167,7 +161,7 @@ fn helper(service: Service) -> String {
 pub(super) fn end_helper(service: Service) -> Result<()> {
     let name = helper(service);
     if has_container(&name) {
-        driver::control(process::command("podman").args(["rm", "-f", "-t0", &name]))
+        process::command("podman").args(["rm", "-f", "-t0", &name]).run_isolated()
     } else {
         Ok(())
     }

@@ -4,12 +4,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::driver::{self, Driver, Service};
-use super::link::Link;
-use super::spec::path_text;
+use super::backend::Backend;
+use super::driver::{self, Driver};
+use super::instance::Service;
+use super::rendered::{Rendered, ServiceRenderer};
+use super::spec::{ServiceSpec, path_text};
+use super::status::Status;
+use super::symlink::Symlink;
 use super::systemd::Systemd;
-use super::unit::{self, Unit};
-use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, logs, podman};
+use super::unit::Unit;
+use super::{logs, podman};
+use crate::escape;
 use crate::layout::Layout;
 
 pub struct Quadlet;
@@ -27,19 +32,15 @@ impl ServiceRenderer for Quadlet {
 
         unit.section("Container");
         unit.set("ContainerName", &spec.name);
-        unit.set("Image", unit::command([spec.image_name().as_str()]));
+        unit.set("Image", escape::systemd::command([spec.image_name().as_str()]));
         if !spec.args.is_empty() {
-            // Quadlet would drop an empty word, and leave a lone `;` for systemd to read as the end of the command.
-            let word = |word: &String| match word.as_str() {
-                "" | ";" => format!("{word}${{KNARR_EMPTY}}"),
-                word => unit::command([word]),
-            };
+            let word = |word: &String| escape::systemd::quadlet_word(word, "KNARR_EMPTY");
             unit.set("Exec", spec.args.iter().map(word).collect::<Vec<_>>().join(" "));
         }
         let stop =
             [format!("--stop-signal=SIG{}", spec.stop.signal), format!("--stop-timeout={}", spec.stop.timeout_secs)];
         for option in options.into_iter().chain(podman::entrypoint(&spec.exec)).chain(stop) {
-            unit.set("PodmanArgs", unit::command([option.as_str()]));
+            unit.set("PodmanArgs", escape::systemd::command([option.as_str()]));
         }
         if spec.user.is_some() {
             unit.set("PodmanArgs", "--user=${KNARR_USER}");
@@ -58,7 +59,7 @@ impl ServiceRenderer for Quadlet {
         }
         let mut rendered = Rendered::default();
         if let Some(script) = podman::add_secrets(service, &mut rendered) {
-            unit.set("ExecStartPre", unit::command(["/bin/sh", path_text(&script)?]));
+            unit.set("ExecStartPre", escape::systemd::command(["/bin/sh", path_text(&script)?]));
         }
         unit.supervise(spec)?;
         unit.set("TimeoutStopSec", u64::from(spec.stop.timeout_secs) + 30);
@@ -89,14 +90,17 @@ fn file(home: &Path, name: &str) -> PathBuf {
     home.join(FOLDER).join(format!("{name}.container"))
 }
 
-fn definition(service: Service) -> Link {
-    Link { at: file(&systemd().config_home(), service.name()), to: file(service.layout.config_home(), service.name()) }
+fn definition(service: Service) -> Symlink {
+    Symlink {
+        at: file(&systemd().config_home(), service.name()),
+        to: file(service.layout.config_home(), service.name()),
+    }
 }
 
 /// The generator enables every service that it makes. This link hides the one that it makes for that.
-fn held_back(service: Service) -> Link {
+fn held_back(service: Service) -> Symlink {
     let wants = systemd().config_home().join(systemd().kind()).join("default.target.wants");
-    Link { at: wants.join(format!("{}.service", service.name())), to: "/dev/null".into() }
+    Symlink { at: wants.join(format!("{}.service", service.name())), to: "/dev/null".into() }
 }
 
 impl Driver for Quadlet {

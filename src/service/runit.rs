@@ -8,13 +8,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::driver::{self, Driver, Service};
+use super::backend::Backend;
+use super::driver::{self, Driver};
+use super::instance::Service;
 use super::launcher::{self, HEADER};
-use super::link::Link;
-use super::spec::path_text;
-use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, tracked};
+use super::rendered::{Rendered, ServiceRenderer};
+use super::spec::{ServiceSpec, path_text};
+use super::status::Status;
+use super::symlink::Symlink;
+use super::tracked;
 use crate::layout::Layout;
-use crate::{fsx, process};
+use crate::{fsx, poll, process};
 
 pub struct Runit;
 
@@ -51,24 +55,24 @@ fn scanned() -> Option<PathBuf> {
     std::env::var("SVDIR").ok().or_else(watched).map(PathBuf::from)
 }
 
-fn link(service: Service) -> Link {
+fn link(service: Service) -> Symlink {
     let scanned = scanned().unwrap_or_else(|| "/etc/service".into());
-    Link { at: scanned.join(service.name()), to: folder(service) }
+    Symlink { at: scanned.join(service.name()), to: folder(service) }
 }
 
 /// What `sv status` says; nothing unless a `runsv` holds the service.
 fn state(service: Service) -> Option<String> {
-    process::run(process::command("sv").arg("status").arg(folder(service))).ok()
+    process::command("sv").arg("status").arg(folder(service)).run().ok()
 }
 
 fn await_supervisor(service: Service) -> Result<()> {
-    let held = driver::wait_until(PATIENCE, || state(service).is_some());
+    let held = poll::until(PATIENCE, || state(service).is_some());
     ensure!(held, "runsvdir has not taken up {}: check that it runs", link(service).at.display());
     Ok(())
 }
 
 fn sv(verb: &str, service: Service) -> Result<()> {
-    driver::control(process::command("sv").arg(verb).arg(folder(service)))
+    process::command("sv").arg(verb).arg(folder(service)).run_isolated()
 }
 
 /// Whether `runsv` wants the service up.
@@ -82,7 +86,7 @@ fn want(service: Service, up: bool) -> Result<()> {
     if is_wanted(service) != up {
         sv(if up { "up" } else { "down" }, service)?;
     }
-    ensure!(driver::wait_until(PATIENCE, || is_wanted(service) == up), "runsv does not answer: check that it runs");
+    ensure!(poll::until(PATIENCE, || is_wanted(service) == up), "runsv does not answer: check that it runs");
     Ok(())
 }
 
@@ -141,7 +145,7 @@ impl Driver for Runit {
         let link = link(service);
         link.unmake()?;
         // runsvdir may end the supervisor first, which makes `sv` fail.
-        let ended = driver::wait_until(PATIENCE, || state(service).is_none() || sv("exit", service).is_err());
+        let ended = poll::until(PATIENCE, || state(service).is_none() || sv("exit", service).is_err());
         ensure!(ended, "runsv does not let go of {}", link.to.display());
         fsx::remove(&link.to)?;
         if !service.layout.is_system() {

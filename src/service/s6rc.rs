@@ -3,17 +3,20 @@
 //! s6-rc runs from one database compiled from all the machine's services, so every change compiles a new one.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::driver::{self, Driver, Service};
+use super::backend::Backend;
+use super::driver::{self, Driver};
+use super::instance::{Service, own_folder};
 use super::launcher::{self, HEADER};
-use super::link::Link;
-use super::spec::path_text;
-use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status};
+use super::rendered::{Rendered, ServiceRenderer};
+use super::spec::{ServiceSpec, path_text};
+use super::status::Status;
+use super::symlink::Symlink;
+use crate::fsx;
 use crate::layout::Layout;
-use crate::{fsx, process};
+use crate::process::{self, Command};
 
 pub struct S6Rc;
 
@@ -55,8 +58,8 @@ impl ServiceRenderer for S6Rc {
 }
 
 /// A link, since a half-written folder in the source would keep every service from compiling.
-fn source(service: Service) -> Link {
-    Link { at: Path::new(SOURCE).join(service.name()), to: service.own("source") }
+fn source(service: Service) -> Symlink {
+    Symlink { at: Path::new(SOURCE).join(service.name()), to: service.own("source") }
 }
 
 fn booted(service: Service) -> PathBuf {
@@ -68,20 +71,20 @@ fn on_live(program: &str, option: &str, service: Service) -> Option<Command> {
     let folder = Path::new(LIVE).join("servicedirs").join(service.name());
     let mut command = process::command(program);
     command.arg(option).arg(&folder);
-    (source(service).is_made() && driver::succeeds(process::command("s6-svok").arg(folder))).then_some(command)
+    (source(service).is_made() && process::command("s6-svok").arg(folder).succeeds()).then_some(command)
 }
 
 fn is_wanted(service: Service) -> bool {
-    let asked = || process::run(&mut on_live("s6-svstat", "-owantedup", service)?).ok();
+    let asked = || on_live("s6-svstat", "-owantedup", service)?.run().ok();
     asked().is_some_and(|answer| answer.trim() == "true")
 }
 
 /// Through s6-rc, though that also stops what comes after: its next update restarts whatever it believes to be up.
 fn down(service: Service) -> Result<()> {
     let Some(mut directly) = on_live("s6-svc", "-D", service) else { return Ok(()) };
-    driver::control(process::command("s6-rc").args(["-b", "-d", "change", service.name()]))?;
+    process::command("s6-rc").args(["-b", "-d", "change", service.name()]).run_isolated()?;
     // For a service that was started behind s6-rc's back.
-    if is_wanted(service) { driver::control(&mut directly) } else { Ok(()) }
+    if is_wanted(service) { directly.run_isolated() } else { Ok(()) }
 }
 
 /// Makes `change` to the source, then brings the live and the boot database up to it.
@@ -89,9 +92,9 @@ fn recompile(service: Service, change: impl FnOnce() -> Result<()>) -> Result<()
     fsx::write(&service.own(PENDING), 0o644, "")?;
     change()?;
     let next = clear_spares()?[0];
-    driver::control(process::command("s6-rc-compile").arg(next).arg(SOURCE))?;
+    process::command("s6-rc-compile").arg(next).arg(SOURCE).run_isolated()?;
     fsx::sync_all_of(next)?;
-    driver::control(process::command("s6-rc-update").arg(next))?;
+    process::command("s6-rc-update").arg(next).run_isolated()?;
     fsx::link(COMPILED.as_ref(), next)?;
     clear_spares()?;
     fsx::remove(&service.own(PENDING))
@@ -114,7 +117,7 @@ fn check_source() -> Result<()> {
         Path::new(BOOTED).is_dir() && Path::new(COMPILED).is_symlink(),
         "s6-rc services need the folder {BOOTED}, and {COMPILED} to be a link: link this machine's own there"
     );
-    let running = process::run(process::command("s6-rc").args(["-a", "list"]))?;
+    let running = process::command("s6-rc").args(["-a", "list"]).run()?;
     let sourced = |name: &&str| name.starts_with("s6rc-") || Path::new(SOURCE).join(name).exists();
     let others: Vec<&str> = running.lines().filter(|name| !sourced(name)).collect();
     ensure!(others.is_empty(), "s6-rc runs {}, which {SOURCE} does not define: link them there", others.join(", "));
@@ -162,8 +165,8 @@ impl Driver for S6Rc {
 
     fn start(&self, service: Service) -> Result<()> {
         let up = || {
-            driver::control(process::command("s6-rc").args(["-b", "-u", "change", service.name()]))?;
-            on_live("s6-svc", "-U", service).map_or(Ok(()), |mut command| driver::control(&mut command))
+            process::command("s6-rc").args(["-b", "-u", "change", service.name()]).run_isolated()?;
+            on_live("s6-svc", "-U", service).map_or(Ok(()), |mut command| command.run_isolated())
         };
         launcher::start(service, || down(service), up)
     }
@@ -183,7 +186,7 @@ impl Driver for S6Rc {
         }
         recompile(service, || {
             // A dependency on a missing service does not compile.
-            for sibling in fsx::entries(&driver::own_folder(Backend::S6Rc, "", service.layout))? {
+            for sibling in fsx::entries(&own_folder(Backend::S6Rc, "", service.layout))? {
                 fsx::remove(&sibling.join("source/dependencies.d").join(service.name()))?;
             }
             source.unmake()

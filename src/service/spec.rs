@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
-use super::kubernetes::Pod;
-use crate::layout::Layout;
+use super::hardening::check_relax;
+use super::pod::Pod;
 use crate::product::{Health, Stop, check_name, check_variable};
 
 /// A program to keep running.
@@ -64,7 +64,7 @@ impl ServiceSpec {
     pub(super) fn check(&self) -> Result<()> {
         self.after.iter().chain([&self.name]).try_for_each(|name| check_name(name))?;
         self.env.keys().chain(self.secret_env.keys()).try_for_each(|name| check_variable(name))?;
-        self.relax.iter().try_for_each(|setting| super::check_relax(setting))?;
+        self.relax.iter().try_for_each(|setting| check_relax(setting))?;
         check_signal(&self.stop.signal)?;
         for (name, value) in self.env.iter().chain(&self.secret_env) {
             ensure!(!value.contains('\0'), "the variable {name} holds a NUL byte, which no process can be given");
@@ -103,6 +103,11 @@ impl ServiceSpec {
     pub(super) fn lacks_image(&self) -> Option<String> {
         let note = || format!("{} has no image: give it `image:` or `container:` in the manifest", self.name);
         self.image.is_none().then(note)
+    }
+
+    /// Whether it gets this hardening setting, which it does unless it relaxes it.
+    pub(super) fn is_hardened_by(&self, setting: &str) -> bool {
+        !self.relax.iter().any(|relaxed| relaxed == "all" || relaxed == setting)
     }
 
     pub(super) fn binds_low_port(&self) -> bool {
@@ -149,69 +154,4 @@ pub(super) fn path_text(path: &Path) -> Result<&str> {
     path.to_str().filter(|text| !text.contains(char::is_control)).with_context(|| {
         format!("a service cannot use the path {path:?}: choose one in UTF-8 with no control characters")
     })
-}
-
-/// Turns a spec into one manager's definition, without touching the machine.
-pub trait ServiceRenderer {
-    /// The definition, or an error that names what this manager cannot express.
-    fn render(&self, spec: &ServiceSpec, layout: &Layout) -> Result<Rendered>;
-}
-
-/// A service in one manager's own terms.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Rendered {
-    /// The files, with the main definition first.
-    pub files: Vec<RenderedFile>,
-    /// The commands that enable and start it, in order.
-    pub verbs: Vec<Vec<String>>,
-    /// What this manager cannot do for it.
-    pub notes: Vec<String>,
-}
-
-/// One file of a definition.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct RenderedFile {
-    /// Where it goes.
-    pub path: PathBuf,
-    /// Its permission bits.
-    pub mode: u32,
-    /// Its text.
-    pub content: String,
-    /// Whether it holds secrets, and so must never be shown.
-    pub secret: bool,
-}
-
-impl Rendered {
-    pub(super) fn file(&mut self, path: PathBuf, mode: u32, content: impl Into<String>) {
-        self.files.push(RenderedFile { path, mode, content: content.into(), secret: false });
-    }
-
-    pub(super) fn secret_file(&mut self, path: PathBuf, content: String) {
-        self.files.push(RenderedFile { path, mode: 0o600, content, secret: true });
-    }
-
-    pub(super) fn verb<'a>(&mut self, words: impl IntoIterator<Item = &'a str>) {
-        self.verbs.push(words.into_iter().map(str::to_owned).collect());
-    }
-
-    pub(super) fn note(&mut self, note: impl Into<String>) {
-        self.notes.push(note.into());
-    }
-}
-
-/// For people: each file under a comment that names it, secrets left out, then the commands and notes as comments.
-impl std::fmt::Display for Rendered {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        for RenderedFile { path, mode, content, secret } in &self.files {
-            let (remark, content) = if *secret { (", secret and not shown", "") } else { ("", content.as_str()) };
-            writeln!(out, "# File {} (mode {mode:o}{remark})\n{content}", path.display())?;
-        }
-        for verb in &self.verbs {
-            let words: Vec<String> = verb.iter().map(|word| super::launcher::quote(word)).collect();
-            writeln!(out, "# Run: {}", words.join(" ").replace('\n', "\n# "))?;
-        }
-        self.notes.iter().try_for_each(|note| writeln!(out, "# Note: {note}"))
-    }
 }

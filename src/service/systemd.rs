@@ -4,17 +4,21 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::Result;
 
-use super::driver::{self, Driver, SECRETS, Service};
-use super::link::Link;
-use super::spec::path_text;
+use super::backend::Backend;
+use super::driver::{self, Driver};
+use super::instance::{SECRETS, Service};
+use super::rendered::{Rendered, ServiceRenderer};
+use super::spec::{ServiceSpec, path_text};
+use super::status::Status;
+use super::symlink::Symlink;
 use super::unit::{self, Unit};
-use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status, hardening, logs, tracked};
+use super::{logs, tracked};
 use crate::layout::Layout;
-use crate::{fsx, process};
+use crate::process::{self, Command};
+use crate::{escape, fsx};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Systemd {
@@ -33,16 +37,16 @@ impl ServiceRenderer for Systemd {
         // systemd refuses some characters in a program's path, but none in an argument.
         let awkward = spec.exec.contains(|c: char| "\"'\\$*?[".contains(c) || c.is_control());
         let shell = ["/bin/sh", "-c", r#"exec "$0" "$@""#].into_iter().filter(|_| awkward);
-        unit.set("ExecStart", unit::command(shell.chain(spec.argv())));
-        unit.set("WorkingDirectory", unit::bare_path(spec.folder())?);
+        unit.set("ExecStart", escape::systemd::command(shell.chain(spec.argv())));
+        unit.set("WorkingDirectory", escape::systemd::bare_path(path_text(spec.folder())?)?);
         if let Some(user) = spec.user.as_ref().filter(|_| system) {
             unit.set("User", user);
         }
         for (name, value) in &spec.env {
-            unit.set("Environment", unit::quote(&format!("{name}={value}")));
+            unit.set("Environment", escape::systemd::quote(&format!("{name}={value}")));
         }
         if !spec.secret_env.is_empty() {
-            unit.set("EnvironmentFile", unit::glob_path(&service.own(SECRETS))?);
+            unit.set("EnvironmentFile", escape::systemd::glob_path(path_text(&service.own(SECRETS))?)?);
         }
         unit.set("SyslogIdentifier", &spec.name);
         unit.set("UMask", "0022");
@@ -54,13 +58,13 @@ impl ServiceRenderer for Systemd {
         if system && spec.binds_low_port() {
             unit.set("AmbientCapabilities", "CAP_NET_BIND_SERVICE");
         }
-        for (name, value) in hardening::settings(spec, system) {
+        for (name, value) in unit::hardening(spec, system) {
             unit.set(name, value);
         }
-        if system && (hardening::applies(spec, "ProtectSystem") || hardening::applies(spec, "ProtectHome")) {
+        if system && (spec.is_hardened_by("ProtectSystem") || spec.is_hardened_by("ProtectHome")) {
             unit.set("ReadWritePaths", "-/tmp -/var/tmp");
             for folder in &spec.writable {
-                unit.set("ReadWritePaths", unit::quote(path_text(folder)?));
+                unit.set("ReadWritePaths", escape::systemd::quote(path_text(folder)?));
             }
         }
         unit.section("Install");
@@ -70,7 +74,7 @@ impl ServiceRenderer for Systemd {
         let definition = self.definition(service).to;
         rendered.file(definition.clone(), 0o644, unit.0);
         if !spec.secret_env.is_empty() {
-            rendered.secret_file(service.own(SECRETS), unit::environment_file(&spec.secret_env));
+            rendered.secret_file(service.own(SECRETS), escape::systemd::environment_file(&spec.secret_env));
         }
         let name = unit_name(&spec.name);
         let in_place = if system { layout.is_system() } else { layout.root().is_none() };
@@ -121,15 +125,15 @@ impl Systemd {
         }
     }
 
-    fn definition(self, service: Service) -> Link {
+    fn definition(self, service: Service) -> Symlink {
         let file = Path::new(self.kind()).join(unit_name(service.name()));
-        Link { at: self.config_home().join(&file), to: service.layout.config_home().join(file) }
+        Symlink { at: self.config_home().join(&file), to: service.layout.config_home().join(file) }
     }
 
     /// What `systemctl enable` would make.
-    fn wanted(self, service: Service) -> Link {
+    fn wanted(self, service: Service) -> Symlink {
         let wants = self.config_home().join(self.kind()).join(format!("{}.wants", self.target()));
-        Link { at: wants.join(unit_name(service.name())), to: self.definition(service).to }
+        Symlink { at: wants.join(unit_name(service.name())), to: self.definition(service).to }
     }
 
     /// `su` and `sudo` leave the variable unset, though the user's manager may well run.
@@ -154,7 +158,7 @@ impl Systemd {
     }
 
     fn systemctl(self, args: &[&str]) -> Result<String> {
-        process::run(self.command("systemctl").args(self.flag()).arg("--no-ask-password").args(args))
+        self.command("systemctl").args(self.flag()).arg("--no-ask-password").args(args).run()
     }
 
     pub fn reload(self) -> Result<()> {
@@ -274,7 +278,7 @@ impl Driver for Systemd {
     }
 
     fn logs(&self, service: Service, lines: usize) -> Result<String> {
-        Ok(process::run(&mut self.journal(service, lines))?.trim_end().to_owned())
+        Ok(self.journal(service, lines).run()?.trim_end().to_owned())
     }
 
     fn follow(&self, service: Service, each: logs::Sink) -> Result<()> {

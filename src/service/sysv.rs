@@ -4,11 +4,15 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::driver::{self, Driver, Service};
+use super::backend::Backend;
+use super::driver::{self, Driver};
+use super::instance::Service;
 use super::launcher::{self, HEADER};
-use super::link::Link;
+use super::rendered::{Rendered, ServiceRenderer};
+use super::spec::ServiceSpec;
+use super::status::Status;
+use super::symlink::Symlink;
 use super::tracked::{self, BOOT_ID, RECORD};
-use super::{Backend, Rendered, ServiceRenderer, ServiceSpec, Status};
 use crate::layout::Layout;
 use crate::{fsx, process};
 
@@ -87,8 +91,8 @@ esac
     }
 }
 
-fn script_of(service: Service) -> Link {
-    Link::in_etc(service, format!("init.d/{}", service.name()))
+fn script_of(service: Service) -> Symlink {
+    Symlink::in_etc(service, format!("init.d/{}", service.name()))
 }
 
 /// Has the distribution's own tool make or remove the links in the runlevels.
@@ -98,7 +102,7 @@ fn register(name: &str, wanted: bool) -> Result<()> {
         ("chkconfig", vec![if wanted { "--add" } else { "--del" }, name]),
     ];
     let (tool, args) = tools.into_iter().find(|tool| process::find(tool.0).is_some()).context(NO_TOOL)?;
-    driver::control(process::command(tool).args(args))
+    process::command(tool).args(args).run_isolated()
 }
 
 const NO_TOOL: &str = "sysv needs update-rc.d or chkconfig: install one, or choose another --service-manager";
@@ -145,8 +149,8 @@ impl Driver for SysV {
     }
 
     fn start(&self, service: Service) -> Result<()> {
-        let up = || driver::control(process::command("/bin/sh").arg(script_of(service).to).arg("start"));
-        launcher::start(service, || tracked::Family::of(service).signal(), up)
+        let up = || process::command("/bin/sh").arg(script_of(service).to).arg("start").run_isolated();
+        launcher::start(service, || tracked::ProcessTree::of(service).signal(), up)
     }
 
     fn stop(&self, service: Service) -> Result<()> {

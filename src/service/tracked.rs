@@ -11,9 +11,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 
-use super::Status;
-use super::driver::{Service, wait_until};
-use crate::fsx;
+use super::instance::Service;
+use super::status::Status;
+use crate::{fsx, poll};
 
 pub const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 /// The record's name in the service's own folder.
@@ -21,7 +21,7 @@ pub const RECORD: &str = "pid";
 /// A variable that holds the record's path, by which a process that has left its parent and session is still known.
 pub const MARK: &str = "KNARR_SERVICE";
 /// How long a restarted service has to stay up before it counts as running again.
-const SETTLED: Duration = Duration::from_secs(10);
+const STABLE_AFTER: Duration = Duration::from_secs(10);
 
 /// One line of `/proc/PID/stat`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,7 +111,7 @@ pub fn running(pid: u32, restarted: bool) -> Status {
     let uptime = std::fs::read_to_string("/proc/uptime").ok();
     let uptime = uptime.and_then(|text| Duration::try_from_secs_f64(text.split(' ').next()?.parse().ok()?).ok());
     let age = || Some(uptime?.saturating_sub(Duration::from_millis(Process::find(pid)?.started * 10)));
-    if restarted && age().is_none_or(|age| age < SETTLED) {
+    if restarted && age().is_none_or(|age| age < STABLE_AFTER) {
         Status::Failed("it exited and has just been restarted".to_owned())
     } else {
         Status::Running { pid: Some(pid).filter(|&pid| pid != 0) }
@@ -140,19 +140,19 @@ pub fn status(service: Service) -> Status {
 }
 
 /// The processes of one service.
-pub struct Family<'a> {
+pub struct ProcessTree<'a> {
     service: Service<'a>,
     main: Option<Process>,
     members: Vec<Process>,
 }
 
-impl<'a> Family<'a> {
+impl<'a> ProcessTree<'a> {
     /// Looks before anything is signalled, since a child is hard to recognise once its parent is gone.
     pub fn of(service: Service<'a>) -> Self {
         let main = main_process(service);
-        let mut family = Self { service, main, members: main.into_iter().collect() };
-        family.refresh();
-        family
+        let mut tree = Self { service, main, members: main.into_iter().collect() };
+        tree.refresh();
+        tree
     }
 
     fn refresh(&mut self) {
@@ -190,9 +190,9 @@ impl<'a> Family<'a> {
         self.main = main_process(self.service).or(self.main);
         self.members.extend(self.main);
         let Some(main) = self.main else { return fsx::remove(&self.service.own(RECORD)) };
-        wait_until(Duration::from_secs(self.service.spec.stop.timeout_secs.into()), || !main.is_alive());
+        poll::until(Duration::from_secs(self.service.spec.stop.timeout_secs.into()), || !main.is_alive());
         let mut refused = Ok(());
-        let gone = wait_until(Duration::from_secs(60), || {
+        let gone = poll::until(Duration::from_secs(60), || {
             self.refresh();
             refused = self.members.iter().try_for_each(|member| member.signal(Signal::KILL));
             refused.is_err() || self.members.is_empty()
@@ -209,7 +209,7 @@ impl<'a> Family<'a> {
 
 /// Stops a service that nothing supervises.
 pub fn stop(service: Service) -> Result<()> {
-    let family = Family::of(service);
-    family.signal()?;
-    family.end()
+    let tree = ProcessTree::of(service);
+    tree.signal()?;
+    tree.end()
 }

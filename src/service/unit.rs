@@ -1,13 +1,12 @@
-//! The syntax of systemd's unit files.
+//! What systemd's unit files and Quadlet's are made of.
 
-use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
-use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::ServiceSpec;
-use super::spec::path_text;
+use super::hardening::{FILTERS, PRIVILEGED};
+use super::spec::ServiceSpec;
+use crate::escape;
 
 /// A unit file being written.
 pub struct Unit(pub String);
@@ -17,7 +16,7 @@ impl Unit {
     pub fn new(spec: &ServiceSpec) -> Self {
         let mut unit = Self("# Written by Knarr, which replaces it on every install.\n".to_owned());
         unit.section("Unit");
-        unit.set("Description", spec.title().replace('%', "%%"));
+        unit.set("Description", escape::systemd::text(&spec.title()));
         unit.set("After", "network.target");
         for other in &spec.after {
             // Not `Requires`, which would stop this service whenever the other is stopped.
@@ -46,46 +45,22 @@ impl Unit {
     }
 }
 
-/// One word of a setting that takes quoted words.
-pub fn quote(word: &str) -> String {
-    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.,:=+@".contains(c)) {
-        return word.to_owned();
-    }
-    let mut quoted = String::from('"');
-    for c in word.chars() {
-        match c {
-            '"' | '\\' => quoted.extend(['\\', c]),
-            '%' => quoted.push_str("%%"),
-            '\n' => quoted.push_str("\\n"),
-            _ if c.is_ascii_control() => quoted.push_str(&format!("\\x{:02x}", c as u32)),
-            _ => quoted.push(c),
+/// The hardening settings for `spec`, under a manager that is root's or not.
+pub fn hardening(spec: &ServiceSpec, privileged: bool) -> Vec<(&'static str, &'static str)> {
+    let paths = spec.readable.iter().chain(&spec.writable).map(AsRef::as_ref);
+    let in_home = paths
+        .chain([spec.folder(), spec.exec.as_ref()])
+        .any(|path| ["/home", "/root", "/run/user"].iter().any(|home| path.starts_with(home)));
+    let mut settings = Vec::new();
+    for &(name, value) in FILTERS.iter().chain(PRIVILEGED.iter().filter(|_| privileged)) {
+        match name {
+            _ if !spec.is_hardened_by(name) => {}
+            "CapabilityBoundingSet" if spec.binds_low_port() => settings.push((name, "CAP_NET_BIND_SERVICE")),
+            "ProtectHome" if in_home => settings.push((name, "read-only")),
+            // Runtimes try new system calls and cope with a refusal, but not with being killed.
+            "SystemCallFilter" => settings.extend([(name, value), ("SystemCallErrorNumber", "EPERM")]),
+            _ => settings.push((name, value)),
         }
     }
-    quoted + "\""
-}
-
-/// The words of a command, in which systemd would also expand variables.
-pub fn command<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-    words.into_iter().map(|word| quote(&word.replace('$', "$$"))).collect::<Vec<_>>().join(" ")
-}
-
-/// The value of a setting that takes the rest of its line as one path.
-pub fn bare_path(path: &Path) -> Result<String> {
-    let text = path_text(path)?;
-    ensure!(!text.ends_with([' ', '\\']), "systemd cannot use the path {text:?}: it ends with a space or a backslash");
-    Ok(text.replace('%', "%%"))
-}
-
-/// The value of `EnvironmentFile`, which is a glob pattern.
-pub fn glob_path(path: &Path) -> Result<String> {
-    let escape = |c| "\\*?[]{}".contains(c).then_some('\\').into_iter().chain([c]);
-    Ok(bare_path(path)?.chars().flat_map(escape).collect())
-}
-
-/// The content of an `EnvironmentFile`.
-pub fn environment_file(variables: &BTreeMap<String, String>) -> String {
-    let escape = |c| "\\\"$`".contains(c).then_some('\\').into_iter().chain([c]);
-    let line =
-        |(name, value): (_, &String)| format!("{name}=\"{}\"\n", String::from_iter(value.chars().flat_map(escape)));
-    variables.iter().map(line).collect()
+    settings
 }

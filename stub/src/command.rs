@@ -99,7 +99,7 @@ impl<'a> Call<'a> {
         if on_path {
             format!("{}-ctl", site.product())
         } else {
-            shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
+            knarr::internal::escape::shell::quote(&path.to_string_lossy())
         }
     }
 }

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use knarr::internal::process::{Command, in_memory};
 use knarr::internal::transit::volume::Volumes;
 use rustix::io::FdFlags;
 
@@ -29,8 +29,8 @@ pub fn to_installer(call: &Call, opened: &Opened) -> Result<()> {
     if is_it || !opened.archive.seal().statement.target().starts_with(std::env::consts::ARCH) {
         return Ok(());
     }
-    let (_file, path) = knarr::internal::process::in_memory("knarr-stub", &stub)?;
-    let mut command = std::process::Command::new(path);
+    let (_file, path) = in_memory("knarr-stub", &stub)?;
+    let mut command = Command::new(path);
     command.args(arguments(call)?);
     if let (None, Program::Control { layout, .. }) = (&call.shared.root, call.program) {
         command.args(layout.root().into_iter().flat_map(|root| ["--root".as_ref(), root]));
@@ -70,7 +70,7 @@ pub fn leave_the_disc(file: &Path) -> Option<()> {
     let part = std::fs::canonicalize(file).ok().filter(|_| file.starts_with("/proc") && prompt::at_terminal())?;
     let (length, mut stub) = (Volumes::stub_awaiting_parts(&part)?, Vec::new());
     File::open(file).ok()?.take(length).read_to_end(&mut stub).ok()?;
-    let (_file, path) = knarr::internal::process::in_memory(FIRST_PART, &stub).ok()?;
-    let _ = std::process::Command::new(path).arg0(part).args(std::env::args_os().skip(1)).exec();
+    let (_file, path) = in_memory(FIRST_PART, &stub).ok()?;
+    let _ = Command::new(path).arg0(part).args(std::env::args_os().skip(1)).exec();
     None
 }

@@ -82,7 +82,7 @@ fn describe(opened: &Opened, product: &Product, flow: &Flow) -> Result<String> {
 }
 
 fn app(spec: &ComponentSpec) -> String {
-    let words = |words: &[String]| shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
+    let words = |words: &[String]| knarr::internal::escape::shell::join(words);
     let list = |items: Vec<String>| items.join(", ");
     let facts = [
         ("image", spec.image.clone().unwrap_or_default()),

@@ -2,6 +2,8 @@
 //!
 //! This library exists for Knarr's own executables, and promises no interface.
 
+#![warn(clippy::disallowed_methods)]
+
 mod admit;
 mod args;
 mod arrival;

@@ -1,8 +1,9 @@
 //! What a WASM module can and cannot do.
 
 use std::os::unix::fs::{MetadataExt, symlink};
-use std::process::Command;
 use std::sync::LazyLock;
+
+use knarr::internal::process::Command;
 
 use super::*;
 
@@ -11,10 +12,11 @@ const OUTSIDE: &str = "it reached outside its grants";
 static PROBE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let wasm = tempfile::NamedTempFile::new().unwrap().into_temp_path();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/module/probe.c");
-    knarr::internal::process::run(
-        Command::new("clang").args(["--target=wasm32-wasi", "-Os", "-s", source, "-o"]).arg(&wasm),
-    )
-    .expect("these tests need clang for WASI, which `scripts/test fast` installs");
+    Command::new("clang")
+        .args(["--target=wasm32-wasi", "-Os", "-s", source, "-o"])
+        .arg(&wasm)
+        .run()
+        .expect("these tests need clang for WASI, which `scripts/test fast` installs");
     fs::read(wasm).unwrap()
 });
 
@@ -170,7 +172,7 @@ fn a_grant_stays_under_the_root() {
 #[test]
 fn a_named_pipe_cannot_block_a_module() {
     let site = Site::granted();
-    knarr::internal::process::run(Command::new("mkfifo").arg(site.path("in/pipe"))).unwrap();
+    Command::new("mkfifo").arg(site.path("in/pipe")).run().unwrap();
     assert_eq!(site.result("read", "/in/pipe", ""), "Not supported");
     assert_eq!(site.result("poll", "", ""), "ok");
 }

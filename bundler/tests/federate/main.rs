@@ -195,3 +195,17 @@ fn the_example_builds_and_pushes() {
     site.install(&project.build(), &project, &[PLAIN, &address]).exits(0);
     project.shell(&format!("skopeo list-tags --tls-verify=false docker://{}/web", registry.host())).says("1.0.0-");
 }
+
+#[test]
+fn the_environment_can_name_the_authorities_to_trust() {
+    let (registry, release) = (Registry::guarded(), Release::new(b"layer"));
+    let ([_, user, password], hub) = (registry.options(), format!("--set=hub={}", registry.host()));
+    registry.files.shell("mkdir authorities; cp ca.crt authorities; openssl rehash authorities").exits(0);
+    for (variable, path) in [("SSL_CERT_FILE", "ca.crt"), ("SSL_CERT_DIR", "authorities")] {
+        let (site, key) = (Site::new(), release.project.public_key());
+        let mut install =
+            site.command(&release.installer, &["install", "--yes", "--trust", &key, &hub, &user, &password]);
+        support::run(&mut install).exits(4).says("is not trusted");
+        support::run(install.env(variable, registry.files.path(path))).exits(0);
+    }
+}

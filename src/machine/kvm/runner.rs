@@ -2,8 +2,6 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -12,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::qemu::{MONITOR, QEMU_LOG};
 use crate::event::STOP_ASKED;
 use crate::machine::folder::CONSOLE;
+use crate::process::Command;
 
 /// While this file is in the machine's folder, a stop does not wait for the guest.
 pub(super) const UNPLUG: &str = "unplug";
@@ -27,19 +26,11 @@ pub fn run_vm(argv: &[String]) -> Result<()> {
     }
     let log = std::fs::File::create(QEMU_LOG)?;
     let mut command = Command::new(program);
-    command.args(arguments).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-    // SAFETY: one system call that touches no memory of the parent.
-    unsafe {
-        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?));
-    }
-    let mut qemu = command.spawn().with_context(|| format!("cannot run {program}"))?;
+    let mut qemu = command.args(arguments).output_to(log)?.share_process_group().die_with_parent().spawn()?;
 
     let mut asked: Option<Instant> = None;
     let mut next_press = Instant::now();
-    let status = loop {
-        if let Some(status) = qemu.try_wait()? {
-            break status;
-        }
+    let status = qemu.wait_with(Duration::from_millis(100), |_| {
         if STOP_ASKED.load(Ordering::SeqCst) && Instant::now() >= next_press {
             let out_of_time = asked.get_or_insert_with(Instant::now).elapsed() > SHUTDOWN;
             let order = if out_of_time || std::fs::exists(UNPLUG)? { "quit" } else { "system_powerdown" };
@@ -49,8 +40,8 @@ pub fn run_vm(argv: &[String]) -> Result<()> {
             }
             next_press = Instant::now() + Duration::from_secs(2);
         }
-        std::thread::sleep(Duration::from_millis(100));
-    };
+        Ok(())
+    })?;
     ensure!(status.success(), "QEMU ended ({status}): {}", crate::fsx::tail(QEMU_LOG.as_ref(), 10)?);
     Ok(())
 }

@@ -1,18 +1,17 @@
 //! Making and removing a machine's container, with its image, its network and its volume.
 
-use std::process::Command;
-
 use anyhow::{Context, Result};
 
 use super::definition::{DATA, Oci};
+use crate::fsx;
 use crate::install::container::{CONSOLE_MOUNT, STUB_MOUNT};
 use crate::layout::Layout;
 use crate::machine::config::MachineConfig;
 use crate::machine::folder::{self, CONSOLE};
 use crate::machine::host::Host;
+use crate::process::{self, Command};
 use crate::product::{Forward, part};
 use crate::service::podman;
-use crate::{fsx, process};
 
 /// In a system's folder: the digest of the stub that its container has.
 pub(super) const STUB_DIGEST: &str = "stub.sha256";
@@ -26,7 +25,7 @@ pub(super) fn podman<const N: usize>(args: [&str; N]) -> Command {
 }
 
 pub(super) fn succeeds<const N: usize>(args: [&str; N]) -> bool {
-    process::run(&mut podman(args)).is_ok()
+    podman(args).succeeds()
 }
 
 impl Oci {
@@ -49,7 +48,9 @@ impl Oci {
             if !succeeds(["network", "exists", &network]) {
                 let create = ["network", "create", "--internal", "--disable-dns", "--subnet", &subnet, &network];
                 // Unless told, podman gives the host no address on such a network.
-                process::run(podman(create).arg(format!("--gateway={gateway}")))
+                podman(create)
+                    .arg(format!("--gateway={gateway}"))
+                    .run()
                     .with_context(|| format!("choose another subnet with --set {}.address=ADDRESS", self.name))?;
             }
         }
@@ -77,13 +78,13 @@ impl Oci {
             command.arg(format!("--volume={}:{}:{options},z", from.display(), to.display()));
         }
         command.arg(format!("--entrypoint={STUB_MOUNT}")).arg(self.image_of(host, &self.system)).arg("run-container");
-        process::run(&mut command).map(drop)
+        command.run().map(drop)
     }
 
     pub(super) fn remove_system(&self, host: &Host, system: &str) -> Result<()> {
         let (container, folder) = (self.container_of(host, system), folder::system(host, &self.name, system));
         if podman::has_container(&container) {
-            process::run(&mut podman(["rm", "--force", "--time=0", &container]))?;
+            podman(["rm", "--force", "--time=0", &container]).run()?;
         }
         podman::forget_image(&self.image_of(host, system));
         if let Ok(network) = std::fs::read_to_string(folder.join(NETWORK)) {
@@ -97,7 +98,7 @@ impl Oci {
         let data = self.volume(host);
         if !rustix::process::geteuid().is_root() && data.exists() {
             // The apps' files belong to this user's subordinate ids.
-            process::run(podman(["unshare", "rm", "-rf", "--"]).arg(&data))?;
+            podman(["unshare", "rm", "-rf", "--"]).arg(&data).run()?;
         }
         fsx::remove(&data)
     }

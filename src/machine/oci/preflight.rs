@@ -15,7 +15,7 @@ pub(super) fn check(oci: &Oci, host: &Host, config: &MachineConfig, history: His
     let mut problem = |problem| found.problems.push(problem);
     if process::find("podman").is_none() {
         problem(format!("machine {name} needs podman, which is not on PATH: install the package podman"));
-    } else if let Err(error) = process::run(&mut podman(["ps", "--quiet"])) {
+    } else if let Err(error) = podman(["ps", "--quiet"]).run() {
         problem(format!("machine {name} needs podman, but {error:#}: mend that"));
     } else if let Some(network) = oci.settings.own("network").filter(|it| !succeeds(["network", "exists", it])) {
         problem(format!(

@@ -14,7 +14,6 @@ use crate::machine::info::{Info, Ownership};
 use crate::machine::provider::{DiskUsage, Findings, History, Provider, Purpose};
 use crate::machine::transition::Wording;
 use crate::machine::{folder, transport};
-use crate::process;
 use crate::product::part;
 use crate::service::podman;
 
@@ -59,7 +58,7 @@ impl Provider for Oci {
 
     fn is_running(&self, host: &Host) -> Result<bool> {
         let container = self.container(host);
-        match process::run(&mut podman(["container", "inspect", "--format={{.State.Running}}", &container])) {
+        match podman(["container", "inspect", "--format={{.State.Running}}", &container]).run() {
             Err(_) if !podman::has_container(&container) => Ok(false),
             running => Ok(running?.trim() == "true"),
         }
@@ -96,7 +95,7 @@ impl Provider for Oci {
 
 impl Power for Oci {
     fn start(&self, host: &Host) -> Result<()> {
-        process::run(&mut podman(["start", &self.container(host)])).map(drop)
+        podman(["start", &self.container(host)]).run().map(drop)
     }
 
     fn stop(&self, host: &Host) -> Result<()> {
@@ -105,7 +104,7 @@ impl Power for Oci {
 
     fn disable(&self, host: &Host, force: bool) -> Result<()> {
         if self.is_running(host)? {
-            process::run(podman(["stop"]).args(force.then_some("--time=0")).arg(self.container(host)))?;
+            podman(["stop"]).args(force.then_some("--time=0")).arg(self.container(host)).run()?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::*;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use ureq::http::{HeaderMap, Request, Uri};
 use ureq::unversioned::resolver::DefaultResolver;
@@ -26,7 +27,7 @@ pub(super) struct Access {
     pub machine: String,
     pub origin: String,
     pub username: String,
-    pub password: String,
+    pub password: SecretString,
     pub tls: Tls,
     /// Every wait is so many of these.
     pub pause: Duration,
@@ -37,7 +38,7 @@ pub(super) struct Client {
     agent: ureq::Agent,
     machine: String,
     origin: String,
-    account: (String, String),
+    account: (String, SecretString),
     pause: Duration,
     pub root: Value,
     login: RefCell<Login>,
@@ -46,7 +47,7 @@ pub(super) struct Client {
 enum Login {
     None,
     Basic,
-    Session { token: String, link: Option<String> },
+    Session { token: SecretString, link: Option<String> },
 }
 
 struct Reply {
@@ -108,13 +109,13 @@ impl Client {
         self.login.replace(Login::None);
         let mut login = Login::Basic;
         if let Some(sessions) = link(&self.root["Links"]["Sessions"]) {
-            let account = json!({"UserName": self.account.0, "Password": self.account.1});
+            let account = json!({"UserName": self.account.0, "Password": self.account.1.expose_secret()});
             let reply = self.exchange("POST", sessions, Some(&account), None)?;
             // Each further try would count towards locking the account.
             ensure!(reply.status != 401, self.bad_account());
             if let Some(token) = reply.header("x-auth-token") {
                 let link = reply.header("location").or(link(&reply.body)).map(str::to_owned);
-                login = Login::Session { token: token.to_owned(), link };
+                login = Login::Session { token: token.into(), link };
             }
         }
         self.login.replace(login);
@@ -237,9 +238,9 @@ impl Client {
         request = request.header("Accept", "application/json").header("OData-Version", "4.0");
         request = match &*self.login.borrow() {
             Login::None => request,
-            Login::Session { token, .. } => request.header("X-Auth-Token", token),
+            Login::Session { token, .. } => request.header("X-Auth-Token", token.expose_secret()),
             Login::Basic => {
-                let pair = BASE64_STANDARD.encode(format!("{}:{}", self.account.0, self.account.1));
+                let pair = BASE64_STANDARD.encode(format!("{}:{}", self.account.0, self.account.1.expose_secret()));
                 request.header("Authorization", format!("Basic {pair}"))
             }
         };

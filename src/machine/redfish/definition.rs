@@ -60,7 +60,7 @@ impl Redfish {
             machine: name.clone(),
             origin: redfish::origin(origin)?,
             username: username.to_owned(),
-            password: password.clone(),
+            password: password.as_str().into(),
             tls: tls::Tls::new(authorities, given("fingerprint").map(redfish::fingerprint).transpose()?)?,
             pause: Duration::from_secs(1),
         })?;

@@ -3,15 +3,16 @@
 use std::io::{ErrorKind, Read, Write};
 use std::net::{IpAddr, Shutdown};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::keys::{self, Keys};
+use crate::escape::shell;
 use crate::link::{Link, Stub};
 use crate::machine::transport::{self, Exit, Tunnel};
-use crate::{event, process, text};
+use crate::process::{self, Command};
+use crate::{event, text};
 
 /// Where the stub is kept in the machine. Apps run from `/opt`, so unlike `/run`, `/tmp` or `/var` it is not noexec.
 const AGENT_FOLDER: &str = "/opt/.knarr-agent";
@@ -152,7 +153,7 @@ impl SshClient {
         );
         let mut command = self.command();
         // Root's shell need not be a POSIX one, but each takes single quotes.
-        command.args(["--", &self.address]).arg(format!("exec sh -c '{}'", script.replace('\'', r"'\''")));
+        command.args(["--", &self.address]).arg(format!("exec sh -c {}", shell::quote(script)));
         Ok(command)
     }
 

@@ -14,7 +14,7 @@ fn keys_are_minted_once_and_openssh_reads_them() {
     assert_eq!(seed(), seed());
 
     let keys = folder.path().join(keys::FOLDER);
-    let public = |name| process::run(process::command("ssh-keygen").args(["-y", "-f", name]).current_dir(&keys));
+    let public = |name| process::command("ssh-keygen").args(["-y", "-f", name]).current_dir(&keys).run();
     assert!(seed().contains(&format!("restrict {}", public("client").unwrap().trim())));
     let pinned = fs_err::read_to_string(keys.join(keys::KNOWN_HOSTS)).unwrap();
     assert_eq!(pinned.trim(), format!("{} {}", keys::ALIAS, public("host").unwrap().trim()));
@@ -25,7 +25,7 @@ fn ssh_takes_only_the_machines_keys() {
     let folder = tempfile::tempdir().unwrap();
     Keys::mint(folder.path()).unwrap();
     let ssh = SshClient::new(folder.path(), "127.0.0.1", 22).unwrap();
-    let config = process::run(ssh.command().args(["-G", "127.0.0.1"])).unwrap();
+    let config = ssh.command().args(["-G", "127.0.0.1"]).run().unwrap();
     for (key, value) in [
         ("identityfile ", "client"),
         ("identityagent ", "none"),

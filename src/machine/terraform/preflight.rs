@@ -62,7 +62,7 @@ fn plan(machine: &Terraform, host: &Host, config: &MachineConfig) -> Result<Stri
         format!("planning needs {} in a folder that allows programs: name one in TMPDIR", bytesize::ByteSize(needed))
     })?;
     for entry in [MODULE, STATE, workspace::CARRIED].map(|name| own.join(name)).iter().filter(|it| it.exists()) {
-        process::run(process::command("cp").arg("-a").arg(entry).arg(scratch.path()))?;
+        process::command("cp").arg("-a").arg(entry).arg(scratch.path()).run()?;
     }
     let workspace = Workspace(scratch.path().to_owned());
     machine.prepare(host, config, &Keys::load(&own)?.map_or_else(Keys::generate, Ok)?, &workspace)?;

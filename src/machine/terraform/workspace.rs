@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use fs_err::os::unix::fs::OpenOptionsExt;
-use rustix::process::{Pid, Signal};
+use rustix::process::Signal;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::machine::config::MachineConfig;
 use crate::machine::folder::CONSOLE;
 use crate::machine::host::Host;
+use crate::process::{self, Command};
 use crate::product::part;
-use crate::{event, fsx, process, text};
+use crate::{event, fsx, text};
 
 /// The working folder. It stays, with all that the module has written there.
 pub(super) const MODULE: &str = "module";
@@ -123,7 +123,7 @@ impl Workspace {
         let applied = self.act(&["apply", "-auto-approve"]);
         fsx::sync_all_of(&self.0)?;
         applied?;
-        fsx::write(&self.0.join(OUTPUTS), 0o600, process::run(self.command()?.args(["output", "-json"]))?)
+        fsx::write(&self.0.join(OUTPUTS), 0o600, self.command()?.args(["output", "-json"]).run()?)
     }
 
     pub fn destroy(&self) -> Result<()> {
@@ -156,22 +156,18 @@ impl Workspace {
         let log = options.create(true).append(true).mode(0o600).open(self.0.join(CONSOLE))?.into_file();
         let start = log.metadata()?.len();
         let mut command = self.command()?;
-        command.args(args).args(["-no-color", "-input=false"]).stdout(log.try_clone()?).stderr(log);
-        let mut child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        let mut child = command.args(args).args(["-no-color", "-input=false"]).output_to(log)?.spawn()?;
         let mut go_on = Ok(());
-        let status = loop {
-            if let Some(status) = child.try_wait()? {
-                break status;
-            }
+        let status = child.wait_with(Duration::from_millis(50), |child| {
             if go_on.is_ok() {
                 go_on = event::safe_point();
                 // One interrupt lets it end cleanly. A second could cost the state.
                 if go_on.is_err() {
-                    rustix::process::kill_process(Pid::from_child(&child), Signal::INT)?;
+                    child.signal(Signal::INT)?;
                 }
             }
-            std::thread::sleep(Duration::from_millis(50));
-        };
+            Ok(())
+        })?;
         go_on?;
         let (mut log, mut printed) = (fs_err::File::open(self.0.join(CONSOLE))?, Vec::new());
         log.seek(SeekFrom::Start(start))?;

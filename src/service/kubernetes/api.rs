@@ -4,6 +4,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::kubeconfig::{Access, Session};
@@ -72,7 +73,7 @@ impl Cluster {
             tries += 1;
             let mut request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", session.server));
             if let Some(token) = &session.token {
-                request = request.header("Authorization", format!("Bearer {token}"));
+                request = request.header("Authorization", format!("Bearer {}", token.expose_secret()));
             }
             let unusable = "the kubeconfig's `server` or token is malformed";
             let answer = match body {

@@ -6,11 +6,8 @@ use serde_json::{Value, json};
 use super::api::{Cluster, is_denied, text};
 use super::objects::objects;
 use super::rollout;
-use super::workload::wait;
-use crate::service::ServiceSpec;
-
-/// Not the service's own labels, by which its Service would send this pod requests.
-const LABEL: &str = "knarr/hook-of";
+use super::workload::{HOOK_LABEL, wait};
+use crate::service::spec::ServiceSpec;
 
 fn pod(spec: &ServiceSpec, argv: &[String], env: &[(String, String)], timeout_secs: u32) -> Result<Value> {
     let (program, args) = argv.split_first().context("an empty command")?;
@@ -20,7 +17,7 @@ fn pod(spec: &ServiceSpec, argv: &[String], env: &[(String, String)], timeout_se
     pod["restartPolicy"] = "Never".into();
     // The cluster ends it even if Knarr is gone by then.
     pod["activeDeadlineSeconds"] = spec.pod.patience(0).saturating_add(timeout_secs).into();
-    let labels = json!({LABEL: spec.name, "app.kubernetes.io/managed-by": "knarr"});
+    let labels = json!({HOOK_LABEL: spec.name, "app.kubernetes.io/managed-by": "knarr"});
     // Not `generateName`: a request that is sent again would then make a second pod, and the hook would run twice.
     let metadata = json!({"name": format!("{}-hook-{:08x}", spec.name, rand::random::<u32>()), "labels": labels});
     Ok(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod}))
@@ -73,12 +70,5 @@ impl Cluster {
         let code = &last["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"];
         ensure!(last["status"]["phase"] == "Succeeded", "{} failed (status {code}):\n{printed}", argv[0]);
         Ok(printed)
-    }
-
-    /// Deletes the pods of a service's hooks, and waits until they are gone.
-    pub(super) fn end_hooks(&self, spec: &ServiceSpec) -> Result<()> {
-        let pods = || self.pods_with(LABEL, &spec.name);
-        pods()?.iter().try_for_each(|pod| self.delete("Pod", text(&pod["metadata"]["name"]), None))?;
-        self.await_end(spec, pods)
     }
 }

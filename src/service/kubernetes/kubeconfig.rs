@@ -5,11 +5,14 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use ureq::tls::TlsConfig;
 
+use super::name::is_label;
 use crate::product::yaml::{Body, Node};
+use crate::service::pod::ACCESS_KEYS;
 use crate::{https, process, text};
 
 /// The way to a namespace. What is empty is chosen as kubectl would.
@@ -26,7 +29,7 @@ pub struct Access {
 pub struct Session {
     pub server: String,
     pub agent: ureq::Agent,
-    pub token: Option<String>,
+    pub token: Option<SecretString>,
 }
 
 /// A part of one kubeconfig file.
@@ -38,7 +41,7 @@ struct Section {
 }
 
 impl Access {
-    pub const KEYS: [&str; 3] = ["kubeconfig", "context", "namespace"];
+    pub const KEYS: [&str; 3] = ACCESS_KEYS;
 
     /// Fills in what was left open, so that a later change of directory or of current context changes nothing.
     pub fn settle(&self) -> Result<Self> {
@@ -60,7 +63,7 @@ impl Access {
                 named(&files, "context", &settled.context)?.text("namespace").unwrap_or_else(|| "default".to_owned());
         }
         let namespace = &settled.namespace;
-        ensure!(super::is_label(namespace), "{namespace:?} cannot be a namespace: use small letters, digits and `-`");
+        ensure!(is_label(namespace), "{namespace:?} cannot be a namespace: use small letters, digits and `-`");
         Ok(settled)
     }
 
@@ -109,7 +112,7 @@ impl Access {
         let proxy = cluster.text("proxy-url").map(|url| ureq::Proxy::new(&url)).transpose();
         let client = https::client(tls).proxy(proxy.context("the kubeconfig's `proxy-url`")?);
         // As with kubectl, a token never travels in the clear.
-        let token = token.filter(|_| server.starts_with("https://"));
+        let token = token.filter(|_| server.starts_with("https://")).map(SecretString::from);
         let agent = client.timeout_global(Some(std::time::Duration::from_secs(70))).build().new_agent();
         Ok(Session { server, agent, token })
     }
@@ -187,7 +190,7 @@ impl Section {
         let mut command = process::command(&program);
         command.args(self.list("args").iter().filter_map(|word| word.node.text()));
         command.envs(self.list("env").iter().filter_map(variable)).env("KUBERNETES_EXEC_INFO", info.to_string());
-        let mut credential: Value = serde_json::from_str(&process::run(&mut command)?).unwrap_or_default();
+        let mut credential: Value = serde_json::from_str(&command.run()?).unwrap_or_default();
         credential.get_mut("status").map(Value::take).with_context(|| format!("{program} printed no ExecCredential"))
     }
 }

@@ -4,12 +4,10 @@ use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
-use super::Kubernetes;
-use crate::layout::Layout;
+use super::name::is_label;
+use crate::escape::kubernetes::literal;
 use crate::product::{Health, Probe};
-use crate::service::driver::{SECRETS, Service};
-use crate::service::spec::path_text;
-use crate::service::{Backend, Rendered, ServiceRenderer, ServiceSpec, hardening, yaml};
+use crate::service::spec::{ServiceSpec, path_text};
 
 pub const CLAIM: &str = "PersistentVolumeClaim";
 /// Every object that a service may have besides its data: the kind, and what follows the service's name. No service
@@ -26,37 +24,6 @@ const LARGEST_SECRET: usize = 1 << 20;
 
 /// A cluster has no accounts, so an app's own account becomes this user and group.
 const UNPRIVILEGED: u32 = 10001;
-
-impl ServiceRenderer for Kubernetes {
-    fn render(&self, spec: &ServiceSpec, layout: &Layout) -> Result<Rendered> {
-        let service = Service { backend: Backend::Kubernetes, spec, layout };
-        let (secret, open): (Vec<_>, Vec<_>) = objects(spec)?.into_iter().partition(|it| it["kind"] == "Secret");
-        let text = |objects: Vec<Value>| objects.iter().map(yaml::document).collect::<Vec<_>>().join("---\n");
-        let mut rendered = Rendered::default();
-        rendered.file(service.own("objects.yaml"), 0o644, text(open));
-        if !secret.is_empty() {
-            rendered.secret_file(service.own(SECRETS), text(secret));
-        }
-        for file in rendered.files.clone().iter().rev() {
-            rendered.verb(["kubectl", "apply", "--server-side", "--field-manager=knarr", "-f", path_text(&file.path)?]);
-        }
-        rendered.verb(["kubectl", "rollout", "status", &format!("deployment/{}", spec.name)]);
-        rendered.notes.extend(spec.lacks_image());
-        if spec.stop.signal != "TERM" {
-            rendered.note(format!("Kubernetes stops a pod with its image's signal, not with {}", spec.stop.signal));
-        }
-        if !spec.after.is_empty() {
-            rendered.note("Kubernetes keeps no order between pods: `after` holds only while Knarr installs them");
-        }
-        if spec.pod.replicas > 1 && has_claim(spec) {
-            rendered.note(format!(
-                "the {} replicas of {1} share one {2} volume; if {1} keeps no data, give --set kubernetes.{1}.storage=none",
-                spec.pod.replicas, spec.name, spec.pod.access_mode
-            ));
-        }
-        Ok(rendered)
-    }
-}
 
 pub fn labels(name: &str) -> Value {
     json!({"app.kubernetes.io/name": name, "app.kubernetes.io/managed-by": "knarr"})
@@ -82,7 +49,7 @@ pub fn secret<K: ToString, V: AsRef<[u8]>>(
     Ok(object(name, suffix, "Secret", "data", data.into()))
 }
 
-fn has_claim(spec: &ServiceSpec) -> bool {
+pub fn has_claim(spec: &ServiceSpec) -> bool {
     !spec.writable.is_empty() && spec.pod.storage.is_some()
 }
 
@@ -91,7 +58,7 @@ pub fn objects(spec: &ServiceSpec) -> Result<Vec<Value>> {
     spec.check()?;
     let (name, choices) = (&spec.name, &spec.pod);
     ensure!(
-        super::is_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase()),
+        is_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase()),
         "Kubernetes cannot name anything {name:?}: use up to 63 small letters, digits and inner `-`, first a letter"
     );
     let (mut objects, mut volumes) = (Vec::new(), Vec::new());
@@ -156,11 +123,6 @@ pub fn objects(spec: &ServiceSpec) -> Result<Vec<Value>> {
     Ok(objects)
 }
 
-/// Kubernetes expands `$(NAME)` in commands and variables, and reads `$$` as `$`.
-fn literal(text: &str) -> Value {
-    text.replace('$', "$$").into()
-}
-
 fn is_unprivileged(spec: &ServiceSpec) -> bool {
     spec.user.as_ref().is_some_and(|user| user != "root")
 }
@@ -176,7 +138,7 @@ fn pod_security(spec: &ServiceSpec) -> Value {
         security = json!({"runAsNonRoot": true, "runAsUser": id, "runAsGroup": id, "fsGroup": id});
         security["fsGroupChangePolicy"] = "OnRootMismatch".into();
     }
-    if hardening::applies(spec, "SystemCallFilter") {
+    if spec.is_hardened_by("SystemCallFilter") {
         security["seccompProfile"] = json!({"type": "RuntimeDefault"});
     }
     if spec.binds_low_port() {
@@ -192,8 +154,8 @@ fn container(spec: &ServiceSpec) -> Result<Value> {
             container[field] = items.into();
         }
     };
-    list("command", spec.argv().take(usize::from(!spec.exec.is_empty())).map(literal).collect());
-    list("args", spec.args.iter().map(|word| literal(word)).collect());
+    list("command", spec.argv().take(usize::from(!spec.exec.is_empty())).map(|word| literal(word).into()).collect());
+    list("args", spec.args.iter().map(|word| literal(word).into()).collect());
     let open = spec.env.iter().map(|(name, value)| json!({"name": name, "value": literal(value)}));
     let secret = |key| json!({"name": key, "valueFrom": {"secretKeyRef": {"name": spec.name, "key": key}}});
     list("env", open.chain(spec.secret_env.keys().map(secret)).collect());
@@ -215,10 +177,10 @@ fn container(spec: &ServiceSpec) -> Result<Value> {
     if !spec.working_dir.as_os_str().is_empty() {
         container["workingDir"] = path_text(&spec.working_dir)?.into();
     }
-    if hardening::applies(spec, "NoNewPrivileges") {
+    if spec.is_hardened_by("NoNewPrivileges") {
         container["securityContext"]["allowPrivilegeEscalation"] = false.into();
     }
-    if is_unprivileged(spec) && hardening::applies(spec, "CapabilityBoundingSet") {
+    if is_unprivileged(spec) && spec.is_hardened_by("CapabilityBoundingSet") {
         container["securityContext"]["capabilities"] = json!({"drop": ["ALL"]});
     }
     if let Some(health) = &spec.health {

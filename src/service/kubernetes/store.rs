@@ -4,6 +4,7 @@ use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::api::{Cluster, is_denied, text};
+use super::name::is_label;
 use super::objects;
 use crate::sha256::Sha256;
 
@@ -19,7 +20,7 @@ pub struct Stored {
 
 /// What follows `knarr` in the Secret's name.
 fn suffix(product: &str) -> String {
-    match super::is_label(product) {
+    match is_label(product) {
         true => format!(".{product}"),
         false => format!(".{}", hex::encode(&Sha256::digest(product)[..8])),
     }

@@ -9,8 +9,12 @@ use serde_json::{Value, json};
 use super::api::{Cluster, is_denied, items, text};
 use super::objects::{self, CLAIM, DATA, IDENTITY, PARTS, objects};
 use super::rollout::{self, REVISION, Rollout};
-use crate::service::ServiceSpec;
+use crate::poll;
+use crate::service::spec::ServiceSpec;
 use crate::sha256::Sha256;
+
+/// On a hook's pod, in place of the service's own labels, by which its Service would send that pod requests.
+pub(super) const HOOK_LABEL: &str = "knarr/hook-of";
 
 impl Cluster {
     /// Whether Knarr made an object for this service; `None` if there is no such object.
@@ -122,7 +126,14 @@ impl Cluster {
         self.await_end(spec, || self.pods(name))
     }
 
-    pub(super) fn await_end(&self, spec: &ServiceSpec, pods: impl Fn() -> Result<Vec<Value>>) -> Result<()> {
+    /// Deletes the pods of a service's hooks, and waits until they are gone.
+    pub(super) fn end_hooks(&self, spec: &ServiceSpec) -> Result<()> {
+        let pods = || self.pods_with(HOOK_LABEL, &spec.name);
+        pods()?.iter().try_for_each(|pod| self.delete("Pod", text(&pod["metadata"]["name"]), None))?;
+        self.await_end(spec, pods)
+    }
+
+    fn await_end(&self, spec: &ServiceSpec, pods: impl Fn() -> Result<Vec<Value>>) -> Result<()> {
         let stay = format!("the pods of {} do not end: see with `kubectl get nodes` whether theirs are up", spec.name);
         wait(u64::from(spec.stop.timeout_secs) + 120, &stay, || Ok(pods()?.iter().all(rollout::has_ended)))
     }
@@ -131,7 +142,7 @@ impl Cluster {
         self.pods_with("app.kubernetes.io/name", name)
     }
 
-    pub(super) fn pods_with(&self, label: &str, value: &str) -> Result<Vec<Value>> {
+    fn pods_with(&self, label: &str, value: &str) -> Result<Vec<Value>> {
         let selector = format!("{label}%3D{value},app.kubernetes.io/managed-by%3Dknarr");
         let list = self.json("GET", &format!("{}?labelSelector={selector}", self.path("Pod", "")), None)?;
         Ok(items(&list["items"]).to_vec())
@@ -192,12 +203,7 @@ fn labelled(spec: &ServiceSpec, pod: &str, line: &str) -> String {
     if spec.pod.replicas > 1 { format!("{pod}: {line}") } else { line.to_owned() }
 }
 
-pub(super) fn wait(seconds: u64, otherwise: &str, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
-    let mut answer = Ok(false);
-    crate::service::driver::wait_until(Duration::from_secs(seconds), || {
-        answer = done();
-        !matches!(answer, Ok(false))
-    });
-    ensure!(answer?, "after {seconds} s, {otherwise}");
+pub(super) fn wait(seconds: u64, otherwise: &str, done: impl FnMut() -> Result<bool>) -> Result<()> {
+    ensure!(poll::try_until(Duration::from_secs(seconds), done)?, "after {seconds} s, {otherwise}");
     Ok(())
 }

@@ -2,13 +2,14 @@
 //!
 //! Another release of zstd may make other bytes. The new installer's own stub always has the one that packed it.
 
+use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use crate::archive::{Archive, Compressor, Frame, PackOptions, limits};
-use crate::process;
+use crate::process::{self, Child, Command};
 
 /// The stub's command for [`compress_frames`]. Earlier stubs call it in later ones.
 pub const COMPRESS_FRAMES: &str = "compress-frames";
@@ -72,25 +73,24 @@ impl<'a> Repacker<'a> {
 
 const HELPER_FAILED: &str = "the new installer's stub was run from memory for its zstd, and failed";
 
-struct Helper(Child);
+struct Helper {
+    input: File,
+    output: File,
+    _child: Child,
+}
 
 impl Helper {
     fn start(stub: &[u8], level: i32) -> Result<Self> {
         let (_file, path) = process::in_memory("knarr-stub", stub)?;
-        let mut command = std::process::Command::new(path);
+        let mut command = Command::new(path);
         command.args([COMPRESS_FRAMES, &level.to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        Ok(Self(command.spawn()?))
+        let mut child = command.share_process_group().spawn()?;
+        let [Some(input), Some(output), _] = child.take_stdio() else { bail!("it has no pipes") };
+        Ok(Self { input, output, _child: child })
     }
 
     fn compress(&mut self, content: &[u8]) -> Result<Vec<u8>> {
-        let (input, output) = self.0.stdin.as_mut().zip(self.0.stdout.as_mut()).context("it has no pipes")?;
-        send(input, content)?;
-        Ok(receive(output)?)
-    }
-}
-
-impl Drop for Helper {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
+        send(&mut self.input, content)?;
+        Ok(receive(&mut self.output)?)
     }
 }

@@ -17,7 +17,7 @@ fn boot(bmc: &Bmc) -> Result<[Option<String>; 2]> {
         machine: "rack".to_owned(),
         origin: bmc.url.clone(),
         username: "admin".to_owned(),
-        password: PASSWORD.to_owned(),
+        password: PASSWORD.into(),
         tls: Tls::new(None, Some(bmc.fingerprint))?,
         pause: Duration::ZERO,
     })?;

@@ -8,7 +8,8 @@ use crate::machine::host::Host;
 use crate::machine::provider::{Findings, History, Provider, Resolve};
 use crate::machine::redfish::definition::Redfish;
 use crate::machine::redfish::installation::{Installation, Stage};
-use crate::product::{Keys, MachineSpec, RedfishSpec, Settings};
+use crate::product::settings::Keys;
+use crate::product::{MachineSpec, RedfishSpec, Settings};
 use crate::service::Backend;
 
 /// A server behind `bmc`, with `changes` to settings that work. `iso` and `seed` stand for what they name.

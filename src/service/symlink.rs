@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::driver::Service;
+use super::instance::Service;
 use crate::fsx;
 
 /// A link by which a manager finds a definition. Where the definition is in that very place, there is nothing to do.
-pub struct Link {
+pub struct Symlink {
     pub at: PathBuf,
     pub to: PathBuf,
 }
 
-impl Link {
+impl Symlink {
     /// The file `path` under `/etc`, kept under the same name in the site's own `etc`.
     pub fn in_etc(service: Service, path: impl AsRef<Path>) -> Self {
         Self { at: Path::new("/etc").join(&path), to: service.layout.config_home().join(path) }

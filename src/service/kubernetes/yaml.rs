@@ -1,6 +1,8 @@
-//! YAML that every reader takes the same way. Kubernetes reads YAML 1.1, where a bare `no` or `1_000` is no string.
+//! Objects as YAML, for people to read and for kubectl.
 
 use serde_json::Value;
+
+use crate::escape::yaml::scalar;
 
 /// One document.
 pub fn document(value: &Value) -> String {
@@ -34,24 +36,6 @@ fn lines(value: &Value) -> Vec<String> {
     out
 }
 
-fn scalar(text: &str) -> String {
-    let keywords = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
-    let plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.".contains(c))
-        && !keywords.contains(&text.to_lowercase().as_str());
-    if plain {
-        return text.to_owned();
-    }
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        '\n' => "\\n".to_owned(),
-        '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => format!("\\u{:04x}", c as u32),
-        _ if c.is_control() => format!("\\u{:04x}", c as u32),
-        _ => c.to_string(),
-    };
-    format!("\"{}\"", String::from_iter(text.chars().map(escape)))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -66,7 +50,7 @@ mod tests {
   - ""
   - "1_000"
   - "a: b"
-  - "\"\\\n\u000d\u0085\u2028å"
+  - "\"\\\n\U0000000d\U00000085\U00002028\U000000e5"
   - plain
 nested:
   - a: {}
@@ -76,5 +60,16 @@ nested:
         - true
 "#;
         assert_eq!(document(&json!({"on": words, "nested": [{"a": {}, "b": [[], [1, true]]}]})), expected);
+    }
+
+    #[test]
+    fn a_reader_of_yaml_1_1_gets_the_same_values() {
+        let words =
+            ["no", "Y", "null", "~", "", "1_000", "0644", "1:30", "a: b", "- a", "/a", "\"\\\n\r\u{85}\u{2028}å😀"];
+        let value = json!({"on": words, "<<": {"a": [], "b": [[1, true, null]]}});
+        let program = "import json, sys, yaml; json.dump(yaml.safe_load(sys.stdin), sys.stdout)";
+        let mut python = crate::process::command("/usr/bin/python3");
+        let read = python.args(["-c", program]).input(document(&value).as_bytes()).unwrap().run();
+        assert_eq!(serde_json::from_str::<Value>(&read.expect("this test needs python3-yaml")).unwrap(), value);
     }
 }

@@ -10,13 +10,13 @@ use wasmi_wasi::{Error, WasiFile};
 
 /// Clones share one buffer.
 #[derive(Clone)]
-pub struct Capture {
+pub struct OutputBuffer {
     name: &'static str,
     limit_mib: usize,
     bytes: Arc<Mutex<Vec<u8>>>,
 }
 
-impl Capture {
+impl OutputBuffer {
     pub fn new(name: &'static str, limit_mib: usize) -> Self {
         Self { name, limit_mib, bytes: Arc::default() }
     }
@@ -43,7 +43,7 @@ impl Capture {
 }
 
 #[async_trait::async_trait]
-impl WasiFile for Capture {
+impl WasiFile for OutputBuffer {
     fn as_any(&self) -> &dyn Any {
         self
     }

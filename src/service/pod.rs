@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::{self, Bytes};
 
+/// The `kubernetes.KEY` settings that lead to the namespace, and are no pod's own.
+pub(super) const ACCESS_KEYS: [&str; 3] = ["kubeconfig", "context", "namespace"];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pod {
@@ -72,10 +75,7 @@ impl Pod {
             "storage_class" => self.storage_class = Some(value.to_owned()).filter(|class| !class.is_empty()),
             "access_mode" => self.access_mode = one_of(&["ReadWriteOnce", "ReadWriteOncePod", "ReadWriteMany"])?,
             "service_type" => self.service_type = one_of(&["ClusterIP", "NodePort", "LoadBalancer"])?,
-            _ => bail!(
-                "there is no setting `{key}`; {}",
-                text::suggest(key, Self::KEYS.iter().chain(&super::Access::KEYS))
-            ),
+            _ => bail!("there is no setting `{key}`; {}", text::suggest(key, Self::KEYS.iter().chain(&ACCESS_KEYS))),
         }
         Ok(())
     }

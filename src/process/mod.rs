@@ -1,0 +1,11 @@
+//! Running other programs. A [`Command`] says how, and a [`Child`] is one that runs. Nothing else starts a process.
+
+mod child;
+mod command;
+mod program;
+#[cfg(test)]
+mod tests;
+
+pub use child::{Child, Stream};
+pub use command::{Capture, Command, command, run};
+pub use program::{SYSTEM_PATH, find, in_memory, is_executable};
