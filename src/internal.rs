@@ -83,7 +83,7 @@ pub mod product {
     };
     pub use crate::product::name::{check_name, check_variable};
     pub use crate::product::redfish::RedfishSpec;
-    pub use crate::product::settings::{Keys, Settings};
+    pub use crate::product::settings::{SettingTable, Settings};
 
     pub mod cloud_config {
         pub use crate::product::cloud_config::{check, expand, packages, wants_network};
@@ -163,7 +163,7 @@ pub mod link {
 }
 
 pub mod module {
-    pub use crate::module::{Action, Call, Reply, grants, run, validate_wasm};
+    pub use crate::module::{Action, Reply, Request, grants, run, validate_wasm};
 }
 
 // Plumbing.

@@ -115,7 +115,7 @@ pub(crate) enum Op {
     /// Gives the module's `Reply`. Its code comes beside the request.
     Module {
         spec: ModuleSpec,
-        call: module::Call,
+        call: module::Request,
     },
 }
 

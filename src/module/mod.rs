@@ -12,6 +12,6 @@ mod run;
 mod wasm;
 
 pub use grants::grants;
-pub use protocol::{Action, Call, Reply};
+pub use protocol::{Action, Reply, Request};
 pub use run::run;
 pub use wasm::validate as validate_wasm;

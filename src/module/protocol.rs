@@ -24,7 +24,7 @@ impl fmt::Display for Action {
 
 /// One request to a module.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Call {
+pub struct Request {
     pub kind: String,
     pub action: Action,
     /// The step's fields.
@@ -35,9 +35,9 @@ pub struct Call {
     pub data: Value,
 }
 
-impl Call {
+impl Request {
     /// The module's standard input: one line.
-    pub(super) fn request(&self) -> Vec<u8> {
+    pub(super) fn json_line(&self) -> Vec<u8> {
         let mut request =
             json!({"protocol": 1, "action": self.action, "kind": self.kind, "step": self.step, "vars": self.vars});
         if !self.data.is_null() {

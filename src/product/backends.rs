@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::name::check_name;
-use super::settings::{Key, Keys, Settings};
+use super::settings::{SettingSpec, SettingTable, Settings};
 
 /// A container of a carried image.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,10 +35,10 @@ impl TerraformSpec {
     pub const BUILT_IN: [&str; 5] = ["user_data", "meta_data", "seed_image", "machine_name", "machine_dir"];
 }
 
-impl Keys {
+impl SettingTable {
     pub const OCI: Self = Self {
         shared: &["address", "publish", "boot_timeout_secs"],
-        own: &[Key { name: "network", secret: false, check: network }],
+        own: &[SettingSpec { name: "network", secret: false, check: network }],
         agree: container_network,
     };
     pub const TERRAFORM: Self = Self { shared: &["boot_timeout_secs"], own: &[], agree: |_| Ok(()) };

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::backends::{OciSpec, TerraformSpec};
 use super::redfish::RedfishSpec;
-use super::settings::Keys;
+use super::settings::SettingTable;
 
 /// What `BootOS(os: ...)` names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,12 +30,12 @@ impl MachineSpec {
     }
 
     /// The settings that a machine of its kind has.
-    pub fn keys(&self) -> Keys {
+    pub fn keys(&self) -> SettingTable {
         match self {
-            Self::Kvm(_) => Keys::KVM,
-            Self::Redfish(_) => Keys::REDFISH,
-            Self::Oci(_) => Keys::OCI,
-            Self::Terraform(_) => Keys::TERRAFORM,
+            Self::Kvm(_) => SettingTable::KVM,
+            Self::Redfish(_) => SettingTable::REDFISH,
+            Self::Oci(_) => SettingTable::OCI,
+            Self::Terraform(_) => SettingTable::TERRAFORM,
         }
     }
 

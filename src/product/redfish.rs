@@ -10,7 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 use ureq::http::Uri;
 
-use super::settings::{Key, Keys};
+use super::settings::{SettingSpec, SettingTable};
 
 /// A server that is installed from an ISO image, apart from that image.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,17 +27,17 @@ impl RedfishSpec {
     pub const ISO: &str = "os.iso";
 }
 
-const fn key(name: &'static str, check: fn(&str) -> Result<()>) -> Key {
-    Key { name, secret: false, check }
+const fn key(name: &'static str, check: fn(&str) -> Result<()>) -> SettingSpec {
+    SettingSpec { name, secret: false, check }
 }
 
-impl Keys {
+impl SettingTable {
     pub const REDFISH: Self = Self {
         shared: &["address", "gateway", "dns"],
         own: &[
             key("url", |text| origin(text).map(drop)),
             key("username", |_| Ok(())),
-            Key { name: "password", secret: true, check: |_| Ok(()) },
+            SettingSpec { name: "password", secret: true, check: |_| Ok(()) },
             key("ca", |text| or_empty(text, authorities)),
             key("fingerprint", |text| or_empty(text, fingerprint)),
             key("system", |_| Ok(())),
@@ -127,7 +127,7 @@ mod tests {
             ("mac", "eth0", "network card"),
             ("memory_mib", "1024", "no setting"),
         ] {
-            let error = format!("{:#}", Keys::REDFISH.set(&mut Settings::default(), key, value).unwrap_err());
+            let error = format!("{:#}", SettingTable::REDFISH.set(&mut Settings::default(), key, value).unwrap_err());
             assert!(error.contains(remedy), "{error}");
         }
     }

@@ -9,24 +9,24 @@ use serde::{Deserialize, Serialize};
 
 /// The settings of one kind of machine.
 #[derive(Clone, Copy, Debug)]
-pub struct Keys {
+pub struct SettingTable {
     /// Those among [`Settings::KEYS`].
     pub shared: &'static [&'static str],
-    pub own: &'static [Key],
+    pub own: &'static [SettingSpec],
     /// Checks the settings against each other.
     pub agree: fn(&Settings) -> Result<()>,
 }
 
 /// A setting that one kind of machine has to itself.
 #[derive(Clone, Copy, Debug)]
-pub struct Key {
+pub struct SettingSpec {
     pub name: &'static str,
     /// It is kept as a secret answer is, and is never among the [`Settings`].
     pub secret: bool,
     pub check: fn(&str) -> Result<()>,
 }
 
-impl Keys {
+impl SettingTable {
     pub const KVM: Self = Self { shared: &Settings::KEYS, own: &[], agree: Settings::check };
 
     pub fn names(self) -> impl Iterator<Item = &'static str> {
@@ -66,7 +66,7 @@ pub struct Settings {
     pub address: Option<String>,
     pub gateway: Option<IpAddr>,
     pub dns: Vec<IpAddr>,
-    /// Those of [`Keys::own`] that are set and are no secret.
+    /// Those of [`SettingTable::own`] that are set and are no secret.
     #[serde(default)]
     pub own: BTreeMap<String, String>,
 }
@@ -200,7 +200,7 @@ mod tests {
             ("address", "192.0.2.1", "prefix length"),
             ("bridge", "br0,helper=x", "name of a bridge"),
         ] {
-            let error = format!("{:#}", Keys::KVM.set(&mut Settings::default(), key, value).unwrap_err());
+            let error = format!("{:#}", SettingTable::KVM.set(&mut Settings::default(), key, value).unwrap_err());
             assert!(error.contains(remedy), "{error}");
         }
     }

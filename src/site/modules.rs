@@ -9,7 +9,7 @@ use super::record::Applied;
 use super::{Answers, Change, Order, Place, Site};
 use crate::fsx;
 use crate::install::{Op, Payload};
-use crate::module::{Action, Call, Reply};
+use crate::module::{Action, Reply, Request};
 use crate::product::{ModuleSpec, part};
 use crate::sha256::Sha256;
 
@@ -22,9 +22,9 @@ impl Applied {
     }
 
     fn concealed(&self, answers: &Answers) -> Result<Box<Self>> {
-        let Call { step, vars, data, .. } = &self.call;
+        let Request { step, vars, data, .. } = &self.call;
         let (step, vars, data) = answers.conceal(&(step.clone(), vars.clone(), data.clone()))?;
-        Ok(Box::new(Self { call: Call { step, vars, data, ..self.call.clone() }, ..self.clone() }))
+        Ok(Box::new(Self { call: Request { step, vars, data, ..self.call.clone() }, ..self.clone() }))
     }
 
     pub(super) fn revealed(&self, answers: &Answers) -> Result<Self> {
@@ -39,7 +39,7 @@ impl Change {
         place: &Place,
         step: usize,
         spec: &ModuleSpec,
-        call: Call,
+        call: Request,
     ) -> Result<Reply> {
         let code = order.payload.read(&part::module(&call.kind))?;
         let generation = self.next.generation;
@@ -134,7 +134,7 @@ impl Site {
             "the site's copy of module {kind} is damaged"
         );
         let data = if undoing { applied.call.data.clone() } else { serde_json::Value::Null };
-        let op = Op::Module { spec: applied.spec.clone(), call: Call { action, data, ..applied.call.clone() } };
+        let op = Op::Module { spec: applied.spec.clone(), call: Request { action, data, ..applied.call.clone() } };
         let reply: Reply = self.call_with(&applied.place, op, &code, &Payload::default())?;
         self.events().log(kind, &reply.log);
         Ok(reply)

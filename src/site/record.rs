@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Answers, Place};
 use crate::install::AppPlan;
 use crate::machine::{Accel, Machine};
-use crate::module::Call;
+use crate::module::Request;
 use crate::product::{KeyChanges, ModuleSpec};
 use crate::service::Backend;
 
@@ -114,7 +114,7 @@ pub(super) struct Applied {
     pub code: String,
     pub spec: ModuleSpec,
     /// With the `data` of its first reply.
-    pub call: Call,
+    pub call: Request,
     /// The generations that applied it first and last.
     pub first: u64,
     pub last: u64,

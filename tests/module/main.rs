@@ -6,7 +6,7 @@ mod sandbox;
 use std::fs;
 use std::path::PathBuf;
 
-use knarr::internal::module::{self, Action, Call, Reply};
+use knarr::internal::module::{self, Action, Reply, Request};
 use knarr::internal::product::ModuleSpec;
 use knarr::layout::Layout;
 use serde_json::{Value, json};
@@ -45,7 +45,7 @@ impl Site {
     fn run(&self, code: &[u8], step: Value) -> knarr::Result<Reply> {
         let vars = self.spec.secrets.iter().map(|name| (name.clone(), SECRET.to_owned())).collect();
         let data = if self.action == Action::Undo { json!({"was": 1}) } else { Value::Null };
-        let call = Call { kind: "Probe".to_owned(), action: self.action, step, vars, data };
+        let call = Request { kind: "Probe".to_owned(), action: self.action, step, vars, data };
         module::run(code, &self.spec, &Layout::new(self.path("")), &call)
     }
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use knarr::internal::flow::{BUILT_IN_STEPS, WrittenStep, only_declares};
-use knarr::internal::product::{Keys, MachineSpec, Placement, Settings, check_variable, cloud_config, template};
+use knarr::internal::product::{
+    MachineSpec, Placement, SettingTable, Settings, check_variable, cloud_config, template,
+};
 use knarr::internal::registry;
 use knarr::internal::text::suggest;
 use knarr::orchestration::{BootBackend, Step};
@@ -31,7 +33,7 @@ struct Target<'a> {
     running: Option<usize>,
     seed: Option<(usize, Location<'a>, Vec<String>)>,
     /// `None` where its kind is not known.
-    keys: Option<Keys>,
+    keys: Option<SettingTable>,
     settings: Settings,
     /// Whether the site has a say in its network settings.
     network_open: bool,
@@ -166,7 +168,7 @@ impl<'a> Walk<'a> {
     }
 
     fn settings(&mut self, written: &BTreeMap<String, String>, location: &Location) {
-        let keys = self.target().keys.unwrap_or(Keys::KVM);
+        let keys = self.target().keys.unwrap_or(SettingTable::KVM);
         for (key, value) in written {
             let secrets = if keys.is_secret(key) { Secrets::Allowed } else { NO_SECRET_SETTINGS };
             self.scope(false).text(&location.get(key), value, secrets);

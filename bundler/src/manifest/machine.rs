@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use knarr::internal::flow::{Body, Fields, Mistake, Node, Plain, Read, choose};
-use knarr::internal::product::Keys;
+use knarr::internal::product::SettingTable;
 use knarr::orchestration::BootBackend;
 use knarr::product::Firmware;
 
@@ -55,7 +55,7 @@ impl Machine {
     }
 
     /// Reads what all kinds of machine have, and the settings of its kind.
-    fn with(kind: MachineKind, keys: Keys, fields: &mut Fields) -> Self {
+    fn with(kind: MachineKind, keys: SettingTable, fields: &mut Fields) -> Self {
         let settings = keys.names().filter_map(|key| Some((key.to_owned(), fields.with(key, setting)?))).collect();
         Self { kind, settings, packages: fields.optional("packages"), installed: fields.optional("installed") }
     }
@@ -81,15 +81,15 @@ fn kvm(fields: &mut Fields) -> Machine {
         cmdline: fields.optional("cmdline"),
         firmware: fields.with("firmware", |node, mistakes| choose(&firmwares, "firmware", node, mistakes)),
     };
-    Machine::with(MachineKind::Kvm(kvm), Keys::KVM, fields)
+    Machine::with(MachineKind::Kvm(kvm), SettingTable::KVM, fields)
 }
 
 fn redfish(fields: &mut Fields) -> Machine {
-    Machine::with(MachineKind::Redfish { iso: fields.required("iso") }, Keys::REDFISH, fields)
+    Machine::with(MachineKind::Redfish { iso: fields.required("iso") }, SettingTable::REDFISH, fields)
 }
 
 fn oci(fields: &mut Fields) -> Machine {
-    Machine::with(MachineKind::Oci(fields.required("image")), Keys::OCI, fields)
+    Machine::with(MachineKind::Oci(fields.required("image")), SettingTable::OCI, fields)
 }
 
 fn terraform(fields: &mut Fields) -> Machine {
@@ -100,7 +100,7 @@ fn terraform(fields: &mut Fields) -> Machine {
         executable: fields.optional("executable"),
         variables: variables.into_iter().map(|(name, value)| (name, value.0)).collect(),
     };
-    Machine::with(MachineKind::Terraform(terraform), Keys::TERRAFORM, fields)
+    Machine::with(MachineKind::Terraform(terraform), SettingTable::TERRAFORM, fields)
 }
 
 /// A number, a string, or a list of them.

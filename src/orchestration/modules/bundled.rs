@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use crate::install::Names;
-use crate::module::{self, Action, Call, Reply};
+use crate::module::{self, Action, Reply, Request};
 use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
 use crate::product::{ModuleSpec, Placement, part, template};
 use crate::site::{Place, describe};
@@ -13,7 +13,7 @@ use crate::state::Refused;
 pub(crate) struct BundledModule(pub String);
 
 impl BundledModule {
-    fn prepare(&self, step: &Step, context: &RunContext, action: Action) -> Result<(ModuleSpec, Place, Call)> {
+    fn prepare(&self, step: &Step, context: &RunContext, action: Action) -> Result<(ModuleSpec, Place, Request)> {
         let spec =
             context.session.order.product.modules.get(&self.0).context("the manifest has no such module")?.clone();
         let place = context.session.place.clone().filter(|_| spec.on != Placement::Host);
@@ -22,7 +22,7 @@ impl BundledModule {
         let step = template::map_strings(&step.fields(), &mut |text| names.expand_public(text))?;
         let visible = names.known.iter().filter(|(name, _)| !names.secret.contains(*name));
         let vars = visible.filter_map(|(name, value)| Some((name.clone(), value.text()?.to_owned()))).collect();
-        Ok((spec, place, Call { kind: self.0.clone(), action, step, vars, data: serde_json::Value::Null }))
+        Ok((spec, place, Request { kind: self.0.clone(), action, step, vars, data: serde_json::Value::Null }))
     }
 
     /// A module in a machine is asked for no plan: the machine may not exist yet.

@@ -8,7 +8,7 @@ mod terraform;
 
 use std::collections::BTreeMap;
 
-use knarr::internal::product::{Keys, Settings, check_name};
+use knarr::internal::product::{SettingTable, Settings, check_name};
 
 use crate::check::checker::Checker;
 use crate::check::document::Location;
@@ -37,7 +37,7 @@ pub fn check(checker: &Checker, name: &str, machine: &Machine) -> Checked {
 }
 
 /// Sets the settings that are written at `location`, apart from those that only the site can complete.
-pub fn apply(keys: Keys, settings: &mut Settings, written: &BTreeMap<String, String>, location: &Location) {
+pub fn apply(keys: SettingTable, settings: &mut Settings, written: &BTreeMap<String, String>, location: &Location) {
     for (key, value) in written {
         if !keys.names().any(|known| known == key) {
             location.key(key).ok(keys.set(settings, key, value));

@@ -8,7 +8,7 @@ use crate::machine::host::Host;
 use crate::machine::provider::{Findings, History, Provider, Resolve};
 use crate::machine::redfish::definition::Redfish;
 use crate::machine::redfish::installation::{Installation, Stage};
-use crate::product::settings::Keys;
+use crate::product::settings::SettingTable;
 use crate::product::{MachineSpec, RedfishSpec, Settings};
 use crate::service::Backend;
 
@@ -24,7 +24,7 @@ fn machine(bmc: &Bmc, changes: &[(&str, &str)]) -> (Redfish, MachineConfig) {
             "iso" => spec.iso_sha256 = value.to_string(),
             "seed" => cloud_config = Some(value.to_string()),
             "password" => password = value,
-            _ => Keys::REDFISH.set(&mut settings, key, value).unwrap(),
+            _ => SettingTable::REDFISH.set(&mut settings, key, value).unwrap(),
         }
     }
     let config = MachineConfig {
