@@ -90,3 +90,34 @@ fn pump(each: Sink, mut read: impl FnMut(&mut Vec<u8>) -> Result<Option<usize>>)
     String::from_utf8_lossy(&pending).lines().all(each);
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The lines of a script up to `last`, and how following it ended.
+    fn follow(script: &str, last: &str) -> (Vec<String>, Result<()>) {
+        let (mut shell, mut lines) = (Command::new("sh"), Vec::new());
+        shell.args(["-c", script]);
+        let ended = follow_command(shell, &mut |line| {
+            lines.extend((!line.is_empty()).then(|| line.to_owned()));
+            line != last
+        });
+        (lines, ended)
+    }
+
+    #[test]
+    fn a_program_is_followed_on_both_outputs_until_it_ends() {
+        let (lines, ended) = follow("echo one; echo two >&2; printf three", "never");
+        assert_eq!(lines, ["one", "two", "three"]);
+        ended.unwrap();
+        assert_eq!(follow("exit 3", "never").1.unwrap_err().to_string(), "sh failed (exit status: 3)");
+    }
+
+    #[test]
+    fn a_program_is_ended_when_no_more_is_wanted() {
+        let (lines, ended) = follow("echo $$; echo enough; exec sleep 600", "enough");
+        ended.unwrap();
+        assert!(!Path::new("/proc").join(&lines[0]).exists());
+    }
+}
