@@ -1,5 +1,6 @@
 //! A [`Product`] on a site: running commands there, interrupting them, and looking at what they left.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -24,6 +25,8 @@ pub struct Deployment<'a> {
     pub site: &'a Site,
     /// The file of version 1.0.0.
     pub installer: String,
+    /// The version that was installed where none was. Its module's stamp stays until an uninstall.
+    pub first_version: &'static str,
     /// The secret and the identity that the first install made.
     generated: String,
 }
@@ -32,7 +35,8 @@ impl<'a> Deployment<'a> {
     /// Installs version 1.0.0 as `build` makes it, and adds a row to its data.
     #[track_caller]
     pub fn install(product: &'a Product, site: &'a Site, build: Build) -> Self {
-        let mut this = Self { product, site, installer: product.release(build, "1.0.0"), generated: String::new() };
+        let installer = product.release(build, "1.0.0");
+        let mut this = Self { product, site, installer, first_version: "1.0.0", generated: String::new() };
         this.run(&this.installer, &["install", "--yes", "--trust", &product.project.public_key()]).exits(0);
         this.generated = this.read_generated();
         this.add_row("second");
@@ -107,7 +111,8 @@ impl<'a> Deployment<'a> {
         self.ctl(&["status"]).exits(0).says(&format!("{name} {version} is healthy")).lacks("interrupted");
         assert_eq!(get(self.product.port, "/").as_deref(), Some(version));
         assert_eq!(self.rows(), rows);
-        assert_eq!(self.shell("echo $product-stamp-*"), format!("{name}-stamp-{version}\n"));
+        let stamps = BTreeSet::from([self.first_version, version].map(|version| format!("{name}-stamp-{version}\n")));
+        assert_eq!(self.shell("ls -d $product-stamp-*"), String::from_iter(stamps));
         assert_eq!(self.read_generated(), self.generated);
     }
 

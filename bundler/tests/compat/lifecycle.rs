@@ -52,8 +52,9 @@ fn the_new_build_rolls_back_an_upgrade_that_release_1_made() {
 #[test]
 fn the_new_build_takes_up_the_data_that_release_1_kept() {
     let (product, site) = (Product::on_host("shop"), Site::new());
-    let shop = Deployment::install(&product, &site, Old);
+    let mut shop = Deployment::install(&product, &site, Old);
     shop.ctl(&["uninstall", "--yes"]).exits(0);
+    shop.first_version = "2.0.0";
     shop.run(product.release(New, "2.0.0"), &["install", "--yes"]).exits(0);
     shop.assert_runs("2.0.0", &["first", "second", "from 1.0.0 to 2.0.0"]);
 }
