@@ -1,6 +1,7 @@
 //! What Knarr's own executables and tests use beyond the promised library. Any release may change all of it.
 //!
-//! Each item is named here one by one, so that the compiler reports whatever else goes unused.
+//! Each item is named here one by one, so that the compiler reports whatever else goes unused. The lint for
+//! missing documentation takes these items for public ones, which is why some private modules allow it.
 
 #![allow(missing_docs)]
 

@@ -12,12 +12,10 @@ mod digest;
 #[allow(missing_docs)]
 pub(crate) mod entry;
 mod error;
-#[allow(missing_docs)]
 pub(crate) mod frame;
 mod header;
 mod hex_digest;
 mod index;
-#[allow(missing_docs)]
 pub(crate) mod limits;
 mod locate;
 mod open;

@@ -16,7 +16,6 @@
 //! ```
 
 mod error;
-#[allow(missing_docs)]
 pub(crate) mod key;
 pub(crate) mod policy;
 pub(crate) mod policy_error;

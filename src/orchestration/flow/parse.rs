@@ -16,7 +16,7 @@ use crate::text;
 /// A step and where it is written.
 #[derive(Clone, Debug)]
 pub struct WrittenStep {
-    /// [`super::syntax::position`] turns the start of its span into a line and a column.
+    /// `syntax::position` turns the start of its span into a line and a column.
     pub node: Node,
     /// `None` if it could not be read.
     pub step: Option<Step>,
