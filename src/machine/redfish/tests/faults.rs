@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::mock::Fault::*;
 use super::mock::{Bmc, PASSWORD};
+use super::support;
 use crate::machine::redfish::client::{Access, Client};
 use crate::machine::redfish::install::{self, Boot, judge};
 use crate::machine::redfish::server::Server;
@@ -21,9 +22,9 @@ fn boot(bmc: &Bmc) -> Result<[Option<String>; 2]> {
         tls: Tls::new(None, Some(bmc.fingerprint))?,
         pause: Duration::ZERO,
     })?;
-    let (server, media, root) = (Server::find(client, None)?, super::media(0, b"image"), tempfile::tempdir()?);
+    let (server, media, root) = (Server::find(client, None)?, support::media(0, b"image"), tempfile::tempdir()?);
     assert_eq!(server.seed.link, "/drive/1");
-    let host = super::host(root.path());
+    let host = support::host(root.path());
     let booted = install::boot(&server, &media, &host, "rack", &mut || Ok(()));
     install::release(&server, &host);
     booted.map(|()| [0, 1].map(|image| Some(media.url(image))))

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
 use super::mock::fetch;
+use super::support;
 use crate::machine::redfish::iso9660;
 use crate::process::{command, run};
 
@@ -11,7 +12,7 @@ const FAR: u64 = 5 << 30;
 
 #[test]
 fn head_and_ranges_are_served_beyond_4_gib() {
-    let media = super::media(FAR, b"0123456789");
+    let media = support::media(FAR, b"0123456789");
     let (url, size) = (media.url(0), FAR + 10);
     let (head, body) = fetch("HEAD", &url, "");
     assert!(head.contains(&format!("Content-Length: {size}\r\n")) && head.contains("Accept-Ranges: bytes"), "{head}");
@@ -32,11 +33,11 @@ fn head_and_ranges_are_served_beyond_4_gib() {
 
 #[test]
 fn nothing_but_the_images_is_served_and_only_while_the_server_lives() {
-    let media = super::media(0, b"image");
+    let media = support::media(0, b"image");
     let url = media.url(0);
     assert_eq!(fetch("GET", &url, "").1, b"image");
     let (folder, name) = url.rsplit_once('/').unwrap();
-    assert!(!super::media(0, b"image").url(0).ends_with(name));
+    assert!(!support::media(0, b"image").url(0).ends_with(name));
     for (method, url) in [("GET", format!("{folder}/")), ("GET", format!("{url}/..")), ("PUT", url.clone())] {
         assert!(fetch(method, &url, "").0.starts_with("HTTP/1.1 404"), "{method} {url}");
     }

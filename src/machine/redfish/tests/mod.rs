@@ -2,24 +2,4 @@ mod faults;
 mod images;
 mod mock;
 mod plan;
-
-use std::net::TcpListener;
-use std::os::unix::fs::FileExt;
-
-use super::media::MediaServer;
-use crate::layout::Layout;
-use crate::machine::host::Host;
-
-fn host(root: &std::path::Path) -> Host {
-    Host { layout: Layout::new(root), product: "site".to_owned(), stub: None, events: Default::default() }
-}
-
-/// Serves two images that each have `bytes` at `offset`, and end there.
-fn media(offset: u64, bytes: &[u8]) -> MediaServer {
-    let image = |extension| {
-        let file = tempfile::tempfile().unwrap();
-        file.write_all_at(bytes, offset).unwrap();
-        (file, extension)
-    };
-    MediaServer::start(TcpListener::bind("127.0.0.1:0").unwrap(), vec![image("iso"), image("img")]).unwrap()
-}
+mod support;

@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 
 use super::mock::{Bmc, PASSWORD};
+use super::support;
 use crate::machine::config::MachineConfig;
 use crate::machine::host::Host;
 use crate::machine::provider::{Findings, History, Provider, Resolve};
@@ -39,7 +40,7 @@ fn machine(bmc: &Bmc, changes: &[(&str, &str)]) -> (Redfish, MachineConfig) {
         manager: Backend::Detached,
         payload: Default::default(),
     };
-    (Redfish::resolve(&spec, &super::host("unused".as_ref()), &config, None).unwrap(), config)
+    (Redfish::resolve(&spec, &support::host("unused".as_ref()), &config, None).unwrap(), config)
 }
 
 fn preflight(host: &Host, bmc: &Bmc, changes: &[(&str, &str)]) -> Findings {
@@ -51,7 +52,7 @@ fn preflight(host: &Host, bmc: &Bmc, changes: &[(&str, &str)]) -> Findings {
 fn the_plan_names_the_server_and_changes_nothing() {
     let (bmc, root) = (Bmc::start(&[]), tempfile::tempdir().unwrap());
     for trust in [&[][..], &[("fingerprint", ""), ("ca", &*bmc.certificate), ("serial", "sn0042")]] {
-        let found = preflight(&super::host(root.path()), &bmc, trust);
+        let found = preflight(&support::host(root.path()), &bmc, trust);
         assert_eq!(found.problems, [""; 0]);
         assert!(found.changes[0].contains("REBOOT the server Korp K-200, serial number SN0042 (now on)"));
     }
@@ -80,7 +81,7 @@ fn preflight_finds_what_is_wrong_and_keeps_the_password_to_itself() {
         (&[("system", "other")], "has the systems [\"box\"]", 1),
         (&[("serve", taken)], "cannot serve the ISO", 1),
     ] {
-        let problems = preflight(&super::host(root.path()), &bmc, changes).problems;
+        let problems = preflight(&support::host(root.path()), &bmc, changes).problems;
         assert!(matches!(&problems[..], [it] if it.contains(message) && !it.contains("canary")), "{problems:?}");
         assert_eq!(std::mem::take(&mut bmc.state().logins), logins, "{changes:?}");
     }
@@ -89,7 +90,7 @@ fn preflight_finds_what_is_wrong_and_keeps_the_password_to_itself() {
 #[test]
 fn only_another_iso_or_seed_reinstalls_and_only_with_the_operators_word() {
     let (bmc, root) = (Bmc::start(&[]), tempfile::tempdir().unwrap());
-    let host = super::host(root.path());
+    let host = support::host(root.path());
     let installation = Installation::new(&machine(&bmc, &[]).0.system);
     installation.save(&host.machine_folder("rack"), Stage::InUse).unwrap();
 
