@@ -3,8 +3,6 @@
 //! Each item is named here one by one, so that the compiler reports whatever else goes unused. The lint for
 //! missing documentation takes these items for public ones, which is why some private modules allow it.
 
-#![allow(missing_docs)]
-
 // The file: its format, its signatures, and its way across the gap.
 
 pub mod archive {
@@ -119,19 +117,26 @@ pub mod registry {
 // The lifecycle of a site.
 
 pub mod lifecycle {
-    pub use crate::orchestration::lifecycle::{Run, flow_of, reorder, rollback_order, settle, trace_only};
+    pub use crate::error::{Failed, Refused};
+    pub use crate::lifecycle::{
+        Frontend, Installed, Installer, KeyChange, Options, Outcome, Question, change_keys, configure, install, judge,
+        observe_site, patch_base, plan, require_trust, rollback, run_unpacked, switch, trace_unpacked, uninstall,
+        vouches_for,
+    };
+    pub use crate::orchestration::prepared::flow_of;
 }
 
 pub mod site {
-    pub use crate::site::{Action, Answers, Failed, Given, Intent, Order, Plan, Report, Site};
+    pub use crate::site::operate::{Status, Switch, follow_logs, logs, shell, status, support_report, values};
+    pub use crate::site::plan::PlanReport;
+    pub use crate::site::preflight::host_summary;
+    pub use crate::site::{Answers, DesiredState, Given, Site};
 }
 
 pub mod state {
-    pub use crate::state::{Lock, Refused, pins, save_pins};
-
-    pub mod audit {
-        pub use crate::state::audit::{Record, read};
-    }
+    pub use crate::state::audit::read as read_audit_log;
+    pub use crate::state::pins::load as load_pins;
+    pub use crate::state::product_json::print as product_json;
 }
 
 pub mod event {

@@ -110,6 +110,11 @@ impl Layout {
         self.data.join("knarr")
     }
 
+    /// The folder that holds a folder for each product.
+    pub(crate) fn products_dir(&self) -> PathBuf {
+        self.state_dir().join("products")
+    }
+
     /// The product's control program, `usr/local/sbin/NAME-ctl`.
     pub fn control_program(&self, product: &str) -> PathBuf {
         self.commands.join(format!("{product}-ctl"))

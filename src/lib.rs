@@ -15,43 +15,44 @@
 //! of `serde_json` 1, and the traits for serialising are those of `serde` 1.
 
 #![warn(clippy::disallowed_methods)]
-#![warn(missing_docs)]
 
+#[warn(missing_docs)]
 pub mod archive;
-mod escape;
-#[allow(missing_docs)]
-mod event;
-#[allow(missing_docs)]
-mod fsx;
-mod https;
+#[warn(missing_docs)]
 pub mod install;
+#[warn(missing_docs)]
+pub mod layout;
+#[warn(missing_docs)]
+pub mod orchestration;
+#[warn(missing_docs)]
+pub mod product;
+#[warn(missing_docs)]
+pub mod service;
+#[warn(missing_docs)]
+pub mod trust;
+
 #[doc(hidden)]
 pub mod internal;
-pub mod layout;
-#[allow(missing_docs)]
+
+mod data;
+mod error;
+mod escape;
+mod event;
+mod fsx;
+mod https;
+mod lifecycle;
 mod link;
-#[allow(missing_docs)]
 mod machine;
-#[allow(missing_docs)]
 mod module;
-pub mod orchestration;
 mod poll;
 mod process;
-pub mod product;
-#[allow(missing_docs)]
 mod registry;
-pub mod service;
-#[allow(missing_docs)]
+mod runtime;
 mod sha256;
-#[allow(missing_docs)]
 mod site;
-#[allow(missing_docs)]
 mod state;
-#[allow(missing_docs)]
 mod text;
-#[allow(missing_docs)]
 mod transit;
-pub mod trust;
 
 pub use anyhow::{Error, Result};
 

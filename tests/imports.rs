@@ -8,10 +8,6 @@ use std::path::Path;
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-/// Circles of files that pass through these are not reported.
-const NOT_YET_CLEAN: &[&str] =
-    &["src/install", "src/orchestration/modules", "src/orchestration/session.rs", "src/site", "src/state", "stub/src"];
-
 /// A path such as `crate::archive::Entry`, by its segments.
 type Segments = Vec<String>;
 /// What each file or folder imports.
@@ -188,7 +184,6 @@ fn no_files_import_each_other_in_a_circle() {
         assert_found(least_imports, &graph);
         files.extend(graph);
     }
-    files.retain(|file, _| !NOT_YET_CLEAN.iter().any(|folder| Path::new(file).starts_with(folder)));
     assert_no_circle(&files);
 }
 

@@ -9,6 +9,7 @@ use knarr::archive::{PackOptions, Packer, Part};
 use knarr::internal::archive::PackerExt;
 use knarr::internal::fsx;
 use knarr::internal::product::part;
+use knarr::internal::state::product_json;
 use knarr::trust::Signer;
 use knarr_stub::path::{check_output, real};
 
@@ -127,7 +128,7 @@ fn progress(parts: usize, output: fs_err::File) -> Result<ProgressBar> {
 }
 
 fn pack(packer: &mut Packer, project: &Project, bar: &ProgressBar, wanted: impl Fn(&str) -> bool) -> Result<()> {
-    packer.add_bytes(part::PRODUCT, 0o644, (serde_json::to_string_pretty(&project.product)? + "\n").as_bytes())?;
+    packer.add_bytes(part::PRODUCT, 0o644, product_json(&project.product)?.as_bytes())?;
     packer.add_bytes(part::FLOW, 0o644, project.flow_text.as_bytes())?;
     for (name, source) in project.parts.iter().filter(|(name, _)| wanted(name)) {
         bar.set_message(format!("packing {name}"));

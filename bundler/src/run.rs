@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use knarr::internal::install::Loose;
-use knarr::internal::site::Order;
+use knarr::internal::site::DesiredState;
 use knarr::orchestration::Flow;
 
 use crate::check::{self, MANIFEST, Options};
@@ -25,11 +25,11 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, stub: PathBuf) -> Result<ExitCode> {
-        let mut order = Order::default();
+        let mut desired = DesiredState::default();
         let manifest = self.flow.with_file_name(MANIFEST);
         if !manifest.exists() {
             let flow = Flow::from_ron_file(&self.flow)?;
-            return Ok(knarr_stub::run_unpacked(order, flow, &self.shared, stub, self.dry_run));
+            return Ok(knarr_stub::run_unpacked(desired, flow, &self.shared, stub, self.dry_run));
         }
         let project = check::load(&manifest, &Options { flow: Some(&self.flow), ..Options::default() })?;
         let mut unpacked = Vec::new();
@@ -45,9 +45,9 @@ impl Run {
                 Source::Bundle(path) | Source::File(path, _) => Loose::Path(path.clone()),
                 Source::Files(files) => Loose::Files(files.clone().into_iter().collect()),
             };
-            order.payload.add(part.clone(), loose);
+            desired.payload.add(part.clone(), loose);
         }
-        order.product = project.product.clone();
-        Ok(knarr_stub::run_unpacked(order, project.flow.clone(), &self.shared, stub, self.dry_run))
+        desired.product = project.product.clone();
+        Ok(knarr_stub::run_unpacked(desired, project.flow.clone(), &self.shared, stub, self.dry_run))
     }
 }

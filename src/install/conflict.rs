@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{AppPlan, Target};
+use super::plan::AppPlan;
+use super::target::Target;
 use crate::fsx;
 use crate::service::Account;
 

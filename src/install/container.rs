@@ -13,6 +13,7 @@ use crate::event::STOP_ASKED;
 use crate::fsx;
 use crate::layout::Layout;
 use crate::service::{Backend, Manager, ServiceSpec, Status};
+use crate::state::schema::Stored;
 
 pub(crate) const STUB_MOUNT: &str = "/.knarr-stub";
 pub(crate) const CONSOLE_MOUNT: &str = "/.knarr-console";
@@ -31,7 +32,7 @@ fn list(layout: &Layout) -> PathBuf {
 
 fn enabled(layout: &Layout) -> Result<Vec<ServiceSpec>> {
     match list(layout) {
-        list if list.exists() => Ok(serde_json::from_slice(&fs_err::read(list)?)?),
+        list if list.exists() => Ok(Vec::from_stored(serde_json::from_slice(&fs_err::read(list)?)?)),
         _ => Ok(Vec::new()),
     }
 }
@@ -44,7 +45,7 @@ pub(super) fn set_enabled(layout: &Layout, service: &ServiceSpec, enable: bool) 
     let mut services = enabled(layout)?;
     services.retain(|other| other.name != service.name);
     services.extend(enable.then(|| service.clone()));
-    fsx::write(&list(layout), 0o600, serde_json::to_vec(&services)?)
+    fsx::write(&list(layout), 0o600, serde_json::to_vec(&services.to_stored())?)
 }
 
 /// The first process of a container: starts the enabled apps, restarts those that exit, and stops them when asked to.

@@ -8,7 +8,7 @@ use rcgen::{CertificateParams, DnType, KeyPair, PKCS_ED25519};
 use crate::fsx;
 
 /// An Ed25519 key and a self-signed certificate, each with its file's name.
-pub(super) fn generate(app: &str) -> Result<[(&'static str, String); 2]> {
+pub(crate) fn generate(app: &str) -> Result<[(&'static str, String); 2]> {
     let key = KeyPair::generate_for(&PKCS_ED25519)?;
     let mut certificate = CertificateParams::new([app.to_owned(), "localhost".to_owned()])?;
     certificate.distinguished_name.push(DnType::CommonName, app);

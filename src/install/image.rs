@@ -2,28 +2,11 @@
 
 use anyhow::Result;
 
-use super::{AppPlan, Payload};
+use super::image_ref::name;
+use super::plan::AppPlan;
 use crate::fsx;
 use crate::layout::Layout;
-use crate::product::{ComponentSpec, part};
-use crate::service::{Backend, podman};
-
-/// Whether an app has nothing to run but an image.
-pub(crate) fn is_all_of(spec: &ComponentSpec, payload: &Payload) -> bool {
-    spec.image.is_some() && !payload.has(&part::app(&spec.name))
-}
-
-/// The carried image that an app runs in under `manager`, if it runs in one.
-pub(super) fn used<'a>(spec: &'a ComponentSpec, manager: Backend, payload: &Payload) -> Option<&'a str> {
-    spec.image.as_deref().filter(|_| manager.runs_images() || is_all_of(spec, payload))
-}
-
-/// What podman calls a release. No registry is ever asked for a name under `localhost`.
-pub(super) fn name(app: &str, release: &str) -> String {
-    let plain: String = app.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
-    // The tag takes every name that an app can have; the repository does not.
-    format!("localhost/knarr/{plain}:{app}-{release}")
-}
+use crate::service::podman;
 
 fn in_podman(plan: &AppPlan) -> Option<&str> {
     plan.service.image.as_deref().filter(|_| plan.manager.runs_podman())
@@ -40,7 +23,7 @@ pub(super) fn is_missing(plan: &AppPlan) -> bool {
 }
 
 /// Takes every release of an app but one out of podman's store.
-pub(super) fn keep_only(layout: &Layout, app: &str, keep: Option<&str>) -> Result<()> {
+pub(super) fn prune(layout: &Layout, app: &str, keep: Option<&str>) -> Result<()> {
     for folder in fsx::entries(&layout.releases_dir(app))?.iter().filter(|folder| folder.join("oci-layout").exists()) {
         let release = folder.file_name().unwrap_or_default().to_string_lossy();
         if Some(&*release) != keep {

@@ -4,16 +4,15 @@
 //! on failure, use [`run_flow`](crate::orchestration::run_flow) with `boot` on.
 
 mod account;
-pub(crate) mod cluster;
 mod conflict;
 pub(crate) mod container;
-mod data;
 mod guest;
 #[allow(missing_docs)]
 pub(crate) mod health;
 mod hook;
-mod identity;
-pub(crate) mod image;
+pub(crate) mod identity;
+mod image;
+mod image_ref;
 mod op;
 #[allow(missing_docs)]
 pub(crate) mod outline;
@@ -23,7 +22,9 @@ pub(crate) mod payload;
 #[allow(missing_docs)]
 pub(crate) mod plan;
 mod software;
+mod target;
 mod tree;
+mod variables;
 
 use std::path::Path;
 
@@ -36,18 +37,20 @@ use crate::service::{Backend, Rendered, renderer_for};
 pub(crate) use conflict::Owned;
 pub(crate) use guest::{Boot, DATA_SERIAL};
 pub(crate) use health::Condition;
-pub(crate) use op::{Op, Parts, Target};
-pub(crate) use outline::Outline;
+pub(crate) use image_ref::is_image_only;
+pub(crate) use op::{Op, Parts};
 pub(crate) use payload::{Loose, Payload};
-pub(crate) use plan::{AppPlan, Names};
+pub(crate) use plan::AppPlan;
 pub(crate) use software::Staged;
+pub(crate) use target::Target;
+pub(crate) use variables::Variables;
 
 /// Builds an app's tree in `layout` from the folder `bundle`: software, data, log and configuration folders and
 /// identity. It returns the service definition with the verbs that enable and start it. Nothing is started.
 pub fn install_product(spec: &ComponentSpec, bundle: &Path, layout: &Layout, backend: Backend) -> Result<Rendered> {
     let mut payload = Payload::default();
     payload.add(part::app(&spec.name), Loose::Path(bundle.to_owned()));
-    let plan = AppPlan::resolve(spec, &Names::default(), layout, backend, &payload)?;
+    let plan = AppPlan::resolve(spec, &Variables::default(), layout, backend, &payload)?;
     build_tree(&plan, layout, &payload)
 }
 

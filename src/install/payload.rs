@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::Outline;
+use super::outline::Outline;
 use crate::archive::{self, Archive, PackOptions, Packer, Part};
 use crate::product::part;
 use crate::sha256::Sha256;
@@ -137,7 +137,7 @@ impl Payload {
     pub(crate) fn unfold(&self, part: &str, to: &Path, progress: &(dyn Fn(u64) + Sync)) -> Result<()> {
         let copy = |from: &Path, to: &Path| {
             let options = ["-RP", "--preserve=mode,timestamps,links"];
-            process::run(process::command("cp").args(options).arg(fs_err::canonicalize(from)?).arg(to)).map(drop)
+            process::command("cp").args(options).arg(fs_err::canonicalize(from)?).arg(to).run().map(drop)
         };
         match self.loose.get(part) {
             None => Ok(self.packed(part)?.unfold_part(part, to, progress)?),

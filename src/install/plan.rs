@@ -1,53 +1,21 @@
 //! An app with every name in it resolved.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Payload, image};
+use super::image_ref;
+use super::payload::Payload;
+use super::variables::Variables;
 use crate::layout::Layout;
 use crate::product::{self, ComponentSpec, FileSource, Hooks, Probe, part, template};
 use crate::service::{Backend, ServiceSpec};
+use crate::state::schema::{stored_struct, v1};
 use crate::text::Bytes;
 
-/// What `${{ name }}` can stand for.
-#[derive(Clone, Default)]
-pub struct Names {
-    pub known: BTreeMap<String, Bytes>,
-    pub secret: BTreeSet<String>,
-    /// Shows an unknown name as `<name>` and goes on: a module that has not run yet may supply it.
-    pub lenient: bool,
-}
-
-impl Names {
-    pub fn text(&self, name: &str) -> Result<String> {
-        match self.known.get(name) {
-            Some(value) => Ok(value.text().with_context(|| format!("the value {name} is not UTF-8 text"))?.to_owned()),
-            None if self.lenient => Ok(format!("<{name}>")),
-            None => Err(template::unknown(name, &self.known)),
-        }
-    }
-
-    /// Like [`Self::text`], for a place that others can read.
-    pub fn public_text(&self, name: &str) -> Result<String> {
-        ensure!(!self.secret.contains(name), "the secret {name} would be readable here; pass it in `env` or `files`");
-        self.text(name)
-    }
-
-    pub fn expand_public(&self, text: &str) -> Result<String> {
-        template::expand(text, |name| self.public_text(name))
-    }
-
-    /// The expanded text, and whether it holds a secret.
-    fn expand(&self, text: &str) -> Result<(String, bool)> {
-        let secret = template::names(text)?.iter().any(|name| self.secret.contains(name));
-        Ok((template::expand(text, |name| self.text(name))?, secret))
-    }
-}
-
-/// All that a machine needs to know to run an app. It holds secrets. The site's state stores it.
+/// All that a machine needs to know to run an app. It holds secrets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AppPlan {
     pub service: ServiceSpec,
@@ -55,7 +23,6 @@ pub struct AppPlan {
     /// Its folder in `releases/`.
     pub release: String,
     /// The part that the release is unfolded from: the app's bundle, or its image.
-    #[serde(default)]
     pub part: String,
     pub files: BTreeMap<String, ConfigFile>,
     pub hooks: Hooks,
@@ -67,6 +34,9 @@ pub struct ConfigFile {
     pub secret: bool,
 }
 
+stored_struct!(AppPlan => v1::AppPlan { service, manager, release, part, files, hooks });
+stored_struct!(ConfigFile => v1::ConfigFile { content, secret });
+
 /// The release of an app that has no bundle.
 pub(crate) const NO_BUNDLE: &str = "empty";
 /// Any other release is named by this much of its part's digest.
@@ -75,7 +45,7 @@ pub(super) const RELEASE_DIGITS: usize = 16;
 impl AppPlan {
     pub fn resolve(
         spec: &ComponentSpec,
-        names: &Names,
+        names: &Variables,
         layout: &Layout,
         manager: Backend,
         payload: &Payload,
@@ -85,25 +55,29 @@ impl AppPlan {
         let mut plan =
             Self::build(spec, names, layout, manager, payload).with_context(|| format!("app {}", spec.name))?;
         if manager == Backend::Kubernetes {
-            super::cluster::furnish(&mut plan, layout);
+            // The pods get the configuration files and the identity from the cluster.
+            let config = layout.config_dir(&spec.name);
+            let files = plan.files.iter().map(|(name, file)| (config.join(name), file.content.clone()));
+            plan.service.pod.files = files.collect();
+            plan.service.pod.identity_dir = Some(layout.identity_dir(&spec.name));
         }
         Ok(plan)
     }
 
     fn build(
         spec: &ComponentSpec,
-        names: &Names,
+        names: &Variables,
         layout: &Layout,
         manager: Backend,
         payload: &Payload,
     ) -> Result<Self> {
         let app = &spec.name;
         product::check_name(app)?;
-        let contained = image::used(spec, manager, payload).is_some();
+        let contained = image_ref::used(spec, manager, payload).is_some();
         let manager = if contained { manager.for_images() } else { manager };
         // In an image that was made of it, the bundle lies where it would under `/`. Other images have none.
         let app_dir = match contained {
-            true if image::is_all_of(spec, payload) => PathBuf::new(),
+            true if image_ref::is_image_only(spec, payload) => PathBuf::new(),
             true => Layout::new("/").app_dir(app),
             false => layout.app_dir(app),
         };
@@ -144,7 +118,7 @@ impl AppPlan {
         let release = Self::release_of(&part, payload)?;
         if contained {
             service.readable.remove(0);
-            service.image = Some(image::name(app, &release));
+            service.image = Some(image_ref::name(app, &release));
         }
         service.ports.clone_from(&spec.ports);
         service.after.clone_from(&spec.after);
@@ -168,11 +142,11 @@ impl AppPlan {
         })
     }
 
-    pub(crate) fn part_of(spec: &ComponentSpec, manager: Backend, payload: &Payload) -> String {
-        image::used(spec, manager, payload).map_or_else(|| part::app(&spec.name), part::image)
+    fn part_of(spec: &ComponentSpec, manager: Backend, payload: &Payload) -> String {
+        image_ref::used(spec, manager, payload).map_or_else(|| part::app(&spec.name), part::image)
     }
 
-    pub(crate) fn release_of(part: &str, payload: &Payload) -> Result<String> {
+    fn release_of(part: &str, payload: &Payload) -> Result<String> {
         Ok(payload.measure(part)?.map_or(NO_BUNDLE.to_owned(), |bundle| bundle.digest[..RELEASE_DIGITS].to_owned()))
     }
 
@@ -190,7 +164,7 @@ impl AppPlan {
     }
 }
 
-fn config_file(path: &str, source: &FileSource, names: &Names) -> Result<ConfigFile> {
+fn config_file(path: &str, source: &FileSource, names: &Variables) -> Result<ConfigFile> {
     let inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
     ensure!(inside && !path.is_empty(), "the file {path:?} is not inside the app's configuration folder");
     Ok(match source {

@@ -58,9 +58,9 @@ pub(super) fn examine(layout: &Layout, app: &str, release: &str) -> Result<Stage
     Ok(changed.map_or(Staged::Whole, |(name, _)| Staged::Damaged(path(name).display().to_string())))
 }
 
-/// Removes every release but one; with none, the app's software folder too. An app whose data was kept is tidied
+/// Removes every release but one; with none, the app's software folder too. An app whose data was kept is pruned
 /// long after it left, when the folder may be someone else's.
-pub(super) fn keep_only(layout: &Layout, app: &str, release: Option<&str>) -> Result<()> {
+pub(super) fn prune(layout: &Layout, app: &str, release: Option<&str>) -> Result<()> {
     let keep = release.map(|release| [layout.releases_dir(app).join(release), list_of(layout, app, release)]);
     for entry in fsx::entries(&layout.releases_dir(app))? {
         if is_of_a_release(&entry) && !keep.iter().flatten().any(|kept| *kept == entry) {

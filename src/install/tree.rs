@@ -6,7 +6,10 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use fs_err::os::unix::fs::{chown, lchown};
 
-use super::{AppPlan, Staged, Target, account, identity, image, software};
+use super::plan::AppPlan;
+use super::software::{self, Staged};
+use super::target::Target;
+use super::{account, identity, image};
 use crate::layout::Layout;
 use crate::service::Account;
 use crate::{fsx, process};
@@ -16,7 +19,7 @@ pub(super) fn prepare(target: &Target, plan: &AppPlan) -> Result<()> {
     let (layout, app) = (&target.layout, plan.name());
     let account = account::of(plan.service.user.as_deref())?;
     let account = account.as_ref();
-    for (seen, real) in target.homes(app) {
+    for (seen, real) in target.volume(app).folders() {
         fsx::make_dir(&real, 0o750)?;
         if target.separate_data {
             fsx::remove_if_empty(&seen);
@@ -25,10 +28,10 @@ pub(super) fn prepare(target: &Target, plan: &AppPlan) -> Result<()> {
             fsx::link(&seen, &real)
                 .with_context(|| format!("{} holds something else; have the app renamed", seen.display()))?;
         }
-        hand_over(&real, account)?;
+        change_owner(&real, account)?;
     }
     identity::mint(&layout.identity_dir(app), app)?;
-    hand_over(&layout.identity_dir(app), account)?;
+    change_owner(&layout.identity_dir(app), account)?;
 
     let config = layout.config_dir(app);
     fsx::make_dir(&config, 0o750)?;
@@ -49,7 +52,7 @@ pub(super) fn prepare(target: &Target, plan: &AppPlan) -> Result<()> {
 }
 
 /// Gives the account all that the folder's former owner had. A new system may number its accounts differently.
-fn hand_over(folder: &Path, account: Option<&Account>) -> Result<()> {
+fn change_owner(folder: &Path, account: Option<&Account>) -> Result<()> {
     let was = fs_err::metadata(folder)?;
     let Some(account) = account.filter(|account| (was.uid(), was.gid()) != (account.uid, account.gid)) else {
         return Ok(());
@@ -77,7 +80,7 @@ pub(super) fn remove_config(layout: &Layout, plan: &AppPlan) -> Result<()> {
 }
 
 /// The first thing that is not as the plan has it.
-pub(super) fn damage(target: &Target, plan: &AppPlan) -> Result<Option<String>> {
+pub(super) fn drift(target: &Target, plan: &AppPlan) -> Result<Option<String>> {
     let (layout, app) = (&target.layout, plan.name());
     match software::examine(layout, app, &plan.release)? {
         Staged::Whole => {}

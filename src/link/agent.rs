@@ -97,7 +97,7 @@ fn with_heartbeat<T>(channel: &Channel, work: impl FnOnce() -> T) -> T {
 fn answer(target: &Target, request: &Arc<Request>, message: &[u8]) -> Result<Value> {
     let channel = &request.channel;
     match wire::parse(message)? {
-        (ToAgent::Perform { op, offer }, attached) => target.perform(&op, attached, &HostParts { request, offer }),
+        (ToAgent::Perform { op, offer }, attached) => op.perform(target, attached, &HostParts { request, offer }),
         (ToAgent::Follow(plans), _) => {
             let follow = |plan: &AppPlan| {
                 target.manager(plan).follow(&plan.service, &mut |line| {

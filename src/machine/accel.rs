@@ -3,11 +3,11 @@
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
-use serde::{Deserialize, Serialize};
+
+use crate::state::schema::{stored_enum, v1};
 
 /// `--accel`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Accel {
     /// KVM where it works, and else emulation with a warning.
@@ -18,6 +18,8 @@ pub enum Accel {
     /// Emulation.
     Tcg,
 }
+
+stored_enum!(Accel => v1::Accel { Auto, Kvm, Tcg });
 
 impl FromStr for Accel {
     type Err = anyhow::Error;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::accel::Accel;
 use super::host::Host;
 use crate::fsx;
-use crate::install::{Names, Payload};
+use crate::install::{Payload, Variables};
 use crate::product::{MachineSpec, Settings};
 use crate::service::Backend;
 use crate::sha256::Sha256;
@@ -23,7 +23,7 @@ pub(crate) struct MachineConfig {
     /// The cloud-config, with its names resolved.
     pub cloud_config: Option<String>,
     /// What `${{ name }}` stands for, secrets included.
-    pub names: Names,
+    pub names: Variables,
     /// Those that its apps listen on.
     pub ports: Vec<u16>,
     pub accel: Accel,

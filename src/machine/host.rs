@@ -20,7 +20,7 @@ pub(crate) struct Host {
 impl Host {
     /// Where the product's state lies.
     pub fn folder(&self) -> PathBuf {
-        crate::state::products_dir(&self.layout).join(&self.product)
+        self.layout.products_dir().join(&self.product)
     }
 
     pub fn machine_folder(&self, machine: &str) -> PathBuf {

@@ -4,7 +4,6 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
 use super::accel::Accel;
 use super::capabilities::{Outputs, Power, Provisioning, Teardown};
@@ -15,15 +14,18 @@ use super::info::Ownership;
 use super::provider::{Provider, Resolve};
 use super::transition::Transition;
 use crate::product::MachineSpec;
+use crate::state::schema::{stored_enum, v1};
 
-/// Each variant has the name of its variant in `MachineSpec`, and is stored under that name.
+/// Each variant has the name of its variant in `MachineSpec` and in the stored form.
 macro_rules! kinds {
     ($($variant:ident($provider:ty),)*) => {
         /// A machine as the site's state records it. It holds no secret.
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq)]
         pub(crate) enum Machine {
             $($variant(Box<$provider>),)*
         }
+
+        stored_enum!(Machine => v1::Machine { $($variant(provider)),* });
 
         impl Machine {
             /// The machine that is asked for, where `installed` has its name now. Nothing is changed.
@@ -121,7 +123,7 @@ impl Machine {
 
     /// The emulated machine to try instead, if this one's first boot has ended in `error` because KVM does not work.
     /// Any other error is given back.
-    pub fn fall_back_to_emulation(&self, host: &Host, config: &MachineConfig, error: anyhow::Error) -> Result<Self> {
+    pub fn fallback(&self, host: &Host, config: &MachineConfig, error: anyhow::Error) -> Result<Self> {
         let Self::Kvm(kvm) = self else { return Err(error) };
         Ok(Self::Kvm(kvm.fall_back_to_emulation(host, config, error)?.into()))
     }

@@ -9,6 +9,7 @@ use super::config::MachineConfig;
 use super::host::Host;
 use super::info::Info;
 use crate::link::Link;
+use crate::service::{Manager, ServiceSpec};
 
 /// How a kind of machine is made from its entry in the manifest.
 pub(super) trait Resolve: Sized {
@@ -93,6 +94,20 @@ pub(crate) struct Findings {
     pub warnings: Vec<String>,
     /// Further lines for the plan.
     pub changes: Vec<String>,
+}
+
+impl Findings {
+    /// What keeps a manager of the host from running a service, and what it cannot do for it.
+    pub fn of_service(manager: &Manager, service: &ServiceSpec) -> Self {
+        let mut found = Self { problems: manager.problems(), ..Self::default() };
+        match manager.render(service) {
+            Ok(rendered) => found.warnings = rendered.notes,
+            Err(error) => {
+                found.problems.push(format!("{} cannot run under {}: {error:#}", service.name, manager.backend()))
+            }
+        }
+        found
+    }
 }
 
 /// What a machine takes of the host's disk.

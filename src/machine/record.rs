@@ -1,29 +1,26 @@
 //! The record in a machine's folder. It outlasts the site's state, so that what is left there can still be cleared.
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
 use super::folder::{self, RECORD};
 use super::host::Host;
 use super::kinds::Machine;
-use crate::{fsx, state};
-
-#[derive(Default, Serialize, Deserialize)]
-struct Record {
-    machine: Option<Machine>,
-}
+use crate::fsx;
+use crate::state::document;
+use crate::state::schema::{Stored, v1};
 
 impl Machine {
     /// Makes its folder, with its record. This comes before all else that is made for it.
     pub fn save_record(&self, host: &Host) -> Result<()> {
         let folder = host.machine_folder(self.name());
         fsx::make_dir(&folder, 0o700)?;
-        state::save(&folder.join(RECORD), 0o600, &Record { machine: Some(self.clone()) })
+        document::save(&folder.join(RECORD), 0o600, &v1::MachineRecord { machine: Some(self.to_stored()) })
     }
 
     /// The machine that last used the folder of this name, whether or not it is installed.
     pub fn load_record(host: &Host, name: &str) -> Result<Option<Self>> {
-        Ok(state::load::<Record>(&host.machine_folder(name).join(RECORD))?.machine)
+        let record: v1::MachineRecord = document::load(&host.machine_folder(name).join(RECORD))?;
+        Ok(record.machine.map(Self::from_stored))
     }
 
     /// Every machine that has a folder.

@@ -11,6 +11,7 @@ use crate::fsx;
 use crate::layout::Layout;
 use crate::product::MachineSpec;
 use crate::service::Backend;
+use crate::state::schema::Stored;
 
 fn host(root: &Path) -> Host {
     Host { layout: Layout::new(root), product: "site".to_owned(), stub: None, events: Default::default() }
@@ -43,7 +44,7 @@ fn system_ids_are_those_of_the_first_release() {
     ] {
         let machine = resolve(&host("/srv".as_ref()), spec, None);
         assert_eq!(machine.system_id(), id);
-        assert_eq!(serde_json::to_value(&machine).unwrap()[kind]["system"], id);
+        assert_eq!(serde_json::to_value(machine.to_stored()).unwrap()[kind]["system"], id);
     }
 }
 

@@ -1,17 +1,23 @@
 //! The single dispatch point: step, kind, registry, module.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use super::{Dispatch, Flow, Registry, RunContext, SteeringModule, Step};
-use crate::site::{Change, Plan, Site};
-use crate::state::Refused;
+use super::context::{Dispatch, RunContext, StepOutcome};
+use super::flow::{Flow, Step};
+use super::registry::Registry;
+use super::steering::SteeringModule;
+use crate::error::Refused;
+use crate::runtime::Node;
+use crate::site::plan::Plan;
+use crate::site::transaction::{self, Transaction};
+use crate::site::{Site, preflight};
 use crate::{event, text};
 
 /// Runs each step of `flow` through the module of its kind, and adds a row for it to `context.trace`.
 ///
 /// With `context.boot` on, the flow is one change: preflight comes first, and a failure undoes what the built-in and
-/// bundled modules did. All such runs under one root are releases of one product, `site`, so an app that an earlier run
-/// installed is removed if this flow does not install it. Its data stays.
+/// bundled modules did. Such runs are releases of one [product](RunContext::with_product), so an app that an earlier
+/// run installed is removed if this flow does not install it. Its data stays.
 pub fn run_flow(flow: &Flow, registry: &Registry, context: &mut RunContext) -> Result<()> {
     declare(flow, registry, context)?;
     if !context.boot {
@@ -19,11 +25,53 @@ pub fn run_flow(flow: &Flow, registry: &Registry, context: &mut RunContext) -> R
     }
     let layout = context.layout()?;
     let session = &context.session;
-    let mut site = Site::open(&layout, &session.order.product.name, session.stub.clone(), session.events.clone())?;
-    site.join(session.order.blueprint.apps_in(&None).find_map(|app| app.manager), &Default::default())?;
-    site.recover()?;
-    let plan = survey(&mut site, context)?;
-    carry_out(flow, registry, context, site, Some(&plan)).1
+    let mut site = Site::open(&layout, &session.desired.product.name, session.stub.clone(), session.events.clone())?;
+    site.join_cluster(session.desired.declared.apps_on(&Node::Host).find_map(|app| app.manager), &Default::default())?;
+    transaction::undo_interrupted(&mut site)?;
+    let plan = plan(&mut site, context)?;
+    apply(flow, registry, context, site, Some(&plan)).1
+}
+
+impl Flow {
+    /// Runs the flow as [`run_flow`] does, and gives the outcome of each step, in order.
+    ///
+    /// This flow boots a machine, seeds it, and installs an app that comes from the caller's own `InstallApp`. With
+    /// `boot` off, the app's tree is built under `work_dir`, and nothing is started.
+    ///
+    /// ```
+    /// use knarr::orchestration::modules::InstallAppModule;
+    /// use knarr::orchestration::{Flow, Registry, RunContext};
+    /// use knarr::product::ComponentSpec;
+    ///
+    /// # let (root, bundle) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    /// # let (root, bundle) = (root.path(), bundle.path());
+    /// # std::fs::copy("/bin/true", bundle.join("serve"))?;
+    /// let spec = ComponentSpec::new("web", "serve", "www").with_port(8080);
+    /// let mut registry = Registry::native_default();
+    /// registry.insert(InstallAppModule::default().with_spec(spec).with_bundle("web", bundle));
+    ///
+    /// let flow = Flow::from_ron(
+    ///     r##"[
+    ///         BootOS(backend: Kvm, os: "debian-12"),
+    ///         Seed(config: "#cloud-config\nhostname: web\n"),
+    ///         InstallApp(spec: "web"),
+    ///     ]"##,
+    /// )?;
+    /// let mut context = RunContext { work_dir: Some(root.to_owned()), ..Default::default() }.with_product("shop");
+    /// let outcomes = flow.run(&registry, &mut context)?;
+    ///
+    /// let [boot, seed, install] = &outcomes[..] else { panic!("each step has one outcome") };
+    /// assert!(!boot.real && boot.needs.iter().any(|need| need.contains("a disk image")));
+    /// assert_eq!(seed.data["machine"], "debian-12");
+    /// assert_eq!(install.data["mode"], "tree_built");
+    /// assert!(root.join("opt/web/current/serve").exists());
+    /// # Ok::<(), knarr::Error>(())
+    /// ```
+    pub fn run(&self, registry: &Registry, context: &mut RunContext) -> Result<Vec<StepOutcome>> {
+        let earlier = context.trace.len();
+        run_flow(self, registry, context)?;
+        Ok(context.trace.iter().skip(earlier).map(|row| row.outcome.clone()).collect())
+    }
 }
 
 /// Parses a flow and runs it.
@@ -33,7 +81,7 @@ pub fn run_ron(text: &str, registry: &Registry, context: &mut RunContext) -> Res
 
 /// Shows every step to its module before any runs: a machine must know its apps' ports when it powers on.
 pub(super) fn declare(flow: &Flow, registry: &Registry, context: &mut RunContext) -> Result<()> {
-    context.session.order.blueprint = Default::default();
+    context.session.desired.declared = Default::default();
     let vars = context.vars.clone();
     context.session.planning = true;
     let declared = each_step(flow, context, |_, step, context| match module_for(step, registry) {
@@ -46,39 +94,40 @@ pub(super) fn declare(flow: &Flow, registry: &Registry, context: &mut RunContext
     declared
 }
 
-pub(super) fn survey(site: &mut Site, context: &RunContext) -> Result<Plan> {
+/// What a declared flow would change on a site.
+pub(super) fn plan(site: &mut Site, context: &RunContext) -> Result<Plan> {
     let session = &context.session;
-    let names = session.order.names(&session.planned_vars, &session.events);
-    site.survey(&session.order, &crate::install::Names { lenient: true, ..names })
+    preflight::make_plan(site, &session.desired, &session.desired.names(&session.planned_vars, &session.events))
 }
 
-/// Runs a declared flow as one change, and gives the site back. With no plan, it resumes the interrupted change.
-pub(super) fn carry_out(
+/// Runs a declared flow as one transaction, and gives the site back. With no plan, it resumes the interrupted one.
+pub(super) fn apply(
     flow: &Flow,
     registry: &Registry,
     context: &mut RunContext,
     mut site: Site,
     plan: Option<&Plan>,
 ) -> (Site, Result<()>) {
-    let problems = plan.map(|plan| plan.problems.clone()).unwrap_or_default();
-    let release = (|| {
-        ensure!(problems.is_empty(), Refused(problems));
-        site.claim(&context.session.order)
-    })();
-    let mut change = match release {
-        Ok(release) => Change::new(site, release, plan.map(|plan| plan.overrides.clone()).unwrap_or_default()),
+    let desired = &context.session.desired;
+    let mut release = || {
+        plan.map_or(Ok(()), |plan| Refused::if_any(&plan.report(site.events()).problems))?;
+        site.lock()?;
+        site.state().pending.clone().map_or_else(|| desired.release(site.state(), site.layout()), Ok)
+    };
+    let mut tx = match release() {
+        Ok(release) => Transaction::new(site, release, plan.map(|plan| plan.overrides.clone()).unwrap_or_default()),
         Err(error) => return (site, Err(error)),
     };
-    let begun = change.begin(&context.session.order);
-    context.session.change = Some(change);
+    let begun = transaction::begin(&mut tx, desired);
+    context.session.transaction = Some(tx);
     let result = begun.and_then(|()| dispatch(flow, registry, context)).and_then(|()| {
         let names = context.names();
-        let (change, order) = context.change()?;
-        change.commit(order, &names)
+        let (tx, desired) = context.transaction()?;
+        transaction::commit(tx, desired, &names)
     });
-    let mut change = context.session.change.take().expect("no module can take the change");
-    let result = change.end(result);
-    (change.site, result)
+    let mut tx = context.session.transaction.take().expect("no module can take the transaction");
+    let result = transaction::finish(&mut tx, result);
+    (tx.site, result)
 }
 
 fn dispatch(flow: &Flow, registry: &Registry, context: &mut RunContext) -> Result<()> {
@@ -100,13 +149,13 @@ fn each_step(
     context: &mut RunContext,
     act: impl Fn(usize, &Step, &mut RunContext) -> Result<()>,
 ) -> Result<()> {
-    (context.session.place, context.session.lacks) = (None, Vec::new());
+    (context.session.node, context.session.lacks) = (Node::Host, Vec::new());
     for (index, step) in flow.steps.iter().enumerate() {
         context.session.step = index;
         // Whichever module boots the machine, later steps act on it.
         if let Step::BootOS { os, .. } = step {
             context.vars.insert("booted_os".to_owned(), os.clone());
-            context.session.place = Some(os.clone());
+            context.session.node = Node::Machine(os.clone());
             context.session.lacks = vec![format!("a way to reach machine {os}")];
         }
         act(index, step, context).with_context(|| format!("step {index} ({})", step.name()))?;

@@ -13,13 +13,14 @@
 mod context;
 mod engine;
 pub(crate) mod flow;
-#[allow(missing_docs)]
-pub(crate) mod lifecycle;
 pub mod modules;
+pub(crate) mod prepared;
 mod registry;
 mod session;
+mod steering;
 
 pub use context::{Dispatch, RunContext, StepOutcome};
 pub use engine::{run_flow, run_ron};
 pub use flow::{BootBackend, Flow, Step};
-pub use registry::{Registry, SteeringModule};
+pub use registry::Registry;
+pub use steering::SteeringModule;

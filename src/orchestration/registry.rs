@@ -3,38 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
-
+use super::flow::BootBackend;
 use super::modules::{BootModule, ConfigureModule, FederateModule, InstallAppModule, KvmBootModule, SeedModule};
-use super::{BootBackend, RunContext, Step, StepOutcome};
-
-/// Carries out the steps of one kind.
-pub trait SteeringModule: Send + Sync {
-    /// The kind, as [`Step::module_kind`] gives it.
-    fn kind(&self) -> &str;
-
-    /// Looks at a step before any step of the flow runs. It must change nothing but `context`.
-    fn plan(&self, _step: &Step, _context: &mut RunContext) -> Result<()> {
-        Ok(())
-    }
-
-    /// Carries out a step. An error fails the flow.
-    fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome>;
-}
-
-impl<M: SteeringModule + ?Sized> SteeringModule for Box<M> {
-    fn kind(&self) -> &str {
-        (**self).kind()
-    }
-
-    fn plan(&self, step: &Step, context: &mut RunContext) -> Result<()> {
-        (**self).plan(step, context)
-    }
-
-    fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome> {
-        (**self).run(step, context)
-    }
-}
+use super::steering::SteeringModule;
 
 /// The modules that a flow can use.
 #[derive(Clone, Default)]
@@ -56,9 +27,14 @@ impl Registry {
     }
 
     /// Adds a module, in the place of any other of its kind.
+    pub fn insert(&mut self, module: impl SteeringModule + 'static) {
+        self.modules.insert(module.kind().to_owned(), Arc::new(module));
+    }
+
+    /// [`insert`](Self::insert), for building a registry in one expression.
     #[must_use]
     pub fn register(mut self, module: impl SteeringModule + 'static) -> Self {
-        self.modules.insert(module.kind().to_owned(), Arc::new(module));
+        self.insert(module);
         self
     }
 

@@ -62,11 +62,6 @@ pub fn command(program: &str) -> Command {
     Command::new(find(program).unwrap_or_else(|| program.into()))
 }
 
-/// [`Command::run`], as a function.
-pub fn run(command: &mut Command) -> Result<String> {
-    command.run()
-}
-
 /// Methods that are those of the standard library's builder.
 macro_rules! forward {
     ($($method:ident($($name:ident: $type:ty),*);)*) => {$(

@@ -7,5 +7,5 @@ mod program;
 mod tests;
 
 pub use child::{Child, Stream};
-pub use command::{Capture, Command, command, run};
+pub use command::{Capture, Command, command};
 pub use program::{SYSTEM_PATH, find, in_memory, is_executable};

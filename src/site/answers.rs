@@ -1,88 +1,34 @@
 //! The site's answers to a product's values, and its settings for the product's machines.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use rand::distributions::{Alphanumeric, DistString};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-use super::{cluster, federate};
+use super::cluster_settings;
+use super::given::{Given, read, read_text};
 use crate::event::Events;
-use crate::install::Names;
+use crate::install::Variables;
 use crate::product::{Product, Settings, ValueSpec, template};
 use crate::registry;
+use crate::state::schema::{stored_struct, v1};
 use crate::text::{self, Bytes};
 
-const LARGEST_VALUE: u64 = 1 << 20;
+/// The settings of the site's registry are `registry.KEY`.
+pub(super) const REGISTRY: &str = "registry";
 
 /// What was given, asked or generated. A default is no answer, so a later release can change it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Answers {
     /// By a value's name, or by `MACHINE.KEY`.
     pub given: BTreeMap<String, Bytes>,
     pub secret: BTreeSet<String>,
 }
 
-/// What the command line says.
-#[derive(Clone, Debug, Default)]
-pub struct Given {
-    /// `NAME=VALUE`.
-    pub set: Vec<String>,
-    /// `NAME=PATH`.
-    pub set_file: Vec<String>,
-    pub values: Vec<std::path::PathBuf>,
-}
-
-impl Given {
-    /// Gives `take` each name with its text, and whether that is the path of a file. The last of a name counts.
-    fn each(&self, mut take: impl FnMut(&str, &str, bool) -> Result<()>) -> Result<()> {
-        for path in &self.values {
-            let lines = text::clean(
-                read(path)?.text().with_context(|| format!("{} is not UTF-8 text; save it as that", path.display()))?,
-            );
-            ensure!(!lines.contains('\r'), "{} has lines that end in CR alone; save it with LF", path.display());
-            let mut seen = BTreeSet::new();
-            for (number, line) in (1..)
-                .zip(lines.lines())
-                .filter(|(_, line)| !line.trim().is_empty() && !line.trim_start().starts_with('#'))
-            {
-                let taken = split(line).and_then(|(name, value)| {
-                    ensure!(seen.insert(name), "{name} is given twice; keep one");
-                    ensure!(!value.contains(" #"), "put a comment on its own line; if ` #` belongs to {name}, use --set");
-                    let quoted = value.len() > 1 && ['"', '\''].iter().any(|&mark| value.starts_with(mark) && value.ends_with(mark));
-                    ensure!(
-                        !quoted && value.trim() == value,
-                        "the value of {name} has spaces or quotes around it. Remove them; if they belong to it, use --set or --set-file"
-                    );
-                    take(name, value, false)
-                });
-                taken.with_context(|| format!("{}, line {number}", path.display()))?;
-            }
-        }
-        for pair in &self.set {
-            split(pair).and_then(|(name, value)| take(name, value, false)).context("--set")?;
-        }
-        for pair in &self.set_file {
-            split(pair).and_then(|(name, path)| take(name, path, true)).context("--set-file")?;
-        }
-        Ok(())
-    }
-
-    /// The settings `PREFIX.KEY`, by their keys.
-    pub(super) fn settings(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
-        let mut settings = BTreeMap::new();
-        self.each(|name, text, is_path| {
-            if let Some(key) = name.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('.')) {
-                settings.insert(key.to_owned(), if is_path { read_text(text.as_ref())? } else { text.to_owned() });
-            }
-            Ok(())
-        })?;
-        Ok(settings)
-    }
-}
+stored_struct!(Answers => v1::Answers { given, secret });
 
 impl Answers {
     /// Lays what is given over these answers.
@@ -123,12 +69,12 @@ impl Answers {
                     .with_context(|| format!("machine {machine}"))?;
                 self.secret.extend(keys.is_secret(key).then(|| name.to_owned()));
             }
-            (None, Some((federate::PREFIX, key))) => {
+            (None, Some((REGISTRY, key))) => {
                 registry::Settings::default().set(key, value.text().unwrap_or_default()).context(name.to_owned())?;
                 self.secret.extend(registry::Settings::SECRET.contains(&key).then(|| name.to_owned()));
             }
-            (None, Some(_)) if name.split('.').next() == Some(cluster::PREFIX) => {
-                if !cluster::check_setting(product, name, value.text().unwrap_or_default()).context(name.to_owned())? {
+            (None, Some(_)) if name.split('.').next() == Some(cluster_settings::PREFIX) => {
+                if !cluster_settings::check(product, name, value.text().unwrap_or_default()).context(name.to_owned())? {
                     return Ok(());
                 }
             }
@@ -159,11 +105,15 @@ impl Answers {
     }
 
     /// The product's values: each answer, or else its default.
-    pub fn names(&self, product: &Product) -> Names {
+    pub fn names(&self, product: &Product) -> Variables {
         let value = |(name, spec): (&String, &ValueSpec)| {
             Some((name.clone(), self.given.get(name).cloned().or_else(|| spec.default.as_deref().map(Bytes::from))?))
         };
-        Names { known: product.values.iter().filter_map(value).collect(), secret: self.secret.clone(), lenient: false }
+        Variables {
+            known: product.values.iter().filter_map(value).collect(),
+            secret: self.secret.clone(),
+            lenient: false,
+        }
     }
 
     pub(crate) fn settings<'a>(&'a self, machine: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
@@ -214,23 +164,6 @@ impl Answers {
 
 fn rewrite<T: Serialize + DeserializeOwned>(item: &T, change: impl Fn(&str) -> String) -> Result<T> {
     Ok(serde_json::from_value(template::map_strings(&serde_json::to_value(item)?, &mut |text| Ok(change(text)))?)?)
-}
-
-/// The text is not shown: it may be a secret.
-fn split(pair: &str) -> Result<(&str, &str)> {
-    pair.split_once('=').map(|(name, value)| (name.trim(), value)).context("write NAME=VALUE")
-}
-
-fn read_text(path: &Path) -> Result<String> {
-    let text = text::clean(read(path)?.text().with_context(|| format!("{} is not UTF-8 text", path.display()))?);
-    Ok(text.trim_end_matches('\n').to_owned())
-}
-
-fn read(path: &Path) -> Result<Bytes> {
-    let mut bytes = Vec::new();
-    fs_err::File::open(path)?.take(LARGEST_VALUE + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= LARGEST_VALUE, "{} is larger than 1 MiB, the limit for values", path.display());
-    Ok(bytes.into())
 }
 
 #[cfg(test)]

@@ -3,26 +3,29 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::{Answers, Order, Plan};
+use super::answers::{Answers, REGISTRY};
 use crate::event::{self, Events};
-use crate::install::AppPlan;
-use crate::product::{ImageSpec, part};
+use crate::install::{AppPlan, Payload};
+use crate::product::{ImageSpec, Product, part};
 use crate::registry::{Address, Repository, Settings};
 use crate::service::Backend;
 
-pub(super) const PREFIX: &str = "registry";
+/// A product's carried images, with the site's settings for its registry.
+#[derive(Clone, Copy)]
+pub(crate) struct Images<'a> {
+    pub product: &'a Product,
+    pub payload: &'a Payload,
+    pub answers: &'a Answers,
+}
 
-/// What a `Federate` step declares.
-#[derive(Clone, Serialize)]
-pub(crate) struct Federation {
-    pub step: usize,
-    /// `None` until the step runs, where an earlier module gives it.
-    #[serde(skip)]
-    pub address: Option<Address>,
-    /// The apps that come before it, and so do not use the registry.
-    pub earlier_apps: usize,
+/// An image of which the registry lacks something.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PendingPush {
+    pub name: String,
+    pub bytes: u64,
+    pub reference: String,
 }
 
 #[derive(Deserialize)]
@@ -46,7 +49,7 @@ struct Document {
 
 /// One image on its way to the registry.
 struct Push<'a> {
-    order: &'a Order,
+    images: Images<'a>,
     name: &'a str,
     digest: &'a str,
     repository: Repository<'a>,
@@ -71,12 +74,6 @@ impl ImageSpec {
     }
 }
 
-fn settings(answers: &Answers) -> Result<Settings> {
-    let mut settings = Settings::default();
-    answers.settings(PREFIX).try_for_each(|(key, value)| settings.set(key, value))?;
-    Ok(settings)
-}
-
 fn blob_path(digest: &str) -> String {
     format!("blobs/{}", digest.replace(':', "/"))
 }
@@ -84,13 +81,13 @@ fn blob_path(digest: &str) -> String {
 impl Push<'_> {
     /// A tag keeps the image from the registry's garbage collection. With the digest in it, it never has to move.
     fn tag(&self) -> String {
-        let version = self.order.product.version.to_string().replace('+', "_");
+        let version = self.images.product.version.to_string().replace('+', "_");
         format!("{version:.100}-{:.12}", self.digest.trim_start_matches("sha256:"))
     }
 
     fn gather(&self, digest: &str, listed_as: &str, contents: &mut Contents) -> Result<()> {
         let mut bytes = Vec::new();
-        self.order.payload.stream(&part::image(self.name), &blob_path(digest), &mut |run| {
+        self.images.payload.stream(&part::image(self.name), &blob_path(digest), &mut |run| {
             bytes.extend_from_slice(run);
             Ok(())
         })?;
@@ -137,7 +134,7 @@ impl Push<'_> {
             event::safe_point()
         };
         for digest in missing.blobs.keys() {
-            let payload = &self.order.payload;
+            let payload = &self.images.payload;
             self.repository.put_blob(digest, &|sink| payload.stream(&part, &blob_path(digest), sink), &progress)?;
         }
         for (digest, media_type, bytes) in &missing.documents {
@@ -153,14 +150,20 @@ impl Contents {
     }
 }
 
-impl Order {
-    fn each_image<T>(&self, address: &Address, act: impl Fn(&mut Push) -> Result<T>) -> Result<Vec<T>> {
+impl Images<'_> {
+    pub fn settings(self) -> Result<Settings> {
+        let mut settings = Settings::default();
+        self.answers.settings(REGISTRY).try_for_each(|(key, value)| settings.set(key, value))?;
+        Ok(settings)
+    }
+
+    fn each<T>(self, address: &Address, act: impl Fn(&mut Push) -> Result<T>) -> Result<Vec<T>> {
         let all = || {
-            let settings = settings(&self.answers)?;
+            let settings = self.settings()?;
             settings.check()?;
             let one = |(name, image): (&String, &ImageSpec)| {
                 let repository = Repository::new(address, &settings, name)?;
-                act(&mut Push { order: self, name, digest: image.published(), repository })
+                act(&mut Push { images: self, name, digest: image.published(), repository })
             };
             self.product.images.iter().map(one).collect::<Result<_>>()
         };
@@ -168,49 +171,36 @@ impl Order {
     }
 
     /// Each image's name, and its reference in the registry.
-    pub(crate) fn references(&self, address: &Address) -> Result<BTreeMap<String, String>> {
+    pub fn references(self, address: &Address) -> Result<BTreeMap<String, String>> {
         let images = self.product.images.iter();
         images.map(|(name, image)| Ok((name.clone(), address.reference(name, image.published())?))).collect()
     }
 
     /// Pushes what the registry lacks, and gives the bytes of that. Nothing undoes it: others may pull at once.
-    pub(crate) fn federate(&self, address: &Address, events: &Events) -> Result<u64> {
-        Ok(self.each_image(address, |push| push.run(events))?.into_iter().sum())
+    pub fn push(self, address: &Address, events: &Events) -> Result<u64> {
+        Ok(self.each(address, |push| push.run(events))?.into_iter().sum())
     }
 
-    /// Adds to a plan what would be pushed, or why it cannot be.
-    pub(super) fn survey_registry(&self, plan: &mut Plan) {
-        let Some(Federation { address: Some(address), .. }) = &self.blueprint.federation else { return };
+    /// What would be pushed. It fails if the registry would not take that.
+    pub fn pending(self, address: &Address) -> Result<Vec<PendingPush>> {
         let look = |push: &mut Push| {
             let missing = push.missing()?;
             if missing.blobs.is_empty() && missing.documents.is_empty() {
                 return Ok(None);
             }
             push.repository.try_push()?;
-            let (name, size) = (push.name, bytesize::ByteSize(missing.bytes()));
-            Ok(Some(format!("image {name}: push {size} as {}", address.reference(name, push.digest)?)))
+            let reference = address.reference(push.name, push.digest)?;
+            Ok(Some(PendingPush { name: push.name.to_owned(), bytes: missing.bytes(), reference }))
         };
-        match self.each_image(address, look) {
-            Ok(changes) => plan.changes.extend(changes.into_iter().flatten()),
-            Err(error) => plan.problems.push(format!("{error:#}")),
-        }
-        if settings(&self.answers).is_ok_and(|settings| settings.plain_http) {
-            plan.warnings
-                .push(format!("registry.plain_http: all that goes to {} can be read on the way", address.host));
-        }
+        Ok(self.each(address, look)?.into_iter().flatten().collect())
     }
 
-    /// Has an app that comes after `Federate` name its image as the registry does.
-    pub(super) fn point_at_registry(&self, plan: &mut AppPlan, image: Option<&String>) -> Result<()> {
-        let Some(Federation { address: Some(address), earlier_apps, .. }) = &self.blueprint.federation else {
-            return Ok(());
-        };
-        let later = self.blueprint.apps.iter().skip(*earlier_apps).any(|app| app.spec.name == plan.name());
-        let image = image.filter(|_| later && plan.service.image.is_some());
-        let Some((name, image)) = image.and_then(|name| self.product.images.get_key_value(name)) else { return Ok(()) };
+    /// Has an app that runs in the image `name` refer to it as the registry does.
+    pub fn point_at_registry(self, plan: &mut AppPlan, name: &str, address: &Address) -> Result<()> {
+        let Some(image) = self.product.images.get(name).filter(|_| plan.service.image.is_some()) else { return Ok(()) };
         if plan.manager == Backend::Kubernetes {
             plan.service.image = Some(address.reference(name, image.published())?);
-            plan.service.pod.pull_secret = settings(&self.answers)?.pull_secret(address);
+            plan.service.pod.pull_secret = self.settings()?.pull_secret(address);
         } else {
             // podman gets this one architecture from the installer, since its machine may reach no registry.
             plan.service.image = Some(address.reference(name, &image.digest)?);

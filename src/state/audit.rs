@@ -7,14 +7,14 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use fs_err::os::unix::fs::FileExt;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{Document, FORMAT};
+use super::document::{self, Document};
+use super::schema::{Stored, stored_struct, v1};
 use crate::layout::Layout;
 
 /// One line of `audit.log`. A change has one as it starts and one with its result.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Record {
     pub time: String,
     pub user: String,
@@ -30,7 +30,16 @@ pub struct Record {
     pub detail: String,
 }
 
+stored_struct!(Record => v1::AuditRecord {
+    time, user, action, product, version, digest, signers, overrides, result, detail
+});
+
 impl Record {
+    /// A record of `action` that names no product.
+    pub fn of(action: &str) -> Self {
+        Self { action: action.to_owned(), ..Self::default() }
+    }
+
     /// Appends this record with the time, the user and a result.
     pub fn append(&self, layout: &Layout, result: &str, detail: &str) -> Result<()> {
         let time = humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string();
@@ -42,7 +51,7 @@ impl Record {
             length => file.read_exact_at(&mut last, length - 1)?,
         }
         let after_torn_line = if last == [b'\n'] { "" } else { "\n" };
-        let line = serde_json::to_string(&Document { format: FORMAT, body: record })?;
+        let line = serde_json::to_string(&Document::new(record.to_stored()))?;
         file.write_all(format!("{after_torn_line}{line}\n").as_bytes())?;
         Ok(file.sync_data()?)
     }
@@ -74,7 +83,9 @@ pub fn read(layout: &Layout) -> Result<Vec<Record>> {
     let text = String::from_utf8_lossy(&bytes);
     Ok(text
         .lines()
-        .map(|line| super::parse(line.as_bytes(), "audit.log").unwrap_or_else(|_| unreadable(line)))
+        .map(|line| {
+            document::parse(line.as_bytes(), "audit.log").map_or_else(|_| unreadable(line), Record::from_stored)
+        })
         .collect())
 }
 

@@ -7,18 +7,29 @@ use anyhow::{Context, Result};
 use fs_err::os::unix::fs::OpenOptionsExt;
 use rand::RngCore;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use super::{FORMAT, Version};
+use super::document::Header;
+use super::schema::Stored;
 use crate::fsx;
 
 /// Set aside while a journal is open, and given back when undoing starts: the disk may be full by then.
 const RESERVE_BYTES: usize = 1 << 20;
 
+/// What a journal holds.
+pub trait JournalEntry: Stored<Form: Serialize> {
+    /// The format that is written.
+    const FORMAT: u32;
+
+    /// Reads a line of this format or an earlier one.
+    fn parse(format: u32, line: &[u8]) -> Result<Self>;
+}
+
 /// A line with the format, then one JSON line an entry. Undoing renames the file and cuts lines off its end, so it
 /// needs no free space.
 pub struct Journal<T> {
     folder: PathBuf,
+    /// The format of the file.
+    format: u32,
     entries: Vec<T>,
     /// Where the first entry starts.
     start: u64,
@@ -27,11 +38,18 @@ pub struct Journal<T> {
     undoing: bool,
 }
 
-impl<T: Serialize + DeserializeOwned> Journal<T> {
+impl<T: JournalEntry> Journal<T> {
     /// Reads the journal in `folder`; an empty one if there is none.
     pub fn load(folder: &Path) -> Result<Self> {
         let undoing = folder.join("journal.undo").exists();
-        let mut journal = Self { folder: folder.to_owned(), entries: Vec::new(), start: 0, ends: Vec::new(), undoing };
+        let mut journal = Self {
+            folder: folder.to_owned(),
+            format: T::FORMAT,
+            entries: Vec::new(),
+            start: 0,
+            ends: Vec::new(),
+            undoing,
+        };
         if journal.path().exists() {
             let bytes = fs_err::read(journal.path())?;
             // A line without its newline was cut short, so what it announced never began.
@@ -39,11 +57,12 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
             let name = journal.path().display().to_string();
             let damaged = || format!("{name} is damaged");
             if let Some(first) = lines.next() {
-                serde_json::from_slice::<Version>(first).with_context(damaged)?.check(&name)?;
-                journal.start = first.len() as u64;
+                let header: Header = serde_json::from_slice(first).with_context(damaged)?;
+                header.check(&name, T::FORMAT)?;
+                (journal.format, journal.start) = (header.format, first.len() as u64);
             }
             for line in lines {
-                journal.entries.push(serde_json::from_slice(line).with_context(damaged)?);
+                journal.entries.push(T::parse(journal.format, line).with_context(damaged)?);
                 journal.ends.push(journal.len() + line.len() as u64);
             }
         }
@@ -71,15 +90,28 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
         let mut reserve = vec![0; RESERVE_BYTES];
         rand::rngs::OsRng.try_fill_bytes(&mut reserve)?;
         fsx::write(&self.reserve(), 0o600, reserve)?;
-        let first = serde_json::to_string(&Version { format: FORMAT })? + "\n";
-        fsx::write(&self.path(), 0o600, &first)?;
-        self.start = first.len() as u64;
+        self.rewrite()
+    }
+
+    /// Replaces the file by one of the present format, with the same entries.
+    fn rewrite(&mut self) -> Result<()> {
+        let mut text = line(&Header { format: T::FORMAT })?;
+        let (start, mut ends) = (text.len() as u64, Vec::new());
+        for entry in &self.entries {
+            text += &line(&entry.to_stored())?;
+            ends.push(text.len() as u64);
+        }
+        fsx::write(&self.path(), 0o600, text)?;
+        (self.format, self.start, self.ends) = (T::FORMAT, start, ends);
         Ok(())
     }
 
-    /// Records an entry durably.
+    /// Records an entry durably. A journal of an earlier format is migrated first; undoing it needs no migration.
     pub fn push(&mut self, entry: T) -> Result<()> {
-        let line = serde_json::to_string(&entry)? + "\n";
+        if self.format != T::FORMAT {
+            self.rewrite()?;
+        }
+        let line = line(&entry.to_stored())?;
         let mut file = self.trimmed()?;
         file.write_all(line.as_bytes())?;
         file.sync_data()?;
@@ -106,7 +138,9 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
 
     /// Removes the journal.
     pub fn close(&mut self) -> Result<()> {
-        for path in [fsx::draft_of(&self.reserve()), self.reserve(), fsx::draft_of(&self.path()), self.path()] {
+        for path in
+            [fsx::draft_of(&self.reserve()), self.reserve(), fsx::draft_of(&self.folder.join("journal")), self.path()]
+        {
             fsx::remove(&path)?;
         }
         (self.entries, self.ends, self.undoing) = (Vec::new(), Vec::new(), false);
@@ -132,9 +166,36 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
     }
 }
 
+fn line(form: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(form)? + "\n")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Format 1 counted in tens.
+    impl JournalEntry for u32 {
+        const FORMAT: u32 = 2;
+
+        fn parse(format: u32, line: &[u8]) -> Result<Self> {
+            Ok(serde_json::from_slice::<u32>(line)? * if format == 1 { 10 } else { 1 })
+        }
+    }
+
+    #[test]
+    fn an_earlier_format_is_cut_as_it_is_and_migrated_before_it_grows() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal");
+        std::fs::write(&path, "{\"format\":1}\n1\n2\n3\n").unwrap();
+        let mut journal = Journal::<u32>::load(folder.path()).unwrap();
+        journal.truncate(2).unwrap();
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), "{\"format\":1}\n1\n2\n");
+        journal.push(7).unwrap();
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), "{\"format\":2}\n10\n20\n7\n");
+        journal.truncate(1).unwrap();
+        assert_eq!(Journal::<u32>::load(folder.path()).unwrap().entries(), [10]);
+    }
 
     #[test]
     fn a_torn_line_is_dropped_and_undoing_is_remembered() {
@@ -154,7 +215,7 @@ mod tests {
         assert_eq!((load().entries(), load().is_undoing()), (&[1, 2][..], true));
 
         journal.truncate(0).unwrap();
-        assert_eq!(std::fs::read_to_string(journal.path()).unwrap(), "{\"format\":1}\n");
+        assert_eq!(std::fs::read_to_string(journal.path()).unwrap(), "{\"format\":2}\n");
 
         journal.close().unwrap();
         assert!(fsx::entries(folder.path()).unwrap().is_empty());

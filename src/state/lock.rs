@@ -9,10 +9,11 @@ use rustix::fs::FlockOperation;
 use rustix::io::Errno;
 use rustix::process::{Flock, FlockType};
 
-use super::Refused;
+use crate::error::Refused;
 use crate::layout::Layout;
 
-/// A POSIX record lock: the kernel knows its holder, no child inherits it, and it ends with the process.
+/// A POSIX record lock: the kernel knows its holder, no child inherits it, and it ends with the process. The locks
+/// of `std` are of another kind, which would not keep release 1's programs out.
 pub struct Lock {
     _file: fs_err::File,
 }
@@ -26,7 +27,7 @@ impl Lock {
             Err(Errno::AGAIN | Errno::ACCESS) => {
                 let holder = Self::holder(layout).unwrap_or_else(|| "another run".to_owned());
                 let problem = format!("{holder} holds the lock {}; wait until it ends", path(layout).display());
-                Err(Refused(vec![problem]).into())
+                Err(Refused::because(problem).into())
             }
             locked => Ok(locked.map(|()| Self { _file: file })?),
         }

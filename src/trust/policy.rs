@@ -10,9 +10,9 @@ use super::signature::Signer;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Policy {
-    keys: Vec<TrustedKey>,
-    threshold: usize,
-    revoked: Vec<String>,
+    pub(crate) keys: Vec<TrustedKey>,
+    pub(crate) threshold: usize,
+    pub(crate) revoked: Vec<String>,
 }
 
 /// The decision to accept a file.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
+use knarr::internal::lifecycle::Options;
 use knarr::internal::machine::Accel;
 use knarr::internal::site::Given;
 use knarr::service::Backend;
@@ -64,6 +65,18 @@ pub struct Shared {
     /// The host's service manager, such as systemd or detached [default: as before, else the one that runs]
     #[arg(long, value_name = "M")]
     pub service_manager: Option<Backend>,
+}
+
+impl Shared {
+    pub(crate) fn options(&self) -> Options {
+        Options {
+            trust: self.trust.clone(),
+            threshold: self.threshold,
+            accel: self.accel,
+            manager: self.service_manager,
+            given: self.set.given(),
+        }
+    }
 }
 
 #[derive(Args, Clone, Default)]
@@ -159,7 +172,7 @@ pub enum ProductCommand<F: Args> {
 }
 
 #[derive(Args)]
-pub struct Part {
+pub struct Selected {
     /// An app or a machine [default: all]
     pub name: Option<String>,
     #[command(flatten)]
@@ -177,14 +190,14 @@ pub enum OperateCommand {
         #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
         lines: usize,
         #[command(flatten)]
-        part: Part,
+        selected: Selected,
     },
     /// Start, and wait until healthy
-    Start(Part),
+    Start(Selected),
     /// Stop, until `start` or the host's next boot
-    Stop(Part),
+    Stop(Selected),
     /// Stop, start, and wait until healthy
-    Restart(Part),
+    Restart(Selected),
     /// Change values or machine settings. It is checked, and undone on failure, like an upgrade
     Configure(Shared),
     /// Show the values and machine settings

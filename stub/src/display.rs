@@ -21,6 +21,7 @@ const JSON_PROGRESS_EVERY: Duration = Duration::from_millis(500);
 /// In a narrower terminal, a bar would leave no room for its title.
 const COLUMNS_FOR_BAR: u16 = 64;
 
+#[derive(Clone)]
 pub struct Display {
     pub events: Events,
     screen: Arc<Mutex<Screen>>,

@@ -1,7 +1,6 @@
 //! The exit codes. All but `FAILED` promise that nothing was changed.
 
-use knarr::internal::site::Failed;
-use knarr::internal::state::Refused;
+use knarr::internal::lifecycle::{Failed, Refused};
 use knarr::internal::trust::PolicyError;
 
 /// A failure after the first change, or an unhealthy site.

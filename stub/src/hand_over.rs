@@ -3,65 +3,54 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use knarr::internal::lifecycle::Frontend;
+use knarr::internal::lifecycle::Installer;
 use knarr::internal::process::{Command, in_memory};
+use knarr::internal::state::load_pins;
 use knarr::internal::transit::volume::Volumes;
 use rustix::io::FdFlags;
 
-use crate::admit::Opened;
-use crate::command::Call;
-use crate::program::Program;
+use crate::input::OPEN_FILES;
+use crate::invocation::Invocation;
+use crate::program::{FIRST_PART, Program};
 use crate::prompt;
 
-/// What a first part's stub is called once it runs from memory. Its first argument is then the part's path.
-pub const FIRST_PART: &str = "knarr-first-part";
-const OPEN_FILES: &str = "/proc/self/fd";
-
 /// Becomes the installer's own stub, from the very bytes that were verified, unless this is it already.
-pub fn to_installer(call: &Call, opened: &Opened) -> Result<()> {
-    let stub = opened.archive.stub()?;
+pub fn to_installer(cli: &Invocation, installer: &Installer) -> Result<()> {
+    let stub = installer.archive.stub()?;
     let is_it =
-        matches!(call.program, Program::Control { file, .. } | Program::Bare { file } if fs_err::read(file)? == stub);
+        matches!(cli.program, Program::Control { file, .. } | Program::Bare { file } if fs_err::read(file)? == stub);
     // Preflight explains a foreign architecture.
-    if is_it || !opened.archive.seal().statement.target().starts_with(std::env::consts::ARCH) {
+    if is_it || !installer.archive.seal().statement.target().starts_with(std::env::consts::ARCH) {
         return Ok(());
     }
     let (_file, path) = in_memory("knarr-stub", &stub)?;
     let mut command = Command::new(path);
-    command.args(arguments(call)?);
-    if let (None, Program::Control { layout, .. }) = (&call.shared.root, call.program) {
+    command.args(arguments(cli)?);
+    if let (None, Program::Control { layout, .. }) = (&cli.shared.root, cli.program) {
         command.args(layout.root().into_iter().flat_map(|root| ["--root".as_ref(), root]));
     }
-    if call.shared.trust.is_empty() && knarr::internal::state::pins(&call.layout()?)?.is_empty() {
-        command.args(opened.signers.iter().flat_map(|signer| ["--trust", &signer.fingerprint]));
+    if cli.shared.trust.is_empty() && load_pins(&cli.layout()?)?.is_empty() {
+        command.args(installer.signers.iter().flat_map(|signer| ["--trust", &signer.fingerprint]));
     }
-    call.display.pause();
+    cli.display.pause();
     Err(command.exec()).context("cannot run the installer's stub from memory; make the file executable and run it")
 }
 
 /// This process's arguments for another stub, which inherits the working copy, if there is one, in place of the file.
-fn arguments(call: &Call) -> Result<Vec<OsString>> {
+fn arguments(cli: &Invocation) -> Result<Vec<OsString>> {
     let mut arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    if let (Some(copy), Some(file)) = (call.arrival.copy(), call.named_file) {
+    if let (Some(copy), Some(file)) = (cli.input.copy(), cli.named_file) {
         rustix::io::fcntl_setfd(&*copy, FdFlags::empty())?;
         let takes_value = |word: &OsString| ["--base", "--root", "--trust", "--values"].iter().any(|it| word == it);
         let at = (1..arguments.len()).find(|at| arguments[*at] == file && !takes_value(&arguments[at - 1]));
         arguments[at.context("name the installer")?] = format!("{OPEN_FILES}/{}", copy.as_raw_fd()).into();
     }
     Ok(arguments)
-}
-
-/// An app that inherited a copy that was handed over would keep its disk space taken.
-pub fn keep_from_children(file: &Path) -> Result<()> {
-    let number = file.strip_prefix(OPEN_FILES).ok().and_then(|name| name.to_str()?.parse().ok());
-    if let Some(number) = number.filter(|_| file.exists()) {
-        // SAFETY: /proc has just shown that the descriptor is open, and nothing here closes an inherited one.
-        rustix::io::fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::CLOEXEC)?;
-    }
-    Ok(())
 }
 
 /// A disc cannot be taken out while a program runs from it, so a first part that will ask for others starts again from

@@ -4,60 +4,60 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use knarr::internal::lifecycle;
+use knarr::internal::lifecycle::{self, Installer};
 use knarr::internal::product::{Product, Requirements, ValueSpec};
-use knarr::internal::site::Order;
+use knarr::internal::site::DesiredState;
 use knarr::internal::transit::patch::Patch;
 use knarr::internal::trust::TrustedKey;
 use knarr::orchestration::Flow;
 use knarr::product::ComponentSpec;
 use serde_json::{Value, json};
 
-use crate::admit::Opened;
-use crate::command::Call;
+use crate::invocation::Invocation;
+use crate::signers;
 
-pub fn inspect(call: &Call) -> Result<u8> {
-    if let Some(patch) = Patch::open(call.source()?)?.filter(|_| call.shared.base.is_none()) {
-        return crate::transit::inspect(call, &patch);
+pub fn inspect(cli: &Invocation) -> Result<u8> {
+    if let Some(patch) = Patch::open(cli.input.source(cli)?)?.filter(|_| cli.shared.base.is_none()) {
+        return crate::transit::inspect(cli, &patch);
     }
-    let opened = call.open_checked()?;
-    opened.archive.verify_stub()?;
-    let order = Order::of(opened.archive.clone())?;
-    let flow = lifecycle::flow_of(&order)?;
+    let installer = cli.open_checked()?;
+    installer.archive.verify_stub()?;
+    let desired = DesiredState::of(installer.archive.clone())?;
+    let flow = lifecycle::flow_of(&desired)?;
 
-    let mut fields = crate::examine::identity(&opened);
-    if let Value::Object(product) = json!(order.product) {
+    let mut fields = signers::identity(&installer);
+    if let Value::Object(product) = json!(desired.product) {
         product.into_iter().filter(|(key, _)| key != "name").for_each(|(key, value)| fields[key] = value);
     }
-    for (kind, spec) in &order.product.modules {
+    for (kind, spec) in &desired.product.modules {
         fields["modules"][kind]["grants"] = json!(knarr::internal::module::grants(spec));
     }
     fields["flow"] = json!(flow.steps);
-    let parts = opened.archive.parts().iter().map(|part| {
+    let parts = installer.archive.parts().iter().map(|part| {
         json!({"name": part.name, "digest": part.digest, "bytes": part.bytes, "packed_bytes": part.packed_bytes, "entries": part.entries})
     });
     fields["parts"] = parts.collect();
     // The signer may be unconfirmed, so its words must not drive the terminal.
-    call.display.report(
+    cli.display.report(
         "inspect",
         fields,
-        knarr::internal::text::printable(&describe(&opened, &order.product, &flow)?),
+        knarr::internal::text::printable(&describe(&installer, &desired.product, &flow)?),
     );
     Ok(0)
 }
 
-fn describe(opened: &Opened, product: &Product, flow: &Flow) -> Result<String> {
-    let archive = &opened.archive;
+fn describe(installer: &Installer, product: &Product, flow: &Flow) -> Result<String> {
+    let archive = &installer.archive;
     let size = ByteSize(archive.source().size());
-    let mut text = format!("{} for {}, {size}\n", opened.title(), archive.seal().statement.target());
-    writeln!(text, "It is {}.\nbody-sha256: {}", opened.signed_by(), archive.digest())?;
+    let mut text = format!("{} for {}, {size}\n", signers::title(installer), archive.seal().statement.target());
+    writeln!(text, "It is {}.\nbody-sha256: {}", signers::signed_by(installer), archive.digest())?;
     let mut section = |title: &str, rows: Vec<String>| match rows.is_empty() {
         true => Ok(()),
         false => writeln!(text, "\n{title}\n  {}", rows.join("\n").replace('\n', "\n  ")),
     };
     section(
         "Signers",
-        opened.signers.iter().map(|signer| format!("{} ({})", signer.fingerprint, signer.algorithm)).collect(),
+        installer.signers.iter().map(|signer| format!("{} ({})", signer.fingerprint, signer.algorithm)).collect(),
     )?;
     section("Flow", flow.steps.iter().enumerate().map(|(index, step)| format!("{index}  {step}")).collect())?;
     section("Machines", product.machines.iter().map(|(name, spec)| format!("{name}: {}", spec.describe())).collect())?;

@@ -4,18 +4,18 @@
 
 #![warn(clippy::disallowed_methods)]
 
-mod admit;
 mod args;
-mod arrival;
 mod change;
-mod command;
+mod dispatch;
 mod display;
 mod examine;
 pub mod exit;
 mod hand_over;
 mod help;
+mod input;
 mod inspect;
 mod internal;
+mod invocation;
 mod operate;
 pub mod output;
 pub mod path;
@@ -23,6 +23,7 @@ mod probe;
 mod program;
 pub mod prompt;
 pub mod signal;
+mod signers;
 mod transit;
 mod trust;
 
@@ -38,15 +39,15 @@ pub use change::run_unpacked;
 pub use help::with_examples;
 use internal::Internal;
 use program::Program;
-use transit::{ArriveCommand, DepartCommand};
+use transit::{ReceiveCommand, SendCommand};
 
 /// The commands that take the installer as an argument, for `knarr` to offer.
 #[derive(Subcommand)]
 pub enum SiteCommand {
     #[command(flatten)]
-    Depart(DepartCommand),
+    Send(SendCommand),
     #[command(flatten)]
-    Arrive(ArriveCommand),
+    Receive(ReceiveCommand),
     #[command(flatten)]
     File(FileCommand<NamedFile>),
     #[command(flatten)]
@@ -60,8 +61,8 @@ impl SiteCommand {
     pub fn run(self, stub: PathBuf) -> ExitCode {
         let program = Program::Bundler { stub };
         match self {
-            Self::Depart(command) => command.run(&program),
-            Self::Arrive(command) => command.run(&program),
+            Self::Send(command) => command.run(&program),
+            Self::Receive(command) => command.run(&program),
             Self::File(command) => command.run(&program),
             Self::Product(command) => command.run(&program),
             Self::Trust(command) => command.run(&program),
@@ -96,7 +97,7 @@ enum Installed {
     #[command(flatten)]
     Operate(OperateCommand),
     #[command(flatten)]
-    Arrive(ArriveCommand),
+    Receive(ReceiveCommand),
     #[command(flatten)]
     Trust(TrustCommand),
 }
@@ -118,7 +119,7 @@ pub fn main() -> ExitCode {
     let installed = |command| match command {
         Installed::Product(command) => command.run(&program),
         Installed::Operate(command) => command.run(&program),
-        Installed::Arrive(command) => command.run(&program),
+        Installed::Receive(command) => command.run(&program),
         Installed::Trust(command) => command.run(&program),
     };
     if let Program::Installer { file } = &program {

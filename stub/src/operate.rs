@@ -1,48 +1,23 @@
 //! The commands for the days after.
 
 use std::fmt::Write;
-use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use knarr::internal::site::{Order, Report};
-use knarr::internal::state::audit;
+use anyhow::Result;
+use knarr::internal::lifecycle::{self, Frontend};
+use knarr::internal::site::{self, Status, Switch};
+use knarr::internal::state::read_audit_log;
 use serde_json::json;
 
-use crate::args::{OperateCommand, Part};
-use crate::command::Call;
-use crate::program::Program;
-use crate::{change, exit};
+use crate::exit;
+use crate::invocation::Invocation;
 
-impl OperateCommand {
-    pub(crate) fn run(self, program: &Program) -> ExitCode {
-        let on_part = |part: Part, stop, start| {
-            Call::run(program, None, &part.shared, true, |call| switch(call, part.name.as_deref(), stop, start))
-        };
-        match self {
-            Self::Logs { follow, lines, part } => {
-                Call::run(program, None, &part.shared, false, |call| logs(call, part.name.as_deref(), lines, follow))
-            }
-            Self::Start(part) => on_part(part, false, true),
-            Self::Stop(part) => on_part(part, true, false),
-            Self::Restart(part) => on_part(part, true, true),
-            Self::Configure(shared) => Call::run(program, None, &shared, true, change::configure),
-            Self::Values { reveal, shared } => Call::run(program, None, &shared, false, |call| values(call, reveal)),
-            Self::Shell { machine, command, shared } => {
-                Call::run(program, None, &shared, false, |call| call.site(false)?.shell(machine.as_deref(), &command))
-            }
-            Self::History(shared) => Call::run(program, None, &shared, false, history),
-            Self::Support(shared) => Call::run(program, None, &shared, false, support),
-        }
-    }
-}
-
-pub fn status(call: &Call) -> Result<u8> {
-    let report = call.site(false)?.status()?;
-    call.display.report("status", &report, describe(&report)?);
+pub fn status(cli: &Invocation) -> Result<u8> {
+    let report = site::status(&mut cli.site()?)?;
+    cli.display.report("status", &report, describe(&report)?);
     Ok(if report.healthy { 0 } else { exit::FAILED })
 }
 
-fn describe(report: &Report) -> Result<String> {
+fn describe(report: &Status) -> Result<String> {
     let mut text = match &report.version {
         Some(version) => {
             format!("{} {version} is {}\n", report.product, if report.healthy { "healthy" } else { "not healthy" })
@@ -80,68 +55,55 @@ fn describe(report: &Report) -> Result<String> {
     Ok(text)
 }
 
-fn switch(call: &Call, name: Option<&str>, stop: bool, start: bool) -> Result<u8> {
-    let mut site = change::settle(call, call.site(true)?)?;
-    site.switch(name, stop, start)?;
-    let state = if start { "running and healthy" } else { "stopped" };
-    Ok(call.display.success(true, &format!("{} is {state}.", name.unwrap_or(site.product()))))
+pub fn switch(cli: &Invocation, name: Option<&str>, switch: Switch) -> Result<u8> {
+    let product = cli.product()?;
+    lifecycle::switch(cli, &product, name, switch)?;
+    let state = if switch == Switch::Stop { "stopped" } else { "running and healthy" };
+    Ok(cli.display.success(true, &format!("{} is {state}.", name.unwrap_or(&product))))
 }
 
-fn logs(call: &Call, name: Option<&str>, lines: usize, follow: bool) -> Result<u8> {
-    let mut site = call.site(false)?;
+pub fn logs(cli: &Invocation, name: Option<&str>, lines: usize, follow: bool) -> Result<u8> {
+    let mut site = cli.site()?;
     if follow {
-        call.display.end_with_reader();
+        cli.display.end_with_reader();
     }
-    for (source, log) in site.logs(name, lines)? {
-        call.display.events.log(&source, &log);
+    for (source, log) in site::logs(&mut site, name, lines)? {
+        cli.events().log(&source, &log);
     }
     if follow {
-        site.follow(name)?;
+        site::follow_logs(site, name)?;
     }
     Ok(0)
 }
 
-fn values(call: &Call, reveal: bool) -> Result<u8> {
-    let site = call.site(false)?;
-    let release = site.current().with_context(|| format!("{} is not installed", site.product()))?;
-    let mut known = release.answers.given.clone();
-    if release.installer.is_some() {
-        known.extend(release.answers.names(&Order::of(site.installer(release)?)?.product).known);
-    }
-    let (mut fields, mut text) = (json!({}), String::new());
-    for (name, value) in &known {
-        let secret = release.answers.secret.contains(name);
-        let shown = value.text().filter(|_| reveal || !secret);
-        fields[name] = json!({"value": shown, "secret": secret, "default": !release.answers.given.contains_key(name)});
-        match shown {
-            None if secret && !reveal => writeln!(text, "{name}=[secret]")?,
+pub fn values(cli: &Invocation, reveal: bool) -> Result<u8> {
+    let (values, mut text) = (site::values(&cli.site()?, reveal)?, String::new());
+    for (name, known) in &values {
+        match &known.value {
+            None if known.secret && !reveal => writeln!(text, "{name}=[secret]")?,
             Some(value) if reveal || !value.contains('\n') => {
                 writeln!(text, "{name}={}", value.trim_end_matches('\n'))?
             }
-            _ => writeln!(text, "{name}=[{} bytes]", value.as_ref().len())?,
+            _ => writeln!(text, "{name}=[{} bytes]", known.bytes)?,
         }
     }
-    if reveal {
-        let record = audit::Record {
-            action: "reveal".to_owned(),
-            product: Some(site.product().to_owned()),
-            ..Default::default()
-        };
-        record.append(site.layout(), "ok", "")?;
-    }
-    call.display.report("values", json!({"values": fields}), text);
+    cli.display.report("values", json!({"values": values}), text);
     Ok(0)
 }
 
-fn history(call: &Call) -> Result<u8> {
-    for record in audit::read(&call.layout()?)? {
-        call.display.report("history", &record, record.to_string());
+pub fn shell(cli: &Invocation, machine: Option<&str>, command: &[String]) -> Result<u8> {
+    site::shell(&mut cli.site()?, machine, command)
+}
+
+pub fn history(cli: &Invocation) -> Result<u8> {
+    for record in read_audit_log(&cli.layout()?)? {
+        cli.display.report("history", &record, record.to_string());
     }
     Ok(0)
 }
 
-fn support(call: &Call) -> Result<u8> {
-    let report = call.site(false)?.support_report()?;
-    call.display.report("support", json!({"report": report}), &report);
+pub fn support(cli: &Invocation) -> Result<u8> {
+    let report = site::support_report(&mut cli.site()?)?;
+    cli.display.report("support", json!({"report": report}), &report);
     Ok(0)
 }

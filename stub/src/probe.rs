@@ -1,13 +1,13 @@
 //! What a probe says of a site: little enough to read over the phone.
 
-use knarr::internal::site::{Plan, Site};
+use knarr::internal::site::{PlanReport, Site, host_summary};
 use serde_json::json;
 
-use crate::command::Call;
 use crate::exit;
+use crate::invocation::Invocation;
 
-pub fn report(call: &Call, site: &Site, plan: &Plan) -> u8 {
-    let (host, ready) = (site.host_in_brief(), plan.problems.is_empty());
+pub fn report(cli: &Invocation, site: &Site, plan: &PlanReport) -> u8 {
+    let (host, ready) = (host_summary(site), plan.problems.is_empty());
     let verdict = match plan.problems.len() {
         0 => "READY".to_owned(),
         1 => "NOT READY, 1 problem".to_owned(),
@@ -24,6 +24,6 @@ pub fn report(call: &Call, site: &Site, plan: &Plan) -> u8 {
     lines.push("A probe installs nothing; nothing is changed.".to_owned());
     let mut fields = json!(plan);
     (fields["ready"], fields["host"]) = (ready.into(), host.into());
-    call.display.report("probe", fields, lines.join("\n"));
+    cli.display.report("probe", fields, lines.join("\n"));
     if ready { 0 } else { exit::REFUSED }
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use knarr::archive::Archive;
 use knarr::layout::Layout;
 
-use crate::hand_over::FIRST_PART;
+/// What a first part's stub is called once it runs from memory. Its first argument is then the part's path.
+pub const FIRST_PART: &str = "knarr-first-part";
 
 pub enum Program {
     /// The front of an installer.

@@ -10,6 +10,7 @@ use bytesize::ByteSize;
 use clap::{Args, Subcommand};
 use knarr::archive::{Archive, Source};
 use knarr::internal::archive::open_source;
+use knarr::internal::lifecycle;
 use knarr::internal::transit::parity::{self, Percent};
 use knarr::internal::transit::patch::{self, DiffOptions, Patch};
 use knarr::internal::transit::volume::{self, PartSize};
@@ -17,8 +18,9 @@ use knarr::internal::transit::{self, InputFiles};
 use serde_json::json;
 
 use crate::args::Shared;
-use crate::command::Call;
+use crate::invocation::Invocation;
 use crate::program::Program;
+use crate::signers;
 
 #[derive(Args)]
 pub struct Output {
@@ -30,7 +32,7 @@ pub struct Output {
 }
 
 #[derive(Subcommand)]
-pub enum DepartCommand {
+pub enum SendCommand {
     /// Cut an installer or a patch into parts for small media. An installer's first part runs
     Split {
         /// The installer or patch
@@ -75,7 +77,7 @@ pub enum DepartCommand {
 }
 
 #[derive(Subcommand)]
-pub enum ArriveCommand {
+pub enum ReceiveCommand {
     /// Put the parts of a split file together, with the help of their parity if they have any
     Join {
         /// The folder of the parts, or one of them [default: this file]
@@ -106,46 +108,48 @@ pub enum ArriveCommand {
     },
 }
 
-impl DepartCommand {
+impl SendCommand {
     pub(crate) fn run(self, program: &Program) -> ExitCode {
         match self {
             Self::Split { file, size, parity, output, shared } => {
-                Call::run(program, None, &shared, false, |call| split(call, &file, size, parity, &output))
+                Invocation::run(program, None, &shared, false, |cli| split(cli, &file, size, parity, &output))
             }
             Self::Protect { file, parity, shared } => {
-                Call::run(program, None, &shared, false, |call| protect(call, &file, parity))
+                Invocation::run(program, None, &shared, false, |cli| protect(cli, &file, parity))
             }
-            Self::Diff { old, new, level, whole_frames, to } => Call::run(program, None, &to.shared, false, |call| {
-                diff(call, [old, new], DiffOptions { level, whole_frames, trusted: false }, &to.output)
-            }),
+            Self::Diff { old, new, level, whole_frames, to } => {
+                Invocation::run(program, None, &to.shared, false, |cli| {
+                    diff(cli, [old, new], DiffOptions { level, whole_frames, trusted: false }, &to.output)
+                })
+            }
         }
     }
 }
 
-impl ArriveCommand {
+impl ReceiveCommand {
     pub(crate) fn run(self, program: &Program) -> ExitCode {
         match self {
-            Self::Join { parts, to } => {
-                Call::run(program, parts.as_deref(), &to.shared, false, |call| restore(call, "join", None, &to.output))
-            }
-            Self::Repair { file, parity, to } => Call::run(program, file.as_deref(), &to.shared, false, |call| {
-                restore(call, "repair", parity, &to.output)
+            Self::Join { parts, to } => Invocation::run(program, parts.as_deref(), &to.shared, false, |cli| {
+                restore(cli, "join", None, &to.output)
+            }),
+            Self::Repair { file, parity, to } => Invocation::run(program, file.as_deref(), &to.shared, false, |cli| {
+                restore(cli, "repair", parity, &to.output)
             }),
             Self::Patch { old, patch, mut to } => {
                 let itself = if let Program::Installer { file } = program { Some(file.clone()) } else { None };
                 to.shared.base = old.or(to.shared.base).or(itself);
-                Call::run(program, Some(&patch), &to.shared, false, |call| apply(call, &to.output))
+                Invocation::run(program, Some(&patch), &to.shared, false, |cli| apply(cli, &to.output))
             }
         }
     }
 }
 
-fn split(call: &Call, file: &Path, size: PartSize, parity: Option<Percent>, folder: &Path) -> Result<u8> {
+fn split(cli: &Invocation, file: &Path, size: PartSize, parity: Option<Percent>, folder: &Path) -> Result<u8> {
     let source = open_source(file)?;
-    let release = proved(call, source.clone())?;
+    let release = proved(cli, source.clone())?;
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     let plan = volume::Plan { name: &name, release: &release, size, parity };
-    let volume::Split { parts, spare } = volume::split(&*source, plan, folder, &call.display.events)?;
+    let volume::Split { parts, spare } = volume::split(&*source, plan, folder, &cli.display.events)?;
     let mut text = format!("Split {} into:\n", transit::title(&release));
     for part in &parts {
         text += &format!("  {}  {}\n", part.display(), ByteSize(fs_err::metadata(part)?.len()));
@@ -156,33 +160,29 @@ fn split(call: &Call, file: &Path, size: PartSize, parity: Option<Percent>, fold
         (Some(_), spare) => format!("The parity makes up for the loss of any {spare} of them."),
     };
     let parts: Vec<_> = parts.iter().map(|part| part.to_string_lossy()).collect();
-    call.display.report("split", json!({"parts": parts, "spare": spare}), text);
+    cli.display.report("split", json!({"parts": parts, "spare": spare}), text);
     Ok(0)
 }
 
-fn protect(call: &Call, file: &Path, percent: Percent) -> Result<u8> {
+fn protect(cli: &Invocation, file: &Path, percent: Percent) -> Result<u8> {
     let (source, output, mut budget) = (open_source(file)?, parity::path_for(file), 0);
-    proved(call, source.clone())?;
+    proved(cli, source.clone())?;
     let bytes = write(&output, &[], |out| {
-        budget = parity::protect(&*source, percent, out, &call.display.events)?;
+        budget = parity::protect(&*source, percent, out, &cli.display.events)?;
         Ok(DATA)
     })?;
     let text = format!("Wrote {} ({}), which repairs up to {}.", output.display(), ByteSize(bytes), ByteSize(budget));
-    call.display.report(
-        "protect",
-        json!({"output": output.to_string_lossy(), "bytes": bytes, "repairs": budget}),
-        text,
-    );
+    cli.display.report("protect", json!({"output": output.to_string_lossy(), "bytes": bytes, "repairs": budget}), text);
     Ok(0)
 }
 
-fn diff(call: &Call, inputs: [PathBuf; 2], options: DiffOptions, output: &Path) -> Result<u8> {
-    let (old, new) = (call.whole(&inputs[0])?, call.whole(&inputs[1])?);
-    transit::verify(old.source(), &call.display.events).with_context(|| inputs[0].display().to_string())?;
-    transit::verify(new.source(), &call.display.events).with_context(|| inputs[1].display().to_string())?;
-    let options = DiffOptions { trusted: call.vouches_for(&new)?, ..options };
+fn diff(cli: &Invocation, inputs: [PathBuf; 2], options: DiffOptions, output: &Path) -> Result<u8> {
+    let (old, new) = (cli.input.whole(&inputs[0])?, cli.input.whole(&inputs[1])?);
+    transit::verify(old.source(), &cli.display.events).with_context(|| inputs[0].display().to_string())?;
+    transit::verify(new.source(), &cli.display.events).with_context(|| inputs[1].display().to_string())?;
+    let options = DiffOptions { trusted: lifecycle::vouches_for(cli, &new)?, ..options };
     let bytes = write(output, &inputs, |mut out| {
-        patch::diff(&old, &new, options, &mut out, &call.display.events).map(|()| DATA)
+        patch::diff(&old, &new, options, &mut out, &cli.display.events).map(|()| DATA)
     })?;
     let text = format!(
         "Wrote {} ({}), which turns {} into {} ({}).",
@@ -192,15 +192,15 @@ fn diff(call: &Call, inputs: [PathBuf; 2], options: DiffOptions, output: &Path) 
         transit::title(&new),
         ByteSize(new.source().size())
     );
-    call.display.report("diff", json!({"output": output.to_string_lossy(), "bytes": bytes}), text);
+    cli.display.report("diff", json!({"output": output.to_string_lossy(), "bytes": bytes}), text);
     Ok(0)
 }
 
-fn restore(call: &Call, event: &str, named_parity: Option<PathBuf>, output: &Path) -> Result<u8> {
-    let events = &call.display.events;
-    let mut carried = InputFiles::find(call.file().with_context(|| format!("name what to {event}"))?, events)?;
-    let (mut inputs, mut intact) = (carried.files(), None);
-    if let InputFiles::Whole { file, parity } = &mut carried {
+fn restore(cli: &Invocation, event: &str, named_parity: Option<PathBuf>, output: &Path) -> Result<u8> {
+    let events = &cli.display.events;
+    let mut files = InputFiles::find(cli.input.file.with_context(|| format!("name what to {event}"))?, events)?;
+    let (mut inputs, mut intact) = (files.files(), None);
+    if let InputFiles::Whole { file, parity } = &mut files {
         *parity = named_parity.or(parity.take());
         // The file itself may be replaced, since that happens only once its repair is proved.
         inputs = Vec::from_iter(parity.clone());
@@ -211,23 +211,25 @@ fn restore(call: &Call, event: &str, named_parity: Option<PathBuf>, output: &Pat
         }
     }
     let note = if intact.is_some() { " It needed no repair." } else { "" };
-    deliver(call, event, output, &inputs, note, |mut out| match &mut intact {
+    deliver(cli, event, output, &inputs, note, |mut out| match &mut intact {
         Some(file) => Ok(std::io::copy(file, &mut out).map(drop)?),
-        None => carried.restore(out, &|wanted| call.ask_for(wanted), events),
+        None => files.restore(out, &|wanted| cli.input.ask_for(wanted), events),
     })
 }
 
-fn apply(call: &Call, output: &Path) -> Result<u8> {
-    let file = call.file().context("name the patch")?;
-    let patch = call.through_damage(|| Patch::open(call.source()?)?.with_context(|| transit::not_a_patch(file)))?;
-    let (base, trusted) = (call.base_for(&patch)?, call.vouches_for(patch.target())?);
-    let inputs: Vec<_> = call.shared.base.iter().cloned().chain([file.to_owned()]).collect();
-    deliver(call, "patch", output, &inputs, "", |out| patch.apply(&base, trusted, out, &call.display.events))
+fn apply(cli: &Invocation, output: &Path) -> Result<u8> {
+    let file = cli.input.file.context("name the patch")?;
+    let patch = cli
+        .input
+        .repairing_damage(cli, || Patch::open(cli.input.source(cli)?)?.with_context(|| transit::not_a_patch(file)))?;
+    let (base, trusted) = (cli.input.base_for(cli, &patch)?, lifecycle::vouches_for(cli, patch.target())?);
+    let inputs: Vec<_> = cli.shared.base.iter().cloned().chain([file.to_owned()]).collect();
+    deliver(cli, "patch", output, &inputs, "", |out| patch.apply(&base, trusted, out, &cli.display.events))
 }
 
 /// Writes a file that gets its name only once it is proved to be what was sealed.
 fn deliver(
-    call: &Call,
+    cli: &Invocation,
     event: &str,
     output: &Path,
     inputs: &[PathBuf],
@@ -237,7 +239,7 @@ fn deliver(
     let (mut fields, mut what) = (json!({"output": output.to_string_lossy()}), String::new());
     let bytes = write(output, inputs, |out| {
         fill(out)?;
-        let (release, is_patch) = (proved(call, Arc::new(out.try_clone()?))?, Patch::starts(out));
+        let (release, is_patch) = (proved(cli, Arc::new(out.try_clone()?))?, Patch::starts(out));
         let statement = &release.seal().statement;
         (fields["product"], fields["version"]) = (statement.name().into(), statement.version().into());
         fields["digest"] = release.digest().into();
@@ -246,13 +248,13 @@ fn deliver(
     })?;
     fields["bytes"] = bytes.into();
     let text = format!("Wrote {} ({}): {what}, intact.{note}", output.display(), ByteSize(bytes));
-    call.display.report(event, fields, text);
+    cli.display.report(event, fields, text);
     Ok(0)
 }
 
-fn proved(call: &Call, source: Arc<dyn Source>) -> Result<Arc<Archive>> {
-    let release = transit::verify(source, &call.display.events)?;
-    call.vouches_for(&release).map(|_| release)
+fn proved(cli: &Invocation, source: Arc<dyn Source>) -> Result<Arc<Archive>> {
+    let release = transit::verify(source, &cli.display.events)?;
+    lifecycle::vouches_for(cli, &release).map(|_| release)
 }
 
 const DATA: u32 = 0o644;
@@ -269,9 +271,9 @@ fn write(output: &Path, inputs: &[PathBuf], fill: impl FnOnce(&File) -> Result<u
 }
 
 /// `inspect` on a patch, which needs no base.
-pub fn inspect(call: &Call, patch: &Patch) -> Result<u8> {
-    let (opened, base, changes) = (call.judge(patch.target().clone())?, patch.base(), patch.changes());
-    let mut fields = crate::examine::identity(&opened);
+pub fn inspect(cli: &Invocation, patch: &Patch) -> Result<u8> {
+    let (installer, base, changes) = (lifecycle::judge(cli, patch.target().clone())?, patch.base(), patch.changes());
+    let mut fields = signers::identity(&installer);
     fields["patch"] = json!({
         "bytes": patch.size(),
         "base": {"product": base.name, "version": base.version, "digest": base.digest},
@@ -282,13 +284,13 @@ pub fn inspect(call: &Call, patch: &Patch) -> Result<u8> {
         "A patch of {} that leads to {} for {}, {}\nThat release is {}.\nbody-sha256: {}\nIt needs the base {}.\n\n\
          Changes\n{rows}\nWhat it says of the base is checked when it is applied; `verify --base OLD` proves every byte.",
         ByteSize(patch.size()),
-        opened.title(),
-        opened.archive.seal().statement.target(),
-        ByteSize(opened.archive.source().size()),
-        opened.signed_by(),
-        opened.archive.digest(),
+        signers::title(&installer),
+        installer.archive.seal().statement.target(),
+        ByteSize(installer.archive.source().size()),
+        signers::signed_by(&installer),
+        installer.archive.digest(),
         base.describe(),
     );
-    call.display.report("inspect", fields, knarr::internal::text::printable(&text));
+    cli.display.report("inspect", fields, knarr::internal::text::printable(&text));
     Ok(0)
 }

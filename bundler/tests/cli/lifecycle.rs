@@ -251,13 +251,13 @@ fn what_a_later_knarr_wrote_is_not_guessed_at() {
     let installer = project.build();
     site.install(&installer, &project, &[]).exits(0);
     let later = r#"{"format":2,"result":"ok"}"#;
-    for file in ["products/site/state.json", "products/site/journal", "trust.json"] {
+    for (file, format) in [("products/site/state.json", 2), ("products/site/journal", 3), ("trust.json", 2)] {
         let path = site.path("var/lib/knarr").join(file);
         let was = std::fs::read(&path);
-        std::fs::write(&path, format!("{later}\n")).unwrap();
+        std::fs::write(&path, format!("{{\"format\":{format}}}\n")).unwrap();
         let outcome = site.run(&installer, &["install", "--yes"]);
         was.map_or_else(|_| std::fs::remove_file(&path), |was| std::fs::write(&path, was)).unwrap();
-        outcome.exits(2).says(&format!("{file} was written by a later Knarr (format 2"));
+        outcome.exits(2).says(&format!("{file} was written by a later Knarr (format {format}"));
     }
     assert!(site.read("var/lib/knarr/audit.log").lines().all(|line| line.starts_with(r#"{"format":1,"#)));
     site.append("var/lib/knarr/audit.log", later);

@@ -2,17 +2,16 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 use crate::machine::accel::Accel;
 use crate::machine::folder;
 use crate::machine::host::Host;
 use crate::product::{Forward, KvmSpec, Settings};
 use crate::service::{Backend, ServiceSpec};
+use crate::state::schema::{stored_struct, v1};
 
 pub(super) const DATA_DISK: &str = "data.raw";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Kvm {
     pub name: String,
     /// Follows from the image and the seed.
@@ -27,6 +26,8 @@ pub(crate) struct Kvm {
     pub manager: Backend,
     pub service: ServiceSpec,
 }
+
+stored_struct!(Kvm => v1::Kvm { name, system, spec, settings, forwards, accel, emulated, kvm_failed, manager, service });
 
 impl Kvm {
     pub(super) fn system_folder(&self, host: &Host) -> PathBuf {

@@ -4,17 +4,17 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
 use crate::machine::config::{MachineConfig, short_hash};
 use crate::machine::host::Host;
 use crate::machine::provider::Resolve;
 use crate::product::{Forward, OciSpec, Settings, part};
+use crate::state::schema::{stored_struct, v1};
 
 /// In the machine's folder: its data volume.
 pub(super) const DATA: &str = "data";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Oci {
     pub name: String,
     /// Follows from the image and the network, since podman fixes both when it makes a container.
@@ -24,6 +24,8 @@ pub(crate) struct Oci {
     /// On the host's network, these are the apps' own ports.
     pub forwards: Vec<Forward>,
 }
+
+stored_struct!(Oci => v1::Oci { name, system, image, settings, forwards });
 
 impl Resolve for Oci {
     type Spec = OciSpec;

@@ -4,7 +4,6 @@ use std::net::TcpListener;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::client::{Access, Client};
@@ -16,14 +15,17 @@ use crate::machine::host::Host;
 use crate::machine::provider::Resolve;
 use crate::machine::ssh::SshClient;
 use crate::product::{RedfishSpec, Settings, redfish};
+use crate::state::schema::{stored_struct, v1};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Redfish {
     pub name: String,
     /// Follows from the ISO and the `Seed`, and from nothing else.
     pub system: String,
     pub settings: Settings,
 }
+
+stored_struct!(Redfish => v1::Redfish { name, system, settings });
 
 impl Resolve for Redfish {
     type Spec = RedfishSpec;

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
-use crate::state;
+use crate::state::document;
+use crate::state::schema::{Stored, stored_enum, stored_struct, v1};
 
 const FILE: &str = "installation.json";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(super) struct Installation {
     pub system: String,
     /// New for each boot from the ISO, so that an earlier system on the disks cannot pass for this one.
@@ -17,7 +17,7 @@ pub(super) struct Installation {
     pub stage: Stage,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
     /// The server is booted from the ISO, and what it had before counts as lost.
     Begun,
@@ -27,10 +27,8 @@ pub(super) enum Stage {
     InUse,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct Stored {
-    installation: Option<Installation>,
-}
+stored_struct!(Installation => v1::Installation { system, id, stage });
+stored_enum!(Stage => v1::InstallationStage { Begun, Installed, InUse });
 
 impl Installation {
     pub fn new(system: &str) -> Self {
@@ -38,11 +36,13 @@ impl Installation {
     }
 
     pub fn load(machine_folder: &Path) -> Result<Option<Self>> {
-        Ok(state::load::<Stored>(&machine_folder.join(FILE))?.installation)
+        let record: v1::InstallationRecord = document::load(&machine_folder.join(FILE))?;
+        Ok(record.installation.map(Self::from_stored))
     }
 
     pub fn save(&self, machine_folder: &Path, stage: Stage) -> Result<()> {
-        state::save(&machine_folder.join(FILE), 0o600, &Stored { installation: Some(Self { stage, ..self.clone() }) })
+        let installation = Some(Self { stage, ..self.clone() }.to_stored());
+        document::save(&machine_folder.join(FILE), 0o600, &v1::InstallationRecord { installation })
     }
 
     /// cloud-init's name for it.

@@ -1,7 +1,6 @@
 //! A Terraform machine's record, and how it follows from the configuration.
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::workspace::Workspace;
@@ -9,8 +8,9 @@ use crate::machine::config::{MachineConfig, short_hash};
 use crate::machine::host::Host;
 use crate::machine::provider::Resolve;
 use crate::product::{Settings, TerraformSpec, part, template};
+use crate::state::schema::{stored_struct, v1};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Terraform {
     pub name: String,
     /// Follows from the seed.
@@ -20,6 +20,8 @@ pub(crate) struct Terraform {
     pub spec: TerraformSpec,
     pub settings: Settings,
 }
+
+stored_struct!(Terraform => v1::Terraform { name, system, inputs, spec, settings });
 
 fn parts(name: &str) -> [String; 3] {
     [part::machine(name), part::providers(name), part::terraform(name)]

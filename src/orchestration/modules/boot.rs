@@ -6,9 +6,12 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::link::Stub;
-use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
+use crate::orchestration::context::{RunContext, StepOutcome};
+use crate::orchestration::flow::Step;
+use crate::orchestration::steering::{SteeringModule, not_mine};
 use crate::product::MachineSpec;
-use crate::site::MachineDraft;
+use crate::runtime::Node;
+use crate::site::DeclaredMachine;
 
 /// Declares one of the manifest's machines. It is the module of the kind that it holds, such as `OciDeploy`.
 pub(crate) struct BootModule(pub &'static str);
@@ -23,7 +26,7 @@ impl SteeringModule for BootModule {
     }
 
     fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome> {
-        let Step::BootOS { os, .. } = step else { return Err(super::not_mine(self, step)) };
+        let Step::BootOS { os, .. } = step else { return Err(not_mine(self, step)) };
         let spec = from_manifest(context, os, self.0);
         let lack = spec.is_none().then(|| format!("the machine {os}, from a manifest"));
         Ok(declare(context, os, spec, lack, None)?.with_data(json!({"os": os})))
@@ -32,7 +35,7 @@ impl SteeringModule for BootModule {
 
 /// The manifest's machine of this name, if it is one for the module of this kind.
 pub(super) fn from_manifest(context: &RunContext, name: &str, kind: &str) -> Option<MachineSpec> {
-    context.session.order.product.machines.get(name).filter(|spec| spec.module_kind() == kind).cloned()
+    context.session.desired.product.machines.get(name).filter(|spec| spec.module_kind() == kind).cloned()
 }
 
 /// Makes a machine the one that later steps act on. `lack` is what keeps it from starting.
@@ -45,7 +48,7 @@ pub(super) fn declare(
 ) -> Result<StepOutcome> {
     crate::product::check_name(name)?;
     let session = &mut context.session;
-    session.place = Some(name.to_owned());
+    session.node = Node::Machine(name.to_owned());
     session.lacks = lack.into_iter().collect();
     if context.boot && session.lacks.is_empty() && session.stub.is_none() {
         let path = stub.map(Path::to_owned).or_else(|| crate::process::find("knarr-stub"));
@@ -55,8 +58,8 @@ pub(super) fn declare(
     // A machine that cannot start is still declared where nothing starts, so that it can be shown.
     if let Some(spec) = spec.filter(|_| session.lacks.is_empty() || !context.boot) {
         session.due = (context.boot && !session.planning && spec.has_outputs()).then(|| name.to_owned());
-        let draft = MachineDraft { settings: spec.settings().clone(), spec, seed: None };
-        session.order.blueprint.machines.entry(name.to_owned()).or_insert(draft);
+        let machine = DeclaredMachine { settings: spec.settings().clone(), spec, seed: None };
+        session.desired.declared.machines.entry(name.to_owned()).or_insert(machine);
         super::configure::publish_address(context, name)?;
     }
     Ok(StepOutcome::lacking(format!("machine {name} is declared"), context.lacks()))

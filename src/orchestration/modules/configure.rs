@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde_json::json;
 
-use crate::install::Names;
 use crate::machine::Machine;
-use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
+use crate::orchestration::context::{RunContext, StepOutcome};
+use crate::orchestration::flow::Step;
+use crate::orchestration::steering::{SteeringModule, not_mine};
 
 /// Sets an app's environment or, with the target `machine`, the current machine's settings.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,20 +23,20 @@ impl SteeringModule for ConfigureModule {
     }
 
     fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome> {
-        let Step::Configure { target, params } = step else { return Err(super::not_mine(self, step)) };
+        let Step::Configure { target, params } = step else { return Err(not_mine(self, step)) };
         let keys = params.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         let data = json!({"target": target, "params": params});
-        let order = &mut context.session.order;
-        if target != "machine" || order.product.apps.contains_key(target) {
-            order.blueprint.env.entry(target.clone()).or_default().extend(params.clone());
-            let unused = order.blueprint.apps.iter().all(|app| app.spec.name != *target);
+        let desired = &mut context.session.desired;
+        if target != "machine" || desired.product.apps.contains_key(target) {
+            desired.declared.env.entry(target.clone()).or_default().extend(params.clone());
+            let unused = desired.declared.apps.iter().all(|app| app.spec.name != *target);
             let needs = unused.then(|| format!("an InstallApp step for the app {target}"));
             return Ok(StepOutcome::lacking(format!("app {target} gets {keys}"), needs).with_data(data));
         }
-        let Some(name) = context.session.place.clone() else {
+        let Some(name) = context.session.node.machine().map(str::to_owned) else {
             return Ok(StepOutcome::lacking("there is no machine to configure", ["a BootOS step before it"]));
         };
-        if let Some(machine) = order.blueprint.machines.get_mut(&name) {
+        if let Some(machine) = desired.declared.machines.get_mut(&name) {
             machine.settings.extend(params.clone());
             publish_address(context, &name)?;
         }
@@ -45,7 +46,7 @@ impl SteeringModule for ConfigureModule {
 
 /// Sets the var `MACHINE.address`: where the machine's apps are reached.
 pub(super) fn publish_address(context: &mut RunContext, machine: &str) -> Result<()> {
-    let (settings, _) = context.session.order.settings(machine, &Names { lenient: true, ..context.names() })?;
+    let (settings, _) = context.session.desired.settings(machine, &context.names().lenient())?;
     let published = settings.forwards([]).first().map(|forward| *forward.host.ip()).filter(|ip| !ip.is_unspecified());
     let address = settings.lan_address().unwrap_or(published.unwrap_or(std::net::Ipv4Addr::LOCALHOST).into());
     context.vars.insert(format!("{machine}.address"), address.to_string());

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use crate::orchestration::context::{RunContext, StepOutcome};
+use crate::orchestration::flow::Step;
 use crate::orchestration::session::REAL_RUN;
-use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
+use crate::orchestration::steering::{SteeringModule, not_mine};
 use crate::product::template;
 use crate::registry::Address;
 use crate::site::Federation;
@@ -26,19 +28,20 @@ impl FederateModule {
         step: &Step,
         context: &mut RunContext,
     ) -> Result<(String, Option<Address>, BTreeMap<String, String>)> {
-        let Step::Federate { registry } = step else { return Err(super::not_mine(self, step)) };
+        let Step::Federate { registry } = step else { return Err(not_mine(self, step)) };
         let (names, index) = (context.names(), context.session.step);
         let written = names.expand_public(registry)?;
-        let order = &mut context.session.order;
-        if order.product.images.is_empty() {
+        let desired = &mut context.session.desired;
+        if desired.product.images.is_empty() {
             return Ok((written, None, BTreeMap::new()));
         }
         let known = template::names(registry)?.iter().all(|name| names.known.contains_key(name));
         let address = known.then(|| Address::parse(&written)).transpose()?;
-        let references = address.as_ref().map(|address| order.references(address)).transpose()?.unwrap_or_default();
+        let references =
+            address.as_ref().map(|address| desired.images().references(address)).transpose()?.unwrap_or_default();
 
-        let first = Federation { step: index, address: None, earlier_apps: order.blueprint.apps.len() };
-        let federation = order.blueprint.federation.get_or_insert(first);
+        let first = Federation { step: index, address: None, earlier_apps: desired.declared.apps.len() };
+        let federation = desired.declared.federation.get_or_insert(first);
         ensure!(federation.step == index, "step {} is a Federate too, and a site has one registry", federation.step);
         federation.address.clone_from(&address);
         context.vars.extend(references.iter().map(|(name, reference)| (format!("image.{name}"), reference.clone())));
@@ -61,13 +64,13 @@ impl SteeringModule for FederateModule {
         let data = |pushed: u64| json!({"registry": registry, "images": images, "pushed_bytes": pushed});
         let Some(address) = address.filter(|_| context.boot) else {
             let needs = [
-                session.order.product.images.is_empty().then_some("a manifest with `images`"),
+                session.desired.product.images.is_empty().then_some("a manifest with `images`"),
                 (!context.boot).then_some(REAL_RUN),
             ];
             let outcome = StepOutcome::lacking(format!("nothing is pushed to {registry}"), needs.into_iter().flatten());
             return Ok(outcome.with_data(data(0)));
         };
-        let pushed = session.order.federate(&address, &session.events)?;
+        let pushed = session.desired.images().push(&address, &session.events)?;
         let names = images.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         let summary = format!("{registry} has {names} ({} pushed)", bytesize::ByteSize(pushed));
         Ok(StepOutcome::done(summary).with_data(data(pushed)))

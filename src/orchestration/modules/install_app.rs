@@ -7,10 +7,12 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::install::{self, Loose};
-use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
+use crate::orchestration::context::{RunContext, StepOutcome};
+use crate::orchestration::flow::Step;
+use crate::orchestration::steering::{SteeringModule, not_mine};
 use crate::product::{ComponentSpec, part};
 use crate::service::{Backend, Rendered, renderer_for};
-use crate::site::describe;
+use crate::site::transaction;
 
 /// Installs, starts and health-checks an app on the current machine.
 ///
@@ -49,17 +51,17 @@ impl InstallAppModule {
 
     /// Gives the app's name, and whether it is in the catalogue.
     fn declare<'a>(&self, step: &'a Step, context: &mut RunContext) -> Result<(&'a str, bool)> {
-        let Step::InstallApp { spec: name } = step else { return Err(super::not_mine(self, step)) };
+        let Step::InstallApp { spec: name } = step else { return Err(not_mine(self, step)) };
         let session = &mut context.session;
-        let Some(spec) = self.specs.get(name).or(session.order.product.apps.get(name)).cloned() else {
+        let Some(spec) = self.specs.get(name).or(session.desired.product.apps.get(name)).cloned() else {
             return Ok((name, false));
         };
         if let Some(bundle) = self.bundles.get(name) {
             anyhow::ensure!(bundle.is_dir(), "the bundle of {name}, {}, is not a folder", bundle.display());
-            session.order.payload.add(part::app(name), Loose::Path(bundle.clone()));
+            session.desired.payload.add(part::app(name), Loose::Path(bundle.clone()));
         }
         if session.lacks.is_empty() || !context.boot {
-            session.order.blueprint.add_app(&session.place, &spec, self.backend);
+            session.desired.declared.add_app(&session.node, &spec, self.backend);
         }
         Ok((name, true))
     }
@@ -76,35 +78,38 @@ impl SteeringModule for InstallAppModule {
 
     fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome> {
         let (name, known) = self.declare(step, context)?;
-        let (place, mut needs) = (context.session.place.clone(), context.lacks());
+        let (node, mut needs) = (context.session.node.clone(), context.lacks());
         needs.extend((!known).then(|| format!("the app {name}, from a manifest or from `with_spec`")));
-        let Some(draft) = context.session.order.blueprint.app(&place, name).cloned() else {
+        let Some(declared) = context.session.desired.declared.app(&node, name).cloned() else {
             return Ok(StepOutcome::lacking(format!("{name} is not installed"), needs));
         };
-        if let Some(machine) = place.as_ref().filter(|_| context.boot) {
+        if let Some(machine) = node.machine().filter(|_| context.boot) {
             context.bring_up(machine)?;
         }
         let names = context.names();
         if context.boot {
-            let (change, order) = context.change()?;
-            let plan = change.install_app(order, &place, name, &names)?;
-            let rendered = renderer_for(plan.manager).render(&plan.service, &change.site.layout_of(&place))?;
-            let outcome = StepOutcome::done(format!("{name} is healthy on {}", describe(&place)));
+            let (tx, desired) = context.transaction()?;
+            let plan = transaction::install_app(tx, desired, &declared, &names)?.plan;
+            let rendered = renderer_for(plan.manager).render(&plan.service, &node.layout(tx.site.layout()))?;
+            let outcome = StepOutcome::done(format!("{name} is healthy on {node}"));
             return Ok(outcome.with_data(data("installed", name, plan.manager, &rendered)));
         }
 
-        let (layout, order) = (context.layout()?, &context.session.order);
-        let plan = order.app_plan(&draft, &names, &layout, order.manager.unwrap_or(Backend::SystemdSystem))?;
-        let bundled = order.payload.has(&part::app(name));
+        let (layout, desired) = (context.layout()?, &context.session.desired);
+        let plan =
+            desired.resolve_app(&declared, &names, &layout, desired.manager.unwrap_or(Backend::SystemdSystem))?.plan;
+        let bundled = desired.payload.has(&part::app(name));
         if bundled && context.work_dir.is_some() {
-            let rendered = install::build_tree(&plan, &layout, &order.payload)?;
+            let rendered = install::build_tree(&plan, &layout, &desired.payload)?;
             let outcome = StepOutcome::lacking(format!("the tree of {name} is built; it is not started"), needs);
             return Ok(outcome.with_data(data("tree_built", name, plan.manager, &rendered)));
         }
-        needs.extend((!bundled && !Path::new(&draft.spec.exec).is_absolute()).then(|| format!("a bundle for {name}")));
+        needs.extend(
+            (!bundled && !Path::new(&declared.spec.exec).is_absolute()).then(|| format!("a bundle for {name}")),
+        );
         // The unit is for a machine of the app's own, where it runs under its account.
         let mut service = plan.service;
-        service.user = Some(draft.spec.account()).filter(|_| plan.manager != Backend::SystemdUser);
+        service.user = Some(declared.spec.account()).filter(|_| plan.manager != Backend::SystemdUser);
         let rendered = renderer_for(plan.manager).render(&service, &layout)?;
         let outcome = StepOutcome::lacking(format!("the service of {name} is rendered; nothing is installed"), needs);
         Ok(outcome.with_data(data("render_only", name, plan.manager, &rendered)))

@@ -9,7 +9,9 @@ use serde_json::json;
 
 use super::boot;
 use crate::install::Loose;
-use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
+use crate::orchestration::context::{RunContext, StepOutcome};
+use crate::orchestration::flow::Step;
+use crate::orchestration::steering::{SteeringModule, not_mine};
 use crate::product::{DiskFormat, Firmware, KvmSpec, MachineSpec, part};
 
 /// A virtual machine's image and settings.
@@ -80,10 +82,10 @@ impl KvmBootModule {
     }
 
     fn declare<'a>(&self, step: &'a Step, context: &mut RunContext) -> Result<(&'a str, StepOutcome)> {
-        let Step::BootOS { os, .. } = step else { return Err(super::not_mine(self, step)) };
+        let Step::BootOS { os, .. } = step else { return Err(not_mine(self, step)) };
         let spec = match self.machines.get(os) {
             Some(machine) => {
-                context.session.order.payload.add(part::machine(os), Loose::Files(machine.files.clone()));
+                context.session.desired.payload.add(part::machine(os), Loose::Files(machine.files.clone()));
                 Some(MachineSpec::Kvm(machine.spec.clone()))
             }
             None => boot::from_manifest(context, os, self.kind()),
@@ -106,17 +108,17 @@ impl SteeringModule for KvmBootModule {
     fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome> {
         let (name, outcome) = self.declare(step, context)?;
         let session = &context.session;
-        if !session.order.blueprint.machines.contains_key(name) {
+        if !session.desired.declared.machines.contains_key(name) {
             return Ok(outcome);
         }
         let host = context.host()?;
-        let names = crate::install::Names { lenient: true, ..context.names() };
-        let mut request = session.order.request(name, &names, &host.layout)?;
+        let names = context.names().lenient();
+        let mut config = session.desired.machine(name, &names, &host.layout)?;
         // Where nothing starts, the image need not exist.
         if !context.boot {
-            request.payload = Default::default();
+            config.payload = Default::default();
         }
-        let machine = crate::machine::Machine::resolve(&host, &request, None)?;
+        let machine = crate::machine::Machine::resolve(&host, &config, None)?;
         // The service is `run-vm -- ARGV`.
         let argv = machine.info().service.map(|(_, service)| &service.args[2..]);
         Ok(outcome.with_data(json!({"os": name, "argv": argv, "folder": host.machine_folder(name)})))

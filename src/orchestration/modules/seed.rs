@@ -3,7 +3,9 @@
 use anyhow::Result;
 use serde_json::json;
 
-use crate::orchestration::{RunContext, SteeringModule, Step, StepOutcome};
+use crate::orchestration::context::{RunContext, StepOutcome};
+use crate::orchestration::flow::Step;
+use crate::orchestration::steering::{SteeringModule, not_mine};
 use crate::product::cloud_config;
 
 /// Gives the current machine the cloud-config for its first boot.
@@ -21,13 +23,13 @@ impl SteeringModule for SeedModule {
     }
 
     fn run(&self, step: &Step, context: &mut RunContext) -> Result<StepOutcome> {
-        let Step::Seed { config } = step else { return Err(super::not_mine(self, step)) };
+        let Step::Seed { config } = step else { return Err(not_mine(self, step)) };
         cloud_config::check(config)?;
         let session = &mut context.session;
-        let Some(name) = session.place.clone() else {
+        let Some(name) = session.node.machine().map(str::to_owned) else {
             return Ok(StepOutcome::lacking("there is no machine to seed", ["a BootOS step before it"]));
         };
-        if let Some(machine) = session.order.blueprint.machines.get_mut(&name) {
+        if let Some(machine) = session.desired.declared.machines.get_mut(&name) {
             machine.seed = Some(config.clone());
         }
         let outcome = StepOutcome::lacking(format!("machine {name} has its cloud-config"), context.lacks());

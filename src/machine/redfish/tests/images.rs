@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use super::mock::fetch;
 use super::support;
 use crate::machine::redfish::iso9660;
-use crate::process::{command, run};
+use crate::process::command;
 
 const FAR: u64 = 5 << 30;
 
@@ -58,9 +58,9 @@ fn blkid_and_libarchive_read_the_seed_cd() {
     let (file, long) = (tempfile::NamedTempFile::new().unwrap(), "å".repeat(3000));
     let files = [("user-data", &*long), ("meta-data", "{}"), ("network-config", "version: 1")];
     fs_err::write(file.path(), iso9660::volume(&files.map(|(name, text)| (name, text.as_bytes())))).unwrap();
-    let found = run(command("blkid").args(["-p", "-o", "export"]).arg(file.path())).unwrap();
+    let found = command("blkid").args(["-p", "-o", "export"]).arg(file.path()).run().unwrap();
     assert!(found.contains("\nLABEL=CIDATA\n") && found.contains("\nTYPE=iso9660\n"), "{found}");
     for (name, text) in files {
-        assert_eq!(run(command("bsdtar").arg("-xOf").arg(file.path()).arg(name)).unwrap(), text);
+        assert_eq!(command("bsdtar").arg("-xOf").arg(file.path()).arg(name).run().unwrap(), text);
     }
 }

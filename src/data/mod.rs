@@ -1,0 +1,5 @@
+//! The apps' data on one node.
+
+mod volume;
+
+pub use volume::Volume;

@@ -1,0 +1,36 @@
+//! A node, as seen from inside.
+
+use anyhow::Result;
+
+use super::plan::AppPlan;
+use crate::data::Volume;
+use crate::fsx;
+use crate::layout::Layout;
+use crate::service::Manager;
+
+/// The node that this process installs on.
+pub(crate) struct Target {
+    pub layout: Layout,
+    /// The apps' data and logs lie in the state folder, which outlives the machine's system.
+    pub separate_data: bool,
+}
+
+impl Target {
+    pub fn host(layout: &Layout) -> Self {
+        Self { layout: layout.clone(), separate_data: false }
+    }
+
+    pub fn manager(&self, plan: &AppPlan) -> Manager {
+        Manager::new(plan.manager, &self.layout)
+    }
+
+    pub(super) fn volume<'a>(&'a self, app: &'a str) -> Volume<'a> {
+        Volume { layout: &self.layout, app, separate: self.separate_data }
+    }
+
+    /// Waits until an app's data and its service's definition are on the disk.
+    pub(super) fn flush(&self, app: &str) -> Result<()> {
+        let folders = [self.layout.config_home().to_owned(), self.layout.data_dir(app)];
+        folders.iter().filter(|folder| folder.exists()).try_for_each(|folder| fsx::sync_all_of(folder))
+    }
+}

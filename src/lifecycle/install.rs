@@ -1,0 +1,53 @@
+//! `install`, `plan` and `configure`.
+
+use anyhow::{Context, Result, ensure};
+
+use super::admission::{Installer, judge};
+use super::apply::{apply, choose, reinstall};
+use super::frontend::{Frontend, observe_site, open_site};
+use super::outcome::Outcome;
+use super::recovery;
+use crate::error::Refused;
+use crate::orchestration::prepared::PreparedFlow;
+use crate::site::plan::PlanReport;
+use crate::site::{DesiredState, Intent, Site};
+
+/// Installs, upgrades or repairs from a trusted installer whose bytes are all verified.
+pub fn install(frontend: &dyn Frontend, installer: Installer, allow_downgrade: bool) -> Result<Outcome> {
+    ensure!(!installer.is_probe(), "a probe installs nothing");
+    let site = open_site(frontend, installer.product())?;
+    let interrupted = site.interrupted().is_some();
+    let site = recovery::offer(frontend, site)?;
+    // Judged again under the lock, so that a key revoked meanwhile is not pinned anew.
+    let admission = judge(frontend, installer.archive.clone())?.admission.or(installer.admission);
+    let desired = desired_state(&site, &Installer { admission, ..installer }, allow_downgrade)?;
+    apply(frontend, site, desired, interrupted)
+}
+
+/// What [`install`] would do, with the site that it would do it to. Nothing is changed.
+pub fn plan(frontend: &dyn Frontend, installer: &Installer, allow_downgrade: bool) -> Result<(Site, PlanReport)> {
+    let mut site = observe_site(frontend, installer.product())?;
+    let mut desired = desired_state(&site, installer, allow_downgrade)?;
+    let unanswered = choose(frontend, &mut desired)?.join(", ");
+    let mut plan = PreparedFlow::of_installer(&site, desired)?.plan(&mut site)?;
+    if !unanswered.is_empty() {
+        plan.warnings.push(format!("`install` will ask for these values, unless --set gives them: {unanswered}"));
+    }
+    Ok((site, plan.report(frontend.events())))
+}
+
+/// Installs the current release again, with new values or settings.
+pub fn configure(frontend: &dyn Frontend, product: &str) -> Result<Outcome> {
+    let site = recovery::offer(frontend, open_site(frontend, product)?)?;
+    let current =
+        site.state().current.as_ref().with_context(|| Refused::because(format!("{product} is not installed")))?;
+    let desired = reinstall(&site, current, Intent::Configure)?;
+    apply(frontend, site, desired, false)
+}
+
+fn desired_state(site: &Site, installer: &Installer, allow_downgrade: bool) -> Result<DesiredState> {
+    let mut desired = DesiredState::of(installer.archive.clone())?;
+    site.state().latest().into_iter().for_each(|release| desired.inherit_choices(release));
+    (desired.admission, desired.allow_downgrade) = (installer.admission.clone(), allow_downgrade);
+    Ok(desired)
+}

@@ -1,0 +1,26 @@
+//! The commands that change a site, with all their policy: what is trusted, what is asked, and what is done first.
+//!
+//! A [`Frontend`] gives them the operator's options and answers, and puts their [`Outcome`] into words.
+
+mod admission;
+mod apply;
+mod frontend;
+mod install;
+mod keys;
+mod outcome;
+mod patch;
+mod recovery;
+mod rollback;
+mod uninstall;
+mod unpacked;
+
+pub use admission::{Installer, judge, require_trust, vouches_for};
+pub use frontend::{Frontend, Options, Question, observe_site};
+pub use install::{configure, install, plan};
+pub use keys::{KeyChange, change_keys};
+pub use outcome::{Installed, Outcome};
+pub use patch::patch_base;
+pub use recovery::switch;
+pub use rollback::rollback;
+pub use uninstall::uninstall;
+pub use unpacked::{run_unpacked, trace_unpacked};

@@ -1,0 +1,60 @@
+//! `rollback`.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::apply::{apply, reinstall};
+use super::frontend::{Frontend, open_site};
+use super::outcome::Outcome;
+use super::recovery;
+use crate::error::{Failed, Refused};
+use crate::site::{DesiredState, Intent, Site, transaction};
+
+/// Returns to the previous release. `restore_data` is what the operator said of the data, if anything.
+pub fn rollback(frontend: &dyn Frontend, product: &str, restore_data: Option<bool>) -> Result<Outcome> {
+    let site = open_site(frontend, product)?;
+    let (before, interrupted) = (site.state().current.clone(), transaction::interrupted_transaction(&site));
+    let site = recovery::offer(frontend, site)?;
+    // An interrupted rollback that is now finished is the answer, and so is an interrupted upgrade that is now undone.
+    let answered = match interrupted {
+        Some((Intent::Rollback { .. }, committed)) => committed || site.state().current != before,
+        Some((Intent::Install, false)) => site.state().current == before,
+        _ => false,
+    };
+    if let Some(version) = site.state().current.as_ref().filter(|_| answered).map(|current| current.version.clone()) {
+        let leftovers = site.leftovers.join("; ");
+        ensure!(leftovers.is_empty(), Failed(format!("{product} is back at {version}, except that: {leftovers}")));
+        return Ok(Outcome::BackAt(version));
+    }
+    let desired = previous_release(&site, restore_data)?;
+    apply(frontend, site, desired, false)
+}
+
+fn previous_release(site: &Site, restore_data: Option<bool>) -> Result<DesiredState> {
+    let not_installed = || Refused::because(format!("{} is not installed", site.product()));
+    let current = site.state().current.as_ref().with_context(not_installed)?;
+    let Some(previous) = &site.state().previous else {
+        bail!(Refused::because(format!(
+            "there is no release before {} to return to; install an older file with --allow-downgrade",
+            current.version
+        )));
+    };
+    ensure!(
+        restore_data.is_some() || !current.migrated,
+        "{0} migrated the data. Give --restore-data to put it back as it was before {0}, losing what was written since, \
+         or --keep-data to run {1} on it as it is",
+        current.version,
+        previous.version
+    );
+    // With no migration, the data suits both releases.
+    let keeps_newer_data = restore_data == Some(false) && current.migrated;
+    let intent = Intent::Rollback { restore_data: restore_data == Some(true), keeps_newer_data };
+    let mut desired = reinstall(site, previous, intent)?;
+    // The data may depend on a secret that the newer release minted.
+    for (name, value) in &current.answers.given {
+        if current.answers.secret.contains(name) && !desired.answers.given.contains_key(name) {
+            desired.answers.given.insert(name.clone(), value.clone());
+            desired.answers.secret.insert(name.clone());
+        }
+    }
+    Ok(desired)
+}

@@ -1,0 +1,133 @@
+//! What the lifecycle asks of every runtime.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use super::executor::Executor;
+use crate::event::{self, Events};
+use crate::install::{AppPlan, Condition, Owned};
+use crate::machine::Findings;
+
+const LOG_LINES: usize = 25;
+/// How long an app with no health check may take to be up.
+const START_SECS: u32 = 30;
+
+/// A way of running apps: what holds for all of them, and how to get at one.
+pub struct RuntimeClass {
+    pub strategy: Strategy,
+    /// Whether an app's software, account and ports are on its node.
+    pub uses_node: bool,
+    pub open: for<'a> fn(&'a AppPlan, Executor<'a>) -> Box<dyn Runtime + 'a>,
+}
+
+/// How a new definition of an app takes the place of the installed one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    /// The installed one is stopped and removed first.
+    Recreate,
+    /// It is applied over the installed one, which serves for as long as it can.
+    Rolling,
+}
+
+/// What preflight knows of an app beyond its plan.
+pub struct Preflight {
+    pub has_packages: bool,
+    /// What is the app's already. `None` while a change is half made, whose own files look like someone else's.
+    pub owned: Option<Owned>,
+}
+
+/// Sends an app's new log lines to the events, for as long as the process lives.
+pub type LogFollower = Box<dyn FnOnce(&Events) -> Result<()> + Send>;
+
+/// One app under its runtime. Every verb can be repeated, also after it was cut short.
+pub trait Runtime {
+    fn plan(&self) -> &AppPlan;
+
+    /// What would keep the app from running. It is asked for apps of the host, and changes nothing.
+    fn preflight(&mut self, app: &Preflight) -> Result<Findings>;
+
+    /// What is in the app's way and is not `owned`, each with its remedy.
+    fn conflicts(&mut self, owned: &Owned) -> Result<Vec<String>>;
+
+    /// Makes all that the app and its hooks expect to find.
+    fn prepare(&mut self) -> Result<()>;
+
+    /// Runs a program as the app would run, and gives the end of what it printed.
+    fn run_hook(&mut self, argv: &[String], env: &[(String, String)]) -> Result<String>;
+
+    /// Defines the app and starts it, now and at every boot.
+    fn activate(&mut self) -> Result<()>;
+
+    /// Stops the app, and keeps it from starting at boot.
+    fn deactivate(&mut self) -> Result<()>;
+
+    /// Removes its definition and configuration. Its data stays.
+    fn remove(&mut self) -> Result<()>;
+
+    fn start(&mut self) -> Result<()>;
+
+    fn stop(&mut self) -> Result<()>;
+
+    /// The first thing that is not as the plan has it.
+    fn drift(&mut self) -> Result<Option<String>>;
+
+    /// How the app is doing. With `patient`, an app that is not healthy yet gets a moment.
+    fn probe(&mut self, patient: bool) -> Result<Condition>;
+
+    /// How long the app has to become healthy, when its health check allows `health_secs`.
+    fn start_timeout_secs(&self, health_secs: u32) -> u32 {
+        health_secs
+    }
+
+    /// Where its ports are reached from the host.
+    fn addresses(&self) -> Vec<String>;
+
+    fn logs(&mut self, lines: usize) -> Result<String>;
+
+    /// It is asked for apps of the host. Those of a machine share its link.
+    fn follow_logs(&self) -> Result<LogFollower>;
+}
+
+impl dyn Runtime + '_ {
+    /// Waits until the app is healthy. A failure comes with its last log lines.
+    pub fn wait_healthy(&mut self) -> Result<()> {
+        let health = self.plan().service.health.as_ref();
+        let limit = self.start_timeout_secs(health.map_or(START_SECS, |health| health.timeout_secs));
+        let deadline = Instant::now() + Duration::from_secs(limit.into());
+        let trouble = loop {
+            match self.probe(true)? {
+                Condition::Healthy => return Ok(()),
+                Condition::Unhealthy(_) if Instant::now() < deadline => event::safe_point()?,
+                Condition::Unhealthy(why) => break format!("is not healthy after {limit} s: {why}"),
+                Condition::Failed(why) => break format!("does not stay up: {why}"),
+                other => break format!("is {other}"),
+            }
+        };
+        match self.logs(LOG_LINES).unwrap_or_else(|error| format!("(unreadable: {error:#})")).trim_end() {
+            "" => bail!("{} {trouble}. It logged nothing.", self.plan().name()),
+            log => bail!("{} {trouble}\nIts last log lines:\n{log}", self.plan().name()),
+        }
+    }
+}
+
+/// What one app keeps. It is reached by the app's name alone, since it outlives the app's definition.
+pub trait Storage {
+    /// Whether [`snapshot`](Self::snapshot) and [`restore`](Self::restore) work.
+    fn has_snapshots(&self) -> bool;
+
+    fn snapshot(&mut self, tag: u64) -> Result<()>;
+
+    /// Puts a snapshot in the place of the data. With `keep`, the snapshot stays.
+    fn restore(&mut self, tag: u64, keep: bool) -> Result<()>;
+
+    /// Removes every release and snapshot of the app but these.
+    fn prune(&mut self, release: Option<String>, snapshots: Vec<u64>) -> Result<()>;
+
+    /// Deletes the app's data, logs and identity.
+    fn purge(&mut self) -> Result<()>;
+
+    /// Where the data lies, for people.
+    fn location(&self) -> PathBuf;
+}

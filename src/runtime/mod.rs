@@ -1,0 +1,13 @@
+//! Running an app, wherever and however it runs. The lifecycle knows apps only through [`Runtime`] and [`Storage`].
+
+mod app;
+mod executor;
+mod interface;
+mod kubernetes;
+mod registry;
+mod service_manager;
+
+pub use app::{App, Node};
+pub use executor::{Executor, Links};
+pub use interface::{LogFollower, Preflight, Runtime, Storage, Strategy};
+pub use registry::{class_of, storage};

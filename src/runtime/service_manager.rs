@@ -1,0 +1,158 @@
+//! An app as a service of its node's own manager, with its data in folders there.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::executor::Executor;
+use super::interface::{LogFollower, Preflight, Runtime, RuntimeClass, Storage, Strategy};
+use crate::install::{AppPlan, Condition, Op, Owned};
+use crate::machine::Findings;
+use crate::process;
+use crate::service::Manager;
+
+pub const CLASS: RuntimeClass = RuntimeClass {
+    strategy: Strategy::Recreate,
+    uses_node: true,
+    open: |plan, executor| Box::new(Service { plan, executor }),
+};
+
+struct Service<'a> {
+    plan: &'a AppPlan,
+    executor: Executor<'a>,
+}
+
+impl Service<'_> {
+    fn host_manager(&self) -> Manager {
+        Manager::new(self.plan.manager, &self.executor.host.layout)
+    }
+}
+
+impl Runtime for Service<'_> {
+    fn plan(&self) -> &AppPlan {
+        self.plan
+    }
+
+    fn preflight(&mut self, app: &Preflight) -> Result<Findings> {
+        let (AppPlan { service, manager, .. }, layout) = (self.plan, &self.executor.host.layout);
+        let (name, exec) = (&service.name, Path::new(&service.exec));
+        let mut found = Findings::of_service(&self.host_manager(), service);
+        if manager.runs_images() && service.image.is_none() {
+            found.problems.push(format!(
+                "app {name} has no image for {manager}: choose another --service-manager, or have it built with `container:`"
+            ));
+        }
+        if app.has_packages {
+            if !layout.is_system() {
+                found.problems.push(format!(
+                    "app {name} brings system packages, which go into / alone: run as root, without --root"
+                ));
+            }
+        } else if !manager.runs_images() && !exec.starts_with(layout.app_dir(name)) && !process::is_executable(exec) {
+            found.problems.push(format!("app {name} runs {}, which this host lacks: install it", exec.display()));
+        }
+        if let Some(owned) = &app.owned {
+            found.problems.extend(self.conflicts(owned)?);
+        }
+        Ok(found)
+    }
+
+    fn conflicts(&mut self, owned: &Owned) -> Result<Vec<String>> {
+        self.executor.call(Op::Conflicts { plan: self.plan.clone(), owned: owned.clone() })
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        self.executor.call(Op::Prepare(self.plan.clone()))
+    }
+
+    fn run_hook(&mut self, argv: &[String], env: &[(String, String)]) -> Result<String> {
+        self.executor.call(Op::Hook { plan: self.plan.clone(), argv: argv.to_vec(), env: env.to_vec() })
+    }
+
+    fn activate(&mut self) -> Result<()> {
+        self.executor.call(Op::Activate(self.plan.clone()))
+    }
+
+    fn deactivate(&mut self) -> Result<()> {
+        self.executor.call(Op::Deactivate(self.plan.clone()))
+    }
+
+    fn remove(&mut self) -> Result<()> {
+        self.executor.call(Op::Remove(self.plan.clone()))
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.executor.call(Op::Start(self.plan.clone()))
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        self.executor.call(Op::Stop(self.plan.clone()))
+    }
+
+    fn drift(&mut self) -> Result<Option<String>> {
+        self.executor.call(Op::Drift(self.plan.clone()))
+    }
+
+    fn probe(&mut self, patient: bool) -> Result<Condition> {
+        self.executor.call(Op::Probe { plan: self.plan.clone(), patient })
+    }
+
+    fn addresses(&self) -> Vec<String> {
+        let ports = &self.plan.service.ports;
+        match self.executor.machine {
+            Some(machine) => machine.addresses(self.executor.host, ports),
+            None => ports.iter().map(|port| format!("127.0.0.1:{port}")).collect(),
+        }
+    }
+
+    fn logs(&mut self, lines: usize) -> Result<String> {
+        self.executor.call(Op::Logs { plan: self.plan.clone(), lines })
+    }
+
+    fn follow_logs(&self) -> Result<LogFollower> {
+        Ok(follower(self.host_manager(), self.plan))
+    }
+}
+
+/// Follows the log that a manager on the host has of an app.
+pub(super) fn follower(manager: Manager, plan: &AppPlan) -> LogFollower {
+    let service = plan.service.clone();
+    Box::new(move |events| {
+        manager.follow(&service, &mut |line| {
+            events.log(&service.name, line);
+            true
+        })
+    })
+}
+
+/// An app's [`Volume`](crate::data::Volume) on its node.
+pub struct Folders<'a> {
+    pub app: &'a str,
+    pub executor: Executor<'a>,
+}
+
+impl Storage for Folders<'_> {
+    fn has_snapshots(&self) -> bool {
+        true
+    }
+
+    fn snapshot(&mut self, tag: u64) -> Result<()> {
+        self.executor.call(Op::Snapshot { app: self.app.to_owned(), tag })
+    }
+
+    fn restore(&mut self, tag: u64, keep: bool) -> Result<()> {
+        self.executor.call(Op::Restore { app: self.app.to_owned(), tag, keep })
+    }
+
+    fn prune(&mut self, release: Option<String>, snapshots: Vec<u64>) -> Result<()> {
+        self.executor.call(Op::Prune { app: self.app.to_owned(), release, snapshots })
+    }
+
+    fn purge(&mut self) -> Result<()> {
+        self.executor.call(Op::Purge(self.app.to_owned()))
+    }
+
+    fn location(&self) -> PathBuf {
+        self.executor.node.layout(&self.executor.host.layout).data_dir(self.app)
+    }
+}

@@ -1,0 +1,92 @@
+//! What a flow's steps declare before any of them runs. The strings still hold `${{ name }}`.
+
+use std::collections::BTreeMap;
+
+use crate::product::{ComponentSpec, MachineSpec};
+use crate::registry::Address;
+use crate::runtime::Node;
+use crate::service::Backend;
+use crate::state::schema::{stored_struct, v1};
+
+#[derive(Clone, Default)]
+pub(crate) struct Declarations {
+    pub machines: BTreeMap<String, DeclaredMachine>,
+    /// In the flow's order.
+    pub apps: Vec<DeclaredApp>,
+    /// What `Configure` adds to each app's environment.
+    pub env: BTreeMap<String, BTreeMap<String, String>>,
+    pub modules: Vec<DeclaredModule>,
+    pub federation: Option<Federation>,
+}
+
+#[derive(Clone)]
+pub(crate) struct DeclaredMachine {
+    pub spec: MachineSpec,
+    /// The manifest's, with those of `Configure` laid over them.
+    pub settings: BTreeMap<String, String>,
+    pub seed: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct DeclaredApp {
+    pub node: Node,
+    pub spec: ComponentSpec,
+    pub manager: Option<Backend>,
+}
+
+stored_struct!(DeclaredMachine => v1::DeclaredMachine { spec, settings, seed });
+stored_struct!(DeclaredApp => v1::DeclaredApp { node: place, spec, manager });
+
+/// A step of a bundled module, as the module plans it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeclaredModule {
+    pub kind: String,
+    pub node: Node,
+    pub summary: Option<String>,
+    pub grants: Vec<String>,
+}
+
+impl std::fmt::Display for DeclaredModule {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { kind, node, summary, grants } = self;
+        write!(out, "module {kind} on {node}: {} ({})", summary.as_deref().unwrap_or("apply"), grants.join("; "))
+    }
+}
+
+/// A `Federate` step.
+#[derive(Clone)]
+pub(crate) struct Federation {
+    pub step: usize,
+    /// `None` until the step runs, where an earlier module gives it.
+    pub address: Option<Address>,
+    /// The apps that come before it, and so do not use the registry.
+    pub earlier_apps: usize,
+}
+
+impl Declarations {
+    pub fn add_app(&mut self, node: &Node, spec: &ComponentSpec, manager: Option<Backend>) {
+        if self.app(node, &spec.name).is_none() {
+            self.apps.push(DeclaredApp { node: node.clone(), spec: spec.clone(), manager });
+        }
+    }
+
+    pub fn app(&self, node: &Node, name: &str) -> Option<&DeclaredApp> {
+        self.apps_on(node).find(|app| app.spec.name == name)
+    }
+
+    pub fn apps_on<'a>(&'a self, node: &Node) -> impl Iterator<Item = &'a DeclaredApp> + use<'a> {
+        let node = node.clone();
+        self.apps.iter().filter(move |app| app.node == node)
+    }
+
+    /// The site's registry, if the flow pushes to one and its address is known by now.
+    pub fn registry(&self) -> Option<&Address> {
+        self.federation.as_ref()?.address.as_ref()
+    }
+
+    /// The same, for an app that comes after the `Federate` step.
+    pub fn registry_for(&self, app: &str) -> Option<&Address> {
+        let mut later = self.apps.iter().skip(self.federation.as_ref()?.earlier_apps);
+        self.registry().filter(|_| later.any(|later| later.spec.name == app))
+    }
+}

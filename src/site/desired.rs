@@ -1,0 +1,180 @@
+//! What a site is to have: a product, the site's choices, and what the flow declares of them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::answers::Answers;
+use super::cluster_settings;
+use super::declarations::{Declarations, DeclaredApp};
+use super::federate::Images;
+use super::release::{Intent, Release};
+use super::state::State;
+use crate::archive::Archive;
+use crate::event::Events;
+use crate::install::{AppPlan, Payload, Variables, is_image_only};
+use crate::layout::Layout;
+use crate::machine::{Accel, MachineConfig};
+use crate::product::{Product, Settings, cloud_config, part, template};
+use crate::runtime::{App, Node};
+use crate::service::Backend;
+use crate::sha256::Sha256;
+use crate::state::product_json;
+use crate::state::schema::Stored;
+use crate::trust::Admission;
+
+#[derive(Clone, Default)]
+pub struct DesiredState {
+    pub product: Product,
+    pub payload: Payload,
+    pub(crate) answers: Answers,
+    pub(crate) accel: Accel,
+    /// The host's service manager; `None` for the one that runs there.
+    pub(crate) manager: Option<Backend>,
+    pub(crate) intent: Intent,
+    /// Why the file is trusted, where that was decided in this run.
+    pub(crate) admission: Option<Admission>,
+    /// The signers of a release that was admitted earlier.
+    pub(crate) signers: Vec<String>,
+    /// Allows an older version, or the same version with other content.
+    pub(crate) allow_downgrade: bool,
+    pub(crate) declared: Declarations,
+}
+
+impl DesiredState {
+    /// The product in an archive whose signatures the caller has checked.
+    pub fn of(archive: Arc<Archive>) -> Result<Self> {
+        let product = product_json::parse(&archive.pluck(part::PRODUCT)?)?;
+        Ok(Self { product, payload: Payload::of(archive)?, ..Self::default() })
+    }
+
+    /// Takes over what the site chose for a release.
+    pub(crate) fn inherit_choices(&mut self, release: &Release) {
+        (self.answers, self.accel, self.manager) = (release.answers.clone(), release.accel, Some(release.manager));
+    }
+
+    /// What `${{ name }}` stands for. The manifest's names win over vars, and a var that holds a secret is one.
+    pub(crate) fn names(&self, vars: &BTreeMap<String, String>, events: &Events) -> Variables {
+        let mut names = self.answers.names(&self.product);
+        for (name, value) in vars.iter().filter(|(name, _)| !self.product.values.contains_key(*name)) {
+            names.known.insert(name.clone(), value.as_str().into());
+            names.secret.extend((events.redact(value) != *value).then(|| name.clone()));
+        }
+        names
+    }
+
+    pub(crate) fn images(&self) -> Images<'_> {
+        Images { product: &self.product, payload: &self.payload, answers: &self.answers }
+    }
+
+    fn host_manager(&self, layout: &Layout) -> Backend {
+        self.manager.unwrap_or_else(|| Backend::detect(layout))
+    }
+
+    /// The release that a site with the state `installed` would record.
+    pub(crate) fn release(&self, installed: &State, layout: &Layout) -> Result<Release> {
+        let installer = self.payload.archive().map(|archive| archive.digest().to_owned());
+        let mut payload = self.payload.digest()?;
+        if installer.is_none() {
+            let Declarations { machines, apps, env, .. } = &self.declared;
+            let content = (payload, self.product.to_stored(), machines.to_stored(), apps.to_stored(), env);
+            payload = hex::encode(Sha256::digest(serde_json::to_vec(&content)?));
+        }
+        let admitted =
+            self.admission.iter().flat_map(|admission| &admission.trusted).map(|signer| signer.fingerprint.clone());
+        let same = installed.current.as_ref().filter(|current| current.payload == payload);
+        Ok(Release {
+            version: self.product.version.clone(),
+            installer,
+            signers: admitted.chain(self.signers.iter().cloned()).collect(),
+            answers: self.answers.clone(),
+            accel: self.accel,
+            manager: self.host_manager(layout),
+            intent: self.intent,
+            since: same.map_or(installed.generation + 1, |current| current.since),
+            migrated: same.is_some_and(|current| current.migrated),
+            payload,
+        })
+    }
+
+    /// A declared app with its names resolved, for a node that has `layout` and runs services under `manager`.
+    pub(crate) fn resolve_app(
+        &self,
+        app: &DeclaredApp,
+        names: &Variables,
+        layout: &Layout,
+        manager: Backend,
+    ) -> Result<App> {
+        let mut spec = app.spec.clone();
+        spec.env.extend(self.declared.env.get(&spec.name).cloned().unwrap_or_default());
+        // A manager can wait only for its own services. The flow's order still holds for the others.
+        let apart = |app: &DeclaredApp| !manager.runs_images() && is_image_only(&app.spec, &self.payload);
+        let foreign = |other: &DeclaredApp| other.node != app.node || apart(other) != apart(app);
+        spec.after.retain(|name| !self.declared.apps.iter().any(|other| other.spec.name == *name && foreign(other)));
+        let mut plan = AppPlan::resolve(&spec, names, layout, app.manager.unwrap_or(manager), &self.payload)?;
+        if let Some((image, registry)) = spec.image.as_ref().zip(self.declared.registry_for(&spec.name)) {
+            self.images().point_at_registry(&mut plan, image, registry)?;
+        }
+        if plan.manager == Backend::Kubernetes {
+            let own = format!("{}.{}", cluster_settings::PREFIX, spec.name);
+            let general = self.answers.settings(cluster_settings::PREFIX).filter(|(key, _)| !key.contains('.'));
+            general.chain(self.answers.settings(&own)).try_for_each(|(key, value)| plan.service.pod.set(key, value))?;
+        }
+        Ok(App { node: app.node.clone(), plan })
+    }
+
+    /// The same before any step has run, on the host at `layout`. A machine's own manager shows only once it runs.
+    pub(crate) fn preview_app(&self, app: &DeclaredApp, names: &Variables, layout: &Layout) -> Result<App> {
+        let manager = if app.node.is_host() { self.host_manager(layout) } else { Backend::SystemdSystem };
+        self.resolve_app(app, &names.lenient(), &app.node.layout(layout), manager)
+    }
+
+    /// A machine's settings, and apart from them its secret ones.
+    pub(crate) fn settings(&self, machine: &str, names: &Variables) -> Result<(Settings, BTreeMap<String, String>)> {
+        let declared =
+            self.declared.machines.get(machine).with_context(|| format!("machine {machine} is not declared"))?;
+        let (keys, mut settings, mut secrets) = (declared.spec.keys(), Settings::default(), BTreeMap::new());
+        let mut set = |key: &str, value: &str| {
+            secrets.extend(keys.is_secret(key).then(|| (key.to_owned(), value.to_owned())));
+            keys.set(&mut settings, key, value)
+        };
+        for (key, text) in &declared.settings {
+            // A module's var is unknown while planning.
+            let unknown = |name: &String| !names.known.contains_key(name);
+            if !(names.lenient && template::names(text)?.iter().any(unknown)) {
+                let value = |name: &str| if keys.is_secret(key) { names.text(name) } else { names.public_text(name) };
+                set(key, &template::expand(text, value)?)?;
+            }
+        }
+        self.answers.settings(machine).try_for_each(|(key, value)| set(key, value))?;
+        Ok((settings, secrets))
+    }
+
+    /// What is asked of a declared machine.
+    pub(crate) fn machine(&self, name: &str, names: &Variables, layout: &Layout) -> Result<MachineConfig> {
+        let build = || {
+            let (settings, secrets) = self.settings(name, names)?;
+            let declared = &self.declared.machines[name];
+            (declared.spec.keys().agree)(&settings)?;
+            let config =
+                declared.seed.as_ref().map(|seed| cloud_config::expand(seed, &mut |name| names.public_text(name)));
+            // What runs a machine is a program of the host, and no image.
+            let manager = Some(self.host_manager(layout)).filter(|manager| !manager.runs_images());
+            let apps = self.declared.apps_on(&Node::Machine(name.to_owned()));
+            anyhow::Ok(MachineConfig {
+                name: name.to_owned(),
+                spec: declared.spec.clone(),
+                settings,
+                secrets,
+                names: names.clone(),
+                cloud_config: config.transpose()?,
+                ports: apps.flat_map(|app| app.spec.ports.clone()).collect(),
+                accel: self.accel,
+                payload: self.payload.clone(),
+                manager: manager.unwrap_or_else(|| Backend::detect(layout)),
+            })
+        };
+        build().with_context(|| format!("machine {name}"))
+    }
+}

@@ -1,0 +1,120 @@
+//! What the journal holds. An entry is written before its work is done, and holds no secret.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::state::AppliedModule;
+use crate::install::AppPlan;
+use crate::machine::Machine;
+use crate::runtime::Node;
+use crate::state::JournalEntry;
+use crate::state::schema::{Stored, stored_enum, stored_struct, v1, v2};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Entry {
+    /// If the task never ends, the transaction can only be undone.
+    Began(Task),
+    Ended(Task),
+    Machine(Box<MachineChange>),
+    On(Node, Operation),
+}
+
+/// Work that cannot be repeated, and that a resumed transaction skips once it has ended.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Task {
+    /// The installed apps are stopped, and their data is snapshotted.
+    Quiesce,
+    Snapshot {
+        node: Node,
+    },
+    /// A rollback puts the older data back.
+    RestoreData,
+    /// A rollback undoes the installed release's modules.
+    UndoModules,
+    Init {
+        node: Node,
+        app: String,
+    },
+    Migrate {
+        node: Node,
+        app: String,
+    },
+    /// A machine may be tried twice, so the task has its own place in the journal.
+    Boot {
+        machine: String,
+        entry: usize,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct MachineChange {
+    pub name: String,
+    /// `None` where the release has dropped it.
+    pub machine: Option<Machine>,
+    pub new_system: bool,
+    pub new_data: bool,
+    /// Dropping the new system undoes all that is done on it: its data is new, or has snapshots from before.
+    pub disposable: bool,
+}
+
+/// Something that is done on a node, with what it takes to undo it.
+#[derive(Clone, Debug)]
+pub(crate) enum Operation {
+    /// A release of this app is unfolded.
+    Stage(String),
+    /// The installed app is taken down.
+    Stop(String),
+    Snapshot {
+        app: String,
+        tag: u64,
+    },
+    /// This app gets its first data, logs and identity.
+    NewData(String),
+    Account {
+        name: String,
+        app: String,
+    },
+    /// This part's packages are installed.
+    Packages(String),
+    Activate(Box<AppPlan>),
+    /// The effect of the state's module of this index is undone or overwritten.
+    Displace(usize),
+    /// A module runs. `Applied` follows if it succeeds.
+    Applying(Box<AppliedModule>),
+    Applied {
+        step: usize,
+        record: Box<AppliedModule>,
+        vars: BTreeMap<String, String>,
+    },
+}
+
+stored_enum!(Task => v2::Task {
+    Quiesce, Snapshot { node }, RestoreData, UndoModules, Init { node, app }, Migrate { node, app }, Boot { machine, entry }
+});
+stored_struct!(MachineChange => v1::MachineChange { name, machine, new_system, new_data, disposable });
+stored_enum!(Operation => v1::Operation {
+    Stage(app), Stop(app), Snapshot { app, tag }, NewData(app), Account { name, app }, Packages(part), Activate(plan),
+    Displace(index), Applying(record), Applied { step, record, vars }
+});
+stored_enum!(Entry => v2::Entry { Began(task), Ended(task), Machine(change), On(node, operation) });
+
+impl JournalEntry for Entry {
+    const FORMAT: u32 = 2;
+
+    fn parse(format: u32, line: &[u8]) -> Result<Self> {
+        Ok(Self::from_stored(match format {
+            1 => serde_json::from_slice::<v1::Entry>(line)?.try_into()?,
+            _ => serde_json::from_slice(line)?,
+        }))
+    }
+}
+
+impl Entry {
+    pub fn machine(&self, name: &str) -> Option<&MachineChange> {
+        match self {
+            Self::Machine(change) if change.name == name => Some(change),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! The days after an install: status, logs, start and stop, a shell, and the report for the vendor.
+
+mod logs;
+mod power;
+mod selection;
+mod shell;
+mod status;
+mod support;
+mod values;
+
+pub use logs::{follow_logs, logs};
+pub use power::Switch;
+pub(crate) use power::switch;
+pub use shell::shell;
+pub use status::{Status, status};
+pub(crate) use status::{addresses, condition, data_locations};
+pub use support::support_report;
+pub use values::values;

@@ -1,0 +1,65 @@
+//! `start`, `stop` and `restart`.
+
+use anyhow::Result;
+
+use super::selection::{Selection, installed, select};
+use crate::error::Failed;
+use crate::install::Op;
+use crate::machine::Machine;
+use crate::runtime::Node;
+use crate::service::Backend;
+use crate::site::handle::Site;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Switch {
+    Start,
+    Stop,
+    Restart,
+}
+
+/// Stops or starts an app, a machine or, with no name, everything.
+pub(crate) fn switch(site: &mut Site, name: Option<&str>, switch: Switch) -> Result<()> {
+    let selected = select(site, name)?;
+    site.lock()?;
+    let (action, switched) = match switch {
+        Switch::Start => ("start", start(site, &selected)),
+        Switch::Stop => ("stop", stop(site, &selected)),
+        Switch::Restart => ("restart", stop(site, &selected).and_then(|()| start(site, &selected))),
+    };
+    let (record, result) =
+        (installed(site)?.audit_record(site.product(), action), if switched.is_ok() { "ok" } else { "failed" });
+    let recorded = record.append(site.layout(), result, name.unwrap_or_default());
+    switched.and(recorded).map_err(|error| Failed(format!("{error:#}")).into())
+}
+
+fn stop(site: &mut Site, Selection { machines, apps }: &Selection) -> Result<()> {
+    let powered_off: Vec<&Machine> = machines.iter().filter(|machine| machine.is_owned()).collect();
+    for app in apps.iter().rev() {
+        // A machine stops its own apps as it shuts down.
+        let is_off =
+            |machine: &Machine| powered_off.contains(&machine) || matches!(machine.is_running(&site.host), Ok(false));
+        if !site.machine_of(&app.node).is_some_and(is_off) {
+            site.events().task(format!("Stopping {}", app.name()));
+            site.runtime(app).stop()?;
+        }
+    }
+    for machine in powered_off {
+        site.events().task(format!("Shutting down machine {}", machine.name()));
+        site.links.close(machine.name());
+        machine.power().stop(&site.host)?;
+    }
+    Ok(())
+}
+
+fn start(site: &mut Site, Selection { machines, apps }: &Selection) -> Result<()> {
+    for machine in machines {
+        // Any request powers it on, and waits until it has booted.
+        site.executor(&Node::Machine(machine.name().to_owned())).call::<Backend>(Op::Manager)?;
+    }
+    for app in apps {
+        site.events().task(format!("Starting {}", app.name()));
+        site.runtime(app).start()?;
+        site.runtime(app).wait_healthy()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,38 @@
+//! The apps and machines that a name on the command line stands for.
+
+use anyhow::{Context, Result, bail};
+
+use crate::machine::Machine;
+use crate::runtime::App;
+use crate::site::handle::Site;
+use crate::site::release::Release;
+use crate::text;
+
+pub(super) struct Selection {
+    pub machines: Vec<Machine>,
+    pub apps: Vec<App>,
+}
+
+pub(super) fn installed(site: &Site) -> Result<&Release> {
+    site.state().current.as_ref().with_context(|| format!("{} is not installed", site.product()))
+}
+
+/// An app, a machine with its apps, or with no name all of them.
+pub(super) fn select(site: &Site, name: Option<&str>) -> Result<Selection> {
+    installed(site)?;
+    let state = site.state();
+    let apps = |keep: &dyn Fn(&App) -> bool| state.apps.iter().filter(|app| keep(app)).cloned().collect::<Vec<_>>();
+    let Some(name) = name else {
+        return Ok(Selection { machines: state.machines.values().cloned().collect(), apps: state.apps.clone() });
+    };
+    match (apps(&|app| app.name() == name), state.machines.get(name)) {
+        (named, _) if !named.is_empty() => Ok(Selection { machines: Vec::new(), apps: named }),
+        (_, Some(machine)) => {
+            Ok(Selection { machines: vec![machine.clone()], apps: apps(&|app| app.node.machine() == Some(name)) })
+        }
+        (_, None) => {
+            let known = state.apps.iter().map(App::name).chain(state.machines.keys().map(String::as_str));
+            bail!("{} has no app or machine `{name}`; {}", site.product(), text::suggest(name, known))
+        }
+    }
+}

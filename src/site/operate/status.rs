@@ -1,0 +1,111 @@
+//! What is installed, and how it is doing.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::install::Condition;
+use crate::runtime::App;
+use crate::site::handle::Site;
+
+/// Serialised, it is the `status` event of `docs/json.md`.
+#[derive(Debug, Serialize)]
+pub struct Status {
+    pub product: String,
+    pub version: Option<semver::Version>,
+    /// What `rollback` returns to.
+    pub previous: Option<semver::Version>,
+    pub digest: Option<String>,
+    /// Installed, with every machine running, every app healthy, and no change unfinished.
+    pub healthy: bool,
+    pub unfinished: Option<String>,
+    /// The process that is changing the site now.
+    pub locked_by: Option<String>,
+    pub machines: Vec<MachineStatus>,
+    pub apps: Vec<AppStatus>,
+    /// Where an uninstalled product's data still lies.
+    pub kept_data: Vec<PathBuf>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct MachineStatus {
+    pub name: String,
+    pub running: bool,
+    pub summary: String,
+    pub console: PathBuf,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AppStatus {
+    pub name: String,
+    pub machine: Option<String>,
+    pub manager: String,
+    #[serde(flatten)]
+    pub condition: Condition,
+    /// Where its ports are reached from the host.
+    pub addresses: Vec<String>,
+}
+
+pub fn status(site: &mut Site) -> Result<Status> {
+    site.store.held_elsewhere().into_iter().for_each(|why| site.events().warn(why));
+    let state = site.state().clone();
+    let mut machines = Vec::new();
+    for (name, machine) in &state.machines {
+        machines.push(MachineStatus {
+            name: name.clone(),
+            running: machine.is_running(&site.host)?,
+            summary: machine.info().summary(),
+            console: machine.console_log(&site.host),
+        });
+    }
+    let of_app = |app: &App| AppStatus {
+        name: app.name().to_owned(),
+        machine: app.node.machine().map(str::to_owned),
+        manager: app.plan.manager.to_string(),
+        condition: condition(site, app),
+        addresses: addresses(site, app),
+    };
+    let apps: Vec<AppStatus> = state.apps.iter().map(of_app).collect();
+    let well =
+        machines.iter().all(|machine| machine.running) && apps.iter().all(|app| app.condition == Condition::Healthy);
+    let unfinished = site.interrupted().map(|interrupted| interrupted.to_string());
+    Ok(Status {
+        product: site.product().to_owned(),
+        healthy: well && state.current.is_some() && unfinished.is_none(),
+        kept_data: if state.current.is_none() { data_locations(site) } else { Vec::new() },
+        version: state.current.as_ref().map(|current| current.version.clone()),
+        previous: state.previous.map(|previous| previous.version),
+        digest: state.current.and_then(|current| current.installer),
+        unfinished,
+        locked_by: site.locked_by(),
+        machines,
+        apps,
+    })
+}
+
+pub(crate) fn condition(site: &mut Site, app: &App) -> Condition {
+    if site.machine_of(&app.node).is_some_and(|machine| matches!(machine.is_running(&site.host), Ok(false))) {
+        return Condition::Stopped;
+    }
+    let probed = site.runtime(app).probe(false);
+    match probed {
+        Ok(Condition::Unhealthy(why)) => Condition::Unhealthy(site.events().redact(&why)),
+        Ok(condition) => condition,
+        Err(error) => Condition::Unknown(site.events().redact(&format!("{error:#}"))),
+    }
+}
+
+/// Where an app's ports are reached from the host.
+pub(crate) fn addresses(site: &mut Site, app: &App) -> Vec<String> {
+    site.runtime(app).addresses()
+}
+
+/// Where the apps' data lies, as the host sees it.
+pub(crate) fn data_locations(site: &mut Site) -> Vec<PathBuf> {
+    let state = site.state().clone();
+    let on_host = state.data.iter().filter(|data| data.node.is_host());
+    let mut locations: Vec<PathBuf> = on_host.map(|data| site.storage(&data.node, &data.app).location()).collect();
+    locations.extend(state.disks.iter().map(|name| site.host.machine_folder(name)));
+    locations
+}

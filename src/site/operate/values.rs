@@ -1,0 +1,41 @@
+//! The installed release's values and machine settings.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::selection::installed;
+use crate::site::desired::DesiredState;
+use crate::site::handle::Site;
+use crate::state::audit;
+
+/// Serialised, it is one of the `values` in `docs/json.md`.
+#[derive(Serialize)]
+pub struct Value {
+    /// `None` if it is hidden, or is not text.
+    pub value: Option<String>,
+    pub secret: bool,
+    pub default: bool,
+    #[serde(skip)]
+    pub bytes: usize,
+}
+
+/// With `reveal`, secrets are shown too, and the audit log says so.
+pub fn values(site: &Site, reveal: bool) -> Result<BTreeMap<String, Value>> {
+    let release = installed(site)?;
+    let mut known = release.answers.given.clone();
+    if release.installer.is_some() {
+        known.extend(release.answers.names(&DesiredState::of(site.installer(release)?)?.product).known);
+    }
+    if reveal {
+        let record = audit::Record { product: Some(site.product().to_owned()), ..audit::Record::of("reveal") };
+        record.append(site.layout(), "ok", "")?;
+    }
+    let values = known.into_iter().map(|(name, content)| {
+        let (secret, default) = (release.answers.secret.contains(&name), !release.answers.given.contains_key(&name));
+        let value = content.text().filter(|_| reveal || !secret).map(str::to_owned);
+        (name, Value { value, secret, default, bytes: content.as_ref().len() })
+    });
+    Ok(values.collect())
+}

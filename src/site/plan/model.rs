@@ -1,0 +1,114 @@
+//! What a plan consists of.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::machine::{Findings, Transition};
+use crate::runtime::Node;
+use crate::service::Backend;
+use crate::site::declarations::DeclaredModule;
+use crate::site::federate::PendingPush;
+use crate::site::release::Interrupted;
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub product: String,
+    pub version: semver::Version,
+    pub installed: Option<semver::Version>,
+    pub action: Action,
+    pub changes: Vec<Change>,
+    pub warnings: Vec<String>,
+    /// Each with its remedy. Any of them refuses the plan.
+    pub problems: Vec<String>,
+    /// The safeguards that the operator has set aside.
+    pub overrides: Vec<String>,
+}
+
+impl Plan {
+    pub(crate) fn add(&mut self, found: Findings) {
+        self.problems.extend(found.problems);
+        self.warnings.extend(found.warnings);
+        self.changes.extend(found.changes.into_iter().map(Change::Provision));
+    }
+}
+
+/// What a plan amounts to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Install,
+    Upgrade,
+    Downgrade,
+    /// The same version with other content.
+    Replace,
+    Configure,
+    Rollback,
+    Repair,
+    Nothing,
+}
+
+/// One thing that a plan does.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    UseNamespace {
+        context: String,
+        namespace: String,
+    },
+    Recover(Interrupted),
+    PushImage(PendingPush),
+    /// The `value` is left out for a secret or a file.
+    SetValue {
+        name: String,
+        value: Option<String>,
+    },
+    StopAndSnapshot,
+    RestoreData {
+        before: semver::Version,
+    },
+    Machine {
+        name: String,
+        transition: Transition,
+        /// What the transition means for its kind of machine.
+        meaning: String,
+        /// Its size and its ways in, where those are new.
+        summary: Option<String>,
+    },
+    /// What a machine's own tool says that it will do, such as Terraform's plan.
+    Provision(String),
+    Module(DeclaredModule),
+    App {
+        name: String,
+        node: Node,
+        /// Known ahead only on the host.
+        manager: Option<Backend>,
+        change: AppChange,
+        packages: bool,
+        init: bool,
+        migrate: bool,
+    },
+    RemoveApp {
+        name: String,
+        node: Node,
+    },
+    RepairApp {
+        name: String,
+        cause: String,
+    },
+    RestoreControlProgram(PathBuf),
+    RestoreInstaller,
+    /// By its fingerprint.
+    TrustKey(String),
+    RevokeKey(String),
+}
+
+/// What differs about an app.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AppChange {
+    Install,
+    InstallOnKeptData,
+    NewSoftware,
+    NewConfiguration,
+    Restart,
+    Keep,
+}

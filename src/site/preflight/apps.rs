@@ -1,0 +1,69 @@
+//! Whether the host's apps can run, there or in its cluster. A machine's apps are examined once it is up.
+
+use anyhow::Result;
+
+use crate::install::Owned;
+use crate::product::part;
+use crate::runtime::{self, App, Preflight};
+use crate::service::kubernetes::Access;
+use crate::site::cluster_settings::PREFIX;
+use crate::site::handle::Site;
+use crate::site::plan::{Action, Change, Plan, Resolved};
+use crate::site::release::Intent;
+use crate::site::state::State;
+
+pub(super) fn check(site: &mut Site, wanted: &Resolved, clean: bool, plan: &mut Plan) -> Result<()> {
+    check_cluster(site, wanted, plan);
+    for app in wanted.apps.iter().filter(|app| app.node.is_host()) {
+        let name = app.name();
+        if runtime::class_of(app).uses_node == site.store.cluster().is_some() {
+            plan.problems.push(format!(
+                "app {name} would run under {}, but a product is in a cluster as a whole: give --service-manager kubernetes",
+                app.plan.manager
+            ));
+            continue;
+        }
+        let known = Preflight {
+            has_packages: wanted.desired.payload.has(&part::app_packages(name)),
+            owned: clean.then(|| owned(site.state(), wanted, app)),
+        };
+        plan.add(site.runtime(app).preflight(&known)?);
+
+        let installs = wanted.desired.intent == Intent::Install && plan.action != Action::Repair;
+        let migrates = installs && !app.plan.hooks.migrate.is_empty() && site.state().data(&app.node, name).is_some();
+        if migrates && !site.storage(&app.node, name).has_snapshots() {
+            plan.warnings
+                .push(format!("a failure cannot undo what `migrate` does to {name}: back its volume up first"));
+        }
+    }
+    Ok(())
+}
+
+fn owned(state: &State, wanted: &Resolved, app: &App) -> Owned {
+    let (App { node, plan }, name) = (app, app.name());
+    let (installed, data) = (state.app(node, name), state.data(node, name));
+    let names_user = wanted.desired.declared.app(node, name).is_some_and(|declared| declared.spec.user.is_some());
+    Owned {
+        software: installed.is_some(),
+        service: installed.is_some_and(|old| old.plan.manager == plan.manager),
+        folders: data.is_some(),
+        files: state.config_files(node, name),
+        account: names_user
+            || data.is_some_and(|data| plan.service.user.iter().all(|user| data.accounts.contains(user))),
+    }
+}
+
+/// What holds for the product as a whole, if it is in a cluster or has settings for one.
+fn check_cluster(site: &Site, wanted: &Resolved, plan: &mut Plan) {
+    let Some(cluster) = site.store.cluster() else {
+        let unused = wanted.desired.answers.settings(PREFIX);
+        let warn = |(key, _)| format!("{PREFIX}.{key} has no effect without --service-manager kubernetes");
+        return plan.warnings.extend(unused.map(warn));
+    };
+    let Access { context, namespace, .. } = cluster.access.clone();
+    plan.changes.insert(0, Change::UseNamespace { context, namespace });
+    plan.problems.extend(site.store.held_elsewhere().map(str::to_owned));
+    if wanted.desired.intent.restores_data() {
+        plan.problems.push("Knarr has no snapshot of a volume claim: give --keep-data".to_owned());
+    }
+}

@@ -1,0 +1,51 @@
+//! What is wrong with the installed release.
+
+use crate::install::Condition;
+use crate::machine::{Host, Machine, Purpose, Transition};
+use crate::runtime::{App, Links};
+use crate::site::control_program::ControlProgram;
+use crate::site::handle::Site;
+use crate::site::operate;
+use crate::site::plan::Change;
+
+pub(super) fn repairs(site: &mut Site) -> Vec<Change> {
+    let (mut repairs, mut down) = (Vec::new(), Vec::new());
+    for (name, machine) in &site.state().machines {
+        if let Some(transition) = machine_repair(machine, &site.host) {
+            repairs.push(Change::of_machine(machine, transition, None));
+            down.push(name.clone());
+        }
+    }
+    let mut apps = site.state().apps.clone();
+    apps.retain(|app| !down.iter().any(|name| app.node.machine() == Some(name)));
+    // Looking must not power a machine on.
+    let links = std::mem::replace(&mut site.links, Links::new(Purpose::Observe));
+    for app in &apps {
+        repairs.extend(app_trouble(site, app).map(|cause| Change::RepairApp { name: app.name().to_owned(), cause }));
+    }
+    site.links = links;
+
+    let control = ControlProgram(&site.host);
+    repairs.extend(control.is_missing().then(|| Change::RestoreControlProgram(control.path())));
+    let packed = site.state().current.as_ref().filter(|current| current.installer.is_some());
+    repairs.extend(packed.is_some_and(|current| site.installer(current).is_err()).then_some(Change::RestoreInstaller));
+    repairs
+}
+
+fn machine_repair(machine: &Machine, host: &Host) -> Option<Transition> {
+    if !machine.exists(host) {
+        Some(Transition::Recreate)
+    } else if !machine.is_running(host).unwrap_or(false) {
+        Some(Transition::Start)
+    } else {
+        (!machine.provisioning().is_applied(host)).then_some(Transition::Redefine)
+    }
+}
+
+fn app_trouble(site: &mut Site, app: &App) -> Option<String> {
+    let drift = site.runtime(app).drift().unwrap_or_else(|error| Some(format!("{error:#}")));
+    drift.or_else(|| match operate::condition(site, app) {
+        Condition::Healthy => None,
+        condition => Some(format!("it is {condition}")),
+    })
+}

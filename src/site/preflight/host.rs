@@ -1,0 +1,64 @@
+//! What this host is, and whether that is what a product requires.
+
+use std::path::Path;
+
+use bytesize::ByteSize;
+
+use crate::machine::Accel;
+use crate::process;
+use crate::product::Requirements;
+use crate::service::Backend;
+use crate::site::handle::Site;
+
+/// What a vendor would ask about the host, in one line.
+pub fn host_summary(site: &Site) -> String {
+    let free = rustix::fs::statvfs(nearest(&site.host.folder())).map_or(0, |free| free.f_bavail * free.f_frsize);
+    format!(
+        "{}, {}, {} CPUs, {} of memory, {} of disk free, services by {}, {}",
+        operating_system(),
+        std::env::consts::ARCH,
+        std::thread::available_parallelism().map_or(1, usize::from),
+        ByteSize::mib(memory_mib("MemTotal:").unwrap_or_default()),
+        ByteSize(free),
+        Backend::detect(site.layout()),
+        if Accel::obstacle().is_none() { "KVM" } else { "no KVM" },
+    )
+}
+
+/// The required commands and system that the host lacks.
+pub(super) fn unmet(requires: &Requirements) -> Vec<String> {
+    let lacking = requires.commands.iter().filter(|command| process::find(command).is_none());
+    let mut problems: Vec<String> =
+        lacking.map(|command| format!("the command {command} is required, but is not on PATH: install it")).collect();
+    let system = operating_system();
+    // `rhel-9` accepts 9.4.
+    let accepts =
+        |os: &String| system.strip_prefix(os).is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.']));
+    if !requires.os.is_empty() && !requires.os.iter().any(accepts) {
+        problems.push(format!("this host runs {system}: use one that runs {}", requires.os.join(" or ")));
+    }
+    problems
+}
+
+/// Such as `debian-12`.
+fn operating_system() -> String {
+    let release = ["/etc/os-release", "/usr/lib/os-release"]
+        .iter()
+        .find_map(|path| std::fs::read_to_string(path).ok())
+        .unwrap_or_default();
+    let field =
+        |key| release.lines().find_map(|line| line.strip_prefix(key)).unwrap_or("unknown").trim_matches(['"', '\'']);
+    format!("{}-{}", field("ID="), field("VERSION_ID="))
+}
+
+/// A figure of `/proc/meminfo`.
+pub(super) fn memory_mib(key: &str) -> Option<u64> {
+    let table = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let kib: u64 = table.lines().find_map(|line| line.strip_prefix(key))?.trim_matches([' ', 'k', 'B']).parse().ok()?;
+    Some(kib >> 10)
+}
+
+/// The first folder on the way up that exists.
+pub(super) fn nearest(path: &Path) -> &Path {
+    path.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("/"))
+}

@@ -1,0 +1,13 @@
+//! Making a plan for a site: a look at what is there, and all that would make the change fail. Nothing is changed.
+
+mod apps;
+mod drift;
+mod host;
+mod machines;
+mod planner;
+mod ports;
+mod resources;
+mod version;
+
+pub use host::host_summary;
+pub(crate) use planner::make_plan;

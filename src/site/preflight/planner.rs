@@ -1,0 +1,91 @@
+//! The order in which a plan is put together.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::{apps, drift, host, machines, ports, resources, version};
+use crate::fsx;
+use crate::install::Variables;
+use crate::machine::Machine;
+use crate::site::control_program::ControlProgram;
+use crate::site::desired::DesiredState;
+use crate::site::handle::Site;
+use crate::site::plan::{self, Action, Change, Plan, Resolved};
+
+/// The plan that leads to `desired`, with all that stands in its way.
+pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variables) -> Result<Plan> {
+    let wanted = resolve(site, desired, &names.lenient())?;
+    let mut plan = Plan {
+        product: site.product().to_owned(),
+        version: wanted.release.version.clone(),
+        installed: site.state().current.as_ref().map(|current| current.version.clone()),
+        action: plan::action(site.state(), &wanted.release),
+        changes: Vec::from_iter(site.interrupted().map(Change::Recover)),
+        warnings: Vec::new(),
+        problems: Vec::new(),
+        overrides: desired.admission.iter().flat_map(|admission| admission.overrides.clone()).collect(),
+    };
+    check_registry(desired, &mut plan);
+    if plan.action == Action::Repair {
+        plan.changes.extend(drift::repairs(site));
+        if plan.changes.is_empty() && plan.problems.is_empty() {
+            return Ok(Plan { action: Action::Nothing, ..plan });
+        }
+    } else {
+        plan.changes.extend(plan::diff(site.state(), &wanted)?);
+    }
+    check(site, &wanted, &mut plan)?;
+    for list in [&mut plan.problems, &mut plan.warnings] {
+        let mut seen = BTreeSet::new();
+        list.retain(|line| seen.insert(line.clone()));
+    }
+    Ok(plan)
+}
+
+fn resolve<'a>(site: &Site, desired: &'a DesiredState, names: &Variables) -> Result<Resolved<'a>> {
+    let (state, layout) = (site.state(), site.layout());
+    let machine = |name: &String| {
+        let config = desired.machine(name, names, layout)?;
+        Ok((Machine::resolve(&site.host, &config, state.machines.get(name))?, config))
+    };
+    let lost = state.machines.iter().filter(|(_, machine)| !machine.exists(&site.host));
+    Ok(Resolved {
+        desired,
+        release: desired.release(state, layout)?,
+        machines: desired.declared.machines.keys().map(machine).collect::<Result<_>>()?,
+        apps: desired.declared.apps.iter().map(|app| desired.preview_app(app, names, layout)).collect::<Result<_>>()?,
+        lost_machines: lost.map(|(name, _)| name.clone()).collect(),
+    })
+}
+
+fn check(site: &mut Site, wanted: &Resolved, plan: &mut Plan) -> Result<()> {
+    // While a change is half made, its own files and ports look like someone else's.
+    let clean = site.is_clean();
+    version::check(site, wanted, plan)?;
+    plan.problems.extend(host::unmet(&wanted.desired.product.requires));
+    resources::check(site, wanted, plan)?;
+    machines::check(site, wanted, clean, plan)?;
+    apps::check(site, wanted, clean, plan)?;
+    if clean {
+        plan.problems.extend(ports::problems(site, wanted)?);
+        let control = ControlProgram(&site.host).path();
+        let ours = site.state().current.is_some() || site.store.was_in_cluster();
+        if site.host.stub.is_some() && !ours && fsx::exists(&control) {
+            plan.problems.push(format!("{} exists, and Knarr did not put it there: move it away", control.display()));
+        }
+    }
+    Ok(())
+}
+
+/// Adds what would be pushed to the site's registry, or why it cannot be.
+fn check_registry(desired: &DesiredState, plan: &mut Plan) {
+    let Some(address) = desired.declared.registry() else { return };
+    match desired.images().pending(address) {
+        Ok(pushes) => plan.changes.extend(pushes.into_iter().map(Change::PushImage)),
+        Err(error) => plan.problems.push(format!("{error:#}")),
+    }
+    if desired.images().settings().is_ok_and(|settings| settings.plain_http) {
+        plan.warnings.push(format!("registry.plain_http: all that goes to {} can be read on the way", address.host));
+    }
+}

@@ -1,0 +1,49 @@
+//! The start of a transaction.
+
+use anyhow::Result;
+
+use super::context::Transaction;
+use super::{modules, quiesce};
+use crate::fsx;
+use crate::site::control_program::ControlProgram;
+use crate::site::desired::DesiredState;
+use crate::site::release::Intent;
+use crate::state::pins;
+
+/// Opens the journal, unless this resumes one, and keeps what later runs need with the installer gone.
+pub(crate) fn begin(tx: &mut Transaction, desired: &DesiredState) -> Result<()> {
+    if tx.site.state().pending.is_some() {
+        tx.audit("resumed", "")?;
+        ControlProgram(&tx.site.host).take_over()?;
+        return modules::forget_unfinished(&mut tx.site);
+    }
+    tx.audit("started", "")?;
+    fsx::make_dir(&tx.site.host.folder(), 0o700)?;
+    ControlProgram(&tx.site.host).take_over()?;
+    tx.site.journal.begin()?;
+    if let Some(admission) = &desired.admission {
+        pins::save(tx.site.layout(), &admission.policy)?;
+    }
+    tx.site.store.update(|state| state.pending = Some(tx.release.clone()))?;
+    ControlProgram(&tx.site.host).install()?;
+    keep_installer(tx, desired)?;
+    if let Intent::Rollback { restore_data, .. } = tx.release.intent {
+        quiesce::quiesce(tx, desired)?;
+        modules::undo_installed(tx)?;
+        if restore_data {
+            quiesce::restore_older_data(tx)?;
+        }
+    }
+    Ok(())
+}
+
+fn keep_installer(Transaction { site, release, .. }: &Transaction, desired: &DesiredState) -> Result<()> {
+    let Some(archive) = desired.payload.archive() else { return Ok(()) };
+    if site.installer(release).is_ok_and(|copy| copy.verify_digests(&|_| ()).is_ok()) {
+        return Ok(());
+    }
+    let events = site.events();
+    events.transfer("Keeping a copy of the installer", archive.source().size());
+    let copy = site.installer_path(archive.digest());
+    fsx::replace_with(&copy, 0o600, |file| Ok(archive.copy_to(file, &|bytes| events.progress(bytes))?))
+}

@@ -1,0 +1,89 @@
+//! After a commit or an undoing: all that the state no longer names is deleted.
+
+use anyhow::Result;
+
+use super::modules;
+use crate::runtime::Node;
+use crate::site::control_program::ControlProgram;
+use crate::site::handle::Site;
+use crate::site::release::Interrupted;
+use crate::state::pins;
+use crate::{fsx, machine};
+
+/// Brings all that follows from the committed state into line with it, and closes the journal.
+pub(super) fn clean_up(site: &mut Site) -> Result<()> {
+    rotate_keys(site)?;
+    for data in site.state().data.clone() {
+        if site.is_up(&data.node) {
+            prune_app(site, &data.node, &data.app)?;
+        }
+    }
+    for name in &site.state().disks {
+        machine::prune(&site.host, name, site.state().machines.get(name), true)?;
+    }
+    prune_copies(site)?;
+
+    let control = ControlProgram(&site.host);
+    let committed = site.journal.is_open() && !site.journal.is_undoing();
+    fsx::remove(&fsx::draft_of(&control.path()))?;
+    if committed || site.state().current.is_none() {
+        control.discard_backup()?;
+    }
+    match site.state().current {
+        Some(_) if committed || control.is_missing() => control.install()?,
+        Some(_) => {}
+        None => fsx::remove(&control.path())?,
+    }
+    let last_failure = site.last_failure_path();
+    if site.state().latest().is_none() && !matches!(site.interrupted(), Some(Interrupted::Uninstall { .. })) {
+        site.store.remove_files()?;
+        fsx::remove(&last_failure)?;
+    }
+    for document in [site.store.file(), last_failure, pins::path(site.layout())] {
+        fsx::remove(&fsx::draft_of(&document))?;
+    }
+    site.journal.close()?;
+    // Only now, since the program from before an undone transaction may be too old to read its journal.
+    control.restore_backup()?;
+    site.host.folder().ancestors().take(2).for_each(fsx::remove_if_empty);
+    Ok(())
+}
+
+/// Removes the releases and snapshots of an app that the state does not name.
+pub(super) fn prune_app(site: &mut Site, node: &Node, app: &str) -> Result<()> {
+    let state = site.state();
+    let release = state.app(node, app).map(|app| app.plan.release.clone());
+    let committed = state.data(node, app).and_then(|data| data.snapshot);
+    // While a transaction is undone, its own snapshots are still needed.
+    let snapshots = committed.into_iter().chain(state.pending.is_some().then_some(state.generation + 1)).collect();
+    site.storage(node, app).prune(release, snapshots)
+}
+
+/// Removes the site's copies of the installers and modules that the state does not name.
+fn prune_copies(site: &Site) -> Result<()> {
+    let state = site.state();
+    let installers = [&state.current, &state.previous].into_iter().flatten().flat_map(|release| &release.installer);
+    let mut needed: Vec<_> = installers.map(|digest| site.installer_path(digest)).collect();
+    needed.extend(state.modules.iter().map(|applied| modules::code_path(site, &applied.code)));
+    for folder in [site.installer_path(""), modules::code_path(site, "")] {
+        fsx::entries(&folder)?.iter().filter(|file| !needed.contains(file)).try_for_each(|file| fsx::remove(file))?;
+        fsx::remove_if_empty(&folder);
+    }
+    Ok(())
+}
+
+/// Pins and revokes the keys that the committed release names.
+fn rotate_keys(site: &mut Site) -> Result<()> {
+    let Some(changes) = site.state().key_changes.as_ref().filter(|changes| **changes != Default::default()) else {
+        return Ok(());
+    };
+    let mut policy = pins::load(site.layout())?;
+    policy.rotate(&changes.introduce, &changes.retire)?;
+    pins::save(site.layout(), &policy)?;
+    if let Some(current) = &site.state().current {
+        let keys = policy.keys().iter().map(|key| key.fingerprint.as_str()).collect::<Vec<_>>().join(", ");
+        let detail = format!("the release changed the trusted keys; they are now {keys}");
+        current.audit_record(site.product(), "trust").append(site.layout(), "ok", &detail)?;
+    }
+    site.store.update(|state| state.key_changes = None)
+}

@@ -1,0 +1,83 @@
+//! A transaction under way, and its view of the journal.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use crate::event;
+use crate::runtime::{App, Node};
+use crate::site::handle::Site;
+use crate::site::journal::{Entry, Operation, Task};
+use crate::site::release::Release;
+use crate::site::state::State;
+use crate::state::audit;
+
+/// Run again over its own journal, a transaction skips what cannot be repeated, and so resumes.
+pub(crate) struct Transaction {
+    pub site: Site,
+    pub(super) release: Release,
+    /// The release or the site's choices differ from what is installed. Otherwise this is a repair.
+    pub(super) differs: bool,
+    /// The state that the commit will write.
+    pub(super) next: State,
+    /// The machines that this run has brought up.
+    pub(super) up: BTreeSet<String>,
+    overrides: Vec<String>,
+}
+
+impl Transaction {
+    /// A transaction that leads to `release`, on a site that is locked.
+    pub fn new(site: Site, release: Release, overrides: Vec<String>) -> Self {
+        let mut next = site.state().clone();
+        next.generation += 1;
+        next.apps.clear();
+        next.machines.clear();
+        Self { differs: site.state().differs_from(&release), site, release, next, up: BTreeSet::new(), overrides }
+    }
+
+    /// Adds a line about this transaction to the audit log.
+    pub(super) fn audit(&self, result: &str, detail: &str) -> Result<()> {
+        let record = self.release.audit_record(self.site.product(), self.release.intent.name());
+        audit::Record { overrides: self.overrides.clone(), ..record }.append(self.site.layout(), result, detail)
+    }
+
+    /// Journals an operation that is about to be done.
+    pub(super) fn record(&mut self, node: &Node, operation: Operation) -> Result<()> {
+        event::safe_point()?;
+        self.site.journal.push(Entry::On(node.clone(), operation))
+    }
+
+    /// The journalled operations on a node.
+    pub(super) fn operations(&self, node: &Node) -> impl Iterator<Item = &Operation> {
+        self.site.entries().iter().filter_map(move |entry| match entry {
+            Entry::On(at, operation) if at == node => Some(operation),
+            _ => None,
+        })
+    }
+
+    pub(super) fn has_ended(&self, task: &Task) -> bool {
+        self.site.entries().iter().any(|entry| matches!(entry, Entry::Ended(ended) if ended == task))
+    }
+
+    /// Does work that cannot be repeated, unless the journal says that it is done.
+    pub(super) fn once(&mut self, task: Task, run: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if !self.has_ended(&task) {
+            event::safe_point()?;
+            self.site.journal.push(Entry::Began(task.clone()))?;
+            run(self)?;
+            self.site.journal.push(Entry::Ended(task))?;
+        }
+        Ok(())
+    }
+
+    /// Whether this transaction gave the node a system on which nothing was installed before.
+    pub(super) fn has_new_system(&self, node: &Node) -> bool {
+        let mut changes = self.site.entries().iter().filter_map(|entry| entry.machine(node.machine()?));
+        changes.any(|change| change.new_system)
+    }
+
+    /// The installed app, if the node still has it.
+    pub(super) fn installed(&self, node: &Node, app: &str) -> Option<App> {
+        self.site.state().app(node, app).filter(|_| !self.has_new_system(node)).cloned()
+    }
+}

@@ -1,0 +1,51 @@
+//! The hooks that bring an app's data to its release.
+
+use anyhow::{Context, Result};
+
+use super::context::Transaction;
+use crate::runtime::App;
+use crate::site::journal::{Operation, Task};
+use crate::site::release::Intent;
+use crate::site::state::Data;
+
+/// Runs `init` on new data, or `migrate` on data that another release left, and records whose data it is now.
+pub(super) fn init_or_migrate(tx: &mut Transaction, app: &App) -> Result<()> {
+    let (node, name, hooks) = (&app.node, app.name(), &app.plan.hooks);
+    let known = tx.site.state().data(node, name).cloned();
+    let older = known.as_ref().filter(|data| tx.site.state().migrates(&tx.release, data));
+    let (is_new, from) = (known.is_none(), older.map(|data| data.version.to_string()));
+
+    let mut data = known.unwrap_or_else(|| Data::new(app, &tx.release));
+    // After `rollback --keep-data` the data is still the newer release's.
+    if from.is_some() || matches!(tx.release.intent, Intent::Rollback { keeps_newer_data: false, .. }) {
+        (data.version, data.payload) = (tx.release.version.clone(), tx.release.payload.clone());
+    }
+    data.accounts.extend(tx.operations(node).filter_map(|done| match done {
+        Operation::Account { name: account, app } if app == name => Some(account.clone()),
+        _ => None,
+    }));
+    tx.next.data.retain(|other| (&other.node, other.app.as_str()) != (node, name));
+    tx.next.data.push(data);
+
+    let (node, name) = (node.clone(), name.to_owned());
+    match from {
+        Some(from) if !hooks.migrate.is_empty() => {
+            tx.release.migrated = true;
+            tx.once(Task::Migrate { node, app: name }, |tx| run(tx, app, "migrate", &hooks.migrate, from))
+        }
+        None if is_new && !hooks.init.is_empty() => {
+            tx.once(Task::Init { node, app: name }, |tx| run(tx, app, "init", &hooks.init, String::new()))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn run(tx: &mut Transaction, app: &App, hook: &str, argv: &[String], from_version: String) -> Result<()> {
+    let name = app.name();
+    tx.site.events().task(format!("Running the {hook} hook of {name}"));
+    let env =
+        [("KNARR_FROM_VERSION".to_owned(), from_version), ("KNARR_VERSION".to_owned(), tx.release.version.to_string())];
+    let printed = tx.site.runtime(app).run_hook(argv, &env).with_context(|| format!("the {hook} hook of {name}"))?;
+    tx.site.events().log(name, &printed);
+    Ok(())
+}

@@ -1,0 +1,58 @@
+//! Getting an app's release and a node's packages onto that node.
+
+use anyhow::{Result, bail};
+
+use super::context::Transaction;
+use crate::install::{AppPlan, Op, Staged, Variables};
+use crate::runtime::{self, App, Node};
+use crate::site::desired::DesiredState;
+use crate::site::journal::Operation;
+use crate::site::state::Packages;
+
+/// Unfolds the release of every app of a node, while the old ones still run.
+pub(super) fn stage_all(tx: &mut Transaction, desired: &DesiredState, node: &Node, names: &Variables) -> Result<()> {
+    for declared in desired.declared.apps_on(node) {
+        let app = desired.preview_app(declared, names, tx.site.layout())?;
+        stage(tx, desired, &app, false)?;
+    }
+    Ok(())
+}
+
+/// Unfolds an app's release unless it is there and whole. One that is in use is replaced only once it is `stopped`.
+pub(super) fn stage(tx: &mut Transaction, desired: &DesiredState, app: &App, stopped: bool) -> Result<()> {
+    if !runtime::class_of(app).uses_node {
+        return Ok(());
+    }
+    let (node, name, AppPlan { release, part, .. }) = (&app.node, app.name(), &app.plan);
+    let installed = tx.installed(node, name);
+    let in_use = !stopped && installed.as_ref().is_some_and(|old| old.plan.release == *release);
+    let begun = tx.operations(node).any(|done| matches!(done, Operation::Stage(staged) if staged == name));
+    match tx.site.executor(node).call(Op::Staged { app: name.to_owned(), release: release.clone() })? {
+        Staged::Nothing => {}
+        _ if installed.is_none() && !begun => {
+            bail!("on {node}, the software folder of {name} holds something else; have the app renamed")
+        }
+        Staged::Whole => return Ok(()),
+        _ if in_use => return Ok(()),
+        Staged::Other | Staged::Damaged(_) => {}
+    }
+    tx.record(node, Operation::Stage(name.to_owned()))?;
+    let bytes = desired.payload.measure(part)?.unwrap_or_default().packed_bytes;
+    tx.site.events().transfer(format!("Unpacking {name}"), bytes);
+    let op = Op::Stage { app: name.to_owned(), release: release.clone(), part: part.clone() };
+    tx.site.executor(node).call_with(op, &[], &desired.payload)
+}
+
+/// Installs a part's packages, unless the node has just these.
+pub(super) fn install_packages(tx: &mut Transaction, desired: &DesiredState, node: &Node, part: String) -> Result<()> {
+    let Some(measure) = desired.payload.measure(&part)? else { return Ok(()) };
+    let wanted = Packages { node: node.clone(), part: part.clone(), digest: measure.digest };
+    if !tx.next.packages.contains(&wanted) {
+        tx.record(node, Operation::Packages(part.clone()))?;
+        tx.site.events().transfer(format!("Installing packages on {node}"), measure.packed_bytes);
+        tx.site.executor(node).call_with::<()>(Op::Packages { part: part.clone() }, &[], &desired.payload)?;
+        tx.next.packages.retain(|packages| (&packages.node, &packages.part) != (node, &part));
+        tx.next.packages.push(wanted);
+    }
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! The stored forms of the types that lie below `state`. A type above it has its conversion beside its definition.
+
+use super::stored::{stored_enum, stored_struct};
+use super::v1;
+use crate::module::{self, Action};
+use crate::product::manifest::Limits;
+use crate::product::{
+    ComponentSpec, DiskFormat, FileSource, Firmware, Forward, Health, Hooks, ImageSpec, KeyChanges, KvmSpec,
+    MachineSpec, ModuleSpec, OciSpec, Placement, Probe, Product, RedfishSpec, Requirements, Runtime, Settings, Stop,
+    TerraformSpec, ValueSpec,
+};
+use crate::service::kubernetes::{Access, Pod};
+use crate::service::{Backend, ServiceSpec};
+use crate::text::Bytes;
+use crate::trust::{Policy, TrustedKey};
+
+stored_enum!(Bytes => v1::Bytes { Text(text), Binary(bytes) });
+
+stored_struct!(Policy => v1::Trust { keys, threshold, revoked });
+stored_struct!(TrustedKey => v1::TrustedKey { fingerprint, comment });
+
+stored_struct!(Product => v1::Product { name, version, machines, apps, images, modules, values, requires, keys });
+stored_struct!(ComponentSpec => v1::AppSpec {
+    name, exec, image, user, args, env, ports, health, files, hooks, after, stop, relax
+});
+stored_struct!(Health => v1::Health { probe, timeout_secs });
+stored_enum!(Probe => v1::Probe { Http { port, path, tls }, Tcp { port }, Exec { argv } });
+stored_enum!(FileSource => v1::FileSource { Template(text), Value(name) });
+stored_struct!(Hooks => v1::Hooks { init, migrate, timeout_secs });
+stored_struct!(Stop => v1::Stop { signal, timeout_secs });
+stored_struct!(ImageSpec => v1::ImageSpec { digest, index });
+stored_struct!(ValueSpec => v1::ValueSpec { help, default, secret, generate, file });
+stored_struct!(Requirements => v1::Requirements { os, memory_mib, disk_mib, commands });
+stored_struct!(KeyChanges => v1::KeyChanges { introduce, retire });
+
+stored_struct!(ModuleSpec => v1::ModuleSpec { runtime, on, read, write, secrets, run, limits });
+stored_enum!(Runtime => v1::ModuleRuntime { Wasm, Native });
+stored_enum!(Placement => v1::Placement { Machine, Host });
+stored_struct!(Limits => v1::Limits { fuel, memory_mib, timeout_secs });
+stored_struct!(module::Request => v1::ModuleRequest { kind, action, step, vars, data });
+stored_enum!(Action => v1::ModuleAction { Plan, Apply, Undo });
+
+stored_enum!(MachineSpec => v1::MachineSpec { Kvm(spec), Redfish(spec), Oci(spec), Terraform(spec) });
+stored_struct!(KvmSpec => v1::KvmSpec { format, firmware, kernel, initrd, cmdline, settings });
+stored_enum!(DiskFormat => v1::DiskFormat { Raw, Qcow2 });
+stored_enum!(Firmware => v1::Firmware { Bios, Uefi });
+stored_struct!(RedfishSpec => v1::RedfishSpec { iso_sha256, settings });
+stored_struct!(OciSpec => v1::OciSpec { image, settings });
+stored_struct!(TerraformSpec => v1::TerraformSpec { variables, built_in, ssh, settings });
+stored_struct!(Settings => v1::Settings {
+    memory_mib, cpus, data_gib, boot_timeout_secs, publish, bridge, address, gateway, dns, own
+});
+stored_struct!(Forward => v1::Forward { host, guest });
+
+stored_enum!(Backend => v1::Manager {
+    SystemdSystem, SystemdUser, OpenRc, Runit, S6Rc, Dinit, SysV, Oci, Quadlet, WindowsService, Kubernetes, Detached
+});
+stored_struct!(ServiceSpec => v1::Service {
+    name, description, exec, args, env, secret_env, user, working_dir, writable, readable, log_dir, ports, after, stop,
+    health, relax, image, pod
+});
+stored_struct!(Pod => v1::Pod {
+    replicas, storage, storage_class, access_mode, service_type, rollout_timeout_secs, files, identity_dir, pull_secret
+});
+stored_struct!(Access => v1::ClusterAccess { kubeconfig, context, namespace });

@@ -1,0 +1,153 @@
+//! An installed app and its service.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// A JSON string where the bytes are UTF-8, and else a list of numbers.
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Bytes {
+    Text(String),
+    Binary(Vec<u8>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AppPlan {
+    pub service: Service,
+    pub manager: Manager,
+    pub release: String,
+    #[serde(default)]
+    pub part: String,
+    pub files: BTreeMap<String, ConfigFile>,
+    pub hooks: Hooks,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ConfigFile {
+    pub content: Bytes,
+    pub secret: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Manager {
+    #[serde(rename = "systemd")]
+    SystemdSystem,
+    #[serde(rename = "systemd-user")]
+    SystemdUser,
+    OpenRc,
+    Runit,
+    #[serde(rename = "s6-rc")]
+    S6Rc,
+    Dinit,
+    SysV,
+    Oci,
+    Quadlet,
+    #[serde(rename = "windows")]
+    WindowsService,
+    Kubernetes,
+    Detached,
+}
+
+/// A list of these is also `services/enabled.json` in a container, which the stub that made the container reads.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Service {
+    pub name: String,
+    pub description: String,
+    pub exec: String,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub secret_env: BTreeMap<String, String>,
+    pub user: Option<String>,
+    pub working_dir: PathBuf,
+    pub writable: Vec<PathBuf>,
+    pub readable: Vec<PathBuf>,
+    pub log_dir: PathBuf,
+    pub ports: Vec<u16>,
+    pub after: Vec<String>,
+    pub stop: Stop,
+    pub health: Option<Health>,
+    pub relax: Vec<String>,
+    pub image: Option<String>,
+    #[serde(skip_serializing_if = "Pod::is_default")]
+    pub pod: Pod,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    pub replicas: u32,
+    pub storage: Option<String>,
+    pub storage_class: Option<String>,
+    pub access_mode: String,
+    pub service_type: String,
+    pub rollout_timeout_secs: Option<u32>,
+    pub files: BTreeMap<PathBuf, Bytes>,
+    pub identity_dir: Option<PathBuf>,
+    pub pull_secret: Option<String>,
+}
+
+impl Pod {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl Default for Pod {
+    fn default() -> Self {
+        Self {
+            replicas: 1,
+            storage: Some("1Gi".to_owned()),
+            storage_class: None,
+            access_mode: "ReadWriteOnce".to_owned(),
+            service_type: "ClusterIP".to_owned(),
+            rollout_timeout_secs: None,
+            files: BTreeMap::new(),
+            identity_dir: None,
+            pull_secret: None,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Health {
+    pub probe: Probe,
+    pub timeout_secs: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Probe {
+    Http { port: u16, path: String, tls: bool },
+    Tcp { port: u16 },
+    Exec { argv: Vec<String> },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hooks {
+    pub init: Vec<String>,
+    pub migrate: Vec<String>,
+    pub timeout_secs: u32,
+}
+
+impl Default for Hooks {
+    fn default() -> Self {
+        Self { init: Vec::new(), migrate: Vec::new(), timeout_secs: 3600 }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stop {
+    pub signal: String,
+    pub timeout_secs: u32,
+}
+
+impl Default for Stop {
+    fn default() -> Self {
+        Self { signal: "TERM".to_owned(), timeout_secs: 30 }
+    }
+}

@@ -1,0 +1,18 @@
+//! Format 1: all that release 1 can read.
+//!
+//! No key here changes its name or its type, and no enum that `state.json` holds gains a variant. A struct may gain an
+//! optional key that is left out while it is unused, unless it denies unknown fields.
+
+mod app;
+mod journal;
+mod machine;
+mod product;
+mod shared;
+mod state;
+
+pub use app::*;
+pub use journal::*;
+pub use machine::*;
+pub use product::*;
+pub use shared::*;
+pub use state::*;

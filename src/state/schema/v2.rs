@@ -1,0 +1,90 @@
+//! Format 2: what release 1 must refuse rather than misread.
+
+use anyhow::{Error, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::v1::{self, MachineChange, Node, Operation};
+
+/// `product.json` for a product that has more than release 1 knows.
+#[derive(Serialize, Deserialize)]
+pub struct ProductEnvelope {
+    pub format: u32,
+    /// Release 1 ignores keys that it does not know, but refuses a `version` that is null.
+    pub version: (),
+    pub product: v1::Product,
+}
+
+/// A line of a journal. It names each task by a typed key, where format 1 has a phrase.
+#[derive(Serialize, Deserialize)]
+pub enum Entry {
+    Began(Task),
+    Ended(Task),
+    Machine(Box<MachineChange>),
+    On(Node, Operation),
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Task {
+    Quiesce,
+    Snapshot { node: Node },
+    RestoreData,
+    UndoModules,
+    Init { node: Node, app: String },
+    Migrate { node: Node, app: String },
+    Boot { machine: String, entry: usize },
+}
+
+impl TryFrom<v1::Entry> for Entry {
+    type Error = Error;
+
+    fn try_from(entry: v1::Entry) -> Result<Self> {
+        Ok(match entry {
+            v1::Entry::Began(phrase) => Self::Began(task_of(&phrase)?),
+            v1::Entry::Ended(phrase) => Self::Ended(task_of(&phrase)?),
+            v1::Entry::Machine(change) => Self::Machine(change),
+            v1::Entry::On(node, operation) => Self::On(node, operation),
+        })
+    }
+}
+
+/// Reads a phrase of format 1. No name holds a space.
+fn task_of(phrase: &str) -> Result<Task> {
+    let node = |words: &[&str]| match words {
+        ["the", "host"] => Ok(None),
+        ["machine", name] => Ok(Some((*name).to_owned())),
+        _ => bail!("{phrase:?} names no host or machine"),
+    };
+    Ok(match phrase.split(' ').collect::<Vec<_>>()[..] {
+        ["quiesce"] => Task::Quiesce,
+        ["restore"] => Task::RestoreData,
+        ["take", "back", "modules"] => Task::UndoModules,
+        ["protect", ref place @ ..] => Task::Snapshot { node: node(place)? },
+        ["init", app, "on", ref place @ ..] => Task::Init { node: node(place)?, app: app.to_owned() },
+        ["migrate", app, "on", ref place @ ..] => Task::Migrate { node: node(place)?, app: app.to_owned() },
+        ["boot", machine, entry] => Task::Boot { machine: machine.to_owned(), entry: entry.parse()? },
+        _ => bail!("{phrase:?} is no task of format 1"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_phrase_of_format_1_has_its_task() {
+        let machine = |name: &str| Some(name.to_owned());
+        for (phrase, task) in [
+            ("quiesce", Task::Quiesce),
+            ("restore", Task::RestoreData),
+            ("take back modules", Task::UndoModules),
+            ("protect the host", Task::Snapshot { node: None }),
+            ("protect machine host", Task::Snapshot { node: machine("host") }),
+            ("init on on the host", Task::Init { node: None, app: "on".into() }),
+            ("migrate db on machine debian-12", Task::Migrate { node: machine("debian-12"), app: "db".into() }),
+            ("boot debian-12 7", Task::Boot { machine: "debian-12".into(), entry: 7 }),
+        ] {
+            assert_eq!(task_of(phrase).unwrap(), task);
+        }
+        assert!(task_of("protect everything").is_err() && task_of("").is_err());
+    }
+}

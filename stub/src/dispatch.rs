@@ -1,0 +1,92 @@
+//! From parsed arguments to the function that runs the command.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use knarr::internal::lifecycle::KeyChange;
+use knarr::internal::site::Switch;
+use knarr::internal::trust::TrustedKey;
+
+use crate::args::{
+    FileCommand, Key, On, OperateCommand, ProductCommand, Selected, Shared, TrustAction, TrustCommand, Which,
+};
+use crate::invocation::Invocation;
+use crate::program::Program;
+use crate::{change, examine, inspect, operate, trust};
+
+impl<F: Which> On<F> {
+    fn run(&self, program: &Program, changes: bool, body: impl FnOnce(&Invocation) -> Result<u8>) -> ExitCode {
+        Invocation::run(program, self.installer.file(), &self.shared, changes, body)
+    }
+}
+
+impl<F: Which> FileCommand<F> {
+    pub(crate) fn run(self, program: &Program) -> ExitCode {
+        match self {
+            Self::Install(options) => {
+                options.on.run(program, true, |cli| change::install(cli, options.allow_downgrade))
+            }
+            Self::Plan(options) => options.on.run(program, false, |cli| change::plan(cli, options.allow_downgrade)),
+            Self::Verify(on) => on.run(program, false, examine::verify),
+            Self::Inspect { sbom, on } => on.run(program, false, if sbom { examine::sbom } else { inspect::inspect }),
+            Self::Extract { installer, to, paths, shared } => {
+                On { installer, shared }.run(program, false, |cli| examine::extract(cli, &paths, &to))
+            }
+        }
+    }
+}
+
+impl<F: Which> ProductCommand<F> {
+    pub(crate) fn run(self, program: &Program) -> ExitCode {
+        match self {
+            Self::Status(on) => on.run(program, false, operate::status),
+            Self::Rollback { restore_data, keep_data, on } => {
+                on.run(program, true, |cli| change::rollback(cli, (restore_data || keep_data).then_some(restore_data)))
+            }
+            Self::Uninstall { purge, on } => on.run(program, true, |cli| change::uninstall(cli, purge)),
+        }
+    }
+}
+
+type Body<'a> = &'a dyn Fn(&Invocation) -> Result<u8>;
+
+impl OperateCommand {
+    pub(crate) fn run(self, program: &Program) -> ExitCode {
+        let look = |shared: &Shared, body: Body| Invocation::run(program, None, shared, false, body);
+        let switch = |Selected { name, shared }, switch| {
+            Invocation::run(program, None, &shared, true, |cli| operate::switch(cli, name.as_deref(), switch))
+        };
+        match self {
+            Self::Logs { follow, lines, selected } => {
+                look(&selected.shared, &|cli| operate::logs(cli, selected.name.as_deref(), lines, follow))
+            }
+            Self::Start(selected) => switch(selected, Switch::Start),
+            Self::Stop(selected) => switch(selected, Switch::Stop),
+            Self::Restart(selected) => switch(selected, Switch::Restart),
+            Self::Configure(shared) => Invocation::run(program, None, &shared, true, change::configure),
+            Self::Values { reveal, shared } => look(&shared, &|cli| operate::values(cli, reveal)),
+            Self::Shell { machine, command, shared } => {
+                look(&shared, &|cli| operate::shell(cli, machine.as_deref(), &command))
+            }
+            Self::History(shared) => look(&shared, &operate::history),
+            Self::Support(shared) => look(&shared, &operate::support),
+        }
+    }
+}
+
+impl TrustCommand {
+    pub(crate) fn run(self, program: &Program) -> ExitCode {
+        let with_keys = |Key { key, shared }, change: fn(Vec<TrustedKey>) -> KeyChange| {
+            Invocation::run(program, None, &shared, true, |cli| trust::change(cli, &change(TrustedKey::load(&key)?)))
+        };
+        let Self::Trust(action) = self;
+        match action {
+            TrustAction::List(shared) => Invocation::run(program, None, &shared, false, trust::list),
+            TrustAction::Add(key) => with_keys(key, KeyChange::Add),
+            TrustAction::Revoke(key) => with_keys(key, KeyChange::Revoke),
+            TrustAction::Threshold { count, shared } => {
+                Invocation::run(program, None, &shared, true, |cli| trust::change(cli, &KeyChange::Threshold(count)))
+            }
+        }
+    }
+}
