@@ -146,11 +146,15 @@ impl<'a> Deployment<'a> {
         held
     }
 
-    /// Kills a command where it is held up. A `migrate` hook lives on, and the next run has to end it.
+    /// Kills a command where it is held up. On a host a `migrate` hook lives on, and the next run has to end it.
     #[track_caller]
     pub fn interrupt(&self, hold: Hold, program: impl AsRef<Path>, args: &[&str]) {
         drop(self.hold(hold, program, args));
         self.shell("rm -f var/log/$app/hold-*");
+        // Release 1's agent answers no later run until its hook has ended, so there the hook is cut short too.
+        if self.product.in_vm && matches!(hold, Hold::Migrate(_)) {
+            self.shell("kill -KILL $(cat var/log/$app/held)");
+        }
     }
 
     /// Whether the hook that was held up still runs. One that has ended has no working folder.
