@@ -138,7 +138,7 @@ impl Rig {
     }
 
     fn kill_everywhere(&self) {
-        let (whole, took) = self.references();
+        let (whole, mut took) = self.references();
         let mut kills = 0;
         // An uninstall has no journal entries: its steps are deletions.
         let deletions = ["unlink", "rmdir"].into_iter().filter(|_| self.work == Work::Uninstall);
@@ -176,9 +176,14 @@ impl Rig {
             self.prepare(&site);
             let mut child =
                 self.command(&site).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-            std::thread::sleep(took.mul_f64(random.r#gen()));
+            let delay = took.mul_f64(random.r#gen());
+            std::thread::sleep(delay);
             child.kill().unwrap();
-            hits += usize::from(child.wait().unwrap().code().is_none());
+            match child.wait().unwrap().code() {
+                None => hits += 1,
+                // It had ended, so it is faster than when it was timed.
+                Some(_) => took = delay,
+            }
             self.recover(&site, &whole, round % 2 == 0, &format!("{:?} killed in round {round}", self.work));
         }
         assert!(hits > 0, "{:?} had ended before each of the random kills", self.work);
