@@ -4,6 +4,7 @@
 //! on failure, use [`run_flow`](crate::orchestration::run_flow) with `boot` on.
 
 mod account;
+mod config;
 mod conflict;
 pub(crate) mod container;
 mod guest;

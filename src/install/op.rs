@@ -9,7 +9,7 @@ use serde_json::{Value, to_value};
 use super::conflict::{self, Owned};
 use super::plan::AppPlan;
 use super::target::Target;
-use super::{account, container, guest, health, hook, image, packages, software, tree};
+use super::{account, config, container, guest, health, hook, image, packages, software, tree};
 use crate::module;
 use crate::product::ModuleSpec;
 use crate::service::{Account, Backend};
@@ -175,7 +175,7 @@ impl Op {
                 container::set_enabled(layout, &plan.service, false)?;
                 hook::end_leftovers(&target.manager(plan), &plan.service)?;
                 target.manager(plan).remove(&plan.service)?;
-                tree::remove_config(layout, plan)?;
+                config::remove(layout, plan)?;
                 to_value(target.flush(plan.name())?)
             }
             Op::Start(plan) => to_value(target.manager(plan).start(&plan.service)?),

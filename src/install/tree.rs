@@ -1,16 +1,15 @@
-//! An app's folders and configuration files.
+//! An app's folders.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use fs_err::os::unix::fs::{chown, lchown};
+use fs_err::os::unix::fs::lchown;
 
 use super::plan::AppPlan;
 use super::software::{self, Staged};
 use super::target::Target;
-use super::{account, identity, image};
-use crate::layout::Layout;
+use super::{account, config, identity, image};
 use crate::service::Account;
 use crate::{fsx, process};
 
@@ -32,17 +31,7 @@ pub(super) fn prepare(target: &Target, plan: &AppPlan) -> Result<()> {
     }
     identity::mint(&layout.identity_dir(app), app)?;
     change_owner(&layout.identity_dir(app), account)?;
-
-    let config = layout.config_dir(app);
-    fsx::make_dir(&config, 0o750)?;
-    chown(&config, None, account.map(|account| account.gid))?;
-    for (name, file) in &plan.files {
-        let path = config.join(name);
-        fsx::write(&path, if file.secret { 0o600 } else { 0o644 }, &file.content)?;
-        if let Some(account) = account.filter(|_| file.secret) {
-            chown(&path, Some(account.uid), Some(account.gid))?;
-        }
-    }
+    config::write(layout, plan, account)?;
 
     fsx::link(&layout.app_dir(app), &Path::new("releases").join(&plan.release))?;
     let exec = &plan.service.exec;
@@ -67,18 +56,6 @@ fn change_owner(folder: &Path, account: Option<&Account>) -> Result<()> {
     Ok(())
 }
 
-/// Removes the files that Knarr wrote, and the folders that this leaves empty.
-pub(super) fn remove_config(layout: &Layout, plan: &AppPlan) -> Result<()> {
-    let config = layout.config_dir(plan.name());
-    for path in plan.files.keys().map(|name| config.join(name)) {
-        fsx::remove(&path)?;
-        fsx::remove(&fsx::draft_of(&path))?;
-        path.ancestors().skip(1).take_while(|folder| folder.starts_with(&config)).for_each(fsx::remove_if_empty);
-    }
-    fsx::remove_if_empty(&config);
-    Ok(())
-}
-
 /// The first thing that is not as the plan has it.
 pub(super) fn drift(target: &Target, plan: &AppPlan) -> Result<Option<String>> {
     let (layout, app) = (&target.layout, plan.name());
@@ -89,13 +66,9 @@ pub(super) fn drift(target: &Target, plan: &AppPlan) -> Result<Option<String>> {
     }
     let folders = [layout.data_dir(app), layout.log_dir(app), layout.config_dir(app), layout.identity_dir(app)];
     let switched = std::fs::read_link(layout.app_dir(app)).is_ok_and(|release| release.ends_with(&plan.release));
-    let files = plan.files.iter().map(|(name, file)| (layout.config_dir(app).join(name), file));
-    let mut changed =
-        (folders.into_iter().filter(|folder| !folder.is_dir())).chain((!switched).then(|| layout.app_dir(app))).chain(
-            files
-                .filter(|(path, file)| !std::fs::read(path).is_ok_and(|is| is == file.content.as_ref()))
-                .map(|(path, _)| path),
-        );
+    let mut changed = (folders.into_iter().filter(|folder| !folder.is_dir()))
+        .chain((!switched).then(|| layout.app_dir(app)))
+        .chain(config::changed(layout, plan));
     Ok(match changed.next() {
         Some(path) => Some(format!("{} is changed or missing", path.display())),
         None if image::is_missing(plan) => Some("its image is missing from podman".to_owned()),
