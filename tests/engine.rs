@@ -6,7 +6,7 @@ use std::path::Path;
 use knarr::internal::service::{Manager, Status};
 use knarr::layout::Layout;
 use knarr::orchestration::modules::{InstallAppModule, KvmBootModule, KvmMachine};
-use knarr::orchestration::{Registry, RunContext, SteeringModule, Step, StepOutcome, run_ron};
+use knarr::orchestration::{Flow, Registry, RunContext, SteeringModule, Step, StepOutcome, run_ron};
 use knarr::product::ComponentSpec;
 use knarr::service::{Backend, ServiceSpec};
 
@@ -130,4 +130,32 @@ fn with_boot_on_an_app_runs_and_a_later_failure_undoes_it() {
     let status = manager.status(&service).unwrap();
     manager.stop(&service).unwrap();
     assert!(matches!(status, Status::Running { .. }) && layout.data_dir("korp").join("pid").exists());
+}
+
+#[test]
+fn flows_of_two_products_share_a_root_and_one_of_the_same_product_replaces_its_apps() {
+    let folder = tempfile::tempdir().unwrap();
+    let layout = Layout::new(folder.path().join("root"));
+    let run = |product: &str, app: &str| {
+        let spec = ComponentSpec::new(app, "run", "nobody").with_arg("${{ data_dir }}");
+        let mut registry = Registry::native_default();
+        registry.insert(InstallAppModule::default().with_spec(spec).with_bundle(app, bundle(&folder.path().join(app))));
+        let context = RunContext { work_dir: layout.root().map(Into::into), boot: true, ..Default::default() };
+        Flow::new([Step::InstallApp { spec: app.to_owned() }]).run(&registry, &mut context.with_product(product))
+    };
+    let (manager, apps) = (Manager::new(Backend::Detached, &layout), ["till", "wiki", "ledger"]);
+    let running = || apps.map(|app| matches!(manager.status(&ServiceSpec::new(app, "/")), Ok(Status::Running { .. })));
+
+    let outcomes = [run("shop", "till"), run("docs", "wiki")];
+    let side_by_side = running();
+    let (taken, replaced) = (run("other", "wiki"), run("shop", "ledger"));
+    let afterwards = running();
+    apps.iter().for_each(|app| manager.stop(&ServiceSpec::new(*app, "/")).unwrap());
+
+    for outcome in outcomes.into_iter().chain([replaced]) {
+        assert!(matches!(&outcome.unwrap()[..], [step] if step.real && step.data["mode"] == "installed"));
+    }
+    assert_eq!((side_by_side, afterwards), ([true, true, false], [false, true, true]));
+    assert!(taken.unwrap_err().to_string().contains("holds something else"));
+    assert!(run("../shop", "till").unwrap_err().to_string().contains("cannot be a name"));
 }

@@ -1,6 +1,8 @@
 //! The examples in the README and in `docs/`. Those of `security.md` are in `signing`, those of `modules.md` in
 //! `modules`, and those of `manifest.md` in `check`.
 
+use std::path::Path;
+
 use knarr::orchestration::Flow;
 
 use crate::support::{Outcome, Project, Site, doc_blocks, free_port};
@@ -23,7 +25,7 @@ fn guide() -> [Vec<String>; 2] {
 }
 
 #[test]
-fn the_ten_second_version_in_the_readme_works() {
+fn the_first_installer_of_the_readme_works() {
     let blocks = doc_blocks("../README.md", "sh");
     let lines = blocks.iter().find(|block| block.starts_with("knarr init")).unwrap();
     let outcome = follow(&Project::new(), "hello/trial", lines);
@@ -60,4 +62,14 @@ fn every_whole_flow_in_the_docs_can_be_read() {
     for flow in flows {
         Flow::from_ron(&flow).unwrap_or_else(|error| panic!("{error:#}"));
     }
+}
+
+#[test]
+fn the_files_that_the_architecture_page_leads_to_exist() {
+    let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let page = fs_err::read_to_string(top.join("docs/architecture.md")).unwrap();
+    let is_path = |code: &&str| ["src/", "stub/", "bundler/", "tests/"].iter().any(|folder| code.starts_with(folder));
+    let paths: Vec<&str> = page.split('`').skip(1).step_by(2).filter(is_path).collect();
+    assert!(paths.len() > 30, "{paths:?}");
+    assert_eq!(Vec::from_iter(paths.into_iter().filter(|path| !top.join(path).exists())), [""; 0]);
 }

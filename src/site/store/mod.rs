@@ -114,3 +114,20 @@ impl Store {
         cluster::link_file(&self.host).exists()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::command;
+
+    #[test]
+    fn a_state_of_format_1_comes_back_byte_for_byte() {
+        for site in ["site", "interrupted"] {
+            let archive = format!("{}/tests/frozen/1/{site}.tar.gz", env!("CARGO_MANIFEST_DIR"));
+            let frozen = command("tar").args(["-xzOf", &archive, "--wildcards", "*/state.json"]).run().unwrap();
+            let state = State::from_stored(document::parse(frozen.as_bytes(), site).unwrap());
+            assert_eq!((state.apps.len(), state.modules.len()), (1, 1));
+            assert_eq!(document::print(&state.to_stored()).unwrap(), frozen);
+        }
+    }
+}
