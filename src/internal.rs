@@ -130,7 +130,7 @@ pub mod site {
     pub use crate::site::operate::{Status, Switch, follow_logs, logs, shell, status, support_report, values};
     pub use crate::site::plan::PlanReport;
     pub use crate::site::preflight::host_summary;
-    pub use crate::site::{Answers, DesiredState, Given, Site};
+    pub use crate::site::{Answers, DesiredState, Given, ReleaseNotes, Site};
 }
 
 pub mod state {

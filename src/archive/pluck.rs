@@ -26,6 +26,21 @@ impl Archive {
         self.read_file(path, u64::MAX, sink)
     }
 
+    /// The path of the first file in a part, if there is such a part and file. It reads no frame past that entry.
+    pub(crate) fn first_file(&self, part: &str) -> Result<Option<String>> {
+        let Some((number, part)) = self.parts().iter().enumerate().find(|(_, it)| it.name == part) else {
+            return Ok(None);
+        };
+        let (mut reader, mut walker) = (self.reader(), Walker::default());
+        for frame in self.index.frames_of(number) {
+            let spans = walker.read(part, reader.load(frame)?.decompress()?)?;
+            if let Some(span) = spans.iter().find(|span| matches!(span.entry.kind, EntryKind::File { .. })) {
+                return Ok(Some(String::from_utf8_lossy(&span.entry.path).into_owned()));
+            }
+        }
+        Ok(None)
+    }
+
     fn read_file<E: From<Error>>(&self, path: &str, limit: u64, sink: Sink<E>) -> Result<(), E> {
         let wanted = normalize_path(path);
         let mut parts = self.parts().iter().enumerate();

@@ -40,16 +40,19 @@ pub fn judge(frontend: &dyn Frontend, archive: Arc<Archive>) -> Result<Installer
     Ok(Installer { archive, signers, admission })
 }
 
-/// The same, but the signers must be trusted. On a site with no pins, `accept` may do that.
+/// The same, but the signers must be trusted. On a site with no pins, `accept` is asked about each of them:
+/// anyone can add a signature to a file.
 pub fn require_trust(
     frontend: &dyn Frontend,
     archive: Arc<Archive>,
-    accept: &dyn Fn(&Installer) -> Result<bool>,
+    accept: &dyn Fn(&Installer, &Signer) -> Result<bool>,
 ) -> Result<Installer> {
     let mut installer = judge(frontend, archive)?;
     if installer.admission.is_none() {
-        let accepted = !installer.signers.is_empty() && accept(&installer)?;
-        let keys: Vec<TrustedKey> = installer.signers.iter().filter(|_| accepted).map(TrustedKey::from).collect();
+        let mut keys = Vec::new();
+        for signer in &installer.signers {
+            keys.extend(accept(&installer, signer)?.then(|| TrustedKey::from(signer)));
+        }
         installer.admission = Some(site_pins(frontend)?.admit(&keys, None, &installer.signers)?);
     }
     Ok(installer)

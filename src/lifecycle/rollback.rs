@@ -7,7 +7,7 @@ use super::frontend::{Frontend, open_site};
 use super::outcome::Outcome;
 use super::recovery;
 use crate::error::{Failed, Refused};
-use crate::site::{DesiredState, Intent, Site, transaction};
+use crate::site::{Answers, DesiredState, Intent, Site, transaction};
 
 /// Returns to the previous release. `restore_data` is what the operator said of the data, if anything.
 pub fn rollback(frontend: &dyn Frontend, product: &str, restore_data: Option<bool>) -> Result<Outcome> {
@@ -49,12 +49,29 @@ fn previous_release(site: &Site, restore_data: Option<bool>) -> Result<DesiredSt
     let keeps_newer_data = restore_data == Some(false) && current.migrated;
     let intent = Intent::Rollback { restore_data: restore_data == Some(true), keeps_newer_data };
     let mut desired = reinstall(site, previous, intent)?;
-    // The data may depend on a secret that the newer release minted.
     for (name, value) in &current.answers.given {
-        if current.answers.secret.contains(name) && !desired.answers.given.contains_key(name) {
+        if stays(&desired, &current.answers, name) {
             desired.answers.given.insert(name.clone(), value.clone());
-            desired.answers.secret.insert(name.clone());
+            desired.answers.secret.extend(current.answers.secret.get(name).cloned());
         }
     }
     Ok(desired)
+}
+
+/// Whether one of the `newer` answers outlasts a rollback to `older`.
+///
+/// A password or a certificate may have been changed because it leaked or expired, so it returns only with the data,
+/// which may depend on it.
+fn stays(older: &DesiredState, newer: &Answers, name: &str) -> bool {
+    let is_secret = newer.secret.contains(name);
+    if !older.product.values.contains_key(name) {
+        // A login to a registry or a BMC is no part of the data. Data that stays may need the newer release's secrets.
+        let is_login =
+            name.strip_suffix(".username").is_some_and(|of| newer.secret.contains(&format!("{of}.password")));
+        return is_secret || is_login;
+    }
+    match older.intent.restores_data() {
+        true => is_secret && !older.answers.given.contains_key(name),
+        false => newer.is_private(&older.product, name),
+    }
 }

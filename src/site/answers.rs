@@ -122,6 +122,17 @@ impl Answers {
             .filter_map(move |(name, value)| Some((name.strip_prefix(machine)?.strip_prefix('.')?, value.text()?)))
     }
 
+    /// Whether a value is a secret or a file, such as a password or a certificate. A plan shows neither.
+    pub(crate) fn is_private(&self, product: &Product, name: &str) -> bool {
+        self.secret.contains(name) || product.values.get(name).is_some_and(|spec| spec.file)
+    }
+
+    /// The names of the answers that are not the same in both.
+    pub(super) fn differing_from(&self, other: &Self) -> Vec<String> {
+        let names: BTreeSet<&String> = self.given.keys().chain(other.given.keys()).collect();
+        names.into_iter().filter(|name| self.given.get(*name) != other.given.get(*name)).cloned().collect()
+    }
+
     fn secrets(&self) -> impl Iterator<Item = (&String, &str)> {
         self.secret
             .iter()

@@ -25,13 +25,15 @@ pub struct Record {
     pub digest: Option<String>,
     pub signers: Vec<String>,
     pub overrides: Vec<String>,
+    /// The names of the values and settings whose answers the change touches.
+    pub values: Vec<String>,
     /// `started`, `resumed`, `ok`, `failed` or `undone`.
     pub result: String,
     pub detail: String,
 }
 
 stored_struct!(Record => v1::AuditRecord {
-    time, user, action, product, version, digest, signers, overrides, result, detail
+    time, user, action, product, version, digest, signers, overrides, values, result, detail
 });
 
 impl Record {
@@ -64,6 +66,7 @@ impl std::fmt::Display for Record {
         let facts = (self.digest.iter().map(|digest| format!("file {digest}")))
             .chain(self.signers.iter().map(|signer| format!("signed by {signer}")))
             .chain(self.overrides.iter().map(|flag| format!("override {flag}")))
+            .chain((!self.values.is_empty()).then(|| format!("values changed: {}", self.values.join(", "))))
             // The line with the result would only repeat them.
             .filter(|_| self.result == "started");
         facts

@@ -35,7 +35,8 @@ pub fn to_installer(cli: &Invocation, installer: &Installer) -> Result<()> {
         command.args(layout.root().into_iter().flat_map(|root| ["--root".as_ref(), root]));
     }
     if cli.shared.trust.is_empty() && load_pins(&cli.layout()?)?.is_empty() {
-        command.args(installer.signers.iter().flat_map(|signer| ["--trust", &signer.fingerprint]));
+        let accepted = installer.admission.iter().flat_map(|admission| &admission.trusted);
+        command.args(accepted.flat_map(|signer| ["--trust", &signer.fingerprint]));
     }
     cli.display.pause();
     Err(command.exec()).context("cannot run the installer's stub from memory; make the file executable and run it")

@@ -5,11 +5,11 @@ use std::fmt::Write;
 use anyhow::Result;
 use bytesize::ByteSize;
 use knarr::internal::lifecycle::{self, Installer};
-use knarr::internal::product::{Product, Requirements, ValueSpec};
-use knarr::internal::site::DesiredState;
+use knarr::internal::product::{MachineSpec, Product, Requirements, Runtime, ValueSpec};
+use knarr::internal::site::{DesiredState, ReleaseNotes};
 use knarr::internal::transit::patch::Patch;
 use knarr::internal::trust::TrustedKey;
-use knarr::orchestration::Flow;
+use knarr::orchestration::{Flow, Step};
 use knarr::product::ComponentSpec;
 use serde_json::{Value, json};
 
@@ -32,6 +32,8 @@ pub fn inspect(cli: &Invocation) -> Result<u8> {
     for (kind, spec) in &desired.product.modules {
         fields["modules"][kind]["grants"] = json!(knarr::internal::module::grants(spec));
     }
+    let notes = ReleaseNotes::of(&installer.archive)?;
+    fields["notes"] = json!(notes);
     fields["flow"] = json!(flow.steps);
     let parts = installer.archive.parts().iter().map(|part| {
         json!({"name": part.name, "digest": part.digest, "bytes": part.bytes, "packed_bytes": part.packed_bytes, "entries": part.entries})
@@ -41,12 +43,12 @@ pub fn inspect(cli: &Invocation) -> Result<u8> {
     cli.display.report(
         "inspect",
         fields,
-        knarr::internal::text::printable(&describe(&installer, &desired.product, &flow)?),
+        knarr::internal::text::printable(&describe(&installer, &desired.product, &flow, notes)?),
     );
     Ok(0)
 }
 
-fn describe(installer: &Installer, product: &Product, flow: &Flow) -> Result<String> {
+fn describe(installer: &Installer, product: &Product, flow: &Flow, notes: Option<ReleaseNotes>) -> Result<String> {
     let archive = &installer.archive;
     let size = ByteSize(archive.source().size());
     let mut text = format!("{} for {}, {size}\n", signers::title(installer), archive.seal().statement.target());
@@ -68,6 +70,7 @@ fn describe(installer: &Installer, product: &Product, flow: &Flow) -> Result<Str
         .iter()
         .map(|(kind, spec)| format!("{kind}: {}", knarr::internal::module::grants(spec).join("; ")));
     section("Modules", modules.collect())?;
+    section("Runs as root", as_root(product, flow))?;
     section("Values", product.values.iter().map(|(name, spec)| format!("{name}: {}", value(spec))).collect())?;
     section("Requires of the host", requirements(&product.requires))?;
     let introduced =
@@ -78,7 +81,26 @@ fn describe(installer: &Installer, product: &Product, flow: &Flow) -> Result<Str
         format!("{}: {}, packed to {}\n  {}", part.name, ByteSize(part.bytes), ByteSize(part.packed_bytes), part.digest)
     });
     section("Parts, with their digests", parts.collect())?;
+    notes.iter().try_for_each(|notes| writeln!(text, "\n{notes}"))?;
     Ok(text + "\nThis read only what it shows; `verify` proves every byte.")
+}
+
+/// What has root's rights when root installs the product under `/`.
+fn as_root(product: &Product, flow: &Flow) -> Vec<String> {
+    let apps = product.apps.values().filter(|spec| ["root", "0"].contains(&spec.account().as_str()));
+    let mut rows: Vec<String> = apps.map(|spec| format!("app {}, with its hooks", spec.name)).collect();
+    for (kind, spec) in &product.modules {
+        match (spec.runtime, &spec.run[..]) {
+            (Runtime::Native, _) => rows.push(format!("module {kind}, which is not confined")),
+            (Runtime::Wasm, []) => {}
+            (Runtime::Wasm, programs) => rows.push(format!("{}, for module {kind}", programs.join(", "))),
+        }
+    }
+    let terraform = product.machines.iter().filter(|(_, spec)| matches!(spec, MachineSpec::Terraform(_)));
+    rows.extend(terraform.map(|(name, _)| format!("the Terraform module of machine {name}, on the host")));
+    let seeds = flow.steps.iter().enumerate().filter(|(_, step)| matches!(step, Step::Seed { .. }));
+    rows.extend(seeds.map(|(index, _)| format!("the cloud-config of step {index}, in its machine")));
+    rows
 }
 
 fn app(spec: &ComponentSpec) -> String {

@@ -11,6 +11,7 @@ use knarr::internal::link::Stub;
 use knarr::internal::product::{Product, ValueSpec};
 use knarr::internal::site::{Answers, PlanReport, Site};
 use knarr::layout::Layout;
+use knarr::trust::Signer;
 
 use crate::args::Shared;
 use crate::display::Display;
@@ -56,8 +57,9 @@ impl<'a> Invocation<'a> {
 
     /// Opens the installer, whose signers must be trusted. With `ask`, an operator may accept them.
     pub fn open_trusted(&self, ask: bool) -> Result<Installer> {
-        let accept =
-            |installer: &Installer| Ok(ask && self.can_ask() && prompt::confirm(&signers::trust_question(installer))?);
+        let accept = |installer: &Installer, signer: &Signer| {
+            Ok(ask && self.can_ask() && prompt::confirm(&signers::trust_question(installer, signer))?)
+        };
         lifecycle::require_trust(self, self.input.archive(self)?, &accept)
     }
 

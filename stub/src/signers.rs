@@ -20,14 +20,18 @@ pub fn signed_by(Installer { signers, admission, .. }: &Installer) -> String {
     }
 }
 
-/// What an operator is asked on a site that has no pins.
-pub fn trust_question(installer: &Installer) -> String {
-    let key = |signer: &Signer| format!("\n  {} ({})", signer.fingerprint, signer.algorithm);
+/// What an operator is asked about each signer, on a site that has no pins.
+pub fn trust_question(installer: &Installer, signer: &Signer) -> String {
+    let signed = match installer.signers.len() {
+        1 => "is signed by".to_owned(),
+        count => format!("has {count} signatures, and anyone can add one. One is by"),
+    };
     format!(
-        "This site trusts no key yet. {} is signed by:{}\nCompare that with the fingerprint that the vendor gave you by \
-         another way.\nTrust it {}?",
+        "This site trusts no key yet. {} {signed}:\n  {} ({})\nCompare that with the fingerprint that the vendor gave you \
+         by another way.\nTrust it {}?",
         title(installer),
-        installer.signers.iter().map(key).collect::<String>(),
+        signer.fingerprint,
+        signer.algorithm,
         if installer.is_probe() { "for this probe" } else { "from now on" }
     )
 }

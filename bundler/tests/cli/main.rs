@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod approval;
 mod archive;
 mod build;
 mod check;
@@ -14,6 +15,7 @@ mod init;
 mod lifecycle;
 mod modules;
 mod render;
+mod rollback;
 mod signing;
 mod terminal;
 mod transit;

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::model::{Action, AppChange, Change};
+use super::model::{Account, Action, AppChange, Change};
 use crate::machine::{Machine, MachineConfig, Transition};
 use crate::product::part;
 use crate::runtime::{self, App, Strategy};
 use crate::site::desired::DesiredState;
 use crate::site::release::{Intent, Release};
 use crate::site::state::State;
+use crate::text::Bytes;
 use crate::trust::TrustedKey;
 
 /// A desired state with its names resolved, as far as that can be done before any step has run.
@@ -22,6 +23,8 @@ pub(crate) struct Resolved<'a> {
     pub apps: Vec<App>,
     /// The installed machines whose system is gone.
     pub lost_machines: BTreeSet<String>,
+    /// Whether this run is root's.
+    pub by_root: bool,
 }
 
 impl Resolved<'_> {
@@ -56,14 +59,14 @@ pub(crate) fn diff(installed: &State, wanted: &Resolved) -> Result<Vec<Change>> 
     let DesiredState { declared, product, intent, .. } = wanted.desired;
     let mut changes = Vec::new();
     if let Some(current) = &installed.current {
-        changes.extend(values(current, wanted));
+        changes.extend(values(installed, current, wanted));
         let stops = |app| runtime::class_of(app).strategy == Strategy::Recreate;
         changes.extend(installed.apps.iter().any(stops).then_some(Change::StopAndSnapshot));
         changes.extend(intent.restores_data().then(|| Change::RestoreData { before: current.version.clone() }));
     }
     changes.extend(wanted.machines.iter().filter_map(|(wanted_machine, _)| machine(installed, wanted, wanted_machine)));
     changes.extend(declared.modules.iter().cloned().map(Change::Module));
-    changes.extend(wanted.apps.iter().map(|wanted_app| app(installed, wanted, wanted_app)));
+    changes.extend(wanted.apps.iter().flat_map(|it| [app(installed, wanted, it), access(wanted, it)]));
 
     let dropped = installed.apps.iter().filter(|app| declared.app(&app.node, app.name()).is_none());
     changes.extend(dropped.map(|app| Change::RemoveApp { name: app.name().to_owned(), node: app.node.clone() }));
@@ -84,16 +87,22 @@ impl Change {
     }
 }
 
-fn values(current: &Release, wanted: &Resolved) -> Vec<Change> {
-    let (was, answers) = (&current.answers.given, &wanted.release.answers);
-    let is_file = |name| wanted.desired.product.values.get(name).is_some_and(|spec| spec.file);
-    let changed = answers.given.iter().filter(|(name, value)| was.get(*name) != Some(value));
-    changed
-        .map(|(name, value)| {
-            let shown = value.text().filter(|_| !answers.secret.contains(name) && !is_file(name));
-            Change::SetValue { name: name.clone(), value: shown.map(str::to_owned) }
-        })
-        .collect()
+fn values(installed: &State, current: &Release, wanted: &Resolved) -> Vec<Change> {
+    let (answers, product) = (&wanted.release.answers, &wanted.desired.product);
+    let older = installed.previous.as_ref().filter(|_| matches!(wanted.release.intent, Intent::Rollback { .. }));
+    let change = |(name, value): (&String, &Bytes)| {
+        let is_in = |release: &Release| release.answers.given.get(name) == Some(value);
+        let private = answers.is_private(product, name);
+        match older.map(is_in) {
+            Some(false) if is_in(current) => Some(Change::KeepNewerValue(name.clone())),
+            _ if is_in(current) => None,
+            Some(true) if private => Some(Change::RevertValue(name.clone())),
+            _ => {
+                Some(Change::SetValue { name: name.clone(), value: value.text().filter(|_| !private).map(Into::into) })
+            }
+        }
+    };
+    answers.given.iter().filter_map(change).collect()
 }
 
 fn machine(installed: &State, wanted: &Resolved, machine: &Machine) -> Option<Change> {
@@ -129,6 +138,18 @@ fn app(installed: &State, wanted: &Resolved, app: &App) -> Change {
     }
 }
 
+fn access(wanted: &Resolved, app: &App) -> Change {
+    let service = &app.plan.service;
+    let account = match service.user.as_deref() {
+        _ if !runtime::class_of(app).uses_node => Account::Pod,
+        Some("root" | "0") => Account::Root,
+        Some(name) => Account::Named(name.to_owned()),
+        None if wanted.by_root => Account::Root,
+        None => Account::Installer,
+    };
+    Change::Access { app: app.name().to_owned(), account, ports: service.ports.clone(), relaxed: service.relax.clone() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -156,7 +177,14 @@ mod tests {
         let apps =
             desired.declared.apps.iter().map(|app| desired.preview_app(app, &Variables::default(), &layout).unwrap());
         let release = desired.release(installed, &layout).unwrap();
-        Resolved { desired, release, machines: Vec::new(), apps: apps.collect(), lost_machines: BTreeSet::new() }
+        Resolved {
+            desired,
+            release,
+            machines: Vec::new(),
+            apps: apps.collect(),
+            lost_machines: BTreeSet::new(),
+            by_root: false,
+        }
     }
 
     fn installed(desired: &DesiredState) -> State {
@@ -167,7 +195,15 @@ mod tests {
 
     fn plan(installed: &State, desired: &DesiredState) -> (Action, Vec<String>) {
         let wanted = resolve(installed, desired);
-        (action(installed, &wanted.release), diff(installed, &wanted).unwrap().iter().map(Change::to_string).collect())
+        (
+            action(installed, &wanted.release),
+            diff(installed, &wanted)
+                .unwrap()
+                .iter()
+                .filter(|it| !matches!(it, Change::Access { .. }))
+                .map(Change::to_string)
+                .collect(),
+        )
     }
 
     #[test]

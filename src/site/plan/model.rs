@@ -10,6 +10,7 @@ use crate::service::Backend;
 use crate::site::declarations::DeclaredModule;
 use crate::site::federate::PendingPush;
 use crate::site::release::Interrupted;
+use crate::site::release_notes::ReleaseNotes;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -23,6 +24,8 @@ pub struct Plan {
     pub problems: Vec<String>,
     /// The safeguards that the operator has set aside.
     pub overrides: Vec<String>,
+    /// Those of a release that is new to the site.
+    pub notes: Option<ReleaseNotes>,
 }
 
 impl Plan {
@@ -62,6 +65,10 @@ pub enum Change {
         name: String,
         value: Option<String>,
     },
+    /// A rollback keeps the answer that was given after the release it returns to.
+    KeepNewerValue(String),
+    /// A rollback returns to the older answer, since the data does.
+    RevertValue(String),
     StopAndSnapshot,
     RestoreData {
         before: semver::Version,
@@ -87,6 +94,14 @@ pub enum Change {
         init: bool,
         migrate: bool,
     },
+    /// What an app is allowed on its node.
+    Access {
+        app: String,
+        account: Account,
+        ports: Vec<u16>,
+        /// The hardening settings that it goes without.
+        relaxed: Vec<String>,
+    },
     RemoveApp {
         name: String,
         node: Node,
@@ -100,6 +115,17 @@ pub enum Change {
     /// By its fingerprint.
     TrustKey(String),
     RevokeKey(String),
+}
+
+/// Who an app and its hooks run as.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Account {
+    Root,
+    Named(String),
+    /// Whoever installs it, where that is not root.
+    Installer,
+    /// In a cluster, an unprivileged user that only its pods have.
+    Pod,
 }
 
 /// What differs about an app.

@@ -4,9 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::model::{Action, AppChange, Change, Plan};
+use super::model::{Account, Action, AppChange, Change, Plan};
 use crate::event::Events;
 use crate::site::federate::PendingPush;
+use crate::site::release_notes::ReleaseNotes;
 
 /// A plan in sentences, with its secrets taken out. Serialised, it is the `plan` event of `docs/json.md`.
 #[derive(Clone, Debug, Serialize)]
@@ -19,6 +20,7 @@ pub struct PlanReport {
     pub warnings: Vec<String>,
     pub problems: Vec<String>,
     pub overrides: Vec<String>,
+    pub notes: Option<ReleaseNotes>,
 }
 
 impl Plan {
@@ -33,11 +35,12 @@ impl Plan {
             warnings: redacted(&self.warnings),
             problems: redacted(&self.problems),
             overrides: self.overrides.clone(),
+            notes: self.notes.clone(),
         }
     }
 }
 
-/// A headline, and a line for each change and override.
+/// A headline, a line for each change and override, and the release notes.
 impl fmt::Display for PlanReport {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { product, version, .. } = self;
@@ -53,7 +56,8 @@ impl fmt::Display for PlanReport {
             Action::Nothing => write!(out, "nothing to do; {product} {version} is already installed and healthy"),
         }?;
         self.changes.iter().try_for_each(|change| write!(out, "\n  - {change}"))?;
-        self.overrides.iter().try_for_each(|flag| write!(out, "\n  - override {flag}"))
+        self.overrides.iter().try_for_each(|flag| write!(out, "\n  - override {flag}"))?;
+        self.notes.iter().try_for_each(|notes| write!(out, "\n{notes}"))
     }
 }
 
@@ -69,6 +73,8 @@ impl fmt::Display for Change {
             }
             Self::SetValue { name, value: Some(text) } => write!(out, "value {name}: set to {text:?}"),
             Self::SetValue { name, value: None } => write!(out, "value {name}: set anew"),
+            Self::KeepNewerValue(name) => write!(out, "value {name}: keep the newer answer"),
+            Self::RevertValue(name) => write!(out, "value {name}: return to the older answer, as the data does"),
             Self::StopAndSnapshot => write!(out, "stop all apps and snapshot their data; a failure restores both"),
             Self::RestoreData { before } => {
                 write!(out, "put the data back as it was before {before}: all that was written since is lost")
@@ -85,12 +91,33 @@ impl fmt::Display for Change {
                 let more = [(packages, "with its packages"), (init, "run init"), (migrate, "run migrate")];
                 more.iter().filter(|(applies, _)| **applies).try_for_each(|(_, work)| write!(out, ", {work}"))
             }
+            Self::Access { app, account, ports, relaxed } => {
+                write!(out, "app {app} runs as {account}")?;
+                let ports: Vec<String> = ports.iter().map(u16::to_string).collect();
+                match &ports[..] {
+                    [] => Ok(()),
+                    [port] => write!(out, ", and listens on port {port}"),
+                    ports => write!(out, ", and listens on ports {}", ports.join(", ")),
+                }?;
+                if relaxed.is_empty() { Ok(()) } else { write!(out, "; hardening relaxed: {}", relaxed.join(", ")) }
+            }
             Self::RemoveApp { name, node } => write!(out, "app {name} on {node}: remove; its data stays"),
             Self::RepairApp { name, cause } => write!(out, "app {name}: repair and start, since {cause}"),
             Self::RestoreControlProgram(path) => write!(out, "restore {}", path.display()),
             Self::RestoreInstaller => write!(out, "restore the site's copy of the installer"),
             Self::TrustKey(key) => write!(out, "trust: add the key {key}"),
             Self::RevokeKey(key) => write!(out, "trust: revoke the key {key}"),
+        }
+    }
+}
+
+impl fmt::Display for Account {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Root => write!(out, "root"),
+            Self::Named(name) => write!(out, "the account {name}"),
+            Self::Installer => write!(out, "the user who installs it"),
+            Self::Pod => write!(out, "an unprivileged user of its pods"),
         }
     }
 }

@@ -12,10 +12,12 @@ use crate::site::control_program::ControlProgram;
 use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
 use crate::site::plan::{self, Action, Change, Plan, Resolved};
+use crate::site::release_notes::ReleaseNotes;
 
 /// The plan that leads to `desired`, with all that stands in its way.
 pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variables) -> Result<Plan> {
     let wanted = resolve(site, desired, &names.lenient())?;
+    let new_installer = desired.payload.archive().filter(|_| site.state().is_new_release(&wanted.release));
     let mut plan = Plan {
         product: site.product().to_owned(),
         version: wanted.release.version.clone(),
@@ -25,6 +27,7 @@ pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variabl
         warnings: Vec::new(),
         problems: Vec::new(),
         overrides: desired.admission.iter().flat_map(|admission| admission.overrides.clone()).collect(),
+        notes: new_installer.map(|archive| ReleaseNotes::of(archive)).transpose()?.flatten(),
     };
     check_registry(desired, &mut plan);
     if plan.action == Action::Repair {
@@ -56,6 +59,7 @@ fn resolve<'a>(site: &Site, desired: &'a DesiredState, names: &Variables) -> Res
         machines: desired.declared.machines.keys().map(machine).collect::<Result<_>>()?,
         apps: desired.declared.apps.iter().map(|app| desired.preview_app(app, names, layout)).collect::<Result<_>>()?,
         lost_machines: lost.map(|(name, _)| name.clone()).collect(),
+        by_root: rustix::process::geteuid().is_root(),
     })
 }
 
@@ -68,7 +72,7 @@ fn check(site: &mut Site, wanted: &Resolved, plan: &mut Plan) -> Result<()> {
     machines::check(site, wanted, clean, plan)?;
     apps::check(site, wanted, clean, plan)?;
     if clean {
-        plan.problems.extend(ports::problems(site, wanted)?);
+        plan.add(ports::check(site, wanted)?);
         let control = ControlProgram(&site.host).path();
         let ours = site.state().current.is_some() || site.store.was_in_cluster();
         if site.host.stub.is_some() && !ours && fsx::exists(&control) {

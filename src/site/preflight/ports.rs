@@ -7,6 +7,7 @@ use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use anyhow::Result;
 
 use crate::fsx;
+use crate::machine::Findings;
 use crate::site::handle::Site;
 use crate::site::plan::Resolved;
 use crate::site::store;
@@ -19,8 +20,9 @@ struct Listener {
     remedy: String,
 }
 
-pub(super) fn problems(site: &Site, wanted: &Resolved) -> Result<Vec<String>> {
-    let (ours, others) = (site.state().host_ports(), of_other_products(site)?);
+pub(super) fn check(site: &Site, wanted: &Resolved) -> Result<Findings> {
+    let mut found = Findings::default();
+    let (ours, others) = (site.state().host_ports(), of_other_products(site, &mut found.warnings)?);
     let problem = |Listener { address, user, remedy }| {
         let port = address.port();
         let taken = others.get(&port).map(|product| format!("it belongs to {product}: uninstall that"));
@@ -28,7 +30,8 @@ pub(super) fn problems(site: &Site, wanted: &Resolved) -> Result<Vec<String>> {
         Some(format!("{user} needs port {port}, but {trouble}{remedy}"))
     };
     let new = listeners(wanted).into_iter().filter(|listener| !ours.contains(&listener.address.port()));
-    Ok(new.filter_map(problem).collect())
+    found.problems.extend(new.filter_map(problem));
+    Ok(found)
 }
 
 fn listeners(wanted: &Resolved) -> Vec<Listener> {
@@ -52,13 +55,18 @@ fn listeners(wanted: &Resolved) -> Vec<Listener> {
 }
 
 /// The ports of the root's other products, which may be stopped now, each with its product.
-fn of_other_products(site: &Site) -> Result<BTreeMap<u16, String>> {
+fn of_other_products(site: &Site, warnings: &mut Vec<String>) -> Result<BTreeMap<u16, String>> {
     let mut ports = BTreeMap::new();
     for folder in
         fsx::entries(&site.layout().products_dir())?.into_iter().filter(|folder| *folder != site.host.folder())
     {
         let product = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        ports.extend(store::read(&folder)?.host_ports().into_iter().map(|port| (port, product.clone())));
+        match store::read(&folder) {
+            Ok(state) => ports.extend(state.host_ports().into_iter().map(|port| (port, product.clone()))),
+            Err(error) => warnings.push(format!(
+                "the state of the product {product} cannot be read, so its ports are known only while it runs: {error:#}"
+            )),
+        }
     }
     Ok(ports)
 }

@@ -25,7 +25,7 @@ pub(crate) fn begin(tx: &mut Transaction, desired: &DesiredState) -> Result<()> 
         pins::save(tx.site.layout(), &admission.policy)?;
     }
     tx.site.store.update(|state| state.pending = Some(tx.release.clone()))?;
-    ControlProgram(&tx.site.host).install()?;
+    ControlProgram(&tx.site.host).restore_if_missing()?;
     keep_installer(tx, desired)?;
     if let Intent::Rollback { restore_data, .. } = tx.release.intent {
         quiesce::quiesce(tx, desired)?;

@@ -7,6 +7,7 @@ use crate::runtime::Node;
 use crate::site::control_program::ControlProgram;
 use crate::site::handle::Site;
 use crate::site::release::Interrupted;
+use crate::site::state::State;
 use crate::state::pins;
 use crate::{fsx, machine};
 
@@ -24,15 +25,15 @@ pub(super) fn clean_up(site: &mut Site) -> Result<()> {
     prune_copies(site)?;
 
     let control = ControlProgram(&site.host);
-    let committed = site.journal.is_open() && !site.journal.is_undoing();
     fsx::remove(&fsx::draft_of(&control.path()))?;
-    if committed || site.state().current.is_none() {
+    if site.state().current.is_none() {
         control.discard_backup()?;
-    }
-    match site.state().current {
-        Some(_) if committed || control.is_missing() => control.install()?,
-        Some(_) => {}
-        None => fsx::remove(&control.path())?,
+        fsx::remove(&control.path())?;
+    } else {
+        if site.journal.is_open() && !site.journal.is_undoing() {
+            control.keep_if_newer(|| stub_of_upgrade(site))?;
+        }
+        control.restore_if_missing()?;
     }
     let last_failure = site.last_failure_path();
     if site.state().latest().is_none() && !matches!(site.interrupted(), Some(Interrupted::Uninstall { .. })) {
@@ -43,10 +44,17 @@ pub(super) fn clean_up(site: &mut Site) -> Result<()> {
         fsx::remove(&fsx::draft_of(&document))?;
     }
     site.journal.close()?;
-    // Only now, since the program from before an undone transaction may be too old to read its journal.
+    // Only now, since the program from before the transaction may be too old to read its journal.
     control.restore_backup()?;
     site.host.folder().ancestors().take(2).for_each(fsx::remove_if_empty);
     Ok(())
+}
+
+/// The stub of the installed release, if the last transaction brought that and did not lead to an older version.
+fn stub_of_upgrade(site: &Site) -> Option<Vec<u8>> {
+    let State { current: Some(current), previous: Some(previous), generation, .. } = site.state() else { return None };
+    let upgraded = current.since == *generation && current.version >= previous.version;
+    site.installer(current).ok().filter(|_| upgraded)?.stub().ok()
 }
 
 /// Removes the releases and snapshots of an app that the state does not name.

@@ -22,7 +22,8 @@ pub(crate) struct Transaction {
     pub(super) next: State,
     /// The machines that this run has brought up.
     pub(super) up: BTreeSet<String>,
-    overrides: Vec<String>,
+    /// What the audit log says of it.
+    record: audit::Record,
 }
 
 impl Transaction {
@@ -32,13 +33,15 @@ impl Transaction {
         next.generation += 1;
         next.apps.clear();
         next.machines.clear();
-        Self { differs: site.state().differs_from(&release), site, release, next, up: BTreeSet::new(), overrides }
+        let earlier = site.state().latest().map(|latest| latest.answers.clone()).unwrap_or_default();
+        let values = release.answers.differing_from(&earlier);
+        let record = audit::Record { overrides, values, ..release.audit_record(site.product(), release.intent.name()) };
+        Self { differs: site.state().differs_from(&release), site, release, next, up: BTreeSet::new(), record }
     }
 
     /// Adds a line about this transaction to the audit log.
     pub(super) fn audit(&self, result: &str, detail: &str) -> Result<()> {
-        let record = self.release.audit_record(self.site.product(), self.release.intent.name());
-        audit::Record { overrides: self.overrides.clone(), ..record }.append(self.site.layout(), result, detail)
+        self.record.append(self.site.layout(), result, detail)
     }
 
     /// Journals an operation that is about to be done.

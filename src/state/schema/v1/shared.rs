@@ -36,6 +36,8 @@ pub struct AuditRecord {
     pub digest: Option<String>,
     pub signers: Vec<String>,
     pub overrides: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub values: Vec<String>,
     pub result: String,
     pub detail: String,
 }
