@@ -73,6 +73,11 @@ pub(crate) fn sync_all_of(path: &Path) -> Result<()> {
     rustix::fs::syncfs(fs::File::open(path)?).with_context(|| format!("cannot flush {} to disk", path.display()))
 }
 
+/// [`sync_all_of`], for a folder that need not exist.
+pub(crate) fn sync_all_if_exists(path: &Path) -> Result<()> {
+    if path.exists() { sync_all_of(path) } else { Ok(()) }
+}
+
 /// Removes a file, link or tree, if it is there.
 pub fn remove(path: &Path) -> Result<()> {
     match fs::symlink_metadata(path) {

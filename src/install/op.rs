@@ -189,9 +189,7 @@ impl Op {
             Op::Purge(app) => to_value(target.volume(app).purge()?),
             Op::Module { spec, call } => {
                 let reply = module::run(attached, spec, layout, call)?;
-                if target.separate_data {
-                    rustix::fs::sync();
-                }
+                target.flush_all()?;
                 to_value(reply)
             }
         }?)

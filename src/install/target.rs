@@ -28,6 +28,15 @@ impl Target {
         Volume { layout: &self.layout, app, separate: self.separate_data }
     }
 
+    /// Waits until all that a module may have written is on the disk.
+    pub(super) fn flush_all(&self) -> Result<()> {
+        if let Some(root) = self.layout.root().filter(|_| !self.layout.is_system()) {
+            return fsx::sync_all_if_exists(root);
+        }
+        rustix::fs::sync();
+        Ok(())
+    }
+
     /// Waits until an app's data and its service's definition are on the disk.
     pub(super) fn flush(&self, app: &str) -> Result<()> {
         let folders = [self.layout.config_home().to_owned(), self.layout.data_dir(app)];

@@ -115,6 +115,8 @@ pub fn load_image(layout: &Path, name: &str) -> Result<()> {
     let id = pull.current_dir(layout).args(["pull", "--quiet", "oci:/proc/self/cwd"]).run()?;
     process::command("podman").args(["tag", id.trim(), name]).run()?;
     process::command("podman").args(["untag", id.trim(), "localhost/proc/self/cwd"]).succeeds();
+    // podman flushes its list of layers, but not their files.
+    rustix::fs::sync();
     Ok(())
 }
 

@@ -54,7 +54,10 @@ impl Oci {
                     .with_context(|| format!("choose another subnet with --set {}.address=ADDRESS", self.name))?;
             }
         }
-        self.make_container(host)
+        self.make_container(host)?;
+        // podman's storage may be on any file system.
+        rustix::fs::sync();
+        Ok(())
     }
 
     fn make_container(&self, host: &Host) -> Result<()> {

@@ -73,7 +73,9 @@ impl Workspace {
         if let Some(program) = self.carried_program() {
             fs_err::set_permissions(program, std::fs::Permissions::from_mode(0o755))?;
         }
-        fsx::make_dir(&self.0.join(PROVIDERS), 0o755)
+        fsx::make_dir(&self.0.join(PROVIDERS), 0o755)?;
+        // What an `apply` makes before a power cut can be destroyed only with these files.
+        fsx::sync_all_of(&self.0)
     }
 
     fn carried_program(&self) -> Option<PathBuf> {

@@ -47,7 +47,8 @@ pub(super) fn clean_up(site: &mut Site) -> Result<()> {
     // Only now, since the program from before the transaction may be too old to read its journal.
     control.restore_backup()?;
     site.host.folder().ancestors().take(2).for_each(fsx::remove_if_empty);
-    Ok(())
+    // A journal that came back after a power cut would make a finished change look interrupted.
+    fsx::sync_all_if_exists(&site.layout().state_dir())
 }
 
 /// The stub of the installed release, if the last transaction brought that and did not lead to an older version.

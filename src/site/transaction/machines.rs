@@ -4,6 +4,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 use super::context::Transaction;
 use super::{quiesce, software, undo};
+use crate::fsx;
 use crate::install::{Op, Variables};
 use crate::machine::{Machine, MachineConfig};
 use crate::product::{cloud_config, part};
@@ -62,6 +63,8 @@ fn replace(tx: &mut Transaction, desired: &DesiredState, config: &MachineConfig,
         tx.site.links.close(name);
         old.iter().try_for_each(|old| quiesce::shut_down(&mut tx.site, old, false))?;
         wanted.provision(&host, config)?;
+        // A kernel, or a disk that the machine has not written to, would else be in the page cache alone.
+        fsx::sync_all_of(&host.machine_folder(name))?;
         if wanted.provisioning().is_wiped(&host) {
             forget_data(tx, desired, &node)?;
         }
