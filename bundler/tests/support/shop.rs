@@ -12,7 +12,7 @@ call=$(cat)
 field() { echo "$call" | sed -n "s/.*\"$1\": *\"\([^\"]*\)\".*/\1/p"; }
 stamp=$KNARR_ROOT/stamp-$(field text)
 case $(field action) in
-    apply) : >"$stamp" ;;
+    apply) echo stamped >"$stamp" ;;
     undo) rm -f "$stamp" ;;
 esac
 echo '{}'
