@@ -1,4 +1,4 @@
-//! System accounts for apps.
+//! System accounts for apps and virtual machines.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use crate::process::{self, command};
 use crate::service::Account;
 
 /// Makes a system account with a group of its own, unless the name exists.
-pub(super) fn create(name: &str, home: &Path) -> Result<()> {
+pub(crate) fn create(name: &str, home: &Path) -> Result<()> {
     if Account::lookup(name)?.is_some() {
         return Ok(());
     }
@@ -49,7 +49,7 @@ fn rewrite(file: &str, name: &str, line: Option<&str>) -> Result<()> {
     Ok(fs_err::write(file, lines.map(|line| format!("{line}\n")).collect::<String>())?)
 }
 
-pub(super) fn remove(name: &str) -> Result<()> {
+pub(crate) fn remove(name: &str) -> Result<()> {
     match ["userdel", "deluser"].into_iter().find(|program| process::find(program).is_some()) {
         _ if Account::lookup(name)?.is_none() => Ok(()),
         Some(program) => command(program).arg(name).run().map(drop),

@@ -3,7 +3,7 @@
 //! Everything here can be repeated and keeps no record of its own. For an install that is started, checked and undone
 //! on failure, use [`run_flow`](crate::orchestration::run_flow) with `boot` on.
 
-mod account;
+pub(crate) mod account;
 mod config;
 mod conflict;
 pub(crate) mod container;

@@ -21,8 +21,13 @@ impl Capabilities<'_> {
 
 /// A machine that Knarr switches on and off.
 pub(crate) trait Power {
-    /// Defines it on the host and powers it on, as far as that is not so already.
+    /// Defines it on the host and powers it on or resumes it, as far as that is not so already.
     fn start(&self, host: &Host) -> Result<()>;
+
+    /// Why it is on but paused, with the remedy.
+    fn pause_cause(&self, _host: &Host) -> Option<String> {
+        None
+    }
 
     /// Shuts it down cleanly.
     fn stop(&self, host: &Host) -> Result<()>;

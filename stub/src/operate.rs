@@ -25,13 +25,12 @@ fn describe(report: &Status) -> Result<String> {
         None => format!("{} is not installed\n", report.product),
     };
     for machine in &report.machines {
-        writeln!(
-            text,
-            "  machine {}: {} ({})",
-            machine.name,
-            if machine.running { "running" } else { "stopped" },
-            machine.summary
-        )?;
+        let state = match &machine.paused {
+            Some(cause) => &format!("paused, because {cause}"),
+            None if machine.running => "running",
+            None => "stopped",
+        };
+        writeln!(text, "  machine {}: {state} ({})", machine.name, machine.summary)?;
     }
     for app in &report.apps {
         let place = app.machine.as_ref().map_or("the host".to_owned(), |name| format!("machine {name}"));

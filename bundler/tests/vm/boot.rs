@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::process::Command;
 
 use crate::support::{Project, Site, run};
-use crate::{ctl, cut_power, go_offline, install, patiently, prepared};
+use crate::{assert_confined, ctl, cut_power, go_offline, install, patiently, prepared, private_etc};
 
 /// A project with the guest as machine `vm`, and an app that serves a page on port 80.
 pub fn project(machine: &str, seed: &str) -> Project {
@@ -62,15 +62,12 @@ fn a_failure_of_cloud_init_is_shown() {
 fn a_uefi_guest_on_a_bridge_gets_a_whole_first_boot_after_a_power_cut() {
     go_offline();
     // The bridge, and QEMU's leave to use it, exist for this thread alone.
-    // SAFETY: these namespaces change no descriptor's meaning.
-    unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNS | rustix::thread::UnshareFlags::FS) }
-        .unwrap();
     let scratch = tempfile::tempdir().unwrap();
-    let lan = r#"mount --make-rprivate / && mount -t sysfs sysfs /sys && mkdir "$0/upper" "$0/work" &&
-        mount -t overlay etc -o "lowerdir=/etc,upperdir=$0/upper,workdir=$0/work" /etc &&
+    private_etc(scratch.path());
+    let lan = r#"mount -t sysfs sysfs /sys &&
         mkdir -p /etc/qemu && echo 'allow br0' >/etc/qemu/bridge.conf &&
         ip link add br0 type bridge && ip address add 192.0.2.1/24 dev br0 && ip link set br0 up"#;
-    run(Command::new("sh").args(["-c", lan]).arg(scratch.path())).exits(0);
+    run(Command::new("sh").args(["-c", lan])).exits(0);
 
     let seed = "#cloud-config\npackages: [half]\nruncmd: ['echo first half >/dev/ttyS0; sync; sleep 3; cat /opt/half >>/root/boots']\n";
     let project = project(
@@ -105,6 +102,7 @@ fn a_uefi_guest_on_a_bridge_gets_a_whole_first_boot_after_a_power_cut() {
         .says("web: 192.0.2.10:80")
         .says("Inside: under / on vm\n")
         .says(&format!("Outside: under {} on", site.root.display()));
+    assert_confined(&site.root, "nobody");
     let facts = ctl(&site, "site", &["shell", "--", "sh", "-c", "cat /root/boots; ls -d /sys/firmware/efi"]).exits(0);
     assert_eq!(facts.stdout, "second half\n/sys/firmware/efi\n");
 

@@ -7,6 +7,7 @@ mod support;
 
 mod boot;
 mod demo;
+mod host;
 mod smoke;
 mod webshop;
 
@@ -45,6 +46,38 @@ fn ctl(site: &Site, product: &str, words: &[&str]) -> Outcome {
     patiently(Command::new(site.path(&format!("usr/local/sbin/{product}-ctl"))).args(words))
 }
 
+/// The id of the QEMU that runs in `folder`, or under it.
+fn qemu_in(folder: &Path) -> String {
+    let is_qemu = |process: &PathBuf| {
+        process.join("cwd").read_link().is_ok_and(|cwd| cwd.starts_with(folder))
+            && std::fs::read_to_string(process.join("comm")).is_ok_and(|name| name.starts_with("qemu"))
+    };
+    let process = knarr::internal::fsx::entries(Path::new("/proc")).unwrap().into_iter().find(is_qemu);
+    process.expect("QEMU runs").file_name().unwrap().display().to_string()
+}
+
+/// Every thread of the QEMU under `folder` runs as `user`, with no capability and under a system call filter.
+fn assert_confined(folder: &Path, user: &str) {
+    let id = run(Command::new("id").args(["-u", user])).exits(0).stdout;
+    let facts = [format!("Uid:{}\n", format!("\t{}", id.trim()).repeat(4)), "CapPrm:\t0000000000000000\n".into()];
+    let threads = knarr::internal::fsx::entries(Path::new(&format!("/proc/{}/task", qemu_in(folder)))).unwrap();
+    let statuses: Vec<_> = threads.iter().filter_map(|it| std::fs::read_to_string(it.join("status")).ok()).collect();
+    assert!(!statuses.is_empty());
+    for status in statuses {
+        assert!(facts.iter().all(|fact| status.contains(fact)) && status.contains("Seccomp:\t2\n"), "{status}");
+    }
+}
+
+/// Gives this thread mounts of its own, and an `/etc` whose changes go to `scratch`.
+fn private_etc(scratch: &Path) {
+    // SAFETY: these namespaces change no descriptor's meaning.
+    unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNS | rustix::thread::UnshareFlags::FS) }
+        .unwrap();
+    let script = r#"mount --make-rprivate / && mkdir "$0/upper" "$0/work" &&
+        mount -t overlay etc -o "lowerdir=/etc,upperdir=$0/upper,workdir=$0/work" /etc"#;
+    run(Command::new("sh").args(["-c", script]).arg(scratch)).exits(0);
+}
+
 /// Starts a command, and cuts the power of the site's machine once `moment` has come. With `host_too`, the
 /// installer dies with it.
 fn cut_power(site: &Site, command: &mut Command, host_too: bool, moment: impl Fn(&str) -> bool) -> Outcome {
@@ -59,10 +92,6 @@ fn cut_power(site: &Site, command: &mut Command, host_too: bool, moment: impl Fn
     if host_too {
         child.kill().unwrap();
     }
-    let qemu = site
-        .processes()
-        .into_iter()
-        .find(|id| std::fs::read_to_string(format!("/proc/{id}/comm")).is_ok_and(|name| name.starts_with("qemu")));
-    run(Command::new("sh").args(["-c", "kill -KILL $0", &qemu.expect("QEMU runs")])).exits(0);
+    run(Command::new("sh").args(["-c", "kill -KILL $0", &qemu_in(&site.root)])).exits(0);
     Outcome { code: child.wait().unwrap().code(), stdout: String::new(), stderr: said() }
 }

@@ -2,7 +2,7 @@
 
 use crate::boot::{DIRECT, project};
 use crate::support::{Site, get};
-use crate::{ctl, go_offline, install, patiently};
+use crate::{assert_confined, ctl, go_offline, install, patiently};
 
 #[test]
 fn an_app_is_installed_in_a_guest_and_removed() {
@@ -12,6 +12,7 @@ fn an_app_is_installed_in_a_guest_and_removed() {
     let (installer, site) = (project.build(), Site::new());
     patiently(&mut install(&site, &installer, &project, &[])).exits(0).says("web: 127.0.0.1:80");
     assert_eq!(get(80, "/").as_deref(), Some("from the guest"));
+    assert_confined(&site.root, "nobody");
     ctl(&site, "site", &["status"]).exits(0).says("app web: healthy");
     assert_eq!(ctl(&site, "site", &["shell", "--", "uname", "-n"]).exits(0).stdout, "smoke\n");
 

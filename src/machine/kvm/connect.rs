@@ -1,15 +1,13 @@
 //! Waiting for a virtual machine's agent, and telling why it does not come.
 
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::board::NATIVE;
 use super::definition::Kvm;
-use super::qemu;
+use super::{qemu, qmp};
 use crate::link::Link;
 use crate::machine::accel::Accel;
 use crate::machine::capabilities::Power;
@@ -21,6 +19,8 @@ use crate::{event, fsx};
 
 /// Under KVM a guest reports in within seconds. One that has shown no sign of life for this long hangs.
 const KVM_SILENCE: Duration = Duration::from_secs(60);
+/// After this long without a sign of life, QEMU is asked whether it has paused the guest.
+const QUIET: Duration = Duration::from_secs(5);
 const KVM_ERRORS: [&str; 4] = ["KVM internal error", "KVM: entry failed", "failed to initialize kvm", "kvm run failed"];
 
 /// KVM looked usable, but the guest does not run under it.
@@ -37,7 +37,7 @@ impl Kvm {
             Purpose::Observe => self.settings.boot_timeout_secs.min(15),
         };
         let started = Instant::now();
-        let mut console = (0, started);
+        let (mut console, mut asked) = ((0, started), started);
         // Emulating several processors, QEMU now and then aborts while the kernel probes PCI, before any user's work.
         let mut restarts = 0..if self.emulated && purpose == Purpose::Change { 2 } else { 0 };
         let mut go_on = || {
@@ -49,6 +49,10 @@ impl Kvm {
             let length = folder.join(CONSOLE).metadata().map_or(0, |console| console.len());
             if length != console.0 {
                 console = (length, Instant::now());
+            }
+            if console.1.elapsed() > QUIET && asked.elapsed() > QUIET {
+                asked = Instant::now();
+                self.pause_cause(host).map_or(Ok(()), |cause| Err(anyhow!("it is paused, because {cause}")))?;
             }
             let hangs = self.accel == Accel::Auto && !self.emulated && console.1.elapsed() > KVM_SILENCE;
             ensure!(!hangs, KvmFails(format!("no sign of life for {} s", KVM_SILENCE.as_secs())));
@@ -68,10 +72,8 @@ impl Kvm {
             Ok(())
         };
 
-        // The way through /proc keeps the socket's path short.
-        let handle = fs_err::File::open(&folder)?;
-        let socket = format!("/proc/self/fd/{}/{}", handle.as_raw_fd(), qemu::link_socket(port));
-        transport::poll(Duration::from_millis(250), &mut go_on, |go_on| match UnixStream::connect(&socket) {
+        let socket = qemu::link_socket(port);
+        transport::poll(Duration::from_millis(250), &mut go_on, |go_on| match qmp::connect(&folder, &socket) {
             Ok(stream) => transport::link_over_stream(stream, claim.try_clone()?, host.stub()?, go_on),
             Err(_) => Ok(None),
         })

@@ -1,6 +1,7 @@
 //! A virtual machine: its disks, its service on the host, and the way to its agent.
 
 mod board;
+mod confinement;
 mod connect;
 mod definition;
 mod first_boot;
@@ -8,6 +9,7 @@ mod power;
 mod preflight;
 mod provider;
 mod qemu;
+mod qmp;
 mod resolve;
 mod runner;
 

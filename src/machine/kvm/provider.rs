@@ -27,6 +27,7 @@ impl Provider for Kvm {
         let Settings { cpus, memory_mib, data_gib, bridge, address, .. } = &self.settings;
         let mut facts = vec![format!("{cpus} CPUs, {memory_mib} MiB, data disk of {data_gib} GiB")];
         facts.push(if self.emulated { "emulated" } else { "KVM" }.to_owned());
+        facts.push(self.describe_confinement());
         facts.extend(bridge.iter().zip(address).map(|(bridge, address)| format!("{address} on {bridge}")));
         Info {
             description: facts.join(", "),
@@ -44,7 +45,9 @@ impl Provider for Kvm {
     }
 
     fn preflight(&self, host: &Host, _: &MachineConfig, history: History) -> Result<Findings> {
-        Ok(preflight::check(self, host, history))
+        let mut found = preflight::check(self, host, history);
+        self.check_confinement(host, &mut found)?;
+        Ok(found)
     }
 
     fn disk_usage(&self, host: &Host, config: &MachineConfig) -> Result<DiskUsage> {

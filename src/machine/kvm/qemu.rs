@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use super::board::Board;
 use super::definition::{DATA_DISK, Kvm};
+use super::qmp;
 use crate::install::DATA_SERIAL;
 use crate::link::PORT_PREFIX;
 use crate::machine::folder::{self, CONSOLE};
@@ -15,7 +16,6 @@ use crate::product::{DiskFormat, Settings};
 use crate::sha256::Sha256;
 
 pub(super) const QEMU_LOG: &str = "qemu.log";
-pub(super) const MONITOR: &str = "qmp.sock";
 pub(super) const SEED: &str = "seed.img";
 pub(super) const UEFI_VARIABLES: &str = "uefi-vars.fd";
 /// The first is for the run that holds the lock; the others are for `status`, `logs` and `shell`.
@@ -59,7 +59,7 @@ pub(super) fn argv(board: &Board, kvm: &Kvm) -> Vec<String> {
     }
     add("-chardev", &format!("file,id=console,path={CONSOLE},append=on"));
     add("-serial", "chardev:console");
-    add("-qmp", &format!("unix:{MONITOR},server=on,wait=off"));
+    add("-qmp", &format!("unix:{},server=on,wait=off", qmp::SOCKET));
     add("-device", "virtio-rng-pci");
 
     if spec.kernel {

@@ -44,6 +44,7 @@ impl Kvm {
         kvm.service.log_dir = host.machine_folder(name);
         kvm.service.stop.timeout_secs = runner::SHUTDOWN.as_secs() as u32 + 15;
         kvm.service.relax = vec!["all".to_owned()];
+        kvm.confine(host)?;
         Ok(kvm)
     }
 

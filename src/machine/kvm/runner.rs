@@ -1,16 +1,19 @@
 //! The main process of a virtual machine's service: it turns a stop signal into a press of the power button.
 
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::qemu::{MONITOR, QEMU_LOG};
+use super::confinement::{USER_VARIABLE, switch_user_arguments};
+use super::qemu::QEMU_LOG;
+use super::qmp;
 use crate::event::STOP_ASKED;
 use crate::machine::folder::CONSOLE;
+use crate::poll;
 use crate::process::Command;
+use crate::service::Account;
 
 /// While this file is in the machine's folder, a stop does not wait for the guest.
 pub(super) const UNPLUG: &str = "unplug";
@@ -21,12 +24,15 @@ const LARGEST_CONSOLE: u64 = 8 << 20;
 /// Runs QEMU in the current folder until it ends. Installed services call this in later stubs, so it must stay.
 pub fn run_vm(argv: &[String]) -> Result<()> {
     let (program, arguments) = argv.split_first().context("no program to run")?;
+    let folder = Path::new(".");
+    end_orphan(folder);
     if std::fs::metadata(CONSOLE).is_ok_and(|console| console.len() > LARGEST_CONSOLE) {
         fs_err::rename(CONSOLE, format!("{CONSOLE}.old"))?;
     }
     let log = std::fs::File::create(QEMU_LOG)?;
     let mut command = Command::new(program);
-    let mut qemu = command.args(arguments).output_to(log)?.share_process_group().die_with_parent().spawn()?;
+    command.args(arguments).args(user_arguments(program)?);
+    let mut qemu = command.output_to(log)?.share_process_group().die_with_parent().spawn()?;
 
     let mut asked: Option<Instant> = None;
     let mut next_press = Instant::now();
@@ -34,8 +40,10 @@ pub fn run_vm(argv: &[String]) -> Result<()> {
         if STOP_ASKED.load(Ordering::SeqCst) && Instant::now() >= next_press {
             let out_of_time = asked.get_or_insert_with(Instant::now).elapsed() > SHUTDOWN;
             let order = if out_of_time || std::fs::exists(UNPLUG)? { "quit" } else { "system_powerdown" };
-            // A guest that is still booting ignores the button, and a QEMU that is starting has no monitor yet.
-            if let Err(error) = monitor(order) {
+            // A guest that is booting or paused ignores the button, and a QEMU that is starting has no monitor yet.
+            let resume = (order != "quit" && qmp::is_out_of_space(folder)).then_some("cont");
+            if let Err(error) = resume.into_iter().chain([order]).try_for_each(|it| qmp::execute(folder, it).map(drop))
+            {
                 eprintln!("QMP {order}: {error:#}");
             }
             next_press = Instant::now() + Duration::from_secs(2);
@@ -46,12 +54,18 @@ pub fn run_vm(argv: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn monitor(order: &str) -> Result<()> {
-    let mut socket = UnixStream::connect(MONITOR)?;
-    socket.set_read_timeout(Some(Duration::from_secs(5)))?;
-    write!(socket, "{{\"execute\": \"qmp_capabilities\"}}\n{{\"execute\": \"{order}\"}}\n")?;
-    // QEMU drops the commands of a client that leaves before it has answered.
-    let answers = BufReader::new(socket).lines().map_while(Result::ok).filter(|line| line.contains("\"return\""));
-    ensure!(answers.take(2).count() == 2 || order == "quit", "QEMU does not answer");
-    Ok(())
+/// The kernel kills QEMU with its runner only until QEMU changes its user. One that has outlived a killed runner holds
+/// the disks and the ports.
+fn end_orphan(folder: &Path) {
+    if qmp::execute(folder, "quit").is_ok() {
+        poll::until(Duration::from_secs(30), || qmp::connect(folder, qmp::SOCKET).is_err());
+    }
+}
+
+/// The arguments by which QEMU changes to the service's account, if it has one.
+fn user_arguments(program: &str) -> Result<Vec<String>> {
+    let Ok(user) = std::env::var(USER_VARIABLE) else { return Ok(Vec::new()) };
+    let account =
+        Account::lookup(&user)?.with_context(|| format!("the account {user} is gone; run `install` to repair"))?;
+    Ok(switch_user_arguments(&Command::new(program).arg("-help").run()?, account.uid, account.gid).into())
 }

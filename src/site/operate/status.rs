@@ -32,6 +32,8 @@ pub struct Status {
 pub struct MachineStatus {
     pub name: String,
     pub running: bool,
+    /// Why it is paused, with the remedy.
+    pub paused: Option<String>,
     pub summary: String,
     pub console: PathBuf,
 }
@@ -55,6 +57,7 @@ pub fn status(site: &mut Site) -> Result<Status> {
         machines.push(MachineStatus {
             name: name.clone(),
             running: machine.is_running(&site.host)?,
+            paused: machine.power().pause_cause(&site.host),
             summary: machine.info().summary(),
             console: machine.console_log(&site.host),
         });
@@ -67,8 +70,8 @@ pub fn status(site: &mut Site) -> Result<Status> {
         addresses: addresses(site, app),
     };
     let apps: Vec<AppStatus> = state.apps.iter().map(of_app).collect();
-    let well =
-        machines.iter().all(|machine| machine.running) && apps.iter().all(|app| app.condition == Condition::Healthy);
+    let well = machines.iter().all(|machine| machine.running && machine.paused.is_none())
+        && apps.iter().all(|app| app.condition == Condition::Healthy);
     let unfinished = site.interrupted().map(|interrupted| interrupted.to_string());
     Ok(Status {
         product: site.product().to_owned(),
@@ -87,6 +90,9 @@ pub fn status(site: &mut Site) -> Result<Status> {
 pub(crate) fn condition(site: &mut Site, app: &App) -> Condition {
     if site.machine_of(&app.node).is_some_and(|machine| matches!(machine.is_running(&site.host), Ok(false))) {
         return Condition::Stopped;
+    }
+    if site.machine_of(&app.node).is_some_and(|machine| machine.power().pause_cause(&site.host).is_some()) {
+        return Condition::Unhealthy(format!("{} is paused", app.node));
     }
     let probed = site.runtime(app).probe(false);
     match probed {

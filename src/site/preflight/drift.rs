@@ -6,7 +6,7 @@ use crate::runtime::{App, Links};
 use crate::site::control_program::ControlProgram;
 use crate::site::handle::Site;
 use crate::site::operate;
-use crate::site::plan::Change;
+use crate::site::plan::{Change, Resolved};
 
 pub(super) fn repairs(site: &mut Site) -> Vec<Change> {
     let (mut repairs, mut down) = (Vec::new(), Vec::new());
@@ -32,10 +32,18 @@ pub(super) fn repairs(site: &mut Site) -> Vec<Change> {
     repairs
 }
 
+/// A repair also restarts a machine that this Knarr, on this host, defines otherwise than its record does.
+pub(super) fn outdated_machines(site: &Site, wanted: &Resolved) -> Vec<Change> {
+    let differs = |machine: &&Machine| site.state().machines.get(machine.name()).is_some_and(|old| old != *machine);
+    let machines = wanted.machines.iter().map(|(machine, _)| machine);
+    let outdated = machines.filter(|machine| machine.info().service.is_some()).filter(differs);
+    outdated.map(|it| Change::of_machine(it, Transition::NewSettings, Some(it.info().summary()))).collect()
+}
+
 fn machine_repair(machine: &Machine, host: &Host) -> Option<Transition> {
     if !machine.exists(host) {
         Some(Transition::Recreate)
-    } else if !machine.is_running(host).unwrap_or(false) {
+    } else if !machine.is_running(host).unwrap_or(false) || machine.power().pause_cause(host).is_some() {
         Some(Transition::Start)
     } else {
         (!machine.provisioning().is_applied(host)).then_some(Transition::Redefine)

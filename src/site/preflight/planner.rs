@@ -35,6 +35,7 @@ pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variabl
         if plan.changes.is_empty() && plan.problems.is_empty() {
             return Ok(Plan { action: Action::Nothing, ..plan });
         }
+        plan.changes.extend(drift::outdated_machines(site, &wanted));
     } else {
         plan.changes.extend(plan::diff(site.state(), &wanted)?);
     }
