@@ -121,15 +121,12 @@ pub fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
-/// The last `count` lines of a log, within its last MiB; nothing if it does not exist.
+/// The last `count` lines of a log, within its last MiB; nothing if it does not exist. No link is followed.
 pub fn tail(path: &Path, count: usize) -> Result<String> {
-    if !exists(path) {
-        return Ok(String::new());
-    }
-    let mut file = fs::File::open(path)?;
+    let Some(mut file) = crate::nofollow::open_log(path)? else { return Ok(String::new()) };
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(1 << 20)))?;
     let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes)?;
+    file.take(1 << 20).read_to_end(&mut bytes)?;
     Ok(crate::text::last_lines(&bytes, count))
 }
 

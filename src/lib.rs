@@ -44,6 +44,7 @@ mod lifecycle;
 mod link;
 mod machine;
 mod module;
+mod nofollow;
 mod poll;
 mod process;
 mod registry;

@@ -124,3 +124,70 @@ fn preflight_names_a_missing_network_and_a_taken_port() {
     site.install(&installer, &project, &["--set", "pod.bridge=br0"]).exits(2).says("no setting `bridge`");
     assert!(!site.root.exists());
 }
+
+/// The app `name` in an image of BusyBox with the volume `/data`, which starts with the file `seed`.
+fn with_volume(name: &str, fields: &str) -> Project {
+    let project = Project::new();
+    project.write("fs/data/seed", "seed\n");
+    let links = "for name in sh sleep cat mv; do ln -s busybox fs/bin/$name; done";
+    project.shell(&format!("mkdir fs/bin; cp $(command -v busybox) fs/bin; {links}; tar -C fs -cf layer .")).exits(0);
+    let command = ["sh", "-c", "trap exit TERM; while :; do sleep 1 & wait; done"];
+    let config = serde_json::json!({"Volumes": {"/data": {}}, "Cmd": command});
+    project.image_with(&config, &std::fs::read(project.path("layer")).unwrap());
+    let app = format!(r#"App(image: "image", {fields})"#);
+    project.manifest("1.0.0", &format!(r#"images: {{"image": "image"}}, apps: {{"{name}": {app}}}"#));
+    project.flow(&format!(r#"[InstallApp(spec: "{name}")]"#));
+    project
+}
+
+#[test]
+fn an_images_volume_is_the_apps_data() {
+    let spoil = r#"hooks: (migrate: ["/bin/sh", "-c", "echo spoilt >/data/rows; sleep 600"], timeout_secs: 10)"#;
+    let fields = format!(r#"health: Exec(argv: ["/bin/cat", "/data/seed"]), {spoil}"#);
+    let (project, site) = (with_volume("store", &fields), Site::new());
+    let content = || podman(&["exec", "store", "cat", "/data/seed", "/data/rows"]).stdout;
+    site.install(&project.build(), &project, &[]).exits(0);
+    podman(&["exec", "store", "sh", "-c", "echo rows >/data/rows"]);
+    site.ctl(&["restart"]).exits(0);
+    assert_eq!((content(), site.read("var/lib/store/volumes/data/rows")), ("seed\nrows\n".into(), "rows\n".into()));
+
+    // The app cannot put a link where podman looks for the volume.
+    podman(&["exec", "store", "sh", "-c", "cd $KNARR_DATA_DIR && ! mv volumes x && ! mv volumes/data volumes/x"]);
+
+    let failing = project.edit("knarr.ron", "1.0.0", "2.0.0").build_as("2.run");
+    site.install(&failing, &project, &[]).exits(1).says("did not end within").says("All is undone");
+    assert_eq!(content(), "seed\nrows\n");
+    podman(&["ps", "--all", "--format={{.Names}}"]).lacks("-hook");
+    assert_eq!(podman(&["volume", "ls", "--quiet"]).stdout, "");
+
+    // A container as release 1 made it.
+    let script = site.path("var/lib/knarr/services/oci/store/create");
+    project.shell(&format!("sed -i '/image-volume/d; /store.volumes/d' {script:?}")).exits(0);
+    site.ctl(&["restart"]).exits(0);
+    let anonymous = podman(&["volume", "ls", "--quiet"]).stdout;
+    site.install(&project.path("site.run"), &project, &[]).exits(0).says(&format!("volume {}", anonymous.trim()));
+    assert_eq!(content(), "seed\nrows\n");
+
+    site.ctl(&["uninstall", "--purge", "--yes"]).exits(0);
+    assert!(!site.path("var/lib/store").exists());
+    assert_eq!(podman(&["volume", "ls", "--quiet"]).stdout, anonymous);
+}
+
+#[test]
+fn an_edit_outlives_a_machines_system() {
+    let (port, site) = (free_port(), Site::new());
+    let project = counter("crate", port);
+    project.write("conf", "theirs\n").edit("knarr.ron", "ports:", r#"files: {"a/conf": Template("conf")}, ports:"#);
+    let installer = project.build();
+    let inside = |script: &str| podman(&["exec", &containers("crate")[0], "sh", "-c", script]).stdout;
+    site.install(&installer, &project, &[]).exits(0);
+    inside("echo mine >/etc/web/a/conf");
+    site.ctl(&["status"]).exits(0).says("/etc/web/a/conf is edited");
+
+    site.ctl(&["configure", "--yes", "--set", "crate.address=10.89.204.5/24"]).exits(0).says("a new container");
+    assert_eq!(inside("cat /etc/web/a/conf"), "mine\n");
+    site.ctl(&["stop"]).exits(0);
+    site.ctl(&["uninstall", "--yes"]).exits(0);
+    site.install(&installer, &project, &[]).exits(0);
+    assert_eq!(inside("cat /etc/web/a/conf /etc/web/a/conf.knarr-save"), "theirs\nmine\n");
+}

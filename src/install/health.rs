@@ -41,7 +41,7 @@ impl std::fmt::Display for Condition {
 
 /// The manager is asked last, so that another process on the app's port cannot answer for it.
 pub(super) fn probe(manager: &Manager, service: &ServiceSpec, patient: bool) -> Result<Condition> {
-    // A stopped app may be in its `migrate` hook, and the end of an `Exec` check kills all of an app's hooks.
+    // A stopped app may be in its `migrate` hook, which an `Exec` check must not disturb.
     if !patient && let Some(down) = why_down(manager.status(service)?) {
         return Ok(down);
     }
@@ -83,7 +83,7 @@ fn try_once(manager: &Manager, service: &ServiceSpec, probe: &Probe) -> Result<(
             let status = config.new_agent().get(&url).call().with_context(|| format!("GET {url}"))?.status();
             ensure!(status.as_u16() < 400, "GET {url} answers {status}");
         }
-        Probe::Exec { argv } => drop(hook::run(manager, service, argv, &[], TRY_SECS)?),
+        Probe::Exec { argv } => hook::check(manager, service, argv, TRY_SECS)?,
     }
     Ok(())
 }

@@ -6,14 +6,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::{Pid, Signal};
 
 use super::account;
-use crate::process::{self, Capture, Command};
-use crate::service::{Manager, ServiceSpec, run_as};
-use crate::{fsx, poll};
+use crate::process::{self, Capture, Command, Orphans};
+use crate::service::{Manager, ServiceSpec, podman, run_as};
+use crate::{fsx, poll, text};
 
-/// In the environment of a hook and all that it starts, so that they are found even after the installer was killed.
+/// In the environment of a hook. It finds one that has lost its reaper, or that release 1 started.
 const MARK: &str = "KNARR_HOOK_OF";
 
-/// Runs `argv` to its end, and returns the end of what it printed. Nothing that it started outlives it.
+/// Runs a hook to its end, and returns the end of what it printed. Nothing that it started outlives it, or this process.
 pub(super) fn run(
     manager: &Manager,
     service: &ServiceSpec,
@@ -22,14 +22,38 @@ pub(super) fn run(
     timeout_secs: u32,
 ) -> Result<String> {
     let program = argv.first().context("an empty command")?;
-    let contained = manager.backend().runs_podman();
-    let mut command = if contained { manager.in_container(service, argv, env) } else { native(service, argv, env) }?;
-    let timeout = Duration::from_secs(timeout_secs.into());
-    let mut child = command.name(program).capture(Capture::Log).timeout(timeout).spawn()?;
-    let status = child.wait();
+    let mut command = if manager.backend().runs_podman() {
+        supervise_podman(manager.in_container(service, argv, env)?)?
+    } else {
+        native(service, argv, env)?
+    };
+    let printed = finish(command.env(MARK, &service.working_dir), program, timeout_secs);
     end_leftovers(manager, service)?;
+    printed
+}
 
-    let printed = child.tail(30, 64 << 10)?;
+/// Runs a health check in the same way. It holds no lock, so it must end nothing but what it started itself.
+pub(super) fn check(manager: &Manager, service: &ServiceSpec, argv: &[String], timeout_secs: u32) -> Result<()> {
+    let program = argv.first().context("an empty command")?;
+    let mut command = if manager.backend().runs_podman() {
+        supervise_podman(podman::exec(&service.name, argv, &[]))?
+    } else {
+        native(service, argv, &[])?
+    };
+    finish(&mut command, program, timeout_secs).map(drop)
+}
+
+/// podman leaves processes of its own behind, which tidy up after the container.
+fn supervise_podman(mut command: Command) -> Result<Command> {
+    command.supervise(Orphans::Keep)?;
+    Ok(command)
+}
+
+fn finish(command: &mut Command, program: &str, timeout_secs: u32) -> Result<String> {
+    let timeout = Duration::from_secs(timeout_secs.into());
+    let mut child = command.name(program).capture(Capture::MergedPipe).timeout(timeout).spawn()?;
+    let (status, tail) = child.wait_with_tail(64 << 10);
+    let printed = text::last_lines(&tail, 30);
     let shown = if printed.is_empty() { String::new() } else { format!(". It printed:\n{printed}") };
     let status = status.map_err(|error| anyhow!("{error}{shown}"))?;
     ensure!(status.success(), "{program} failed ({status}){shown}");
@@ -43,8 +67,8 @@ fn native(service: &ServiceSpec, argv: &[String], env: &[(String, String)]) -> R
     command.env_clear().env("PATH", process::SYSTEM_PATH);
     command
         .envs(account.iter().flat_map(|account| [("USER", account.name.as_ref()), ("HOME", account.home.as_os_str())]));
-    command.envs(&service.env).envs(&service.secret_env).envs(env.iter().cloned()).env(MARK, &service.working_dir);
-    run_as(&mut command, account.as_ref());
+    command.envs(&service.env).envs(&service.secret_env).envs(env.iter().cloned());
+    run_as(command.supervise(Orphans::Kill)?, account.as_ref());
     Ok(command)
 }
 

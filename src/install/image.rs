@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::image_ref::name;
 use super::plan::AppPlan;
+use super::target::Target;
 use crate::fsx;
 use crate::layout::Layout;
 use crate::service::podman;
@@ -12,10 +13,12 @@ fn in_podman(plan: &AppPlan) -> Option<&str> {
     plan.service.image.as_deref().filter(|_| plan.manager.runs_podman())
 }
 
-pub(super) fn load(layout: &Layout, plan: &AppPlan) -> Result<()> {
+/// Loads the image, and makes the folders of its volumes.
+pub(super) fn load(target: &Target, plan: &AppPlan) -> Result<()> {
     let (Some(image), own) = (in_podman(plan), name(plan.name(), &plan.release)) else { return Ok(()) };
-    podman::load_image(&layout.app_dir(plan.name()), &own)?;
-    podman::alias_image(&own, image)
+    podman::load_image(&target.layout.app_dir(plan.name()), &own)?;
+    podman::alias_image(&own, image)?;
+    target.manager(plan).create_volumes(&plan.service)
 }
 
 pub(super) fn is_missing(plan: &AppPlan) -> bool {

@@ -5,6 +5,7 @@
 
 pub(crate) mod account;
 mod config;
+mod config_stash;
 mod conflict;
 pub(crate) mod container;
 mod guest;
@@ -14,6 +15,7 @@ mod hook;
 pub(crate) mod identity;
 mod image;
 mod image_ref;
+mod image_volumes;
 mod op;
 #[allow(missing_docs)]
 pub(crate) mod outline;
@@ -35,6 +37,7 @@ use crate::layout::Layout;
 use crate::product::{ComponentSpec, part};
 use crate::service::{Backend, Rendered, renderer_for};
 
+pub(crate) use config::{Edit, SAVED_SUFFIX, Save};
 pub(crate) use conflict::Owned;
 pub(crate) use guest::{Boot, DATA_SERIAL};
 pub(crate) use health::Condition;
@@ -62,6 +65,8 @@ pub(crate) fn build_tree(plan: &AppPlan, layout: &Layout, payload: &Payload) -> 
         account::create(account, &layout.data_dir(plan.name()))?;
     }
     software::stage(layout, plan.name(), &plan.release, &|to| payload.unfold(&plan.part, to, &|_| ()))?;
+    // With no record of what was written before, any other content may be an edit.
+    config::to_save(layout, None, Some(plan), true)?.iter().try_for_each(config::save)?;
     tree::prepare(&target, plan)?;
     Ok(rendered)
 }

@@ -1,6 +1,6 @@
 //! The requests that a node carries out.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use serde_json::{Value, to_value};
 use super::conflict::{self, Owned};
 use super::plan::AppPlan;
 use super::target::Target;
-use super::{account, config, container, guest, health, hook, image, packages, software, tree};
+use super::{account, config, config_stash, container, guest, health, hook, image, packages, software, tree};
 use crate::module;
 use crate::product::ModuleSpec;
 use crate::service::{Account, Backend};
@@ -78,12 +78,32 @@ pub(crate) enum Op {
     Activate(AppPlan),
     /// Disables and stops the service.
     Deactivate(AppPlan),
-    /// Removes the service and the configuration.
+    /// Removes the service, and the configuration files that are not edited.
     Remove(AppPlan),
     Start(AppPlan),
     Stop(AppPlan),
     /// Gives what differs from the plan, if anything does.
     Drift(AppPlan),
+    /// Gives an `Edit` for each configuration file that is edited or deleted.
+    Edits(AppPlan),
+    /// Gives a `Save` for each edit that cannot stay in place.
+    EditsToSave {
+        old: Option<Box<AppPlan>>,
+        new: Option<Box<AppPlan>>,
+        begun: bool,
+    },
+    SaveEdit(config::Save),
+    /// Gives a saved edit its own name back, if that is free.
+    RestoreEdit {
+        path: PathBuf,
+        saved_as: PathBuf,
+    },
+    /// Copies the edits to where they outlive the machine's system.
+    StashEdits(AppPlan),
+    /// Brings this app's edits into a new system.
+    UnstashEdits(String),
+    /// Gives the name and the mount point of each volume that podman has made for the app's container.
+    AnonymousVolumes(AppPlan),
     /// Gives a `Condition`.
     Probe {
         plan: AppPlan,
@@ -139,6 +159,9 @@ impl Op {
             }
             Op::Prune { app, release, snapshots } => {
                 target.volume(app).prune_snapshots(snapshots)?;
+                if release.is_some() {
+                    config_stash::discard(target, app)?;
+                }
                 image::prune(layout, app, release.as_deref())?;
                 to_value(software::prune(layout, app, release.as_deref())?)
             }
@@ -150,7 +173,7 @@ impl Op {
             Op::RemoveAccount(name) => to_value(account::remove(name)?),
             Op::Prepare(plan) => {
                 tree::prepare(target, plan)?;
-                to_value(image::load(layout, plan)?)
+                to_value(image::load(target, plan)?)
             }
             Op::Hook { plan, argv, env } => {
                 let printed = hook::run(&target.manager(plan), &plan.service, argv, env, plan.hooks.timeout_secs)?;
@@ -169,6 +192,7 @@ impl Op {
                 container::set_enabled(layout, &plan.service, false)?;
                 target.manager(plan).disable(&plan.service)?;
                 target.manager(plan).stop(&plan.service)?;
+                config_stash::make(target, plan)?;
                 to_value(target.flush(plan.name())?)
             }
             Op::Remove(plan) => {
@@ -181,6 +205,15 @@ impl Op {
             Op::Start(plan) => to_value(target.manager(plan).start(&plan.service)?),
             Op::Stop(plan) => to_value(target.manager(plan).stop(&plan.service)?),
             Op::Drift(plan) => to_value(tree::drift(target, plan)?),
+            Op::Edits(plan) => to_value(config::edits(layout, plan)?),
+            Op::EditsToSave { old, new, begun } => {
+                to_value(config::to_save(layout, old.as_deref(), new.as_deref(), *begun)?)
+            }
+            Op::SaveEdit(save) => to_value(config::save(save)?),
+            Op::RestoreEdit { path, saved_as } => to_value(config::move_unless_taken(saved_as, path)?),
+            Op::StashEdits(plan) => to_value(config_stash::make(target, plan)?),
+            Op::UnstashEdits(app) => to_value(config_stash::restore(target, app)?),
+            Op::AnonymousVolumes(plan) => to_value(target.manager(plan).anonymous_volumes(&plan.service)?),
             Op::Probe { plan, patient } => to_value(health::probe(&target.manager(plan), &plan.service, *patient)?),
             Op::LoopbackOnly(ports) => to_value(health::loopback_only(ports)),
             Op::Logs { plan, lines } => to_value(target.manager(plan).logs(&plan.service, *lines)?),

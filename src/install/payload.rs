@@ -51,6 +51,10 @@ impl Payload {
         self.archive().map(|archive| self.outline.as_ref().map_or(archive.source().size(), |outline| outline.bytes))
     }
 
+    pub(crate) fn is_probe(&self) -> bool {
+        self.outline.is_some()
+    }
+
     fn parts(&self) -> &[Part] {
         let own = self.archive().map(|archive| archive.parts());
         self.outline.as_ref().map(|outline| &outline.parts[..]).or(own).unwrap_or_default()

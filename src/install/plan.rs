@@ -6,12 +6,13 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::image_ref;
 use super::payload::Payload;
 use super::variables::Variables;
+use super::{image_ref, image_volumes};
 use crate::layout::Layout;
 use crate::product::{self, ComponentSpec, FileSource, Hooks, Probe, part, template};
 use crate::service::{Backend, ServiceSpec};
+use crate::sha256::Sha256;
 use crate::state::schema::{stored_struct, v1};
 use crate::text::Bytes;
 
@@ -32,10 +33,29 @@ pub struct AppPlan {
 pub struct ConfigFile {
     pub content: Bytes,
     pub secret: bool,
+    /// In a plan without secrets, this stands for the content. It is empty where not even that is known.
+    pub digest: Option<String>,
+}
+
+/// What a plan knows of a file's content.
+pub(super) enum Content<'a> {
+    Bytes(&'a [u8]),
+    Digest(&'a str),
+    Unknown,
+}
+
+impl ConfigFile {
+    pub(super) fn known(&self) -> Content<'_> {
+        match self.digest.as_deref() {
+            None => Content::Bytes(self.content.as_ref()),
+            Some("") => Content::Unknown,
+            Some(digest) => Content::Digest(digest),
+        }
+    }
 }
 
 stored_struct!(AppPlan => v1::AppPlan { service, manager, release, part, files, hooks });
-stored_struct!(ConfigFile => v1::ConfigFile { content, secret });
+stored_struct!(ConfigFile => v1::ConfigFile { content, secret, digest });
 
 /// The release of an app that has no bundle.
 pub(crate) const NO_BUNDLE: &str = "empty";
@@ -119,6 +139,8 @@ impl AppPlan {
         if contained {
             service.readable.remove(0);
             service.image = Some(image_ref::name(app, &release));
+            let config = image_volumes::image_config(payload, &part)?;
+            service.volumes = image_volumes::locate(&config, &service, &layout.data_dir(app));
         }
         service.ports.clone_from(&spec.ports);
         service.after.clone_from(&spec.after);
@@ -159,8 +181,18 @@ impl AppPlan {
         let mut plan = self.clone();
         plan.service.secret_env.values_mut().for_each(String::clear);
         plan.service.pod = Default::default();
-        plan.files.values_mut().for_each(|file| file.content = Bytes::default());
+        for file in plan.files.values_mut() {
+            file.digest = Some(hex::encode(Sha256::digest(std::mem::take(&mut file.content))));
+        }
         plan
+    }
+
+    /// A plan from a journal. Release 1 journalled no digests, and had overwritten any edit by then.
+    pub(crate) fn journalled(mut self) -> Self {
+        for file in self.files.values_mut() {
+            file.digest.get_or_insert_default();
+        }
+        self
     }
 }
 
@@ -170,12 +202,12 @@ fn config_file(path: &str, source: &FileSource, names: &Variables) -> Result<Con
     Ok(match source {
         FileSource::Template(text) => {
             let (text, secret) = names.expand(text).with_context(|| format!("in the template of {path}"))?;
-            ConfigFile { content: text.as_str().into(), secret }
+            ConfigFile { content: text.as_str().into(), secret, digest: None }
         }
         FileSource::Value(name) => {
             let content =
                 names.known.get(name).cloned().map_or_else(|| names.text(name).map(|text| text.as_str().into()), Ok)?;
-            ConfigFile { content, secret: names.secret.contains(name) }
+            ConfigFile { content, secret: names.secret.contains(name), digest: None }
         }
     })
 }

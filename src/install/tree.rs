@@ -68,7 +68,7 @@ pub(super) fn drift(target: &Target, plan: &AppPlan) -> Result<Option<String>> {
     let switched = std::fs::read_link(layout.app_dir(app)).is_ok_and(|release| release.ends_with(&plan.release));
     let mut changed = (folders.into_iter().filter(|folder| !folder.is_dir()))
         .chain((!switched).then(|| layout.app_dir(app)))
-        .chain(config::changed(layout, plan));
+        .chain(config::missing(layout, plan));
     Ok(match changed.next() {
         Some(path) => Some(format!("{} is changed or missing", path.display())),
         None if image::is_missing(plan) => Some("its image is missing from podman".to_owned()),

@@ -45,6 +45,7 @@ pub(super) fn apply(
     let mut flow = PreparedFlow::of_installer(&site, desired)?;
     let plan = flow.plan(&mut site)?;
     if plan.action == Action::Nothing {
+        plan.warnings.iter().for_each(|warning| site.events().warn(warning));
         let pinned = pin_keys(&mut site, flow.desired())?;
         if !recovered {
             return Ok(Outcome::UpToDate { version: plan.version, pinned });

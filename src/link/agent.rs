@@ -82,12 +82,14 @@ fn become_stub(stub: &[u8], digest: &str, nonce: &str, options: &AgentOptions) -
 
 fn with_heartbeat<T>(channel: &Channel, work: impl FnOnce() -> T) -> T {
     let (working, ended) = mpsc::channel::<()>();
+    process::set_abandoned(false);
     std::thread::scope(|scope| {
         scope.spawn(move || {
             while ended.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout)
                 && !channel.host_has_left()
                 && channel.send(&ToHost::Alive, &[]).is_ok()
             {}
+            process::set_abandoned(channel.host_has_left());
         });
         let _working = working;
         work()

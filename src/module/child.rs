@@ -9,22 +9,22 @@ use anyhow::Result;
 
 use super::buffer::OutputBuffer;
 use super::job::Job;
-use crate::process::{self, Child, Command, Stream};
+use crate::process::{self, Child, Command, Orphans, Stream};
 
 /// How soon an exit is noticed when something that the process started keeps its pipes open.
 const TICK: Duration = Duration::from_millis(10);
 
-/// Starts `command` in a session of its own, with a clean environment and `input` to read. It dies with this thread.
+/// Starts `command` in a session of its own, with a clean environment and `input` to read. It dies with this process.
 pub fn spawn(mut command: Command, job: &Job, input: &[u8]) -> io::Result<Child> {
     let root = job.layout.resolve("/").components().collect::<std::path::PathBuf>();
     command.current_dir(if root.is_dir() { &root } else { Path::new("/") });
     command.env_clear().env("PATH", process::SYSTEM_PATH).env("KNARR_ROOT", &root);
     command.envs(std::env::var_os("HOME").map(|home| ("HOME", home)));
-    command.input(input)?.capture(process::Capture::Pipes).new_session().standard_umask().die_with_parent();
+    command.input(input)?.capture(process::Capture::Pipes).supervise(Orphans::Keep)?.standard_umask();
     command.spawn().map_err(|error| error.source)
 }
 
-/// Collects the child's output and log until it exits. Past a limit, its whole process group is killed.
+/// Collects the child's output and log until it exits. Past a limit, it is killed with all that it started.
 pub fn finish(mut child: Child, job: &Job, output: &OutputBuffer) -> Result<ExitStatus> {
     let watched = watch(&mut child, job, output);
     if watched.is_err() {

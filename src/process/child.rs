@@ -1,10 +1,11 @@
 //! A program that runs.
 
 use std::fs::File;
-use std::io::{self, PipeReader, Read};
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::process::{ExitStatus, Output};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
@@ -18,6 +19,13 @@ const ERROR_LINES: usize = 20;
 const ERROR_BYTES: usize = 64 << 10;
 /// How soon an exit is noticed by a wait that has more to look at.
 const TICK: Duration = Duration::from_millis(10);
+
+static ABANDONED: AtomicBool = AtomicBool::new(false);
+
+/// Says whether the run for which this process works is gone. While it is, a program with a timeout has no time left.
+pub fn set_abandoned(abandoned: bool) {
+    ABANDONED.store(abandoned, Ordering::SeqCst);
+}
 
 /// One of a program's two outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +46,8 @@ pub struct Child {
     /// Those that have not ended.
     pipes: Vec<(Stream, PipeReader)>,
     log: Option<File>,
+    /// Where `process` is a reaper: closing this has it kill all below it.
+    lifeline: Option<PipeWriter>,
     detached: bool,
 }
 
@@ -49,8 +59,9 @@ impl Child {
         timeout: Option<Duration>,
         pipes: Vec<(Stream, PipeReader)>,
         log: Option<File>,
+        lifeline: Option<PipeWriter>,
     ) -> Self {
-        Self { process, name, leads_session, started: Instant::now(), timeout, pipes, log, detached: false }
+        Self { process, name, leads_session, started: Instant::now(), timeout, pipes, log, lifeline, detached: false }
     }
 
     /// Its status, if it has ended.
@@ -79,6 +90,23 @@ impl Child {
         }
     }
 
+    /// [`Self::wait`], which also gives the last `bytes` bytes from the captured pipes, and holds little more than those.
+    pub fn wait_with_tail(&mut self, bytes: usize) -> (Result<ExitStatus>, Vec<u8>) {
+        let mut tail = Vec::new();
+        let mut keep = |_, more: &[u8]| {
+            tail.extend_from_slice(more);
+            if tail.len() > 2 * bytes {
+                tail.drain(..tail.len() - bytes);
+            }
+            Ok(())
+        };
+        let status = self.wait_with(Duration::ZERO, |child| child.read(TICK, &mut keep).map(drop));
+        // A pipe holds at most 1 MiB. An orphan may go on writing for ever.
+        let _ = (0..64).all(|_| self.read(Duration::ZERO, &mut keep).unwrap_or(false));
+        tail.drain(..tail.len().saturating_sub(bytes));
+        (status, tail)
+    }
+
     /// Waits for its success. A failure carries the end of its log.
     pub fn finish(&mut self) -> Result<()> {
         let status = self.wait()?;
@@ -86,6 +114,10 @@ impl Child {
     }
 
     fn enforce_timeout(&mut self) -> Result<()> {
+        if self.timeout.is_some() && ABANDONED.load(Ordering::SeqCst) {
+            self.kill()?;
+            bail!("{} was killed, since the run that started it is gone", self.name);
+        }
         let Some(limit) = self.timeout.filter(|limit| self.started.elapsed() >= *limit) else { return Ok(()) };
         self.kill()?;
         bail!("{} did not end within {} s", self.name, limit.as_secs())
@@ -99,8 +131,12 @@ impl Child {
         Ok(())
     }
 
-    /// Kills and reaps it. If it leads a session, its process group goes too, also after its own end.
+    /// Kills and reaps it. If it leads a session, its process group goes too, also after its own end. If it is
+    /// supervised, all its descendants go.
     pub fn kill(&mut self) -> io::Result<ExitStatus> {
+        if self.lifeline.take().is_some() {
+            return self.process.wait();
+        }
         if self.leads_session {
             // The group may have ended by itself.
             let _ = rustix::process::kill_process_group(Pid::from_child(&self.process), Signal::KILL);

@@ -2,8 +2,8 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Seek, Write};
-use std::os::fd::OwnedFd;
+use std::io::{self, PipeWriter, Seek, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Output, Stdio};
@@ -15,6 +15,7 @@ use rustix::process::Signal;
 
 use super::child::{self, Child, Stream};
 use super::program::find;
+use super::reaper::{self, Orphans};
 
 /// A program with its arguments and surroundings.
 ///
@@ -26,6 +27,8 @@ pub struct Command {
     group: Group,
     capture: Option<Capture>,
     timeout: Option<Duration>,
+    /// Its reaper, if it has one, lets it live for as long as this is open.
+    lifeline: Option<PipeWriter>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -79,7 +82,8 @@ impl Command {
         #[expect(clippy::disallowed_methods, reason = "this is the one place")]
         let mut inner = std::process::Command::new(&program);
         inner.stdin(Stdio::null());
-        Self { inner, name: program.as_ref().display().to_string(), group: Group::Own, capture: None, timeout: None }
+        let name = program.as_ref().display().to_string();
+        Self { inner, name, group: Group::Own, capture: None, timeout: None, lifeline: None }
     }
 
     forward! {
@@ -157,10 +161,30 @@ impl Command {
 
     /// Has the kernel kill it when the thread that starts it ends.
     pub fn die_with_parent(&mut self) -> &mut Self {
-        let parent = rustix::process::getpid();
+        self.on_parent_death(Signal::KILL)
+    }
+
+    /// Has the kernel ask it to end when the thread that starts it ends.
+    pub fn stop_with_parent(&mut self) -> &mut Self {
+        self.on_parent_death(Signal::TERM)
+    }
+
+    /// Starts it in a session of its own, below a process that kills it and all its descendants when it is killed, when
+    /// it times out, and when this process ends in any way. Call this before any step that changes its user, and start
+    /// it only once.
+    pub fn supervise(&mut self, orphans: Orphans) -> io::Result<&mut Self> {
+        let (theirs, ours) = io::pipe()?;
+        self.lifeline = Some(ours);
+        // SAFETY: the step runs between fork and exec, makes system calls only, and allocates nothing.
+        Ok(unsafe { self.pre_exec(move || reaper::fork(theirs.as_fd(), orphans)) })
+    }
+
+    fn on_parent_death(&mut self, signal: Signal) -> &mut Self {
+        let parent = self.lifeline.is_none().then(rustix::process::getpid);
         let ask = move || {
-            rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-            if rustix::process::getppid() == Some(parent) { Ok(()) } else { Err(rustix::io::Errno::SRCH.into()) }
+            rustix::process::set_parent_process_death_signal(Some(signal))?;
+            let orphaned = parent.is_some() && rustix::process::getppid() != parent;
+            if orphaned { Err(rustix::io::Errno::SRCH.into()) } else { Ok(()) }
         };
         // SAFETY: the closure makes system calls only, and allocates nothing.
         unsafe { self.pre_exec(ask) }
@@ -206,6 +230,8 @@ impl Command {
         let (mut pipes, mut log) = (Vec::new(), None);
         let mut pipe = |stream| {
             let (ours, theirs) = io::pipe()?;
+            // A program of another user can then open it again as `/dev/stdout`.
+            let _ = rustix::fs::fchmod(&theirs, Mode::from_raw_mode(0o622));
             pipes.push((stream, ours));
             io::Result::Ok(File::from(OwnedFd::from(theirs)))
         };
@@ -219,17 +245,23 @@ impl Command {
         if self.group == Group::Own {
             self.inner.process_group(0);
         }
+        if self.lifeline.is_some() {
+            // Someone may kill the reaper itself. This step comes last, since a change of user undoes it.
+            self.die_with_parent();
+        }
         let process = self.inner.spawn();
         if !pipes.is_empty() {
             // A pipe ends only once this process has let go of the writing end too.
             self.stdout(Stdio::null()).stderr(Stdio::null());
         }
-        Ok(Child::new(process?, self.name.clone(), self.group == Group::Session, self.timeout, pipes, log))
+        let (name, leads_session) = (self.name.clone(), self.group == Group::Session);
+        Ok(Child::new(process?, name, leads_session, self.timeout, pipes, log, self.lifeline.take()))
     }
 
-    /// Runs it to its end, whatever its status. Of its standard error, only the end is kept.
+    /// Runs it to its end, whatever its status. Of its standard error, only the end is kept. If this process ends
+    /// first, the program is asked to end too.
     pub fn output(&mut self) -> Result<Output> {
-        self.capture(Capture::Pipes).spawn()?.output()
+        self.stop_with_parent().capture(Capture::Pipes).spawn()?.output()
     }
 
     /// Runs it to its end and returns its standard output. A failure carries the end of its standard error.

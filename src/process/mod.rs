@@ -3,9 +3,11 @@
 mod child;
 mod command;
 mod program;
+mod reaper;
 #[cfg(test)]
 mod tests;
 
-pub use child::{Child, Stream};
+pub use child::{Child, Stream, set_abandoned};
 pub use command::{Capture, Command, command};
 pub use program::{SYSTEM_PATH, find, in_memory, is_executable};
+pub use reaper::Orphans;

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use super::child::{Child, Stream};
 use super::command::{Capture, Command, command};
+use super::reaper::Orphans;
 use crate::poll;
 
 const LONG: Duration = Duration::from_secs(60);
@@ -93,4 +94,26 @@ fn a_merged_pipe_keeps_the_order() {
         child.read(LONG, keep).unwrap();
     }
     assert_eq!(printed, b"1\n2\n3\n");
+}
+
+#[test]
+fn a_supervised_program_keeps_its_status_and_its_errors() {
+    let run =
+        |mut command: Command| command.supervise(Orphans::Kill).unwrap().name("it").run().unwrap_err().to_string();
+    assert_eq!(run(sh("exit 3")), "it failed (exit status: 3)");
+    assert_eq!(run(sh("kill -s USR1 $$")), "it failed (signal: 10 (SIGUSR1))");
+    assert_eq!(run(command("/no/such")), "cannot run it");
+}
+
+#[test]
+fn an_orphan_that_may_stay_goes_only_with_a_program_that_is_killed() {
+    for (rest, stays) in [("", true), ("sleep 600", false)] {
+        let mut shell = sh(&format!("(setsid sleep 600 & echo $!); {rest}"));
+        let mut child = shell.supervise(Orphans::Keep).unwrap().capture(Capture::Log).spawn().unwrap();
+        let pid = printed_pid(&child);
+        assert!(!stays || child.wait().unwrap().success());
+        drop(child);
+        assert_eq!(is_alive(&pid), stays);
+        assert!(!stays || sh(&format!("kill {pid}")).succeeds());
+    }
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::executor::Executor;
 use crate::event::{self, Events};
-use crate::install::{AppPlan, Condition, Owned};
+use crate::install::{AppPlan, Condition, Edit, Owned};
 use crate::machine::Findings;
 
 const LOG_LINES: usize = 25;
@@ -72,6 +72,11 @@ pub trait Runtime {
 
     /// The first thing that is not as the plan has it.
     fn drift(&mut self) -> Result<Option<String>>;
+
+    /// The configuration files that were edited or deleted on the node, for a runtime that has any there.
+    fn edits(&mut self) -> Result<Vec<Edit>> {
+        Ok(Vec::new())
+    }
 
     /// How the app is doing. With `patient`, an app that is not healthy yet gets a moment.
     fn probe(&mut self, patient: bool) -> Result<Condition>;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::executor::Executor;
 use super::interface::{LogFollower, Preflight, Runtime, RuntimeClass, Storage, Strategy};
-use crate::install::{AppPlan, Condition, Op, Owned};
+use crate::install::{AppPlan, Condition, Edit, Op, Owned};
 use crate::machine::Findings;
 use crate::process;
 use crate::service::Manager;
@@ -91,6 +91,10 @@ impl Runtime for Service<'_> {
 
     fn drift(&mut self) -> Result<Option<String>> {
         self.executor.call(Op::Drift(self.plan.clone()))
+    }
+
+    fn edits(&mut self) -> Result<Vec<Edit>> {
+        self.executor.call(Op::Edits(self.plan.clone()))
     }
 
     fn probe(&mut self, patient: bool) -> Result<Condition> {

@@ -10,8 +10,8 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 
 use super::account::Account;
 use super::instance::Service;
-use crate::fsx;
 use crate::process::{Capture, Command};
+use crate::{fsx, nofollow};
 
 /// Takes a line, or `""` after an idle second, and says whether to go on.
 pub type Sink<'a> = &'a mut dyn FnMut(&str) -> bool;
@@ -23,8 +23,11 @@ const CHUNK: usize = 64 << 10;
 pub fn open(service: Service, owner: Option<&Account>) -> Result<std::fs::File> {
     let path = service.log();
     path.parent().map_or(Ok(()), |folder| fsx::make_dir(folder, 0o755))?;
-    // The folder is the service's own, so a link in it is not to be trusted.
-    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    // The folder is the service's own, so a link in it is not to be trusted. Nor may one keep the service down.
+    if path.symlink_metadata().is_ok_and(|meta| !meta.is_file() || meta.nlink() > 1) {
+        fs_err::rename(&path, path.with_extension(format!("log.refused-{:08x}", rand::random::<u32>())))?;
+    }
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
     let log = fs_err::OpenOptions::new().append(true).create(true).mode(0o600).custom_flags(flags).open(&path)?;
     let meta = log.metadata()?;
     ensure!(meta.is_file() && meta.nlink() == 1, "{} is not a plain file: remove it", path.display());
@@ -35,11 +38,10 @@ pub fn open(service: Service, owner: Option<&Account>) -> Result<std::fs::File> 
 
 /// Follows a file from its present end, also when it is replaced or emptied.
 pub fn follow_file(path: &Path, each: Sink) -> Result<()> {
-    let (mut inode, mut offset) = path.metadata().map_or((0, 0), |meta| (meta.ino(), meta.len()));
+    let (mut inode, mut offset) = path.symlink_metadata().map_or((0, 0), |meta| (meta.ino(), meta.len()));
     pump(each, |pending| {
         let mut count = 0;
-        if fsx::exists(path) {
-            let mut file = fs_err::File::open(path)?;
+        if let Some(mut file) = nofollow::open_log(path)? {
             let meta = file.metadata()?;
             if meta.ino() != inode || meta.len() < offset {
                 (inode, offset) = (meta.ino(), 0);
@@ -57,7 +59,7 @@ pub fn follow_file(path: &Path, each: Sink) -> Result<()> {
 
 /// Follows what a program writes to both its outputs, and ends the program afterwards.
 pub fn follow_command(mut command: Command, each: Sink) -> Result<()> {
-    let mut child = command.capture(Capture::MergedPipe).spawn()?;
+    let mut child = command.stop_with_parent().capture(Capture::MergedPipe).spawn()?;
     pump(each, |pending| {
         if !child.has_open_pipes() {
             return child.finish().map(|()| None);

@@ -8,10 +8,10 @@ use super::backend::Backend;
 use super::driver::Driver;
 use super::instance::{Service, own_folder};
 use super::kubernetes::{Cluster, Kubernetes};
-use super::podman;
 use super::rendered::Rendered;
 use super::spec::ServiceSpec;
 use super::status::Status;
+use super::{podman, podman_volumes};
 use crate::fsx;
 use crate::layout::Layout;
 use crate::process::Command;
@@ -130,6 +130,16 @@ impl Manager {
     /// Ends what a command from [`Self::in_container`] has left running.
     pub(crate) fn end_in_container(&self, spec: &ServiceSpec) -> Result<()> {
         self.verb("end a command in", spec, podman::end_helper)
+    }
+
+    /// Under podman, makes the folders of the image's volumes. The service is stopped.
+    pub(crate) fn create_volumes(&self, spec: &ServiceSpec) -> Result<()> {
+        self.verb("make the volumes of", spec, podman_volumes::create)
+    }
+
+    /// Under podman, the name and the mount point of each volume that podman has made for its container.
+    pub(crate) fn anonymous_volumes(&self, spec: &ServiceSpec) -> Result<Vec<(String, String)>> {
+        self.verb("list the volumes of", spec, podman_volumes::anonymous)
     }
 
     fn verb<'a, T>(

@@ -13,6 +13,7 @@ mod logs;
 pub(crate) mod manager;
 mod pod;
 pub(crate) mod podman;
+mod podman_volumes;
 mod rendered;
 pub(crate) mod spec;
 pub(crate) mod status;

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::account::Account;
 use super::instance::{SECRETS, Service};
 use super::rendered::Rendered;
-use super::spec::path_text;
+use super::spec::{ServiceSpec, path_text};
 use crate::escape::shell::quote;
 use crate::process::{self, Command};
 use crate::sha256::Sha256;
@@ -38,12 +38,27 @@ pub(super) fn options(service: Service) -> Result<Vec<String>> {
             options.push(format!("--volume={folder}:{folder}:{access},z"));
         }
     }
+    options.extend(volume_options(spec)?);
     options.extend(spec.env.iter().map(|(name, value)| format!("--env={name}={value}")));
     options.extend(secrets(service).map(|(stored, name, value)| match value.is_empty() {
         // podman stores no empty secret.
         true => format!("--env={name}="),
         false => format!("--secret={stored},type=env,target={name}"),
     }));
+    Ok(options)
+}
+
+/// The options that put the image's volumes into their folders. An image without any needs none.
+fn volume_options(spec: &ServiceSpec) -> Result<Vec<String>> {
+    let mut options = Vec::from_iter((!spec.volumes.is_empty()).then(|| "--image-volume=ignore".to_owned()));
+    // As a read-only mount point, their parent cannot be renamed or changed, so no volume's folder can become a link.
+    let parent = spec.volume_folders().next().and_then(|(_, folder)| folder.parent());
+    let mounts = parent.map(|parent| (parent, parent, "ro")).into_iter();
+    for (path, folder, access) in mounts.chain(spec.volume_folders().map(|(path, folder)| (path, folder, "rw"))) {
+        let (path, folder) = (path_text(path)?, path_text(folder)?);
+        ensure!(!path.contains(':'), "podman cannot mount the image's volume {path:?}: have it named without `:`");
+        options.push(format!("--volume={folder}:{path}:{access},z"));
+    }
     Ok(options)
 }
 
@@ -142,12 +157,10 @@ fn tag_of(name: &str) -> &str {
 /// A command that runs `argv` in the service's container or, while that is down, in one just like it.
 pub(super) fn beside(service: Service, running: bool, argv: &[String], env: &[(String, String)]) -> Result<Command> {
     let spec = service.spec;
-    let env = env.iter().map(|(name, value)| format!("--env={name}={value}"));
-    let mut command = process::command("podman");
     if running {
-        command.arg("exec").args(env).arg(&spec.name).args(argv);
-        return Ok(command);
+        return Ok(exec(&spec.name, argv, env));
     }
+    let (mut command, env) = (process::command("podman"), env_options(env));
     shell().input(secrets_script(service).as_bytes())?.run_isolated()?;
     command.args(["run", "--rm", "--replace", "--name", &helper(service)]).args(options(service)?).args(env);
     command.args(Account::of(spec)?.map(|account| format!("--user={}:{}", account.uid, account.gid)));
@@ -155,7 +168,19 @@ pub(super) fn beside(service: Service, running: bool, argv: &[String], env: &[(S
     Ok(command)
 }
 
-fn helper(service: Service) -> String {
+/// A command that runs `argv` in a running container.
+pub fn exec(container: &str, argv: &[String], env: &[(String, String)]) -> Command {
+    let mut command = process::command("podman");
+    command.arg("exec").args(env_options(env)).arg(container).args(argv);
+    command
+}
+
+fn env_options(env: &[(String, String)]) -> impl Iterator<Item = String> {
+    env.iter().map(|(name, value)| format!("--env={name}={value}"))
+}
+
+/// The name of the service's short-lived second container.
+pub(super) fn helper(service: Service) -> String {
     format!("{}-hook", owner(service))
 }
 
@@ -163,7 +188,7 @@ fn helper(service: Service) -> String {
 pub(super) fn end_helper(service: Service) -> Result<()> {
     let name = helper(service);
     if has_container(&name) {
-        process::command("podman").args(["rm", "-f", "-t0", &name]).run_isolated()
+        process::command("podman").args(["rm", "-f", "-t0", "--volumes", &name]).run_isolated()
     } else {
         Ok(())
     }

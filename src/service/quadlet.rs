@@ -13,7 +13,7 @@ use super::status::Status;
 use super::symlink::Symlink;
 use super::systemd::Systemd;
 use super::unit::Unit;
-use super::{logs, podman};
+use super::{logs, podman, podman_volumes};
 use crate::escape;
 use crate::layout::Layout;
 
@@ -145,7 +145,7 @@ impl Driver for Quadlet {
     }
 
     fn stop(&self, service: Service) -> Result<()> {
-        systemd().stop_unit(service, definition(service).resolves())
+        podman_volumes::sparing_anonymous(service, || systemd().stop_unit(service, definition(service).resolves()))
     }
 
     fn status(&self, service: Service) -> Result<Status> {

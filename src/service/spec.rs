@@ -50,6 +50,9 @@ pub struct ServiceSpec {
     pub relax: Vec<String>,
     /// The container image that it runs in, under a container manager.
     pub image: Option<String>,
+    /// Each `VOLUME` of its image, with the folder that holds it, if it needs one. All such folders have one parent.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) volumes: BTreeMap<PathBuf, Option<PathBuf>>,
     #[serde(skip_serializing_if = "Pod::is_default")]
     pub(crate) pod: Pod,
 }
@@ -108,6 +111,11 @@ impl ServiceSpec {
     /// Whether it gets this hardening setting, which it does unless it relaxes it.
     pub(super) fn is_hardened_by(&self, setting: &str) -> bool {
         !self.relax.iter().any(|relaxed| relaxed == "all" || relaxed == setting)
+    }
+
+    /// The image's volumes that have a folder: the path in the container, and that folder.
+    pub(super) fn volume_folders(&self) -> impl Iterator<Item = (&Path, &Path)> {
+        self.volumes.iter().filter_map(|(path, folder)| Some((path.as_path(), folder.as_deref()?)))
     }
 
     pub(super) fn binds_low_port(&self) -> bool {

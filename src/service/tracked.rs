@@ -158,7 +158,9 @@ impl<'a> ProcessTree<'a> {
     fn refresh(&mut self) {
         let Some(main) = self.main else { return };
         let mark = [MARK.as_bytes(), b"=", self.service.own(RECORD).as_os_str().as_bytes()].concat();
-        let log = self.service.log().canonicalize().ok();
+        // The service can make its log a link to what other processes write to.
+        let log = self.service.log();
+        let log = log.parent().and_then(|folder| Some(folder.canonicalize().ok()?.join(log.file_name()?)));
         // Once the main process is gone, its number can come back as another session's.
         let own_session = main.now().is_some();
         let belongs = |process: &Process| {

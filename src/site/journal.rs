@@ -1,6 +1,7 @@
 //! What the journal holds. An entry is written before its work is done, and holds no secret.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -18,6 +19,12 @@ pub(crate) enum Entry {
     Ended(Task),
     Machine(Box<MachineChange>),
     On(Node, Operation),
+    /// An edited configuration file gets another name.
+    SaveEdit {
+        node: Node,
+        path: PathBuf,
+        saved_as: PathBuf,
+    },
 }
 
 /// Work that cannot be repeated, and that a resumed transaction skips once it has ended.
@@ -97,7 +104,7 @@ stored_enum!(Operation => v1::Operation {
     Stage(app), Stop(app), Snapshot { app, tag }, NewData(app), Account { name, app }, Packages(part), Activate(plan),
     Displace(index), Applying(record), Applied { step, record, vars }
 });
-stored_enum!(Entry => v2::Entry { Began(task), Ended(task), Machine(change), On(node, operation) });
+stored_enum!(Entry => v2::Entry { Began(task), Ended(task), Machine(change), On(node, operation), SaveEdit { node, path, saved_as } });
 
 impl JournalEntry for Entry {
     const FORMAT: u32 = 2;

@@ -36,6 +36,9 @@ fn describe(report: &Status) -> Result<String> {
         let place = app.machine.as_ref().map_or("the host".to_owned(), |name| format!("machine {name}"));
         let at: String = app.addresses.iter().map(|address| format!(", at {address}")).collect();
         writeln!(text, "  app {}: {} (on {place}, {}{at})", app.name, app.condition, app.manager)?;
+        for (state, files) in [("edited", &app.edited), ("deleted", &app.deleted)] {
+            files.iter().try_for_each(|file| writeln!(text, "    {} is {state}", file.display()))?;
+        }
     }
     for folder in &report.kept_data {
         writeln!(text, "  data kept in {}", folder.display())?;

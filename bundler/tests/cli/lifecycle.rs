@@ -202,10 +202,16 @@ fn the_hook_of_a_killed_installer_is_ended_before_its_data_is_touched() {
     site.ctl(&["status"]).exits(1).says("was interrupted");
     let search = r#"grep -lsF "KNARR_HOOK_OF=$0" /proc/[0-9]*/environ"#;
     let hooks = || run(Command::new("sh").args(["-c", search]).arg(&site.root)).stdout;
+    wait_until("the hook has gone with the installer", || hooks().is_empty());
+    // As one of release 1, which had no reaper.
+    let mut older =
+        Command::new("sleep").arg("600").env("KNARR_HOOK_OF", site.path("opt/web/current")).spawn().unwrap();
     let before = hooks();
     site.ctl(&["uninstall", "--yes"]).exits(0);
     let after = hooks();
     project.write("go", "");
+    older.kill().unwrap();
+    older.wait().unwrap();
     assert_ne!(before, "", "the search misses the hook");
     assert_eq!(after, "");
 }

@@ -89,3 +89,14 @@ fn an_old_installer_has_nothing_to_do_where_the_new_build_installed_it() {
     site.run(&next, &["rollback", "--restore-data", "--yes"]).exits(0);
     has_nothing_to_do();
 }
+
+#[test]
+fn an_edit_on_a_site_of_release_1_is_named_and_kept() {
+    let (product, site) = (Product::on_host("shop"), Site::new());
+    let (shop, next) = (Deployment::install(&product, &site, Old), product.release(New, "2.0.0"));
+    site.append("etc/shop-web/web.conf", "tuned");
+    let edited = site.read("etc/shop-web/web.conf");
+    shop.run(&next, &["status"]).exits(0).says("web.conf is edited");
+    shop.ctl(&["install", &next, "--yes"]).exits(0).says("edited on site, and kept");
+    assert_eq!(site.read("etc/shop-web/web.conf"), edited);
+}

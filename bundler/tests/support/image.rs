@@ -22,6 +22,16 @@ impl Project {
         json!({"mediaType": format!("application/vnd.oci.image.{kind}"), "digest": digest, "size": bytes.len()})
     }
 
+    /// Writes the layout `image`, of one layer and with these `settings`, such as `Cmd`.
+    pub fn image_with(&self, settings: &Value, layer: &[u8]) {
+        let mut config: Value = serde_json::from_str(&config(ARCH, layer)).unwrap();
+        config["config"] = settings.clone();
+        let (config, layer) = (self.blob("config.v1+json", config.to_string()), self.blob("layer.v1.tar", layer));
+        let manifest = json!({"schemaVersion": 2, "config": config, "layers": [layer]});
+        let manifest = self.blob("manifest.v1+json", manifest.to_string());
+        self.write("image/index.json", json!({"manifests": [manifest]}).to_string());
+    }
+
     /// Writes the layout `image`, with an index of these architectures. Gives the digests of the first one's manifest
     /// and of the index.
     pub fn image(&self, architectures: &[&str], layer: &[u8]) -> [String; 2] {

@@ -165,6 +165,10 @@ fn container(spec: &ServiceSpec) -> Result<Value> {
         Ok(json!({"name": "data", "mountPath": path_text(folder)?, "subPath": part}))
     };
     let mut mounts: Vec<Value> = spec.writable.iter().enumerate().map(mount).collect::<Result<_>>()?;
+    for (path, folder) in spec.volume_folders() {
+        let part = format!("volumes/{}", folder.file_name().unwrap_or_default().display());
+        mounts.push(json!({"name": "data", "mountPath": path_text(path)?, "subPath": part}));
+    }
     // One by one, so that the image's own files in that folder stay.
     for (key, path) in spec.pod.files.keys().enumerate() {
         let path = path_text(path)?;

@@ -4,12 +4,12 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::selection::{Selection, select};
 use crate::runtime::{LogFollower, Node};
 use crate::site::handle::Site;
-use crate::{fsx, text};
+use crate::{fsx, nofollow, text};
 
 /// A machine's name stands for its console alone.
 fn sources(site: &Site, name: Option<&str>) -> Result<Selection> {
@@ -67,7 +67,8 @@ pub fn follow_logs(mut site: Site, name: Option<&str>) -> Result<()> {
 }
 
 fn follow_file(path: &Path, each: &dyn Fn(&str)) -> Result<()> {
-    let mut file = BufReader::new(fs_err::File::open(path)?);
+    let file = nofollow::open_log(path)?.with_context(|| format!("{} does not exist", path.display()))?;
+    let mut file = BufReader::new(file);
     file.seek(SeekFrom::End(0))?;
     let mut line = Vec::new();
     loop {

@@ -13,6 +13,6 @@ pub use power::Switch;
 pub(crate) use power::switch;
 pub use shell::shell;
 pub use status::{Status, status};
-pub(crate) use status::{addresses, condition, data_locations};
+pub(crate) use status::{addresses, condition, data_locations, edits};
 pub use support::support_report;
 pub use values::values;

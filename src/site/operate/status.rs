@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::install::Condition;
+use crate::install::{Condition, Edit};
 use crate::runtime::App;
 use crate::site::handle::Site;
 
@@ -47,6 +47,9 @@ pub struct AppStatus {
     pub condition: Condition,
     /// Where its ports are reached from the host.
     pub addresses: Vec<String>,
+    /// Its configuration files that are not as Knarr wrote them.
+    pub edited: Vec<PathBuf>,
+    pub deleted: Vec<PathBuf>,
 }
 
 pub fn status(site: &mut Site) -> Result<Status> {
@@ -62,12 +65,22 @@ pub fn status(site: &mut Site) -> Result<Status> {
             console: machine.console_log(&site.host),
         });
     }
-    let of_app = |app: &App| AppStatus {
-        name: app.name().to_owned(),
-        machine: app.node.machine().map(str::to_owned),
-        manager: app.plan.manager.to_string(),
-        condition: condition(site, app),
-        addresses: addresses(site, app),
+    let of_app = |app: &App| {
+        let condition = condition(site, app);
+        // While a change is half made, its own files look like edits.
+        let visible = site.is_clean() && !matches!(condition, Condition::Unknown(_));
+        let edits = if visible { edits(site, app) } else { Vec::new() };
+        let paths =
+            |deleted| edits.iter().filter(|edit| edit.deleted == deleted).map(|edit| edit.path.clone()).collect();
+        AppStatus {
+            name: app.name().to_owned(),
+            machine: app.node.machine().map(str::to_owned),
+            manager: app.plan.manager.to_string(),
+            condition,
+            addresses: addresses(site, app),
+            edited: paths(false),
+            deleted: paths(true),
+        }
     };
     let apps: Vec<AppStatus> = state.apps.iter().map(of_app).collect();
     let well = machines.iter().all(|machine| machine.running && machine.paused.is_none())
@@ -87,8 +100,24 @@ pub fn status(site: &mut Site) -> Result<Status> {
     })
 }
 
+/// An app's edited and deleted configuration files. Those in a stopped machine cannot be seen.
+pub(crate) fn edits(site: &mut Site, app: &App) -> Vec<Edit> {
+    if app.plan.files.is_empty() || is_powered_off(site, app) {
+        return Vec::new();
+    }
+    let edits = site.runtime(app).edits();
+    let warn = |error: &anyhow::Error| {
+        site.events().warn(format!("cannot tell whether the configuration of {} is edited: {error:#}", app.name()))
+    };
+    edits.inspect_err(warn).unwrap_or_default()
+}
+
+fn is_powered_off(site: &Site, app: &App) -> bool {
+    site.machine_of(&app.node).is_some_and(|machine| matches!(machine.is_running(&site.host), Ok(false)))
+}
+
 pub(crate) fn condition(site: &mut Site, app: &App) -> Condition {
-    if site.machine_of(&app.node).is_some_and(|machine| matches!(machine.is_running(&site.host), Ok(false))) {
+    if is_powered_off(site, app) {
         return Condition::Stopped;
     }
     if site.machine_of(&app.node).is_some_and(|machine| machine.power().pause_cause(&site.host).is_some()) {

@@ -5,5 +5,5 @@ mod model;
 mod render;
 
 pub(crate) use diff::{Resolved, action, diff};
-pub use model::{Action, Change, Plan};
+pub use model::{Action, Change, EditFate, Plan};
 pub use render::PlanReport;

@@ -110,6 +110,12 @@ pub enum Change {
         name: String,
         cause: String,
     },
+    /// A configuration file that is not as Knarr wrote it.
+    Edit {
+        node: Node,
+        path: PathBuf,
+        fate: EditFate,
+    },
     RestoreControlProgram(PathBuf),
     RestoreInstaller,
     /// By its fingerprint.
@@ -126,6 +132,15 @@ pub enum Account {
     Installer,
     /// In a cluster, an unprivileged user that only its pods have.
     Pod,
+}
+
+/// What becomes of a configuration file that was edited or deleted on site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EditFate {
+    Kept,
+    Saved,
+    /// It was deleted.
+    Rewritten,
 }
 
 /// What differs about an app.

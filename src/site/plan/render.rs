@@ -4,8 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::model::{Account, Action, AppChange, Change, Plan};
+use super::model::{Account, Action, AppChange, Change, EditFate, Plan};
 use crate::event::Events;
+use crate::install::SAVED_SUFFIX;
 use crate::site::federate::PendingPush;
 use crate::site::release_notes::ReleaseNotes;
 
@@ -103,6 +104,14 @@ impl fmt::Display for Change {
             }
             Self::RemoveApp { name, node } => write!(out, "app {name} on {node}: remove; its data stays"),
             Self::RepairApp { name, cause } => write!(out, "app {name}: repair and start, since {cause}"),
+            Self::Edit { node, path, fate } => {
+                write!(out, "file {} on {node}: ", path.display())?;
+                match fate {
+                    EditFate::Kept => write!(out, "edited on site, and kept; delete it to get the release's own"),
+                    EditFate::Saved => write!(out, "edited on site; save the edit beside it ({SAVED_SUFFIX})"),
+                    EditFate::Rewritten => write!(out, "deleted on site; write it again"),
+                }
+            }
             Self::RestoreControlProgram(path) => write!(out, "restore {}", path.display()),
             Self::RestoreInstaller => write!(out, "restore the site's copy of the installer"),
             Self::TrustKey(key) => write!(out, "trust: add the key {key}"),

@@ -2,6 +2,7 @@
 
 mod apps;
 mod drift;
+mod edits;
 mod host;
 mod machines;
 mod planner;

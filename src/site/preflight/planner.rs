@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{apps, drift, host, machines, ports, resources, version};
+use super::{apps, drift, edits, host, machines, ports, resources, version};
 use crate::fsx;
 use crate::install::Variables;
 use crate::machine::Machine;
@@ -33,12 +33,15 @@ pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variabl
     if plan.action == Action::Repair {
         plan.changes.extend(drift::repairs(site));
         if plan.changes.is_empty() && plan.problems.is_empty() {
-            return Ok(Plan { action: Action::Nothing, ..plan });
+            plan.action = Action::Nothing;
+            edits::check(site, &wanted, &mut plan);
+            return Ok(plan);
         }
         plan.changes.extend(drift::outdated_machines(site, &wanted));
     } else {
         plan.changes.extend(plan::diff(site.state(), &wanted)?);
     }
+    edits::check(site, &wanted, &mut plan);
     check(site, &wanted, &mut plan)?;
     for list in [&mut plan.problems, &mut plan.warnings] {
         let mut seen = BTreeSet::new();

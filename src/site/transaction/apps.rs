@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::context::Transaction;
-use super::{hooks, quiesce, software};
+use super::{edits, hooks, quiesce, software};
 use crate::event;
 use crate::install::{Op, Owned, Variables, is_image_only};
 use crate::product::part;
@@ -39,7 +39,8 @@ pub(crate) fn install_app(
         quiesce::quiesce(tx, desired)?;
         quiesce::snapshot(tx, desired, node)?;
         if let Some(old) = installed.filter(|old| runtime::class_of(old).strategy == Strategy::Recreate) {
-            remove(tx, &old)?;
+            quiesce::stop(tx, &old)?;
+            tx.site.runtime(&old).remove()?;
         }
         software::stage(tx, desired, &app, true)?;
         software::install_packages(tx, desired, node, part::app_packages(name))?;
@@ -56,15 +57,11 @@ pub(super) fn remove_dropped(tx: &mut Transaction, desired: &DesiredState) -> Re
     for app in tx.site.state().apps.clone() {
         let reachable = app.node.machine().is_none_or(|name| tx.up.contains(name)) && !tx.has_new_system(&app.node);
         if reachable && tx.next.app(&app.node, app.name()).is_none() {
-            remove(tx, &app)?;
+            quiesce::stop(tx, &app)?;
+            edits::remove_app(&mut tx.site, &app)?;
         }
     }
     Ok(())
-}
-
-fn remove(tx: &mut Transaction, installed: &App) -> Result<()> {
-    quiesce::stop(tx, installed)?;
-    tx.site.runtime(installed).remove()
 }
 
 /// Takes an app whose software is in place to a healthy service.
@@ -76,7 +73,18 @@ fn deploy(tx: &mut Transaction, app: &App, names_user: bool) -> Result<()> {
         claim(tx, app, names_user)?;
         add_account(tx, app)?;
     }
+    // An undo goes last first, and must have removed the new files when it gives the edits their names back.
+    let (old, new_system) = (tx.site.state().app(node, name).map(|old| old.plan.clone()), tx.has_new_system(node));
+    let begun = has_begun(tx, app);
+    if class.uses_node && !new_system {
+        edits::save(&mut tx.site, node, old.as_ref(), Some(&app.plan), begun)?;
+    }
     tx.record(node, Operation::Activate(Box::new(app.plan.without_secrets())))?;
+    // A new system is dropped whole. Until it is journalled, a resumed run would take the edits for someone else's.
+    if new_system {
+        tx.site.executor(node).call::<()>(Op::UnstashEdits(name.to_owned()))?;
+        edits::save(&mut tx.site, node, old.as_ref(), Some(&app.plan), begun)?;
+    }
     tx.site.runtime(app).prepare()?;
     hooks::init_or_migrate(tx, app)?;
 
@@ -90,12 +98,16 @@ fn deploy(tx: &mut Transaction, app: &App, names_user: bool) -> Result<()> {
     warn_of_loopback(&mut tx.site, app)
 }
 
+/// Whether an interrupted run had begun to put this app in place.
+fn has_begun(tx: &Transaction, app: &App) -> bool {
+    tx.operations(&app.node).any(|done| matches!(done, Operation::Activate(begun) if begun.name() == app.name()))
+}
+
 /// Makes sure that nothing of someone else's is in an app's way. The host was examined in preflight; a machine can be
 /// only now.
 fn claim(tx: &mut Transaction, app: &App, names_user: bool) -> Result<()> {
     let (node, name) = (&app.node, app.name());
-    let resumed = tx.operations(node).any(|done| matches!(done, Operation::Activate(begun) if begun.name() == name));
-    if node.is_host() || resumed {
+    if node.is_host() || has_begun(tx, app) {
         return Ok(());
     }
     let has_data = tx.site.state().data(node, name).is_some();

@@ -8,6 +8,7 @@ mod begin;
 mod cleanup;
 mod commit;
 mod context;
+mod edits;
 mod hooks;
 mod machines;
 mod modules;

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::context::Transaction;
+use super::edits;
 use crate::machine::Machine;
 use crate::runtime::{self, App, Node, Strategy};
 use crate::site::desired::DesiredState;
@@ -101,7 +102,7 @@ pub(super) fn shut_down(site: &mut Site, machine: &Machine, force: bool) -> Resu
 pub(super) fn remove_apps(site: &mut Site, node: &Node) -> Result<()> {
     for app in site.state().apps.clone().iter().rev().filter(|app| app.node == *node) {
         site.events().task(format!("Removing {}", app.name()));
-        site.runtime(app).remove()?;
+        edits::remove_app(site, app)?;
     }
     Ok(())
 }

@@ -28,7 +28,11 @@ pub(super) fn undo_to(site: &mut Site, mark: usize, purging: bool) -> Result<()>
         match entry {
             Entry::Began(_) | Entry::Ended(_) => {}
             Entry::Machine(change) => undo_machine(site, &change, purging)?,
-            Entry::On(Node::Machine(name), _) if is_lost_anyway(site, &name, purging) => {}
+            Entry::On(Node::Machine(name), _) | Entry::SaveEdit { node: Node::Machine(name), .. }
+                if is_lost_anyway(site, &name, purging) => {}
+            Entry::SaveEdit { node, path, saved_as } => {
+                site.executor(&node).call(Op::RestoreEdit { path, saved_as })?
+            }
             Entry::On(node, operation) => undo_operation(site, &node, operation)?,
         }
         site.journal.truncate(site.journal.entries().len() - count)?;
@@ -77,7 +81,9 @@ fn undo_operation(site: &mut Site, node: &Node, operation: Operation) -> Result<
             return site.storage(node, &app).restore(tag, false);
         }
         Operation::NewData(app) => return site.storage(node, &app).purge(),
-        Operation::Activate(plan) => return undo_activation(site, &App { node: node.clone(), plan: *plan }),
+        Operation::Activate(plan) => {
+            return undo_activation(site, &App { node: node.clone(), plan: plan.journalled() });
+        }
         Operation::Account { name, .. } => site.executor(node).call(Op::RemoveAccount(name)),
         Operation::Packages(part) => reinstall_packages(site, node, part),
         Operation::Stop(name) => {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{cleanup, modules, quiesce, undo};
+use super::{cleanup, edits, modules, quiesce, undo};
 use crate::error::Failed;
 use crate::fsx;
 use crate::install::Op;
@@ -82,6 +82,9 @@ fn remove_software(site: &mut Site, purge: bool) -> Result<()> {
     }
     for Data { node, app, .. } in site.state().data.clone().iter().filter(|data| kept.contains(&data.node)) {
         site.storage(node, app).prune(None, Vec::new())?;
+    }
+    if !purge {
+        edits::stash_all(site);
     }
     machines.iter().try_for_each(|machine| quiesce::shut_down(site, machine, purge))?;
     if !purge {

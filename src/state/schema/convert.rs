@@ -57,7 +57,7 @@ stored_enum!(Backend => v1::Manager {
 });
 stored_struct!(ServiceSpec => v1::Service {
     name, description, exec, args, env, secret_env, user, working_dir, writable, readable, log_dir, ports, after, stop,
-    health, relax, image, pod
+    health, relax, image, volumes, pod
 });
 stored_struct!(Pod => v1::Pod {
     replicas, storage, storage_class, access_mode, service_type, rollout_timeout_secs, files, identity_dir, pull_secret

@@ -1,5 +1,7 @@
 //! Format 2: what release 1 must refuse rather than misread.
 
+use std::path::PathBuf;
+
 use anyhow::{Error, Result, bail};
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +23,7 @@ pub enum Entry {
     Ended(Task),
     Machine(Box<MachineChange>),
     On(Node, Operation),
+    SaveEdit { node: Node, path: PathBuf, saved_as: PathBuf },
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -28,6 +28,9 @@ pub struct AppPlan {
 pub struct ConfigFile {
     pub content: Bytes,
     pub secret: bool,
+    /// Only in a journal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,6 +75,8 @@ pub struct Service {
     pub health: Option<Health>,
     pub relax: Vec<String>,
     pub image: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub volumes: BTreeMap<PathBuf, Option<PathBuf>>,
     #[serde(skip_serializing_if = "Pod::is_default")]
     pub pod: Pod,
 }
