@@ -89,8 +89,8 @@ pub mod product {
     }
     pub mod part {
         pub use crate::product::part::{
-            DOCS, FLOW, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages, image, machine, machine_packages,
-            module, providers, terraform,
+            DOCS, FLOW, PACKAGE_LIST, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages, image, machine,
+            machine_packages, module, package_headers, providers, terraform,
         };
     }
     pub mod template {
@@ -150,6 +150,15 @@ pub mod install {
     pub use crate::install::outline::Outline;
     pub use crate::install::payload::{Loose, Payload};
     pub use crate::install::plan::AppPlan;
+}
+
+pub mod packages {
+    pub use crate::install::packages::control::{installed as parse_status, parse as parse_control};
+    pub use crate::install::packages::listing::{ListedPackage, Listing, read as read_listing};
+    pub use crate::install::packages::package::{
+        Alternative, Dependency, Format, HEADER_SUFFIX, Package, Relations, compare_rpm,
+    };
+    pub use crate::install::packages::solver::{Fault, simulate};
 }
 
 pub mod service {

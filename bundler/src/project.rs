@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use knarr::internal::packages::ListedPackage;
 use knarr::internal::product::Product;
-use knarr::orchestration::Flow;
+use knarr::orchestration::{Flow, Step};
 use knarr::product::ComponentSpec;
 
 /// What [`crate::check::load`] gives.
@@ -22,17 +23,18 @@ pub struct Project {
     /// Keeps the temporary folders that the parts of images lie in.
     pub images: Vec<crate::image::Image>,
     /// What the carried package files are, by their paths in the installer.
-    pub packages: BTreeMap<String, PackageInfo>,
+    pub packages: BTreeMap<String, ListedPackage>,
+    /// Keeps the files that describe them.
+    pub generated: Vec<tempfile::TempPath>,
     /// Every file and folder that the manifest names, and the manifest itself.
     pub inputs: Vec<PathBuf>,
 }
 
-/// What a carried `.deb` or `.rpm` file says that it is.
-pub struct PackageInfo {
-    pub format: &'static str,
-    pub name: String,
-    pub version: String,
-    pub arch: String,
+impl Project {
+    /// The steps before the first machine, which are about the host.
+    pub fn host_steps(&self) -> impl Iterator<Item = &Step> {
+        self.flow.steps.iter().take_while(|step| !matches!(step, Step::BootOS { .. }))
+    }
 }
 
 /// Where a part of the installer comes from.

@@ -19,7 +19,8 @@ mod image_volumes;
 mod op;
 #[allow(missing_docs)]
 pub(crate) mod outline;
-mod packages;
+#[allow(missing_docs)]
+pub(crate) mod packages;
 #[allow(missing_docs)]
 pub(crate) mod payload;
 #[allow(missing_docs)]

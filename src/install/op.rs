@@ -53,11 +53,7 @@ pub(crate) enum Op {
         release: Option<String>,
         snapshots: Vec<u64>,
     },
-    Packages {
-        part: String,
-    },
-    /// Removes what `Packages` leaves if it is cut short.
-    CleanUpPackages,
+    Packages(packages::Request),
     /// Gives those of these packages that are not installed.
     MissingPackages(Vec<String>),
     HasAccount(String),
@@ -139,7 +135,7 @@ impl Op {
     pub fn part(&self) -> Option<String> {
         match self {
             Self::Stage { release, part, .. } if release != super::plan::NO_BUNDLE => Some(part.clone()),
-            Self::Packages { part } => Some(part.clone()),
+            Self::Packages(request) => request.part(),
             _ => None,
         }
     }
@@ -165,8 +161,7 @@ impl Op {
                 image::prune(layout, app, release.as_deref())?;
                 to_value(software::prune(layout, app, release.as_deref())?)
             }
-            Op::Packages { part } => to_value(packages::install(layout, &|to| parts.unfold(part, to))?),
-            Op::CleanUpPackages => to_value(packages::tidy(layout)?),
+            Op::Packages(request) => Ok(request.perform(layout, &|part, to| parts.unfold(part, to))?),
             Op::MissingPackages(names) => to_value(packages::missing(names)?),
             Op::HasAccount(name) => to_value(Account::lookup(name)?.is_some()),
             Op::AddAccount { name, app } => to_value(account::create(name, &layout.data_dir(app))?),

@@ -72,7 +72,7 @@ impl Payload {
         self.archive.as_ref()
     }
 
-    pub(crate) fn has(&self, part: &str) -> bool {
+    pub fn has(&self, part: &str) -> bool {
         self.loose.contains_key(part) || self.part(part).is_some()
     }
 

@@ -7,6 +7,8 @@ pub const SBOM: &str = crate::archive::SBOM_PART;
 pub const PROBE: &str = "probe.json";
 /// A folder with the engineer's own documents: `notes/` and `sboms/`.
 pub const DOCS: &str = "docs";
+/// What the carried packages are.
+pub const PACKAGE_LIST: &str = "packages.json";
 
 pub fn app(name: &str) -> String {
     format!("apps/{name}")
@@ -18,6 +20,11 @@ pub fn app_packages(name: &str) -> String {
 
 pub fn machine_packages(name: &str) -> String {
     format!("packages/machines/{name}")
+}
+
+/// The files of a part of packages, each cut off before its payload. They are enough for preflight.
+pub fn package_headers(packages: &str) -> String {
+    format!("headers/{packages}")
 }
 
 /// A folder: a Terraform module, or the files `disk` and, for a direct boot, `kernel` and `initrd`.

@@ -13,6 +13,7 @@ mod given;
 mod handle;
 mod journal;
 pub mod operate;
+mod packages;
 pub mod plan;
 pub mod preflight;
 mod release;

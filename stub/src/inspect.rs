@@ -14,6 +14,7 @@ use knarr::product::ComponentSpec;
 use serde_json::{Value, json};
 
 use crate::invocation::Invocation;
+use crate::packages::{self, Carried};
 use crate::signers;
 
 pub fn inspect(cli: &Invocation) -> Result<u8> {
@@ -34,6 +35,8 @@ pub fn inspect(cli: &Invocation) -> Result<u8> {
     }
     let notes = ReleaseNotes::of(&installer.archive)?;
     fields["notes"] = json!(notes);
+    let packages = packages::carried(&desired)?;
+    fields["packages"] = packages.iter().map(Carried::json).collect();
     fields["flow"] = json!(flow.steps);
     let parts = installer.archive.parts().iter().map(|part| {
         json!({"name": part.name, "digest": part.digest, "bytes": part.bytes, "packed_bytes": part.packed_bytes, "entries": part.entries})
@@ -43,12 +46,18 @@ pub fn inspect(cli: &Invocation) -> Result<u8> {
     cli.display.report(
         "inspect",
         fields,
-        knarr::internal::text::printable(&describe(&installer, &desired.product, &flow, notes)?),
+        knarr::internal::text::printable(&describe(&installer, &desired.product, &flow, notes, &packages)?),
     );
     Ok(0)
 }
 
-fn describe(installer: &Installer, product: &Product, flow: &Flow, notes: Option<ReleaseNotes>) -> Result<String> {
+fn describe(
+    installer: &Installer,
+    product: &Product,
+    flow: &Flow,
+    notes: Option<ReleaseNotes>,
+    packages: &[Carried],
+) -> Result<String> {
     let archive = &installer.archive;
     let size = ByteSize(archive.source().size());
     let mut text = format!("{} for {}, {size}\n", signers::title(installer), archive.seal().statement.target());
@@ -64,6 +73,7 @@ fn describe(installer: &Installer, product: &Product, flow: &Flow, notes: Option
     section("Flow", flow.steps.iter().enumerate().map(|(index, step)| format!("{index}  {step}")).collect())?;
     section("Machines", product.machines.iter().map(|(name, spec)| format!("{name}: {}", spec.describe())).collect())?;
     section("Apps", product.apps.iter().map(|(name, spec)| format!("{name}: {}", app(spec))).collect())?;
+    section("System packages, whose scripts run as root", packages.iter().map(Carried::to_string).collect())?;
     section("Images", product.images.iter().map(|(name, spec)| format!("{name}: {}", spec.digest)).collect())?;
     let modules = product
         .modules

@@ -18,6 +18,7 @@ mod internal;
 mod invocation;
 mod operate;
 pub mod output;
+mod packages;
 pub mod path;
 mod probe;
 mod program;

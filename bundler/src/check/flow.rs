@@ -62,7 +62,7 @@ pub fn check<'a>(checker: &'a Checker, catalogue: &'a Catalogue, flow: &'a Docum
         catalogue,
         steps,
         index: 0,
-        targets: vec![Target::default()],
+        targets: vec![Target { inventory: Inventory::of_host(catalogue.installed.as_deref()), ..Target::default() }],
         current: 0,
         installed: BTreeMap::new(),
         vars: Vars::default(),
@@ -330,6 +330,9 @@ impl<'a> Walk<'a> {
 
     /// Checks what is only settled once the whole flow is known.
     fn finish(mut self) -> Used {
+        for (app, (_, target)) in &self.installed {
+            self.targets[*target].inventory.make_room_for(app, &self.checker.root.get("apps").key(app));
+        }
         let mut host = self.targets.remove(0);
         for target in &self.targets {
             let Some(name) = target.name.filter(|name| self.catalogue.machines.contains_key(name)) else { continue };

@@ -136,17 +136,20 @@ impl Checker<'_> {
         };
         for (name, machine) in catalogue.machines.into_iter().filter(|(name, _)| keep("machines", name)) {
             project.parts.extend(machine.parts);
-            packages::carry(&mut project, part::machine_packages(name), &machine.packages);
+            root.ok(packages::carry(&mut project, part::machine_packages(name), &machine.packages, false));
             project.product.machines.insert(name.to_owned(), machine.spec);
         }
         for (name, app) in catalogue.apps {
             project.catalogue.insert(name.to_owned(), (app.spec.clone(), app.bundle.clone()));
             if keep("apps", name) {
                 project.parts.extend(app.bundle.map(|path| (part::app(name), Source::Bundle(path))));
-                packages::carry(&mut project, part::app_packages(name), &app.packages);
+                let on_host =
+                    project.host_steps().any(|step| matches!(step, Step::InstallApp { spec } if spec == name));
+                root.ok(packages::carry(&mut project, part::app_packages(name), &app.packages, on_host));
                 project.product.apps.insert(name.to_owned(), app.spec);
             }
         }
+        root.ok(packages::add_listing(&mut project));
         image::carry(manifest, images, &mut project, &used, |name| keep("images", name));
         for (kind, source) in catalogue.modules.into_iter().filter(|(kind, _)| keep("modules", kind)) {
             project.parts.extend(source.map(|source| (part::module(kind), source)));

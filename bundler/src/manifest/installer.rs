@@ -23,6 +23,8 @@ pub struct Manifest {
     pub modules: BTreeMap<String, Module>,
     pub values: BTreeMap<String, Value>,
     pub requires: Requirements,
+    /// A copy of the host's list of packages.
+    pub installed: Option<String>,
     pub keys: Keys,
     /// The engineer's own bills of materials, and the release notes.
     pub sboms: Vec<String>,
@@ -51,6 +53,7 @@ impl Read for Manifest {
             modules: fields.or_default("modules"),
             values: fields.or_default("values"),
             requires: fields.nested("requires", requirements).unwrap_or_default(),
+            installed: fields.optional("installed"),
             keys: fields.nested("keys", keys).unwrap_or_default(),
             sboms: fields.or_default("sboms"),
             notes: fields.optional("notes"),

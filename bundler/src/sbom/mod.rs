@@ -8,11 +8,12 @@ mod inventory;
 
 use anyhow::Result;
 use knarr::archive::Part;
+use knarr::internal::packages::ListedPackage;
 use knarr::internal::sha256::Sha256;
 use packageurl::PackageUrl;
 use serde_json::{Value, json};
 
-use crate::project::{PackageInfo, Project};
+use crate::project::Project;
 use crate::stub::Stub;
 use inventory::File;
 pub use inventory::Inventory;
@@ -77,9 +78,9 @@ fn describe_part(project: &Project, part: &Part, files: &[File], unlisted: u64) 
 
 fn describe_file(project: &Project, File { path, bytes, sha256 }: &File) -> Result<Value> {
     let mut component = json!({"type": "file", "name": path, "properties": [property("bytes", bytes)]});
-    if let Some(PackageInfo { format, name, version, arch }) = project.packages.get(path) {
+    if let Some(ListedPackage { format, name, version, arch }) = project.packages.get(path) {
         // A package does not say which distribution it is from, which the namespace would be.
-        let mut purl = PackageUrl::new(*format, name)?;
+        let mut purl = PackageUrl::new(format.extension(), name)?;
         purl.with_version(version)?.add_qualifier("arch", arch)?;
         component = json!({
             "type": "library", "name": name, "version": version, "purl": purl.to_string(),

@@ -46,6 +46,17 @@ fn a_virtual_machine_packages_and_documents_keep_their_form() {
 }
 
 #[test]
+fn the_hosts_list_of_packages_stays_on_the_build_side() {
+    let project = Project::with_every_kind_of_part();
+    let old = product_json(Old, &project);
+    project.write("status", "Package: libc\nStatus: install ok installed\nVersion: 1\nArchitecture: all\n");
+    project
+        .shell(r#"sed -i 's/flow: "flow.ron",/& installed: "status",/' knarr.ron; grep -q installed knarr.ron"#)
+        .exits(0);
+    assert_eq!(product_json(New, &project), old);
+}
+
+#[test]
 fn a_container_keeps_its_form() {
     let project = Project::new();
     project.write("files/note", "note").shell("tar -cf layer.tar files").exits(0);

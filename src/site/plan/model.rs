@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use crate::install::packages::PackageChange;
 use crate::machine::{Findings, Transition};
 use crate::runtime::Node;
 use crate::service::Backend;
@@ -102,6 +103,11 @@ pub enum Change {
         /// The hardening settings that it goes without.
         relaxed: Vec<String>,
     },
+    Package {
+        node: Node,
+        change: PackageChange,
+    },
+    PackageScripts,
     RemoveApp {
         name: String,
         node: Node,

@@ -102,6 +102,8 @@ impl fmt::Display for Change {
                 }?;
                 if relaxed.is_empty() { Ok(()) } else { write!(out, "; hardening relaxed: {}", relaxed.join(", ")) }
             }
+            Self::Package { node, change } => write!(out, "package {} on {node}: {}", change.name, change.transition),
+            Self::PackageScripts => write!(out, "the packages' own scripts run as root"),
             Self::RemoveApp { name, node } => write!(out, "app {name} on {node}: remove; its data stays"),
             Self::RepairApp { name, cause } => write!(out, "app {name}: repair and start, since {cause}"),
             Self::Edit { node, path, fate } => {

@@ -5,6 +5,7 @@ mod drift;
 mod edits;
 mod host;
 mod machines;
+mod packages;
 mod planner;
 mod ports;
 mod resources;

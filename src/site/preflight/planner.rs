@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{apps, drift, edits, host, machines, ports, resources, version};
+use super::{apps, drift, edits, host, machines, ports, resources, version, packages};
 use crate::fsx;
 use crate::install::Variables;
 use crate::machine::Machine;
@@ -75,6 +75,7 @@ fn check(site: &mut Site, wanted: &Resolved, plan: &mut Plan) -> Result<()> {
     resources::check(site, wanted, plan)?;
     machines::check(site, wanted, clean, plan)?;
     apps::check(site, wanted, clean, plan)?;
+    packages::check(site, wanted, plan)?;
     if clean {
         plan.add(ports::check(site, wanted)?);
         let control = ControlProgram(&site.host).path();

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::context::Transaction;
-use super::{edits, hooks, quiesce, software};
+use super::{edits, hooks, quiesce, software, packages};
 use crate::event;
 use crate::install::{Op, Owned, Variables, is_image_only};
 use crate::product::part;
@@ -35,6 +35,7 @@ pub(crate) fn install_app(
         && tx.site.runtime(&app).drift()?.is_none()
         && tx.site.runtime(&app).wait_healthy().is_ok();
     if !intact {
+        packages::prepare(tx, desired, node)?;
         software::stage_all(tx, desired, node, names)?;
         quiesce::quiesce(tx, desired)?;
         quiesce::snapshot(tx, desired, node)?;
@@ -43,7 +44,7 @@ pub(crate) fn install_app(
             tx.site.runtime(&old).remove()?;
         }
         software::stage(tx, desired, &app, true)?;
-        software::install_packages(tx, desired, node, part::app_packages(name))?;
+        packages::install(tx, desired, node, part::app_packages(name))?;
         deploy(tx, &app, declared.spec.user.is_some())?;
     }
     tx.next.apps.retain(|other| !other.is(node, name));

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::context::Transaction;
-use super::{quiesce, software, undo};
+use super::{quiesce, software, undo, packages};
 use crate::fsx;
 use crate::install::{Op, Variables};
 use crate::machine::{Machine, MachineConfig};
@@ -36,7 +36,7 @@ pub(crate) fn bring_up(tx: &mut Transaction, desired: &DesiredState, name: &str,
         machine.power().start(&host)?;
         tx.next.machines.insert(name.to_owned(), machine);
     }
-    software::install_packages(tx, desired, &node, part::machine_packages(name))?;
+    packages::install(tx, desired, &node, part::machine_packages(name))?;
     tx.next.disks.insert(name.to_owned());
     tx.up.insert(name.to_owned());
     Ok(())
@@ -84,7 +84,7 @@ fn boot(
     tx.site.executor(&node).connect()?;
     tx.site.executor(&node).mount_data(change.new_data, !change.new_data)?;
     if change.new_system {
-        software::install_packages(tx, desired, &node, part::machine_packages(&change.name))?;
+        packages::install(tx, desired, &node, part::machine_packages(&change.name))?;
         // While cloud-init works.
         software::stage_all(tx, desired, &node, &config.names)?;
         if machine.info().runs_cloud_init {

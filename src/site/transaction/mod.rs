@@ -12,6 +12,7 @@ mod edits;
 mod hooks;
 mod machines;
 mod modules;
+mod packages;
 mod quiesce;
 mod recovery;
 mod software;

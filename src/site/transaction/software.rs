@@ -1,4 +1,4 @@
-//! Getting an app's release and a node's packages onto that node.
+//! Getting an app's release onto its node.
 
 use anyhow::{Result, bail};
 
@@ -7,7 +7,6 @@ use crate::install::{AppPlan, Op, Staged, Variables};
 use crate::runtime::{self, App, Node};
 use crate::site::desired::DesiredState;
 use crate::site::journal::Operation;
-use crate::site::state::Packages;
 
 /// Unfolds the release of every app of a node, while the old ones still run.
 pub(super) fn stage_all(tx: &mut Transaction, desired: &DesiredState, node: &Node, names: &Variables) -> Result<()> {
@@ -41,18 +40,4 @@ pub(super) fn stage(tx: &mut Transaction, desired: &DesiredState, app: &App, sto
     tx.site.events().transfer(format!("Unpacking {name}"), bytes);
     let op = Op::Stage { app: name.to_owned(), release: release.clone(), part: part.clone() };
     tx.site.executor(node).call_with(op, &[], &desired.payload)
-}
-
-/// Installs a part's packages, unless the node has just these.
-pub(super) fn install_packages(tx: &mut Transaction, desired: &DesiredState, node: &Node, part: String) -> Result<()> {
-    let Some(measure) = desired.payload.measure(&part)? else { return Ok(()) };
-    let wanted = Packages { node: node.clone(), part: part.clone(), digest: measure.digest };
-    if !tx.next.packages.contains(&wanted) {
-        tx.record(node, Operation::Packages(part.clone()))?;
-        tx.site.events().transfer(format!("Installing packages on {node}"), measure.packed_bytes);
-        tx.site.executor(node).call_with::<()>(Op::Packages { part: part.clone() }, &[], &desired.payload)?;
-        tx.next.packages.retain(|packages| (&packages.node, &packages.part) != (node, &part));
-        tx.next.packages.push(wanted);
-    }
-    Ok(())
 }

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use super::{cleanup, modules};
-use crate::install::{Op, Payload};
+use super::{cleanup, modules, packages};
+use crate::install::Op;
 use crate::machine::{self, Machine};
 use crate::module::Action;
 use crate::runtime::{self, App, Node, Strategy};
@@ -85,7 +85,7 @@ fn undo_operation(site: &mut Site, node: &Node, operation: Operation) -> Result<
             return undo_activation(site, &App { node: node.clone(), plan: plan.journalled() });
         }
         Operation::Account { name, .. } => site.executor(node).call(Op::RemoveAccount(name)),
-        Operation::Packages(part) => reinstall_packages(site, node, part),
+        Operation::Packages(_) => packages::undo(site, node),
         Operation::Stop(name) => {
             let app = site.state().app(node, &name).context("the journal names an app that is not installed")?.clone();
             site.events().task(format!("Starting {name} as it was"));
@@ -135,14 +135,4 @@ fn undo_activation(site: &mut Site, failed: &App) -> Result<()> {
     let healthy = site.runtime(&installed).wait_healthy();
     healthy.unwrap_or_else(|error| pass_over(site, &error));
     Ok(())
-}
-
-fn reinstall_packages(site: &mut Site, node: &Node, part: String) -> Result<()> {
-    site.executor(node).call::<()>(Op::CleanUpPackages)?;
-    let had = site.state().packages.iter().any(|packages| packages.node == *node && packages.part == part);
-    let Some(current) = site.state().current.as_ref().filter(|current| had && current.installer.is_some()) else {
-        return Ok(());
-    };
-    let payload = Payload::of(site.installer(current)?)?;
-    site.executor(node).call_with(Op::Packages { part }, &[], &payload)
 }

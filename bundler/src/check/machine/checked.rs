@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use knarr::internal::packages::Package;
 use knarr::internal::product::MachineSpec;
 
-use crate::check::packages::{Package, PackageFile};
+use crate::check::packages::PackageFile;
 use crate::project::Source;
 
 pub struct Checked {

@@ -57,7 +57,7 @@ pub fn check(
              an image that has it, such as Debian's `genericcloud` rather than `nocloud`",
         );
     }
-    if let Some(foreign) = package("dpkg").filter(|dpkg| !dpkg.fits(checker.arch)) {
+    if let Some(foreign) = package("dpkg").filter(|dpkg| !packages::fits(dpkg, checker.arch)) {
         let (found, arch) = (&foreign.arch, checker.arch.name());
         at_disk.error(format!("the disk's system is for {found}; take an image for {arch}, as the installer is"));
     }

@@ -28,10 +28,7 @@ pub fn check(checker: &Checker, name: &str, machine: &Machine) -> Checked {
     apply(checked.spec.keys(), &mut Settings::default(), &machine.settings, &location);
     checked.packages = packages::load(checker, &location, machine.packages.as_deref());
     if let Some(written) = &machine.installed {
-        let location = location.get("installed");
-        let read =
-            |path| location.ok(fs_err::read(path).map_err(Into::into).and_then(|text| packages::installed(&text)));
-        checked.installed = checker.file(&location, written).and_then(read);
+        checked.installed = packages::load_installed(checker, &location, written);
     }
     checked
 }

@@ -1,101 +1,78 @@
-//! Debian's packages, and dpkg's record of the installed ones.
+//! Debian's package files.
 
-use std::cmp::Ordering::{self, Equal, Greater, Less};
+use std::cmp::Ordering;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use deb822_fast::{Deb822, Paragraph};
+use anyhow::{Context, Result, ensure};
+use knarr::internal::packages::{Package, parse_control, parse_status};
 
-use super::package::{Alternative, Dependency, Format, Package};
+use super::file::PackageFile;
 
 pub const DPKG_STATUS: &str = "/var/lib/dpkg/status";
 const MAX_CONTROL_BYTES: u64 = 1 << 20;
 
-pub fn read(path: &Path) -> Result<Package> {
+pub fn read(path: &Path) -> Result<PackageFile> {
     let file = fs_err::File::open(path)?;
     let length = file.metadata()?.len();
-    let (mut members, mut control, mut has_data) = (ar::Archive::new(file), None, false);
+    let (mut members, mut control, mut contents) = (ar::Archive::new(file), None, None);
     // The magic, then for each member a header and its bytes, at an even offset.
-    let mut end = 8u64;
-    while !has_data && let Some(member) = members.next_entry() {
+    let (mut end, mut header_bytes) = (8u64, 0);
+    while contents.is_none()
+        && let Some(member) = members.next_entry()
+    {
         let member = member?;
-        end = end.next_multiple_of(2) + 60 + member.header().size();
+        header_bytes = end.next_multiple_of(2);
+        end = header_bytes + 60 + member.header().size();
         ensure!(end <= length, "it is cut short");
         let name = String::from_utf8_lossy(member.header().identifier()).into_owned();
-        has_data = name.starts_with("data.tar");
         if let Some(suffix) = name.strip_prefix("control.tar") {
-            control = Some(control_file(suffix, member)?);
+            control = Some(control_files(tar(suffix, member)?.with_context(|| format!("dpkg reads no {name}"))?)?);
+        } else if let Some(suffix) = name.strip_prefix("data.tar") {
+            // dpkg still reads bzip2 and lzma, which it no longer writes.
+            contents = Some(tar(suffix, member)?.map(paths).transpose()?.unwrap_or_default());
         }
     }
-    let control = control.filter(|_| has_data).context("it lacks its control or data archive")?;
-    package(paragraphs(&control)?.first().context("its control file is empty")?)
+    let ((package, scripts), contents) = control.zip(contents).context("it lacks its control or data archive")?;
+    Ok(PackageFile { path: path.to_owned(), package, header_bytes, contents, scripts })
 }
 
-fn control_file<'a>(suffix: &str, member: impl Read + 'a) -> Result<Vec<u8>> {
+type Tar<'a> = tar::Archive<Box<dyn Read + 'a>>;
+
+fn tar<'a>(suffix: &str, member: impl Read + 'a) -> Result<Option<Tar<'a>>> {
     let tar: Box<dyn Read + 'a> = match suffix {
         "" => Box::new(member),
         ".gz" => Box::new(flate2::read::GzDecoder::new(member)),
         ".xz" => Box::new(lzma_rust2::XzReader::new(member, true)),
         ".zst" => Box::new(zstd::Decoder::new(member)?),
-        _ => bail!("dpkg reads no control.tar{suffix}"),
+        _ => return Ok(None),
     };
-    for entry in tar::Archive::new(tar).entries()? {
+    Ok(Some(tar::Archive::new(tar)))
+}
+
+/// The package, and the scripts that run when it is installed.
+fn control_files(mut tar: Tar) -> Result<(Package, String)> {
+    let (mut control, mut scripts) = (None, Vec::new());
+    for entry in tar.entries()? {
         let entry = entry?;
-        if entry.path()?.ends_with("control") {
-            let mut text = Vec::new();
-            entry.take(MAX_CONTROL_BYTES).read_to_end(&mut text)?;
-            return Ok(text);
+        let path = entry.path()?.into_owned();
+        if path.ends_with("control") {
+            entry.take(MAX_CONTROL_BYTES).read_to_end(control.insert(Vec::new()))?;
+        } else if path.ends_with("preinst") || path.ends_with("postinst") {
+            entry.take(MAX_CONTROL_BYTES).read_to_end(&mut scripts)?;
         }
     }
-    bail!("it has no control file")
+    Ok((parse_control(&control.context("it has no control file")?)?, String::from_utf8_lossy(&scripts).into_owned()))
+}
+
+fn paths(mut tar: Tar) -> Result<Vec<PathBuf>> {
+    let plain = |path: &Path| path.components().filter(|it| matches!(it, Component::Normal(_))).collect();
+    tar.entries()?.map(|entry| Ok(plain(&entry?.path()?))).collect()
 }
 
 /// The packages that a dpkg status file lists as installed.
 pub fn installed(status: &[u8]) -> Result<Vec<Package>> {
-    let read = || {
-        let all = paragraphs(status)?;
-        let present = |paragraph: &&Paragraph| paragraph.get("Status").is_some_and(|it| it.ends_with(" installed"));
-        ensure!(all.iter().any(|paragraph| present(&paragraph)), "it lists no installed package");
-        all.iter().filter(present).map(package).collect::<Result<_>>()
-    };
-    read().with_context(|| format!("expected a copy of the image's {DPKG_STATUS}"))
-}
-
-fn paragraphs(bytes: &[u8]) -> Result<Vec<Paragraph>> {
-    Ok(knarr::internal::text::clean(&String::from_utf8_lossy(bytes)).parse::<Deb822>()?.into())
-}
-
-fn package(control: &Paragraph) -> Result<Package> {
-    let field = |name| control.get(name).map(str::to_owned).with_context(|| format!("a package has no {name} field"));
-    let list = |name| control.get(name).unwrap_or_default().split(',').filter(|item| !item.trim().is_empty());
-    let (name, version) = (field("Package")?, field("Version")?);
-    let mut provides = vec![(name.clone(), Some(version.clone()))];
-    provides.extend(list("Provides").map(alternative).map(|it| (it.name, it.bound.map(|(version, _)| version))));
-    let dependency = |written: &str| Dependency {
-        written: written.split_whitespace().collect::<Vec<_>>().join(" "),
-        alternatives: written.split('|').map(alternative).collect(),
-    };
-    let dependencies = list("Pre-Depends").chain(list("Depends")).map(dependency).collect();
-    Ok(Package { format: Format::Deb, name, version, arch: field("Architecture")?, provides, dependencies })
-}
-
-/// Reads `name[:arch] [(relation version)]`.
-fn alternative(written: &str) -> Alternative {
-    let written: String = written.split_whitespace().collect();
-    let (name, bound) = written.split_once('(').unzip();
-    let bound = bound.map(|bound| {
-        let version = bound.trim_start_matches(['<', '=', '>']);
-        let allowed = match &bound[..bound.len() - version.len()] {
-            "<<" => vec![Less],
-            "<=" | "<" => vec![Less, Equal],
-            ">=" | ">" => vec![Equal, Greater],
-            ">>" => vec![Greater],
-            _ => vec![Equal],
-        };
-        (version.trim_end_matches(')').to_owned(), allowed)
-    });
-    Alternative { name: name.unwrap_or(&written).split(':').take(1).collect(), bound }
+    parse_status(status).with_context(|| format!("expected a copy of the system's {DPKG_STATUS}"))
 }
 
 pub fn compare(left: &str, right: &str) -> Option<Ordering> {

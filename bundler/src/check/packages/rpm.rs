@@ -1,28 +1,39 @@
 //! RPM packages.
 
-use std::cmp::Ordering::{self, Equal, Greater, Less};
+use std::cmp::Ordering::{Equal, Greater, Less};
 use std::path::Path;
 
 use anyhow::Result;
+use knarr::internal::packages::{Alternative, Dependency, Format, Package, Relations};
 use rpm::{DependencyFlags, PackageMetadata};
 
-use super::package::{Alternative, Dependency, Format, Package};
+use super::file::PackageFile;
 
-pub fn read(path: &Path) -> Result<Package> {
+pub fn read(path: &Path) -> Result<PackageFile> {
     let header = PackageMetadata::open(path)?;
     let versioned = |it: rpm::Dependency| (it.name, Some(it.version).filter(|version| !version.is_empty()));
     let mut provides: Vec<_> = header.get_provides()?.into_iter().map(versioned).collect();
-    provides.extend(header.get_file_paths()?.iter().map(|file| (file.display().to_string(), None)));
+    let files = header.get_file_paths()?;
+    provides.extend(files.iter().map(|file| (file.display().to_string(), None)));
     // `rpmlib(...)` asks for a feature of rpm itself.
-    let dependencies =
-        header.get_requires()?.into_iter().filter(|it| !it.name.starts_with("rpmlib(")).map(dependency).collect();
-    Ok(Package {
+    let list = |all: Vec<rpm::Dependency>| {
+        all.into_iter().filter(|it| !it.name.starts_with("rpmlib(")).map(dependency).collect()
+    };
+    let (depends, conflicts) = (list(header.get_requires()?), list(header.get_conflicts()?));
+    let package = Package {
         format: Format::Rpm,
         name: header.get_name()?.to_owned(),
         version: header.get_evr()?.to_string(),
         arch: if header.is_source_package() { "src" } else { header.get_arch()? }.to_owned(),
-        provides,
-        dependencies,
+        relations: Relations { provides, depends, conflicts, supersedes: list(header.get_obsoletes()?) },
+    };
+    let scripts = [header.get_pre_install_script(), header.get_post_install_script()];
+    Ok(PackageFile {
+        path: path.to_owned(),
+        package,
+        header_bytes: header.get_package_segment_offsets().payload,
+        contents: files.iter().map(|file| file.strip_prefix("/").unwrap_or(file).to_owned()).collect(),
+        scripts: scripts.into_iter().flatten().map(|it| it.script + "\n").collect(),
     })
 }
 
@@ -39,11 +50,4 @@ fn dependency(rpm::Dependency { name, flags, version }: rpm::Dependency) -> Depe
         written,
         alternatives: vec![Alternative { name, bound: (!allowed.is_empty()).then_some((version, allowed)) }],
     }
-}
-
-/// A release counts only where both sides have one.
-pub fn compare(left: &str, right: &str) -> Ordering {
-    let both = left.contains('-') && right.contains('-');
-    let [left, right] = [left, right].map(|it| it.split_once('-').filter(|_| !both).map_or(it, |(version, _)| version));
-    rpm_version::rpm_evr_compare(left, right)
 }

@@ -79,6 +79,51 @@ fn what_cannot_be_known_is_listed_as_assumed() {
 }
 
 #[test]
+fn the_hosts_packages_can_be_listed_too() {
+    let project = carrying(ON_THE_HOST);
+    project.manifest("1.0.0", r#"installed: "status", apps: {"a": App(exec: "/a", packages: "carried")}"#);
+    project.flow(r#"[InstallApp(spec: "a")]"#);
+    // The host's newer one stays, so nothing breaks.
+    deb(&project, "carried/libc.deb", "none", "Package: libc\nVersion: 2.30\nArchitecture: all");
+    server(&project, "Depends: libc (>= 2.36), shell\nBreaks: libc-tools (<< 2)");
+    finds(&project, &[]);
+    server(&project, "Depends: zlib\nConflicts: shell");
+    finds(
+        &project,
+        &["carried => conflicts with `libc-tools`", "carried => `zlib`, which is neither carried nor in the host's"],
+    );
+}
+
+#[test]
+fn an_app_cannot_share_its_places_with_a_package() {
+    let project = carrying(IN_THE_MACHINE);
+    project.write("tree/etc/a.conf", "").program("tree/DEBIAN/postinst", "#!/bin/sh\nmkdir /var/lib/ab\n");
+    server(&project, "Section: net");
+    finds(&project, &[]);
+    server(project.program("tree/DEBIAN/postinst", "#!/bin/sh\nmkdir \"/var/lib/a/db\"\n"), "Section: net");
+    project.check().exits(0).says("a script of the package `server` names /var/lib/a,");
+    server(project.write("tree/lib/systemd/system/a.service", ""), "Section: net");
+    project.check().exits(2).says("the package `server` has /lib/systemd/system/a.service");
+    server(project.write("tree/etc/a/a.conf", ""), "Section: net");
+    project.check().exits(2).says("the package `server` has /etc/a,");
+}
+
+#[test]
+fn inspect_names_the_packages_and_their_scripts() {
+    let project = carrying(ON_THE_HOST);
+    server(&project, "Section: net");
+    project.build();
+    let inspect = |options: &str| project.shell(&format!("./site.run inspect --root root {options}")).exits(0);
+    inspect("").says("System packages, whose scripts run as root\n  machine vm:\n    base 1:0.5 (all, .deb)\n  app a:\n    server 1 ");
+    let report: serde_json::Value = serde_json::from_str(inspect("--json").stdout.lines().next().unwrap()).unwrap();
+    let packages = serde_json::json!([{"format": "deb", "name": "server", "version": "1", "arch": "all"}]);
+    assert_eq!(
+        report["packages"][1],
+        serde_json::json!({"part": "packages/apps/a", "scripts_run_as": "root", "packages": packages})
+    );
+}
+
+#[test]
 fn a_seeds_packages_are_in_the_image_or_carried() {
     let seed = r##"Seed(config: "#cloud-config\npackages: [libc, base, server, shell, vim]"), InstallApp"##;
     let project = carrying(&IN_THE_MACHINE.replace(" InstallApp", &format!("\n{seed}")));

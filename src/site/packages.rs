@@ -1,0 +1,30 @@
+//! The packages that a release carries for a node.
+
+use anyhow::Result;
+
+use super::desired::DesiredState;
+use super::state::Packages;
+use crate::install::Payload;
+use crate::install::packages::{PackageSet, Selection};
+use crate::product::part;
+use crate::runtime::Node;
+
+/// The machine's own packages and those of the node's apps. What is in `had` is not due again.
+pub(super) fn wanted(product: &str, desired: &DesiredState, node: &Node, had: &[Packages]) -> Result<Selection> {
+    let apps = desired.declared.apps_on(node).map(|app| part::app_packages(&app.spec.name));
+    let mut selection =
+        select(product, &desired.payload, node.machine().map(part::machine_packages).into_iter().chain(apps))?;
+    for set in &mut selection.sets {
+        set.due = !had.iter().any(|it| (&it.node, &it.part, &it.digest) == (node, &set.part, &set.digest));
+    }
+    Ok(selection)
+}
+
+/// Those of these parts that the payload has, all due.
+pub(super) fn select(product: &str, payload: &Payload, parts: impl Iterator<Item = String>) -> Result<Selection> {
+    let mut sets = Vec::new();
+    for part in parts {
+        sets.extend(payload.measure(&part)?.map(|measure| PackageSet { part, digest: measure.digest, due: true }));
+    }
+    Ok(Selection { product: product.to_owned(), sets, only: None })
+}
