@@ -191,3 +191,50 @@ fn an_edit_outlives_a_machines_system() {
     site.install(&installer, &project, &[]).exits(0);
     assert_eq!(inside("cat /etc/web/a/conf /etc/web/a/conf.knarr-save"), "theirs\nmine\n");
 }
+
+/// Writes `deb NAME VERSION FOLDER [FIELD]`, and the image `base.tar` with BusyBox, dpkg and the package `patched` 2.
+const IMAGE_WITH_DPKG: &str = r#"
+cat >deb <<'END'
+mkdir -p tree/DEBIAN "$3"
+printf 'Package: %s\nVersion: %s\nArchitecture: all\nMaintainer: none\nDescription: a test\n%s\n' "$1" "$2" "$4" >tree/DEBIAN/control
+dpkg-deb -Zgzip --build tree "$3/$1.deb"
+END
+mkdir -p system/bin system/tmp system/var/log system/var/lib/dpkg/info system/var/lib/dpkg/updates
+for program in dpkg dpkg-deb dpkg-split dpkg-query tar diff; do
+    cp --parents -L "/usr/bin/$program" $(ldd "/usr/bin/$program" | grep -o '/[^ ]*') system
+done
+cp "$(command -v busybox)" system/bin
+for program in sh rm cp sleep false ldconfig start-stop-daemon; do ln -s busybox "system/bin/$program"; done
+touch system/var/lib/dpkg/status
+sh deb patched 2 own
+dpkg --root="$PWD/system" --log=/dev/null --install own/patched.deb
+rm -f base.tar
+podman save --quiet --format oci-archive --output base.tar "$(tar -C system -c . | podman import --quiet -)"
+"#;
+
+#[test]
+fn packages_are_examined_in_the_machine_before_any_is_installed() {
+    let (project, site) = (Project::new(), Site::new());
+    project.shell(IMAGE_WITH_DPKG).exits(0);
+    project.flow(r#"[BootOS(backend: Oci, os: "debian"), InstallApp(spec: "web")]"#);
+    let install = |number: u32, depends: &str, fields: &str| {
+        let debs = format!(
+            "sh deb patched 1 first; sh deb base {number} first; sh deb server {number} second 'Depends: {depends}'"
+        );
+        project.shell(&debs).exits(0);
+        let fields = format!(
+            r#"images: {{"base": "base.tar"}}, machines: {{"debian": Oci(image: "base", packages: "first")}},
+            apps: {{"web": App(exec: "/bin/sleep", args: ["999"], packages: "second", {fields})}}"#
+        );
+        site.install(&project.manifest(&format!("{number}.0.0"), &fields).build(), &project, &[])
+    };
+    let versions = || podman(&["exec", &containers("debian")[0], "dpkg-query", "--show"]).stdout;
+    let first = "base\t1\npatched\t2\nserver\t1\n";
+
+    install(1, "base", "").exits(0).says("package server on machine debian: install 1").says("patched: keep 2");
+    assert_eq!(versions(), first);
+    install(2, "lacking", "").exits(1).says("package server 2 needs lacking").lacks("Installing packages");
+    assert_eq!(versions(), first);
+    install(3, "base (= 3)", r#"hooks: (migrate: ["/bin/false"])"#).exits(1).says("All is undone");
+    assert_eq!(versions(), first);
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{apps, drift, edits, host, machines, ports, resources, version, packages};
+use super::{apps, drift, edits, host, machines, packages, ports, resources, version};
 use crate::fsx;
 use crate::install::Variables;
 use crate::machine::Machine;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::context::Transaction;
-use super::{edits, hooks, quiesce, software, packages};
+use super::{edits, hooks, packages, quiesce, software};
 use crate::event;
 use crate::install::{Op, Owned, Variables, is_image_only};
 use crate::product::part;

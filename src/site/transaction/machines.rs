@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::context::Transaction;
-use super::{quiesce, software, undo, packages};
+use super::{packages, quiesce, software, undo};
 use crate::fsx;
 use crate::install::{Op, Variables};
 use crate::machine::{Machine, MachineConfig};
