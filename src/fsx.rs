@@ -5,9 +5,14 @@ use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use fs_err as fs;
 use fs_err::os::unix::fs::OpenOptionsExt;
+
+use crate::dir::{self, Dir};
+
+/// What a file system allows for one name.
+const NAME_BYTES: usize = 255;
 
 /// Creates a folder with `mode`, and its missing parents with 0755. One that exists is left as it is.
 pub fn make_dir(path: &Path, mode: u32) -> Result<()> {
@@ -28,6 +33,9 @@ pub fn draft_of(path: &Path) -> PathBuf {
     let mut name = std::ffi::OsString::from(".");
     name.push(path.file_name().unwrap_or_default());
     name.push(".new");
+    if name.len() > NAME_BYTES {
+        name = format!(".{}.new", blake3::hash(name.as_encoded_bytes()).to_hex()).into();
+    }
     path.with_file_name(name)
 }
 
@@ -78,26 +86,25 @@ pub(crate) fn sync_all_if_exists(path: &Path) -> Result<()> {
     if path.exists() { sync_all_of(path) } else { Ok(()) }
 }
 
-/// Removes a file, link or tree, if it is there.
+/// Removes a file, link or tree, if it is there. It fails at a mount in the tree, and leaves that as it is.
 pub fn remove(path: &Path) -> Result<()> {
-    match fs::symlink_metadata(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        Err(error) => Err(error.into()),
-        Ok(meta) if meta.is_dir() => {
-            // Only root can empty a read-only folder.
-            if !meta.permissions().mode() & 0o700 != 0 {
-                fs::set_permissions(path, Permissions::from_mode(0o700))?;
-            }
-            empty(path)?;
-            Ok(fs::remove_dir(path)?)
-        }
-        Ok(_) => Ok(fs::remove_file(path)?),
+    match remove_around_mounts(path)?.first() {
+        Some(mount) => bail!("cannot remove {}: {} is a mount; unmount it", path.display(), dir::shown(mount)),
+        None => Ok(()),
     }
 }
 
-/// Removes everything in a folder.
-pub fn empty(folder: &Path) -> Result<()> {
-    entries(folder)?.iter().try_for_each(|entry| remove(entry))
+/// Removes all of a tree but its mounts and the folders that lead to them. Gives those mounts.
+pub(crate) fn remove_around_mounts(path: &Path) -> Result<Vec<PathBuf>> {
+    match fs::symlink_metadata(path) {
+        // Nothing was ever made by a name that is too long.
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidFilename) => Ok(Vec::new()),
+        Ok(meta) if !meta.is_dir() => match fs::remove_file(path) {
+            Err(error) if error.kind() == ErrorKind::ResourceBusy => Ok(vec![path.to_owned()]),
+            removed => Ok(removed.map(|()| Vec::new())?),
+        },
+        _ => dir::remove(&Dir::open(parent(path)?)?, path.file_name().unwrap_or_default()),
+    }
 }
 
 /// Removes a folder unless something is left in it, or it is a link or a mount point.

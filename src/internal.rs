@@ -75,6 +75,7 @@ pub mod transit {
 // The product, as the bundler reads, checks and describes it.
 
 pub mod product {
+    pub use crate::data::check_owned_path;
     pub use crate::product::backends::{OciSpec, TerraformSpec};
     pub use crate::product::machine::{DiskFormat, KvmSpec, MachineSpec};
     pub use crate::product::manifest::{
@@ -119,9 +120,9 @@ pub mod registry {
 pub mod lifecycle {
     pub use crate::error::{Failed, Refused};
     pub use crate::lifecycle::{
-        Frontend, Installed, Installer, KeyChange, Options, Outcome, Question, change_keys, configure, install, judge,
-        observe_site, patch_base, plan, require_trust, rollback, run_unpacked, switch, trace_unpacked, uninstall,
-        vouches_for,
+        Consent, Frontend, Installed, Installer, KeyChange, Options, Outcome, Question, change_keys, configure,
+        install, judge, observe_site, patch_base, plan, require_trust, rollback, run_unpacked, switch, trace_unpacked,
+        uninstall, vouches_for,
     };
     pub use crate::orchestration::prepared::flow_of;
 }

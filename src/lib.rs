@@ -35,6 +35,7 @@ pub mod trust;
 pub mod internal;
 
 mod data;
+mod dir;
 mod error;
 mod escape;
 mod event;

@@ -1,13 +1,15 @@
-//! One app's data, logs and identity: where they lie, their snapshots, and their deletion.
+//! Where one app's data, logs and identity lie, and whether they are what the site's record says.
 
-use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
+use super::contents::is_used;
+use super::record::{Found, Inventory, Record};
+use super::{marker, mounts};
+use crate::dir::{Dir, shown};
+use crate::fsx;
 use crate::layout::Layout;
-use crate::{fsx, process};
 
 /// What an app keeps on a node. It outlives the app until a purge.
 pub struct Volume<'a> {
@@ -21,111 +23,133 @@ impl Volume<'_> {
     /// The data and log folders: where the app sees each, and where each really is.
     pub fn folders(&self) -> [(PathBuf, PathBuf); 2] {
         [(self.layout.data_dir(self.app), "data"), (self.layout.log_dir(self.app), "log")].map(|(seen, kind)| {
-            let real = match self.separate {
-                true => self.layout.state_dir().join(kind).join(self.app),
-                false => std::fs::canonicalize(&seen).unwrap_or_else(|_| seen.clone()),
-            };
-            (seen, real)
+            let place = if self.separate { self.layout.state_dir().join(kind).join(self.app) } else { seen.clone() };
+            (seen, std::fs::canonicalize(&place).unwrap_or(place))
         })
     }
 
-    /// A snapshot has its name only once it is whole. The app is stopped.
-    pub fn snapshot(&self, tag: u64) -> Result<()> {
+    pub(super) fn data(&self) -> PathBuf {
         let [(_, data), _] = self.folders();
-        let snapshot = self.snapshot_path(tag);
-        let draft = fsx::draft_of(&snapshot);
-        if snapshot.exists() || !data.exists() {
-            return Ok(());
-        }
-        fsx::make_dir(&self.all_snapshots(), 0o700)?;
-        fsx::remove(&draft)?;
-        copy(&data, &draft)
-            .with_context(|| format!("cannot snapshot {}: it needs as much free space again", data.display()))?;
-        fsx::rename(&draft, &snapshot)
+        data
     }
 
-    /// Without `keep`, a missing snapshot was either never finished or is restored already.
-    pub fn restore(&self, tag: u64, keep: bool) -> Result<()> {
-        let [(_, data), _] = self.folders();
-        let snapshot = self.snapshot_path(tag);
-        let draft = fsx::draft_of(&snapshot);
-        if snapshot.exists() {
-            clear(&data)?;
-            let device = |path: &Path| path.metadata().map(|meta| meta.dev()).ok();
-            // A rename needs no free space, but cannot cross to, or replace, a mount point.
-            if keep || device(&snapshot) != device(&data) || std::fs::rename(&snapshot, &data).is_err() {
-                copy(&snapshot, &data)?;
-                if !keep {
-                    fsx::rename(&snapshot, &draft)?;
-                }
-            }
-            fsx::sync_all_of(&data)?;
-        } else {
-            ensure!(!keep, "the snapshot {} is gone; use --keep-data", snapshot.display());
+    pub(super) fn snapshots(&self) -> PathBuf {
+        self.layout.state_dir().join("snapshots").join(self.app)
+    }
+
+    /// Makes the data and log folders unless they exist, and marks them as the app's.
+    pub fn create(&self) -> Result<()> {
+        for (_, real) in self.folders() {
+            fsx::make_dir(&real, 0o750)?;
+            marker::write(&Dir::open(&real)?, self.app);
         }
-        fsx::remove(&draft)?;
-        self.remove_empty_folders();
         Ok(())
     }
 
-    /// Removes every snapshot but these.
-    pub fn prune_snapshots(&self, keep: &[u64]) -> Result<()> {
-        for snapshot in fsx::entries(&self.all_snapshots().join(self.app))? {
-            if !keep.iter().any(|&tag| snapshot == self.snapshot_path(tag)) {
-                fsx::remove(&snapshot)?;
-            }
-        }
-        self.remove_empty_folders();
-        Ok(())
+    /// What the folders hold now.
+    pub fn inventory(&self) -> Result<Inventory> {
+        let [(seen_data, data), (seen_logs, logs)] = self.folders();
+        let (identity, snapshots) = (self.layout.identity_dir(self.app), self.snapshots());
+        let found = |path: &Path| {
+            let folder = Dir::find(path)?;
+            let (owner, marker) = (folder.as_ref().map(|it| it.stat.owner), folder.as_ref().and_then(marker::read));
+            anyhow::Ok(Found { owner, used: is_used(path), marker })
+        };
+        let places = [(&seen_data, &data), (&seen_logs, &logs), (&identity, &identity), (&snapshots, &snapshots)];
+        Ok(Inventory {
+            data: found(&data)?,
+            logs: found(&logs)?,
+            identity: found(&identity)?,
+            occupied: places.iter().filter(|(_, real)| is_used(real)).map(|(seen, _)| shown(seen)).collect(),
+            problem: self.unusable(),
+        })
     }
 
-    pub fn purge(&self) -> Result<()> {
-        for (seen, real) in self.folders() {
-            clear(&real)?;
-            if !self.separate {
-                // A link or a mount point is the operator's.
-                fsx::remove_if_empty(&seen);
+    /// Why not even `--adopt` can make the folders the app's.
+    fn unusable(&self) -> Option<String> {
+        let app = self.app;
+        self.folders().into_iter().find_map(|(seen, real)| {
+            let seen = shown(&seen);
+            if real.is_symlink() {
+                Some(format!("{seen}, a folder of {app}, is a link that leads nowhere: mount its disk"))
+            } else if fsx::exists(&real) && !real.is_dir() {
+                Some(format!("app {app} needs the folder {seen}, which holds something else: move that file away"))
+            } else if self.holds_the_site(&real) {
+                Some(format!(
+                    "{seen} leads to {}, which holds more than {app}: give it a folder of its own",
+                    shown(&real)
+                ))
             } else {
-                fsx::remove(&real)?;
-                if seen.is_symlink() {
-                    fsx::remove(&seen)?;
-                }
+                let unmounted = !is_used(&real) && mounts::is_in_fstab(&real) && !mounts::is_mount_point(&real);
+                unmounted.then(|| format!("the disk that /etc/fstab has for {seen} is not mounted: mount it"))
+            }
+        })
+    }
+
+    /// Whether a folder has the app's other folders, or Knarr's own, below it.
+    pub(super) fn holds_the_site(&self, folder: &Path) -> bool {
+        let Self { layout, app, .. } = self;
+        let homes = [layout.data_dir(app), layout.log_dir(app), layout.software_dir(app), layout.config_dir(app)];
+        let parents = homes.iter().filter_map(|home| home.parent()).map(Path::to_owned).chain([layout.state_dir()]);
+        parents.filter_map(|parent| std::fs::canonicalize(parent).ok()).any(|parent| parent.starts_with(folder))
+    }
+
+    /// Why the folders are not those of the record, with the remedy. Most often a disk is not mounted.
+    pub fn check(&self, record: &Record) -> Result<Option<String>> {
+        let remedy = format!("Mount it, or give `install --adopt {}` to take the folder as it is", self.app);
+        Ok(self.unusable().or(self.mismatch(record)?.map(|what| format!("{what}. {remedy}"))))
+    }
+
+    pub(super) fn mismatch(&self, record: &Record) -> Result<Option<String>> {
+        let (app, data, seen) = (self.app, self.data(), self.layout.data_dir(self.app));
+        let absent = |path: &Path, is: &str| {
+            Some(format!("{} is {is}, so the disk with the data of {app} is not mounted", shown(path)))
+        };
+        let is = |path: &Path| if path.is_dir() { "empty" } else { "missing" };
+        match Dir::find(&data)?.as_ref().and_then(marker::read) {
+            Some(other) if other != app => {
+                return Ok(Some(format!(
+                    "{} has the data of {other:?}, so the disk of {app} is not mounted",
+                    shown(&seen)
+                )));
+            }
+            None if record.marked && !is_used(&data) => {
+                return Ok(absent(&seen, if data.is_dir() { "empty and has lost its marker" } else { "missing" }));
+            }
+            _ => {}
+        }
+        for path in [PathBuf::new()].into_iter().chain(record.owns.iter().map(PathBuf::from)) {
+            let (place, seen) = (data.join(&path).components().collect::<PathBuf>(), seen.join(&path));
+            if place.is_symlink() && !place.exists() {
+                return Ok(absent(&seen, "a link that leads nowhere"));
+            }
+            let real = std::fs::canonicalize(&place).unwrap_or(place);
+            let is_gone = |mount: &PathBuf| real.starts_with(mount) && !mounts::is_mount_point(mount);
+            // A plain folder in the data lies wherever the data does.
+            let is_plain = real != data && real.starts_with(&data) && !record.mounts.contains(&real);
+            if !is_plain && !is_used(&real) && record.mounts.iter().any(is_gone) {
+                return Ok(absent(&seen, is(&real)));
             }
         }
-        let identity = self.layout.identity_dir(self.app);
-        fsx::remove(&fsx::draft_of(&identity))?;
-        fsx::remove(&identity)?;
-        identity.parent().into_iter().for_each(fsx::remove_if_empty);
-        self.prune_snapshots(&[])
+        Ok(None)
     }
 
-    fn all_snapshots(&self) -> PathBuf {
-        self.layout.state_dir().join("snapshots")
+    /// The mount points that the data needs beyond that of Knarr's own state.
+    pub fn mount_points(&self, owns: &[String]) -> Vec<PathBuf> {
+        let (data, own) = (self.data(), mounts::mount_point_of(&self.layout.state_dir()));
+        let places = owns.iter().map(|path| data.join(path)).chain([data.clone()]);
+        let mut found: Vec<PathBuf> = places.filter_map(|place| mounts::mount_point_of(&place)).collect();
+        found.retain(|mount| {
+            Some(mount) != own.as_ref() && mount.to_str().is_some_and(|it| !it.contains(char::is_control))
+        });
+        found.sort();
+        found.dedup();
+        found
     }
 
-    fn snapshot_path(&self, tag: u64) -> PathBuf {
-        self.all_snapshots().join(self.app).join(tag.to_string())
+    /// The record, with the marker and the mounts as they are now.
+    pub fn refresh(&self, record: Record) -> Result<Record> {
+        let marked = Dir::find(&self.data())?.as_ref().and_then(marker::read).is_some();
+        Ok(Record { marked, mounts: self.mount_points(&record.owns), ..record.in_use() })
     }
-
-    fn remove_empty_folders(&self) {
-        fsx::remove_if_empty(&self.all_snapshots().join(self.app));
-        fsx::remove_if_empty(&self.all_snapshots());
-    }
-}
-
-/// Copies a folder's content, mode and owner. `cp` keeps holes, links and attributes, and shares blocks where it can.
-fn copy(from: &Path, to: &Path) -> Result<()> {
-    fsx::make_dir(to, 0o700)?;
-    process::command("cp").arg("-a").arg(from.join(".")).arg(to).run()?;
-    fsx::sync_all_of(to)
-}
-
-/// Deletes all in a folder but its mount points and the folders that lead to them.
-fn clear(folder: &Path) -> Result<()> {
-    let is_busy =
-        |error: &anyhow::Error| error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::ResourceBusy);
-    fsx::entries(folder)?.iter().try_for_each(|entry| match fsx::remove(entry) {
-        Err(error) if is_busy(&error) && entry.is_dir() => clear(entry),
-        removed => removed,
-    })
 }

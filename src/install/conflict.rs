@@ -1,12 +1,11 @@
 //! What Knarr did not make, it never overwrites.
 
-use std::path::Path;
-
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::plan::AppPlan;
 use super::target::Target;
+use crate::data::is_used;
 use crate::fsx;
 use crate::service::Account;
 
@@ -16,7 +15,7 @@ pub(crate) struct Owned {
     pub software: bool,
     /// Its service, under this plan's manager.
     pub service: bool,
-    /// Its configuration, data, log and identity folders.
+    /// Its configuration folder, and its links to a machine's data disk. The data itself is claimed, not found here.
     pub folders: bool,
     /// The files that Knarr wrote into its configuration folder.
     pub files: Vec<String>,
@@ -32,9 +31,10 @@ pub(super) fn find(target: &Target, plan: &AppPlan, owned: &Owned) -> Result<Vec
         folders.push(layout.software_dir(app));
     }
     if !owned.folders {
-        folders.extend([layout.config_dir(app), layout.data_dir(app), layout.log_dir(app)]);
-        // A separate state folder is all Knarr's, and brings the identity along to a new system.
-        folders.extend((!target.separate_data).then(|| layout.identity_dir(app)));
+        folders.push(layout.config_dir(app));
+        let links = target.volume(app).folders().into_iter().filter(|_| target.separate_data);
+        folders
+            .extend(links.filter(|(seen, real)| !seen.read_link().is_ok_and(|to| to == *real)).map(|(seen, _)| seen));
     }
     let new_files = plan.files.keys().filter(|name| owned.folders && !owned.files.contains(name));
     for file in new_files.map(|name| layout.config_dir(app).join(name)).filter(|file| fsx::exists(file)) {
@@ -60,10 +60,4 @@ pub(super) fn find(target: &Target, plan: &AppPlan, owned: &Owned) -> Result<Vec
         ));
     }
     Ok(problems)
-}
-
-/// An empty folder, or a fresh file system, is an operator's way of saying where things go.
-pub(super) fn is_used(folder: &Path) -> bool {
-    let empty = |entries: Vec<std::path::PathBuf>| entries.iter().all(|entry| entry.ends_with("lost+found"));
-    fsx::exists(folder) && !(folder.is_dir() && fsx::entries(folder).is_ok_and(empty))
 }

@@ -10,6 +10,7 @@ use super::conflict::{self, Owned};
 use super::plan::AppPlan;
 use super::target::Target;
 use super::{account, config, config_stash, container, guest, health, hook, image, packages, software, tree};
+use crate::data::{self, Claim, Record, Snapshots};
 use crate::module;
 use crate::product::ModuleSpec;
 use crate::service::{Account, Backend};
@@ -47,11 +48,11 @@ pub(crate) enum Op {
         release: String,
         part: String,
     },
-    /// Removes an app's other releases and snapshots.
+    /// Removes an app's other releases, and with a record its other snapshots. Gives what stays of them.
     Prune {
         app: String,
         release: Option<String>,
-        snapshots: Vec<u64>,
+        snapshots: Option<(Record, Vec<u64>)>,
     },
     Packages(packages::Request),
     /// Gives those of these packages that are not installed.
@@ -111,18 +112,33 @@ pub(crate) enum Op {
         plan: AppPlan,
         lines: usize,
     },
+    /// Gives an `Inventory` of an app's folders.
+    Inventory(String),
+    /// Gives the reason, if an app's folders are not those of the record.
+    CheckData(String, Record),
+    /// Gives the record as it should now be.
+    RefreshRecord(String, Record),
+    /// Gives a `Survey`.
+    Survey {
+        app: String,
+        owns: Vec<String>,
+    },
     Snapshot {
         app: String,
+        record: Record,
         tag: u64,
     },
-    /// Puts a snapshot in the place of the data. With `keep`, the snapshot stays.
+    /// Puts a snapshot in the place of the data, and gives what it has not restored. With `keep`, the snapshot stays.
     Restore {
         app: String,
+        record: Record,
         tag: u64,
         keep: bool,
     },
-    /// Deletes an app's data, logs and identity.
-    Purge(String),
+    /// Undoes a claim, and gives the links and mounts behind which nothing is undone.
+    Release(String, Claim),
+    /// Deletes an app's data, logs and identity, and gives a `Purged`.
+    Purge(String, Record),
     /// Gives the module's `Reply`. Its code comes beside the request.
     Module {
         spec: ModuleSpec,
@@ -154,12 +170,13 @@ impl Op {
                 to_value(software::stage(layout, app, release, &|to| parts.unfold(part, to))?)
             }
             Op::Prune { app, release, snapshots } => {
-                target.volume(app).prune_snapshots(snapshots)?;
+                let prune = |(record, keep): &(Record, Vec<u64>)| Snapshots::of(target.volume(app), record).prune(keep);
+                let left_over = snapshots.as_ref().map(prune).transpose()?.unwrap_or_default();
                 if release.is_some() {
                     config_stash::discard(target, app)?;
                 }
                 image::prune(layout, app, release.as_deref())?;
-                to_value(software::prune(layout, app, release.as_deref())?)
+                to_value([left_over, software::prune(layout, app, release.as_deref())?].concat())
             }
             Op::Packages(request) => Ok(request.perform(layout, &|part, to| parts.unfold(part, to))?),
             Op::MissingPackages(names) => to_value(packages::missing(names)?),
@@ -177,7 +194,7 @@ impl Op {
             }
             Op::Activate(plan) => {
                 let manager = target.manager(plan);
-                manager.install(&plan.service)?;
+                manager.install(&target.service(plan))?;
                 manager.enable(&plan.service)?;
                 manager.start(&plan.service)?;
                 container::set_enabled(layout, &plan.service, true)?;
@@ -212,9 +229,16 @@ impl Op {
             Op::Probe { plan, patient } => to_value(health::probe(&target.manager(plan), &plan.service, *patient)?),
             Op::LoopbackOnly(ports) => to_value(health::loopback_only(ports)),
             Op::Logs { plan, lines } => to_value(target.manager(plan).logs(&plan.service, *lines)?),
-            Op::Snapshot { app, tag } => to_value(target.volume(app).snapshot(*tag)?),
-            Op::Restore { app, tag, keep } => to_value(target.volume(app).restore(*tag, *keep)?),
-            Op::Purge(app) => to_value(target.volume(app).purge()?),
+            Op::Inventory(app) => to_value(target.volume(app).inventory()?),
+            Op::CheckData(app, record) => to_value(target.volume(app).check(record)?),
+            Op::RefreshRecord(app, record) => to_value(target.volume(app).refresh(record.clone())?),
+            Op::Survey { app, owns } => to_value(data::Survey::of(&target.volume(app), owns)?),
+            Op::Snapshot { app, record, tag } => to_value(Snapshots::of(target.volume(app), record).take(*tag)?),
+            Op::Restore { app, record, tag, keep } => {
+                to_value(Snapshots::of(target.volume(app), record).restore(*tag, *keep)?)
+            }
+            Op::Release(app, claim) => to_value(data::release(&target.volume(app), claim)?),
+            Op::Purge(app, record) => to_value(data::purge(&target.volume(app), record)?),
             Op::Module { spec, call } => {
                 let reply = module::run(attached, spec, layout, call)?;
                 target.flush_all()?;

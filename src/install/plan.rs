@@ -27,6 +27,8 @@ pub struct AppPlan {
     pub part: String,
     pub files: BTreeMap<String, ConfigFile>,
     pub hooks: Hooks,
+    /// The links and mounts in its data folder that lead to more of its data.
+    pub owns: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,7 +56,7 @@ impl ConfigFile {
     }
 }
 
-stored_struct!(AppPlan => v1::AppPlan { service, manager, release, part, files, hooks });
+stored_struct!(AppPlan => v1::AppPlan { service, manager, release, part, files, hooks, owns });
 stored_struct!(ConfigFile => v1::ConfigFile { content, secret, digest });
 
 /// The release of an app that has no bundle.
@@ -159,6 +161,7 @@ impl AppPlan {
             manager,
             release,
             part,
+            owns: spec.owns.clone(),
             files: files.collect::<Result<_>>()?,
             hooks: Hooks { init: command(&spec.hooks.init)?, migrate: command(&spec.hooks.migrate)?, ..spec.hooks },
         })

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::conflict;
 use super::plan::{NO_BUNDLE, RELEASE_DIGITS};
+use crate::data::is_used;
+use crate::dir::{self, Dir};
 use crate::fsx;
 use crate::layout::Layout;
 use crate::text::Bytes;
@@ -34,11 +35,11 @@ pub(super) fn stage(layout: &Layout, app: &str, release: &str, unfold: &dyn Fn(&
     fs_err::set_permissions(&draft, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
 
     let mut files = Vec::new();
-    for entry in walkdir::WalkDir::new(&draft).min_depth(1) {
-        let entry = entry?;
-        let name = entry.path().strip_prefix(&draft)?.as_os_str().as_encoded_bytes().to_vec();
-        files.push((Bytes::from(name), mark(entry.path())));
-    }
+    dir::walk(&Dir::open(&draft)?, |step| {
+        let name = || Bytes::from(step.path.as_os_str().as_encoded_bytes().to_vec());
+        files.extend(step.left.is_none().then(|| (name(), mark(&step.parent.proc_path(&step.entry.name)))));
+        Ok(true)
+    })?;
     fsx::sync_all_of(&draft)?;
     fsx::remove(&list_of(layout, app, release))?;
     fsx::remove(&folder)?;
@@ -51,20 +52,29 @@ pub(super) fn examine(layout: &Layout, app: &str, release: &str) -> Result<Stage
     let folder = layout.releases_dir(app).join(release);
     let list = std::fs::read(list_of(layout, app, release)).unwrap_or_default();
     let Some(files) = serde_json::from_slice::<Vec<(Bytes, Mark)>>(&list).ok().filter(|_| folder.is_dir()) else {
-        return Ok(if conflict::is_used(&layout.software_dir(app)) { Staged::Other } else { Staged::Nothing });
+        return Ok(if is_used(&layout.software_dir(app)) { Staged::Other } else { Staged::Nothing });
     };
     let path = |name: &Bytes| folder.join(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(name.as_ref()));
-    let changed = files.iter().find(|(name, was)| mark(&path(name)) != *was);
+    let root = Dir::open(&folder)?;
+    // The whole path may be too long for the kernel.
+    let mark_of = |path: PathBuf| {
+        mark(&path).or_else(|| {
+            let parent = root.descend(path.parent()?.strip_prefix(&folder).ok()?).ok()??;
+            mark(&parent.proc_path(path.file_name()?))
+        })
+    };
+    let changed = files.iter().find(|(name, was)| was.is_some() && mark_of(path(name)) != *was);
     Ok(changed.map_or(Staged::Whole, |(name, _)| Staged::Damaged(path(name).display().to_string())))
 }
 
 /// Removes every release but one; with none, the app's software folder too. An app whose data was kept is pruned
-/// long after it left, when the folder may be someone else's.
-pub(super) fn prune(layout: &Layout, app: &str, release: Option<&str>) -> Result<()> {
+/// long after it left, when the folder may be someone else's. Says which mounts stay.
+pub(super) fn prune(layout: &Layout, app: &str, release: Option<&str>) -> Result<Vec<String>> {
+    let mut mounts = Vec::new();
     let keep = release.map(|release| [layout.releases_dir(app).join(release), list_of(layout, app, release)]);
     for entry in fsx::entries(&layout.releases_dir(app))? {
         if is_of_a_release(&entry) && !keep.iter().flatten().any(|kept| *kept == entry) {
-            fsx::remove(&entry)?;
+            mounts.extend(fsx::remove_around_mounts(&entry)?);
         }
     }
     fsx::remove(&fsx::draft_of(&layout.app_dir(app)))?;
@@ -75,7 +85,7 @@ pub(super) fn prune(layout: &Layout, app: &str, release: Option<&str>) -> Result
         fsx::remove_if_empty(&layout.releases_dir(app));
         fsx::remove_if_empty(&layout.software_dir(app));
     }
-    Ok(())
+    Ok(mounts.iter().map(|mount| format!("the mount {} stays", dir::shown(mount))).collect())
 }
 
 /// Whether a path is named as a release is, or its list of files, or a draft of either.

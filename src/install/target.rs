@@ -6,7 +6,7 @@ use super::plan::AppPlan;
 use crate::data::Volume;
 use crate::fsx;
 use crate::layout::Layout;
-use crate::service::Manager;
+use crate::service::{Manager, ServiceSpec};
 
 /// The node that this process installs on.
 pub(crate) struct Target {
@@ -35,6 +35,11 @@ impl Target {
         }
         rustix::fs::sync();
         Ok(())
+    }
+
+    /// An app's service, with the mounts that its data is on now.
+    pub(super) fn service(&self, plan: &AppPlan) -> ServiceSpec {
+        ServiceSpec { mounts: self.volume(plan.name()).mount_points(&plan.owns), ..plan.service.clone() }
     }
 
     /// Waits until an app's data and its service's definition are on the disk.

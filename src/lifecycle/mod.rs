@@ -16,7 +16,7 @@ mod unpacked;
 
 pub use admission::{Installer, judge, require_trust, vouches_for};
 pub use frontend::{Frontend, Options, Question, observe_site};
-pub use install::{configure, install, plan};
+pub use install::{Consent, configure, install, plan};
 pub use keys::{KeyChange, change_keys};
 pub use outcome::{Installed, Outcome};
 pub use patch::patch_base;

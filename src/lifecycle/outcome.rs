@@ -16,9 +16,15 @@ pub enum Outcome {
     /// Recovering from an interruption has led where the rollback would.
     BackAt(semver::Version),
     NotInstalled,
+    /// The site has files of the product, but no state. With `tidied`, Knarr's own were removed.
+    NoRecord {
+        tidied: bool,
+    },
     /// With the places of the data that stays.
     Uninstalled {
         purged: bool,
+        /// The links and mounts in the data behind which a purge has deleted nothing.
+        foreign: Vec<String>,
         kept: Vec<PathBuf>,
     },
 }

@@ -68,7 +68,7 @@ fn stays(older: &DesiredState, newer: &Answers, name: &str) -> bool {
         // A login to a registry or a BMC is no part of the data. Data that stays may need the newer release's secrets.
         let is_login =
             name.strip_suffix(".username").is_some_and(|of| newer.secret.contains(&format!("{of}.password")));
-        return is_secret || is_login;
+        return is_secret || is_login || Answers::describes_disks(&older.product, name);
     }
     match older.intent.restores_data() {
         true => is_secret && !older.answers.given.contains_key(name),

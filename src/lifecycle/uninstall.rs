@@ -13,10 +13,15 @@ pub fn uninstall(frontend: &dyn Frontend, product: &str, purge: bool) -> Result<
         return Ok(Outcome::NotInstalled);
     }
     frontend.approve(Question::Uninstall { product, purge })?;
+    if !transaction::has_record(&site)? {
+        let tidied = site.interrupted().is_some();
+        transaction::undo_interrupted(&mut site)?;
+        return Ok(Outcome::NoRecord { tidied });
+    }
     // The data that stays may have taken writes under the new release.
     if !purge && transaction::resumable(&site).is_some() {
         site = recovery::recover(site)?;
     }
-    transaction::uninstall(&mut site, purge)?;
-    Ok(Outcome::Uninstalled { purged: purge, kept: operate::data_locations(&mut site) })
+    let foreign = transaction::uninstall(&mut site, purge)?;
+    Ok(Outcome::Uninstalled { purged: purge, foreign, kept: operate::data_locations(&mut site) })
 }

@@ -31,10 +31,10 @@ pub(super) fn systems(host: &Host, machine: &str) -> Result<Vec<String>> {
 }
 
 /// Deletes the systems other than the one in use, half-unpacked ones too. With none in use, only `data` stays.
-pub(super) fn prune(host: &Host, machine: &str, in_use: Option<&str>, data: Option<&str>) -> Result<()> {
+pub(super) fn prune(host: &Host, machine: &str, in_use: Option<&str>, data: &str) -> Result<()> {
     retain(host, machine, |name| match in_use {
         Some(system) => !name.contains(SYSTEM_PREFIX) || name == system_name(system),
-        None => Some(name) == data,
+        None => name == data,
     })
 }
 

@@ -1,5 +1,6 @@
 //! What the lifecycle asks of every kind of machine.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -44,6 +45,11 @@ pub(crate) trait Provider {
     /// Whether an earlier system has left data for it.
     fn has_data(&self, host: &Host) -> bool;
 
+    /// The file or folder in which the host keeps its data. [`prune`](Self::prune) leaves that alone.
+    fn data_path(&self, _host: &Host) -> Option<PathBuf> {
+        None
+    }
+
     fn is_running(&self, host: &Host) -> Result<bool>;
 
     /// Prepares a new system, while the old one still runs.
@@ -62,7 +68,7 @@ pub(crate) trait Provider {
     /// What to add to an error in reaching it. `None` leaves the error as it is.
     fn diagnose(&self, host: &Host, error: &anyhow::Error) -> Option<String>;
 
-    /// Deletes what the host keeps of it, but for the system `in_use` and, if asked, its data.
+    /// Deletes what the host keeps of it, but for the system `in_use`, its data and, with `keep_data`, the way to that.
     fn prune(&self, host: &Host, in_use: Option<&str>, keep_data: bool) -> Result<()>;
 }
 

@@ -1,10 +1,13 @@
 //! The record in a machine's folder. It outlasts the site's state, so that what is left there can still be cleared.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use super::folder::{self, RECORD};
 use super::host::Host;
 use super::kinds::Machine;
+use crate::data::{self, DiskRecord};
 use crate::fsx;
 use crate::state::document;
 use crate::state::schema::{Stored, v1};
@@ -30,24 +33,41 @@ impl Machine {
         names.filter_map(|name| Self::load_record(host, name).transpose()).collect()
     }
 
-    /// Destroys it with its data.
-    pub fn purge(&self, host: &Host) -> Result<()> {
+    /// Where the host keeps its data, if there is any.
+    pub fn used_data_path(&self, host: &Host) -> Option<PathBuf> {
+        self.data_path(host).filter(|path| data::is_used(path))
+    }
+
+    /// Destroys it, and with a `record` the data that the host keeps for it. Gives the links and mounts that stay there.
+    pub fn purge(&self, host: &Host, record: Option<&DiskRecord>) -> Result<Vec<String>> {
         self.teardown().destroy(host)?;
-        folder::clear(host, self.name())?;
-        prune(host, self.name(), None, false)
+        if self.data_path(host).is_none() {
+            folder::clear(host, self.name())?;
+        }
+        prune(host, self.name(), None, record)
     }
 }
 
-/// Deletes all that the host keeps of a machine, but for the system in use and, if asked, its data.
-pub(crate) fn prune(host: &Host, name: &str, in_use: Option<&Machine>, keep_data: bool) -> Result<()> {
+/// Deletes all that the host keeps of a machine, but for the system in use and, unless it has a record to `delete` it
+/// by, its data. Gives the links and mounts that stay in that data.
+pub(crate) fn prune(
+    host: &Host,
+    name: &str,
+    in_use: Option<&Machine>,
+    delete: Option<&DiskRecord>,
+) -> Result<Vec<String>> {
+    let mut foreign = Vec::new();
     let folder = host.machine_folder(name);
     if let Some(last) = Machine::load_record(host, name)? {
-        last.prune(host, in_use.map(Machine::system_id), keep_data)?;
+        last.prune(host, in_use.map(Machine::system_id), delete.is_none())?;
+        if let Some((path, record)) = last.data_path(host).zip(delete).filter(|_| in_use.is_none()) {
+            foreign = data::delete_disk(&path, record)?;
+        }
     }
     fsx::remove(&fsx::draft_of(&folder.join(RECORD)))?;
     if fsx::entries(&folder)? == [folder.join(RECORD)] {
         fsx::remove(&folder.join(RECORD))?;
     }
     folder.ancestors().take(2).for_each(fsx::remove_if_empty);
-    Ok(())
+    Ok(foreign)
 }

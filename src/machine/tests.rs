@@ -89,11 +89,13 @@ fn pruning_keeps_the_system_in_use_and_then_the_data() {
         entries
     };
 
-    prune(&host, "node", Some(&vm), true).unwrap();
+    prune(&host, "node", Some(&vm), None).unwrap();
     assert_eq!(left(), ["data.raw", "machine.json", &in_use].map(|name| folder.join(name)));
-    prune(&host, "node", None, true).unwrap();
+    prune(&host, "node", None, None).unwrap();
     assert_eq!(left(), ["data.raw", "machine.json"].map(|name| folder.join(name)));
     assert_eq!(Machine::load_records(&host).unwrap(), std::slice::from_ref(&vm));
-    vm.purge(&host).unwrap();
+    vm.purge(&host, None).unwrap();
+    assert_eq!(left(), ["data.raw", "machine.json"].map(|name| folder.join(name)));
+    vm.purge(&host, crate::data::DiskRecord::in_journal(true).as_ref()).unwrap();
     assert!(!folder.exists());
 }

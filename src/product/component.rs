@@ -35,6 +35,9 @@ pub struct ComponentSpec {
     pub stop: Stop,
     /// The hardening settings that its service goes without.
     pub relax: Vec<String>,
+    /// The links and mounts in its data folder that lead to more of its data, by relative path.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub owns: Vec<String>,
 }
 
 impl ComponentSpec {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::executor::Executor;
+use crate::data::{Claim, Inventory, Purged, Record, Survey};
 use crate::event::{self, Events};
 use crate::install::{AppPlan, Condition, Edit, Owned};
 use crate::machine::Findings;
@@ -118,20 +119,37 @@ impl dyn Runtime + '_ {
 }
 
 /// What one app keeps. It is reached by the app's name alone, since it outlives the app's definition.
+///
+/// Whatever deletes or overwrites data takes the proof that it is Knarr's.
 pub trait Storage {
     /// Whether [`snapshot`](Self::snapshot) and [`restore`](Self::restore) work.
     fn has_snapshots(&self) -> bool;
 
-    fn snapshot(&mut self, tag: u64) -> Result<()>;
+    /// What is there now, from which a claim can be made.
+    fn inventory(&mut self) -> Result<Inventory>;
 
-    /// Puts a snapshot in the place of the data. With `keep`, the snapshot stays.
-    fn restore(&mut self, tag: u64, keep: bool) -> Result<()>;
+    /// Why what is there is not what the record says, with the remedy.
+    fn check(&mut self, record: &Record) -> Result<Option<String>>;
 
-    /// Removes every release and snapshot of the app but these.
-    fn prune(&mut self, release: Option<String>, snapshots: Vec<u64>) -> Result<()>;
+    /// The record, brought up to date.
+    fn refresh(&mut self, record: Record) -> Result<Record>;
+
+    /// What a snapshot would take and leave out, if the app owns these links and mounts.
+    fn survey(&mut self, owns: &[String]) -> Result<Survey>;
+
+    fn snapshot(&mut self, record: &Record, tag: u64) -> Result<()>;
+
+    /// Puts a snapshot in the place of the data, and says what it has not restored. With `keep`, the snapshot stays.
+    fn restore(&mut self, record: &Record, tag: u64, keep: bool) -> Result<Vec<String>>;
+
+    /// Removes every release of the app but one, and with a record every snapshot but these. Says what stays of them.
+    fn prune(&mut self, release: Option<String>, snapshots: Option<(Record, Vec<u64>)>) -> Result<Vec<String>>;
+
+    /// Deletes what was made since the claim. Gives the links and mounts behind which nothing is undone.
+    fn release(&mut self, claim: &Claim) -> Result<Vec<String>>;
 
     /// Deletes the app's data, logs and identity.
-    fn purge(&mut self) -> Result<()>;
+    fn purge(&mut self, record: &Record) -> Result<Purged>;
 
     /// Where the data lies, for people.
     fn location(&self) -> PathBuf;

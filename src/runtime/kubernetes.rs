@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::executor::Executor;
 use super::interface::{LogFollower, Preflight, Runtime, RuntimeClass, Storage, Strategy};
 use super::service_manager::follower;
+use crate::data::{self, Inventory, Purged, Record, Survey};
 use crate::install::{AppPlan, Condition, Owned, identity};
 use crate::machine::Findings;
 use crate::service::Manager;
@@ -73,7 +74,7 @@ impl Runtime for Deployment<'_> {
     }
 
     fn conflicts(&mut self, owned: &Owned) -> Result<Vec<String>> {
-        let found = self.cluster()?.in_the_way(self.plan.name(), owned.software, owned.folders)?;
+        let found = self.cluster()?.in_the_way(self.plan.name(), owned.software, true)?;
         let problem = || format!("Knarr does not own {}: remove that, or use another namespace", found.join(", "));
         Ok(Vec::from_iter((!found.is_empty()).then(problem)))
     }
@@ -159,21 +160,49 @@ impl Storage for Claim<'_> {
         false
     }
 
-    fn snapshot(&mut self, _: u64) -> Result<()> {
+    /// Objects that have Knarr's labels. Any others are conflicts, which cannot be adopted.
+    fn inventory(&mut self) -> Result<Inventory> {
+        let foreign = self.cluster.in_the_way(self.app, true, true)?;
+        let mut objects = self.cluster.in_the_way(self.app, true, false)?;
+        objects.retain(|object| !foreign.contains(object));
+        Ok(Inventory::of_objects(objects))
+    }
+
+    /// The cluster starts no pod without its volume.
+    fn check(&mut self, _: &Record) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    fn refresh(&mut self, record: Record) -> Result<Record> {
+        Ok(record.in_use())
+    }
+
+    fn survey(&mut self, _: &[String]) -> Result<Survey> {
+        Ok(Survey::default())
+    }
+
+    fn snapshot(&mut self, _: &Record, _: u64) -> Result<()> {
         bail!("Knarr takes no snapshot of a volume claim")
     }
 
-    fn restore(&mut self, _: u64, _: bool) -> Result<()> {
+    fn restore(&mut self, _: &Record, _: u64, _: bool) -> Result<Vec<String>> {
         bail!("Knarr has no snapshot of a volume claim")
     }
 
     /// The cluster's nodes collect old images themselves.
-    fn prune(&mut self, _: Option<String>, _: Vec<u64>) -> Result<()> {
-        Ok(())
+    fn prune(&mut self, _: Option<String>, _: Option<(Record, Vec<u64>)>) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
-    fn purge(&mut self) -> Result<()> {
-        self.cluster.purge(self.app)
+    fn release(&mut self, claim: &data::Claim) -> Result<Vec<String>> {
+        if claim.adopts() {
+            return Ok(vec![self.location().display().to_string()]);
+        }
+        self.purge(&claim.record()).map(|purged| purged.foreign)
+    }
+
+    fn purge(&mut self, _: &Record) -> Result<Purged> {
+        self.cluster.purge(self.app).map(|()| Purged::default())
     }
 
     fn location(&self) -> PathBuf {

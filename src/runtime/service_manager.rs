@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::executor::Executor;
 use super::interface::{LogFollower, Preflight, Runtime, RuntimeClass, Storage, Strategy};
+use crate::data::{Claim, Inventory, Purged, Record, Survey};
 use crate::install::{AppPlan, Condition, Edit, Op, Owned};
 use crate::machine::Findings;
 use crate::process;
@@ -140,20 +141,40 @@ impl Storage for Folders<'_> {
         true
     }
 
-    fn snapshot(&mut self, tag: u64) -> Result<()> {
-        self.executor.call(Op::Snapshot { app: self.app.to_owned(), tag })
+    fn inventory(&mut self) -> Result<Inventory> {
+        self.executor.call(Op::Inventory(self.app.to_owned()))
     }
 
-    fn restore(&mut self, tag: u64, keep: bool) -> Result<()> {
-        self.executor.call(Op::Restore { app: self.app.to_owned(), tag, keep })
+    fn check(&mut self, record: &Record) -> Result<Option<String>> {
+        self.executor.call(Op::CheckData(self.app.to_owned(), record.clone()))
     }
 
-    fn prune(&mut self, release: Option<String>, snapshots: Vec<u64>) -> Result<()> {
+    fn refresh(&mut self, record: Record) -> Result<Record> {
+        self.executor.call(Op::RefreshRecord(self.app.to_owned(), record))
+    }
+
+    fn survey(&mut self, owns: &[String]) -> Result<Survey> {
+        self.executor.call(Op::Survey { app: self.app.to_owned(), owns: owns.to_vec() })
+    }
+
+    fn snapshot(&mut self, record: &Record, tag: u64) -> Result<()> {
+        self.executor.call(Op::Snapshot { app: self.app.to_owned(), record: record.clone(), tag })
+    }
+
+    fn restore(&mut self, record: &Record, tag: u64, keep: bool) -> Result<Vec<String>> {
+        self.executor.call(Op::Restore { app: self.app.to_owned(), record: record.clone(), tag, keep })
+    }
+
+    fn prune(&mut self, release: Option<String>, snapshots: Option<(Record, Vec<u64>)>) -> Result<Vec<String>> {
         self.executor.call(Op::Prune { app: self.app.to_owned(), release, snapshots })
     }
 
-    fn purge(&mut self) -> Result<()> {
-        self.executor.call(Op::Purge(self.app.to_owned()))
+    fn release(&mut self, claim: &Claim) -> Result<Vec<String>> {
+        self.executor.call(Op::Release(self.app.to_owned(), claim.clone()))
+    }
+
+    fn purge(&mut self, record: &Record) -> Result<Purged> {
+        self.executor.call(Op::Purge(self.app.to_owned(), record.clone()))
     }
 
     fn location(&self) -> PathBuf {

@@ -48,6 +48,16 @@ fn exports(variables: &BTreeMap<String, String>) -> Result<String> {
     variables.iter().map(line).collect()
 }
 
+/// A line that ends the script unless something is mounted at `path`.
+fn require_mount(path: &Path) -> Result<String> {
+    let text = path_text(path)?;
+    let listed = quote(&text.replace('\\', "\\134").replace(' ', "\\040"));
+    let complaint = quote(&format!("not started: the disk with its data is not mounted at {text}"));
+    Ok(format!(
+        "cut -d' ' -f5 /proc/self/mountinfo | grep -qxF {listed} || {{ printf '%s\\n' {complaint}; sleep 2; exit 1; }}\n"
+    ))
+}
+
 /// The shell command that runs the script.
 pub fn command(service: Service) -> Result<String> {
     Ok(format!("/bin/sh {}", quote_path(&service.own(SCRIPT))?))
@@ -103,11 +113,12 @@ fi
 umask 027
 exec >>{log} 2>&1
 umask 022
-cd {folder}
+{mounts}cd {folder}
 {read_secrets}{variables}export {MARK}={record}
 exec {argv}
 "#,
         log = quote_path(&service.log())?,
+        mounts = spec.mounts.iter().map(|mount| require_mount(mount)).collect::<Result<String>>()?,
         folder = quote_path(spec.folder())?,
         variables = exports(&plain)?,
         argv = shell::join(&words),

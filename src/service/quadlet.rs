@@ -25,7 +25,7 @@ impl ServiceRenderer for Quadlet {
     fn render(&self, spec: &ServiceSpec, layout: &Layout) -> Result<Rendered> {
         let service = Service { backend: Backend::Quadlet, spec, layout };
         let options = podman::options(service)?;
-        let mut unit = Unit::new(spec);
+        let mut unit = Unit::new(spec)?;
         // By default it would wait for a network that an airgapped site may never have.
         unit.section("Quadlet");
         unit.set("DefaultDependencies", "false");

@@ -53,6 +53,9 @@ pub struct ServiceSpec {
     /// Each `VOLUME` of its image, with the folder that holds it, if it needs one. All such folders have one parent.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) volumes: BTreeMap<PathBuf, Option<PathBuf>>,
+    /// The mount points without which it must not start, since its data is on them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) mounts: Vec<PathBuf>,
     #[serde(skip_serializing_if = "Pod::is_default")]
     pub(crate) pod: Pod,
 }

@@ -31,7 +31,7 @@ impl ServiceRenderer for Systemd {
         spec.check_native()?;
         let service = Service { backend: self.backend(), spec, layout };
         let system = *self == Self::System;
-        let mut unit = Unit::new(spec);
+        let mut unit = Unit::new(spec)?;
         unit.section("Service");
         unit.set("Type", "exec");
         // systemd refuses some characters in a program's path, but none in an argument.

@@ -5,7 +5,7 @@ use std::fmt::{Display, Write};
 use anyhow::Result;
 
 use super::hardening::{FILTERS, PRIVILEGED};
-use super::spec::ServiceSpec;
+use super::spec::{ServiceSpec, path_text};
 use crate::escape;
 
 /// A unit file being written.
@@ -13,7 +13,7 @@ pub struct Unit(pub String);
 
 impl Unit {
     /// A unit with its `[Unit]` section.
-    pub fn new(spec: &ServiceSpec) -> Self {
+    pub fn new(spec: &ServiceSpec) -> Result<Self> {
         let mut unit = Self("# Written by Knarr, which replaces it on every install.\n".to_owned());
         unit.section("Unit");
         unit.set("Description", escape::systemd::text(&spec.title()));
@@ -24,7 +24,12 @@ impl Unit {
             unit.set("After", format_args!("{other}.service"));
         }
         unit.set("StartLimitIntervalSec", 0);
-        unit
+        for mount in &spec.mounts {
+            let mount = path_text(mount)?;
+            unit.set("RequiresMountsFor", escape::systemd::quote(mount));
+            unit.set("AssertPathIsMountPoint", escape::systemd::bare_path(mount)?);
+        }
+        Ok(unit)
     }
 
     /// Restarts the service whenever it exits by itself.

@@ -13,12 +13,14 @@ use super::given::{Given, read, read_text};
 use crate::event::Events;
 use crate::install::Variables;
 use crate::product::{Product, Settings, ValueSpec, template};
-use crate::registry;
 use crate::state::schema::{stored_struct, v1};
 use crate::text::{self, Bytes};
+use crate::{data, registry};
 
 /// The settings of the site's registry are `registry.KEY`.
 pub(super) const REGISTRY: &str = "registry";
+/// `APP.owns` adds to the manifest's `owns`.
+const OWNS: &str = "owns";
 
 /// What was given, asked or generated. A default is no answer, so a later release can change it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -62,6 +64,10 @@ impl Answers {
         match (product.values.get(name), name.rsplit_once('.')) {
             (Some(spec), _) => {
                 ensure!(spec.file || !value.as_ref().contains(&0), "{name} holds a NUL byte; save it as UTF-8")
+            }
+            (None, Some((app, OWNS))) if product.apps.contains_key(app) => {
+                let list = value.text().with_context(|| format!("{name} is not UTF-8 text"))?;
+                paths(list).try_for_each(data::check_owned_path).context(name.to_owned())?;
             }
             (None, Some((machine, key))) if product.machines.contains_key(machine) => {
                 let keys = product.machines[machine].keys();
@@ -133,6 +139,16 @@ impl Answers {
         names.into_iter().filter(|name| self.given.get(*name) != other.given.get(*name)).cloned().collect()
     }
 
+    /// The paths that the operator has added to an app's `owns`.
+    pub(super) fn owns<'a>(&'a self, app: &'a str) -> impl Iterator<Item = &'a str> {
+        self.settings(app).filter(|(key, _)| *key == OWNS).flat_map(|(_, list)| paths(list))
+    }
+
+    /// Whether an answer is about the site's disks, whichever release is installed.
+    pub(crate) fn describes_disks(product: &Product, name: &str) -> bool {
+        name.rsplit_once('.').is_some_and(|(app, key)| key == OWNS && product.apps.contains_key(app))
+    }
+
     fn secrets(&self) -> impl Iterator<Item = (&String, &str)> {
         self.secret
             .iter()
@@ -171,6 +187,10 @@ impl Answers {
             self.secrets().fold(text.to_owned(), |text, (name, secret)| text.replace(&format!("\0{name}\0"), secret))
         })
     }
+}
+
+fn paths(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|path| !path.is_empty())
 }
 
 fn rewrite<T: Serialize + DeserializeOwned>(item: &T, change: impl Fn(&str) -> String) -> Result<T> {

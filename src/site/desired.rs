@@ -1,6 +1,7 @@
 //! What a site is to have: a product, the site's choices, and what the flow declares of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -12,11 +13,12 @@ use super::federate::Images;
 use super::release::{Intent, Release};
 use super::state::State;
 use crate::archive::Archive;
+use crate::data::Record;
 use crate::event::Events;
 use crate::install::{AppPlan, Payload, Variables, is_image_only};
 use crate::layout::Layout;
 use crate::machine::{Accel, MachineConfig};
-use crate::product::{Product, Settings, cloud_config, part, template};
+use crate::product::{ComponentSpec, Product, Settings, cloud_config, part, template};
 use crate::runtime::{App, Node};
 use crate::service::Backend;
 use crate::sha256::Sha256;
@@ -39,6 +41,8 @@ pub struct DesiredState {
     pub(crate) signers: Vec<String>,
     /// Allows an older version, or the same version with other content.
     pub(crate) allow_downgrade: bool,
+    /// The apps and machines whose data is to be taken as it is found.
+    pub(crate) adopt: Vec<String>,
     pub(crate) declared: Declarations,
 }
 
@@ -66,6 +70,39 @@ impl DesiredState {
 
     pub(crate) fn images(&self) -> Images<'_> {
         Images { product: &self.product, payload: &self.payload, answers: &self.answers }
+    }
+
+    /// Whether the operator has told Knarr to take an app's data as it is found.
+    pub(crate) fn adopts(&self, node: &Node, app: &str) -> bool {
+        self.adopt.iter().any(|name| name == app || Some(name.as_str()) == node.machine())
+    }
+
+    /// The problem of a machine whose data at `path` has no record, unless that is to be adopted.
+    pub(crate) fn unrecorded_disk(&self, machine: &str, path: &Path) -> Option<String> {
+        let node = Node::Machine(machine.to_owned());
+        let mut names: Vec<&str> = self.declared.apps_on(&node).map(|app| app.spec.name.as_str()).collect();
+        names.extend(names.is_empty().then_some(machine));
+        (!names.iter().any(|name| self.adopts(&node, name))).then(|| {
+            format!(
+                "machine {machine} needs {}, which holds data that Knarr has no record of. If it is this machine's, give \
+                 --adopt {}; otherwise move it away",
+                path.display(),
+                names.join(" --adopt ")
+            )
+        })
+    }
+
+    /// What the manifest and the operator say that an app owns.
+    fn owns(&self, spec: &ComponentSpec) -> Vec<String> {
+        let owns: BTreeSet<&str> = spec.owns.iter().map(String::as_str).chain(self.answers.owns(&spec.name)).collect();
+        owns.into_iter().map(str::to_owned).collect()
+    }
+
+    /// The links and mounts that an app owns during the change. A rollback also restores what the newer release owned.
+    pub(crate) fn owned_paths(&self, node: &Node, app: &str, record: &Record) -> Vec<String> {
+        let declared = self.declared.app(node, app).map(|declared| self.owns(&declared.spec));
+        let inherits = declared.is_none() || matches!(self.intent, Intent::Rollback { .. });
+        declared.into_iter().flatten().chain(record.owns().iter().filter(|_| inherits).cloned()).collect()
     }
 
     fn host_manager(&self, layout: &Layout) -> Backend {
@@ -107,6 +144,7 @@ impl DesiredState {
         manager: Backend,
     ) -> Result<App> {
         let mut spec = app.spec.clone();
+        spec.owns = self.owns(&spec);
         spec.env.extend(self.declared.env.get(&spec.name).cloned().unwrap_or_default());
         // A manager can wait only for its own services. The flow's order still holds for the others.
         let apart = |app: &DeclaredApp| !manager.runs_images() && is_image_only(&app.spec, &self.payload);

@@ -13,6 +13,7 @@ use super::state::State;
 use super::store::Store;
 use crate::archive::Archive;
 use crate::event::Events;
+use crate::fsx;
 use crate::layout::Layout;
 use crate::link::Stub;
 use crate::machine::{Host, Machine, Purpose};
@@ -120,7 +121,12 @@ impl Site {
         if let Some(Release { intent, version, .. }) = &self.state().pending {
             return Some(Interrupted::Transaction { intent: *intent, version: version.clone() });
         }
-        let empty_folder = self.has_traces() && self.state().latest().is_none();
+        // Machines that the state does not know are no work of Knarr's to finish.
+        let only_machines = || {
+            let entries = fsx::entries(&self.host.folder()).unwrap_or_default();
+            matches!(&entries[..], [only] if *only == self.host.machine_folder(""))
+        };
+        let empty_folder = self.has_traces() && self.state().latest().is_none() && !only_machines();
         (self.journal.is_open() || ControlProgram(&self.host).has_backup() || empty_folder)
             .then_some(Interrupted::Cleanup)
     }

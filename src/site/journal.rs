@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::state::AppliedModule;
+use crate::data::Claim;
 use crate::install::AppPlan;
 use crate::machine::Machine;
 use crate::runtime::Node;
@@ -34,6 +35,11 @@ pub(crate) enum Task {
     Quiesce,
     Snapshot {
         node: Node,
+    },
+    /// The data that an app adopts is snapshotted.
+    Adopt {
+        node: Node,
+        app: String,
     },
     /// A rollback puts the older data back.
     RestoreData,
@@ -76,8 +82,13 @@ pub(crate) enum Operation {
         app: String,
         tag: u64,
     },
-    /// This app gets its first data, logs and identity.
+    /// How release 1 claims an app's folders.
     NewData(String),
+    /// This app gets its first data, logs and identity, or takes over those that are there.
+    Claim {
+        app: String,
+        claim: Claim,
+    },
     Account {
         name: String,
         app: String,
@@ -97,11 +108,11 @@ pub(crate) enum Operation {
 }
 
 stored_enum!(Task => v2::Task {
-    Quiesce, Snapshot { node }, RestoreData, UndoModules, Init { node, app }, Migrate { node, app }, Boot { machine, entry }
+    Quiesce, Snapshot { node }, Adopt { node, app }, RestoreData, UndoModules, Init { node, app }, Migrate { node, app }, Boot { machine, entry }
 });
 stored_struct!(MachineChange => v1::MachineChange { name, machine, new_system, new_data, disposable });
 stored_enum!(Operation => v1::Operation {
-    Stage(app), Stop(app), Snapshot { app, tag }, NewData(app), Account { name, app }, Packages(part), Activate(plan),
+    Stage(app), Stop(app), Snapshot { app, tag }, NewData(app), Claim { app, claim }, Account { name, app }, Packages(part), Activate(plan),
     Displace(index), Applying(record), Applied { step, record, vars }
 });
 stored_enum!(Entry => v2::Entry { Began(task), Ended(task), Machine(change), On(node, operation), SaveEdit { node, path, saved_as } });

@@ -21,6 +21,7 @@ mod release_notes;
 mod state;
 mod store;
 pub mod transaction;
+mod volumes;
 
 pub use answers::Answers;
 pub(crate) use declarations::{DeclaredMachine, DeclaredModule, Federation};

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::release::{Intent, Release};
+use crate::data::Record;
 use crate::machine::Machine;
 use crate::module;
 use crate::product::{KeyChanges, ModuleSpec};
@@ -45,11 +46,12 @@ pub(crate) struct Data {
     pub snapshot: Option<u64>,
     /// The accounts that Knarr made for it.
     pub accounts: BTreeSet<String>,
+    pub volume: Record,
 }
 
 impl Data {
     /// The data that `release` makes for an app.
-    pub fn new(app: &App, release: &Release) -> Self {
+    pub fn new(app: &App, release: &Release, volume: Record) -> Self {
         Self {
             node: app.node.clone(),
             app: app.name().to_owned(),
@@ -57,6 +59,7 @@ impl Data {
             payload: release.payload.clone(),
             snapshot: None,
             accounts: BTreeSet::new(),
+            volume,
         }
     }
 }
@@ -86,7 +89,7 @@ pub(crate) struct AppliedModule {
 stored_struct!(State => v1::State {
     generation, current, previous, pending, removed, machines, disks, apps, data, packages, modules, key_changes
 });
-stored_struct!(Data => v1::Data { node: place, app, version, payload, snapshot, accounts });
+stored_struct!(Data => v1::Data { node: place, app, version, payload, snapshot, accounts, volume });
 stored_struct!(Packages => v1::Packages { node: place, part, digest });
 stored_struct!(AppliedModule => v1::AppliedModule { node: place, code, spec, request: call, first, last });
 

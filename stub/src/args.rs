@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use knarr::internal::lifecycle::Options;
+use knarr::internal::lifecycle::{Consent, Options};
 use knarr::internal::machine::Accel;
 use knarr::internal::site::Given;
 use knarr::service::Backend;
@@ -111,8 +111,17 @@ pub struct InstallOptions<F: Args> {
     /// Accept an older version than the site has, or the same version with other content
     #[arg(long)]
     pub allow_downgrade: bool,
+    /// Take over the data that is in this app's folders, though Knarr has no record of it (repeatable)
+    #[arg(long, value_name = "APP")]
+    pub adopt: Vec<String>,
     #[command(flatten)]
     pub on: On<F>,
+}
+
+impl<F: Args> InstallOptions<F> {
+    pub(crate) fn consent(&self) -> Consent {
+        Consent { allow_downgrade: self.allow_downgrade, adopt: self.adopt.clone() }
+    }
 }
 
 #[derive(Subcommand)]

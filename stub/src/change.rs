@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use knarr::internal::escape::shell;
-use knarr::internal::lifecycle::{self, Frontend, Installed, Installer, Outcome, Refused};
+use knarr::internal::lifecycle::{self, Consent, Frontend, Installed, Installer, Outcome, Refused};
 use knarr::internal::product::template;
 use knarr::internal::site::DesiredState;
 use knarr::orchestration::{Dispatch, Flow};
@@ -15,17 +15,17 @@ use crate::invocation::Invocation;
 use crate::program::Program;
 use crate::{hand_over, probe, signal, signers};
 
-pub fn install(cli: &Invocation, allow_downgrade: bool) -> Result<u8> {
+pub fn install(cli: &Invocation, consent: &Consent) -> Result<u8> {
     let installer = verified(cli, true)?;
     if installer.is_probe() {
-        return show_plan(cli, &installer, allow_downgrade);
+        return show_plan(cli, &installer, consent);
     }
     let product = installer.product().to_owned();
-    Ok(report(cli, &product, lifecycle::install(cli, installer, allow_downgrade)?))
+    Ok(report(cli, &product, lifecycle::install(cli, installer, consent)?))
 }
 
-pub fn plan(cli: &Invocation, allow_downgrade: bool) -> Result<u8> {
-    show_plan(cli, &verified(cli, false)?, allow_downgrade)
+pub fn plan(cli: &Invocation, consent: &Consent) -> Result<u8> {
+    show_plan(cli, &verified(cli, false)?, consent)
 }
 
 pub fn configure(cli: &Invocation) -> Result<u8> {
@@ -75,8 +75,8 @@ fn verified(cli: &Invocation, ask: bool) -> Result<Installer> {
     Ok(installer)
 }
 
-fn show_plan(cli: &Invocation, installer: &Installer, allow_downgrade: bool) -> Result<u8> {
-    let (site, plan) = lifecycle::plan(cli, installer, allow_downgrade)?;
+fn show_plan(cli: &Invocation, installer: &Installer, consent: &Consent) -> Result<u8> {
+    let (site, plan) = lifecycle::plan(cli, installer, consent)?;
     if installer.is_probe() {
         return Ok(probe::report(cli, &site, &plan));
     }
@@ -96,6 +96,13 @@ fn report(cli: &Invocation, product: &str, outcome: Outcome) -> u8 {
         }
         Outcome::BackAt(version) => (true, format!("{product} is back at {version}.")),
         Outcome::NotInstalled => (false, format!("{product} is not installed; nothing is changed.")),
+        Outcome::NoRecord { tidied } => {
+            (tidied, format!("Knarr has no record of {product} here, so no app is removed and no data is deleted."))
+        }
+        Outcome::Uninstalled { purged: true, foreign, .. } if !foreign.is_empty() => {
+            let foreign: String = foreign.iter().map(|place| format!("\n  {place}")).collect();
+            (true, format!("{product} is removed. Its data is deleted, but not what lies behind:{foreign}"))
+        }
         Outcome::Uninstalled { purged: true, .. } => {
             (true, format!("{product} is removed, with its data. The site's trusted keys and audit log stay."))
         }

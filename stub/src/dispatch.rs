@@ -23,10 +23,8 @@ impl<F: Which> On<F> {
 impl<F: Which> FileCommand<F> {
     pub(crate) fn run(self, program: &Program) -> ExitCode {
         match self {
-            Self::Install(options) => {
-                options.on.run(program, true, |cli| change::install(cli, options.allow_downgrade))
-            }
-            Self::Plan(options) => options.on.run(program, false, |cli| change::plan(cli, options.allow_downgrade)),
+            Self::Install(options) => options.on.run(program, true, |cli| change::install(cli, &options.consent())),
+            Self::Plan(options) => options.on.run(program, false, |cli| change::plan(cli, &options.consent())),
             Self::Verify(on) => on.run(program, false, examine::verify),
             Self::Inspect { sbom, on } => on.run(program, false, if sbom { examine::sbom } else { inspect::inspect }),
             Self::Extract { installer, to, paths, shared } => {

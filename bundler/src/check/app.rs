@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use knarr::internal::product::{check_name, check_variable};
+use knarr::internal::product::{check_name, check_owned_path, check_variable};
 use knarr::internal::service::{check_relax, check_signal};
 use knarr::product::{ComponentSpec, FileSource, Probe};
 
@@ -71,6 +71,9 @@ fn service(checker: &Checker, spec: &ComponentSpec, location: &Location) {
     }
     for setting in &spec.relax {
         location.get("relax").item(setting).ok(check_relax(setting));
+    }
+    for path in &spec.owns {
+        location.get("owns").item(path).ok(check_owned_path(path));
     }
     for other in &spec.after {
         checker.find("apps", other, &location.get("after").item(other));

@@ -59,6 +59,7 @@ fn component(fields: &mut Fields) -> ComponentSpec {
     spec.health = fields.with("health", health);
     spec.after = fields.or_default("after");
     spec.relax = fields.or_default("relax");
+    spec.owns = fields.or_default("owns");
     fields.nested("hooks", |fields| {
         spec.hooks.init = words(fields.or_default("init"));
         spec.hooks.migrate = words(fields.or_default("migrate"));

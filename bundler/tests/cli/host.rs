@@ -180,7 +180,8 @@ fn data_on_a_mount_inside_the_data_folder_is_restored() {
     shop.install(&site, &shop.release("1.0.0", Flaw::None)).exits(0);
     let lines = format!(
         r#"root='{}'; wal=$root/var/lib/db/deep/wal; mkdir -p "$wal"; mount -t tmpfs none "$wal"; echo kept >"$wal/1"
-        ./2.0.0.run install --yes --root "$root" || cat "$wal/1"
+        ./2.0.0.run install --yes --root "$root" --set db.owns=deep/wal || cat "$wal/1"
+        ./1.0.0.run install --yes --root "$root" --set db.owns=deep/wal
         ./2.0.0.run uninstall --purge --yes --root "$root"; find "$root/var/lib/db" -type f | wc -l"#,
         site.root.display()
     );

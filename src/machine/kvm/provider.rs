@@ -1,6 +1,7 @@
 //! A virtual machine in the lifecycle.
 
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use fs_err::os::unix::fs::OpenOptionsExt;
@@ -70,6 +71,10 @@ impl Provider for Kvm {
         self.data_bytes(host).is_some()
     }
 
+    fn data_path(&self, host: &Host) -> Option<PathBuf> {
+        Some(self.data_disk(host))
+    }
+
     fn is_running(&self, host: &Host) -> Result<bool> {
         self.service_is_running(host)
     }
@@ -100,7 +105,7 @@ impl Provider for Kvm {
         (!error.is::<KvmFails>()).then(|| self.log_tails(host))
     }
 
-    fn prune(&self, host: &Host, in_use: Option<&str>, keep_data: bool) -> Result<()> {
-        folder::prune(host, &self.name, in_use, keep_data.then_some(DATA_DISK))
+    fn prune(&self, host: &Host, in_use: Option<&str>, _keep_data: bool) -> Result<()> {
+        folder::prune(host, &self.name, in_use, DATA_DISK)
     }
 }

@@ -1,4 +1,4 @@
-//! Making and removing a machine's container, with its image, its network and its volume.
+//! Making and removing a machine's container, with its image and its network.
 
 use anyhow::{Context, Result};
 
@@ -95,14 +95,5 @@ impl Oci {
             succeeds(["network", "rm", &network]);
         }
         fsx::remove(&folder)
-    }
-
-    pub(super) fn remove_volume(&self, host: &Host) -> Result<()> {
-        let data = self.volume(host);
-        if !rustix::process::geteuid().is_root() && data.exists() {
-            // The apps' files belong to this user's subordinate ids.
-            podman(["unshare", "rm", "-rf", "--"]).arg(&data).run()?;
-        }
-        fsx::remove(&data)
     }
 }

@@ -1,5 +1,7 @@
 //! A container machine in the lifecycle.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, anyhow};
 
 use super::container::{STUB_DIGEST, podman};
@@ -56,6 +58,10 @@ impl Provider for Oci {
         self.volume(host).is_dir()
     }
 
+    fn data_path(&self, host: &Host) -> Option<PathBuf> {
+        Some(self.volume(host))
+    }
+
     fn is_running(&self, host: &Host) -> Result<bool> {
         let container = self.container(host);
         match podman(["container", "inspect", "--format={{.State.Running}}", &container]).run() {
@@ -82,14 +88,11 @@ impl Provider for Oci {
         Some(format!("Its container is {}. The end of its console:\n{console}", self.container(host)))
     }
 
-    fn prune(&self, host: &Host, in_use: Option<&str>, keep_data: bool) -> Result<()> {
+    fn prune(&self, host: &Host, in_use: Option<&str>, _keep_data: bool) -> Result<()> {
         for system in folder::systems(host, &self.name)?.iter().filter(|system| Some(system.as_str()) != in_use) {
             self.remove_system(host, system)?;
         }
-        if in_use.is_none() && !keep_data {
-            self.remove_volume(host)?;
-        }
-        folder::prune(host, &self.name, in_use, Some(DATA))
+        folder::prune(host, &self.name, in_use, DATA)
     }
 }
 

@@ -1,14 +1,15 @@
 //! `start`, `stop` and `restart`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::selection::{Selection, installed, select};
-use crate::error::Failed;
+use crate::error::{Failed, Refused};
 use crate::install::Op;
 use crate::machine::Machine;
 use crate::runtime::Node;
 use crate::service::Backend;
 use crate::site::handle::Site;
+use crate::site::volumes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Switch {
@@ -21,6 +22,13 @@ pub enum Switch {
 pub(crate) fn switch(site: &mut Site, name: Option<&str>, switch: Switch) -> Result<()> {
     let selected = select(site, name)?;
     site.lock()?;
+    if switch != Switch::Stop {
+        let mut problems = Vec::new();
+        for app in selected.apps.iter().filter(|app| app.node.is_host()) {
+            problems.extend(volumes::problem(site, &app.node, app.name())?);
+        }
+        Refused::if_any(&problems)?;
+    }
     let (action, switched) = match switch {
         Switch::Start => ("start", start(site, &selected)),
         Switch::Stop => ("stop", stop(site, &selected)),
@@ -58,6 +66,9 @@ fn start(site: &mut Site, Selection { machines, apps }: &Selection) -> Result<()
     }
     for app in apps {
         site.events().task(format!("Starting {}", app.name()));
+        if let Some(problem) = volumes::problem(site, &app.node, app.name())? {
+            bail!(problem);
+        }
         site.runtime(app).start()?;
         site.runtime(app).wait_healthy()?;
     }

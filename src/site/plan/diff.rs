@@ -189,7 +189,8 @@ mod tests {
 
     fn installed(desired: &DesiredState) -> State {
         let Resolved { release, apps, .. } = resolve(&State::default(), desired);
-        let data = apps.iter().map(|app| Data::new(app, &release)).collect();
+        let data =
+            apps.iter().map(|app| Data::new(app, &release, crate::data::Record::of_format_1_journal())).collect();
         State { current: Some(release), apps, data, ..State::default() }
     }
 

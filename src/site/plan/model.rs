@@ -71,6 +71,24 @@ pub enum Change {
     /// A rollback returns to the older answer, since the data does.
     RevertValue(String),
     StopAndSnapshot,
+    /// What lies behind a link or mount that the app owns.
+    IncludeInSnapshot {
+        app: String,
+        path: String,
+    },
+    AdoptData {
+        app: String,
+        node: Node,
+    },
+    AdoptDisk {
+        machine: String,
+        path: PathBuf,
+    },
+    /// An empty folder takes the place of data that the state knows.
+    StartAfresh {
+        app: String,
+        node: Node,
+    },
     RestoreData {
         before: semver::Version,
     },

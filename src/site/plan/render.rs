@@ -77,6 +77,14 @@ impl fmt::Display for Change {
             Self::KeepNewerValue(name) => write!(out, "value {name}: keep the newer answer"),
             Self::RevertValue(name) => write!(out, "value {name}: return to the older answer, as the data does"),
             Self::StopAndSnapshot => write!(out, "stop all apps and snapshot their data; a failure restores both"),
+            Self::IncludeInSnapshot { app, path } => write!(out, "app {app}: snapshot {path} too, which it owns"),
+            Self::AdoptData { app, node } => {
+                write!(out, "app {app} on {node}: adopt the data that is there, and run no init on it")
+            }
+            Self::AdoptDisk { machine, path } => write!(out, "machine {machine}: adopt {}", path.display()),
+            Self::StartAfresh { app, node } => {
+                write!(out, "app {app} on {node}: start afresh on its empty data folder, with init in place of migrate")
+            }
             Self::RestoreData { before } => {
                 write!(out, "put the data back as it was before {before}: all that was written since is lost")
             }

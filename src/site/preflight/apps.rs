@@ -46,9 +46,11 @@ fn owned(state: &State, wanted: &Resolved, app: &App) -> Owned {
     Owned {
         software: installed.is_some(),
         service: installed.is_some_and(|old| old.plan.manager == plan.manager),
-        folders: data.is_some(),
+        folders: data.is_some() || wanted.desired.adopts(node, name),
         files: state.config_files(node, name),
         account: names_user
+            || wanted.desired.adopts(node, name)
+            || data.is_some_and(|data| data.volume.is_adopted())
             || data.is_some_and(|data| plan.service.user.iter().all(|user| data.accounts.contains(user))),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{apps, drift, edits, host, machines, packages, ports, resources, version};
+use super::{apps, data, drift, edits, host, machines, packages, ports, resources, version};
 use crate::fsx;
 use crate::install::Variables;
 use crate::machine::Machine;
@@ -32,17 +32,20 @@ pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variabl
     check_registry(desired, &mut plan);
     if plan.action == Action::Repair {
         plan.changes.extend(drift::repairs(site));
+    } else {
+        plan.changes.extend(plan::diff(site.state(), &wanted)?);
+    }
+    let snapshots = data::check(site, &wanted, &mut plan)?;
+    if plan.action == Action::Repair {
         if plan.changes.is_empty() && plan.problems.is_empty() {
             plan.action = Action::Nothing;
             edits::check(site, &wanted, &mut plan);
             return Ok(plan);
         }
         plan.changes.extend(drift::outdated_machines(site, &wanted));
-    } else {
-        plan.changes.extend(plan::diff(site.state(), &wanted)?);
     }
     edits::check(site, &wanted, &mut plan);
-    check(site, &wanted, &mut plan)?;
+    check(site, &wanted, &snapshots, &mut plan)?;
     for list in [&mut plan.problems, &mut plan.warnings] {
         let mut seen = BTreeSet::new();
         list.retain(|line| seen.insert(line.clone()));
@@ -67,12 +70,12 @@ fn resolve<'a>(site: &Site, desired: &'a DesiredState, names: &Variables) -> Res
     })
 }
 
-fn check(site: &mut Site, wanted: &Resolved, plan: &mut Plan) -> Result<()> {
+fn check(site: &mut Site, wanted: &Resolved, snapshots: &[(u64, u64)], plan: &mut Plan) -> Result<()> {
     // While a change is half made, its own files and ports look like someone else's.
     let clean = site.is_clean();
     version::check(site, wanted, plan)?;
     plan.problems.extend(host::unmet(&wanted.desired.product.requires));
-    resources::check(site, wanted, plan)?;
+    resources::check(site, wanted, snapshots, plan)?;
     machines::check(site, wanted, clean, plan)?;
     apps::check(site, wanted, clean, plan)?;
     packages::check(site, wanted, plan)?;

@@ -12,7 +12,7 @@ use super::host::{memory_mib, nearest};
 use crate::product::part;
 use crate::runtime::App;
 use crate::site::handle::Site;
-use crate::site::plan::{Action, Plan, Resolved};
+use crate::site::plan::{Plan, Resolved};
 
 /// For the journal's reserve, the state, configuration and folders.
 const SMALL_CHANGE: (u64, u64) = (2 << 20, 64);
@@ -60,14 +60,8 @@ fn device(folder: &Path) -> u64 {
     folder.metadata().map_or(0, |meta| meta.dev())
 }
 
-fn usage(folder: &Path) -> (u64, u64) {
-    let entries =
-        walkdir::WalkDir::new(folder).into_iter().filter_map(|entry| entry.ok()?.path().symlink_metadata().ok());
-    entries.fold((0, 0), |(bytes, count), meta| (bytes + meta.blocks() * 512, count + 1))
-}
-
-pub(super) fn check(site: &Site, wanted: &Resolved, plan: &mut Plan) -> Result<()> {
-    let needs = needs(site, wanted, plan.action != Action::Repair)?;
+pub(super) fn check(site: &Site, wanted: &Resolved, snapshots: &[(u64, u64)], plan: &mut Plan) -> Result<()> {
+    let needs = needs(site, wanted, snapshots)?;
     plan.problems.extend(folder_problems(site, wanted)?);
     plan.problems.extend(needs.problems()?);
     plan.problems.extend(memory_problems(site, wanted));
@@ -76,7 +70,7 @@ pub(super) fn check(site: &Site, wanted: &Resolved, plan: &mut Plan) -> Result<(
 }
 
 /// What the change is sure to write.
-fn needs(site: &Site, wanted: &Resolved, snapshots: bool) -> Result<Needs> {
+fn needs(site: &Site, wanted: &Resolved, snapshots: &[(u64, u64)]) -> Result<Needs> {
     let (layout, folder) = (site.layout(), site.host.folder());
     let size = |part: &str| {
         anyhow::Ok(wanted.desired.payload.measure(part)?.map_or((0, 0), |part| (part.disk_bytes, part.entries)))
@@ -124,9 +118,7 @@ fn needs(site: &Site, wanted: &Resolved, snapshots: bool) -> Result<Needs> {
     for app in wanted.host_apps().filter(|app| is_new(app)) {
         needs.add(&layout.software_dir(app.name()), software(app)?);
     }
-    for data in site.state().data.iter().filter(|data| snapshots && data.node.is_host()) {
-        needs.add(&layout.state_dir(), usage(&layout.data_dir(&data.app).join(".")));
-    }
+    snapshots.iter().for_each(|size| needs.add(&layout.state_dir(), *size));
     Ok(needs)
 }
 

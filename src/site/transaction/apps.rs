@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::context::Transaction;
-use super::{edits, hooks, packages, quiesce, software};
+use super::{claims, edits, hooks, packages, quiesce, software};
 use crate::event;
 use crate::install::{Op, Owned, Variables, is_image_only};
 use crate::product::part;
@@ -12,6 +12,7 @@ use crate::site::declarations::DeclaredApp;
 use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
 use crate::site::journal::Operation;
+use crate::site::volumes;
 
 /// Installs, starts and checks an app on a node that is up. In a repair, one that is whole and healthy is left alone.
 pub(crate) fn install_app(
@@ -29,6 +30,7 @@ pub(crate) fn install_app(
         Node::Machine(_) => tx.site.executor(node).call(Op::Manager)?,
     };
     let app = desired.resolve_app(declared, names, &node.layout(tx.site.layout()), manager)?;
+    claims::claim_data(tx, desired, node)?;
     let installed = tx.installed(node, name);
     let intact = !tx.differs
         && installed.as_ref() == Some(&app)
@@ -113,12 +115,11 @@ fn claim(tx: &mut Transaction, app: &App, names_user: bool) -> Result<()> {
     }
     let has_data = tx.site.state().data(node, name).is_some();
     let (ours, files) = (has_data && !tx.has_new_system(node), tx.site.state().config_files(node, name));
-    let owned = Owned { software: true, service: false, folders: ours, files, account: ours || names_user };
+    let adopted = volumes::record(&tx.site, node, name).is_some_and(|record| record.is_adopted());
+    let (folders, account) = (ours || (adopted && !tx.has_new_system(node)), ours || adopted || names_user);
+    let owned = Owned { software: true, service: false, folders, files, account };
     let problems = tx.site.runtime(app).conflicts(&owned)?;
     ensure!(problems.is_empty(), "on {node}, {}", problems.join("; "));
-    if !has_data && tx.site.machine_of(node).is_some_and(|machine| !machine.is_owned()) {
-        tx.record(node, Operation::NewData(name.to_owned()))?;
-    }
     Ok(())
 }
 

@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::context::Transaction;
-use super::{modules, quiesce};
+use super::{claims, modules, quiesce};
 use crate::fsx;
+use crate::runtime::Node;
 use crate::site::control_program::ControlProgram;
 use crate::site::desired::DesiredState;
 use crate::site::release::Intent;
@@ -27,11 +28,12 @@ pub(crate) fn begin(tx: &mut Transaction, desired: &DesiredState) -> Result<()> 
     tx.site.store.update(|state| state.pending = Some(tx.release.clone()))?;
     ControlProgram(&tx.site.host).restore_if_missing()?;
     keep_installer(tx, desired)?;
+    claims::claim_data(tx, desired, &Node::Host)?;
     if let Intent::Rollback { restore_data, .. } = tx.release.intent {
         quiesce::quiesce(tx, desired)?;
         modules::undo_installed(tx)?;
         if restore_data {
-            quiesce::restore_older_data(tx)?;
+            quiesce::restore_older_data(tx, desired)?;
         }
     }
     Ok(())

@@ -3,11 +3,13 @@
 use anyhow::Result;
 
 use super::modules;
+use super::quiesce::ADOPTED_TAG;
 use crate::runtime::Node;
 use crate::site::control_program::ControlProgram;
 use crate::site::handle::Site;
 use crate::site::release::Interrupted;
 use crate::site::state::State;
+use crate::site::volumes::located;
 use crate::state::pins;
 use crate::{fsx, machine};
 
@@ -20,7 +22,7 @@ pub(super) fn clean_up(site: &mut Site) -> Result<()> {
         }
     }
     for name in &site.state().disks {
-        machine::prune(&site.host, name, site.state().machines.get(name), true)?;
+        machine::prune(&site.host, name, site.state().machines.get(name), None)?;
     }
     prune_copies(site)?;
 
@@ -62,10 +64,12 @@ fn stub_of_upgrade(site: &Site) -> Option<Vec<u8>> {
 pub(super) fn prune_app(site: &mut Site, node: &Node, app: &str) -> Result<()> {
     let state = site.state();
     let release = state.app(node, app).map(|app| app.plan.release.clone());
-    let committed = state.data(node, app).and_then(|data| data.snapshot);
     // While a transaction is undone, its own snapshots are still needed.
-    let snapshots = committed.into_iter().chain(state.pending.is_some().then_some(state.generation + 1)).collect();
-    site.storage(node, app).prune(release, snapshots)
+    let own = [state.generation + 1, ADOPTED_TAG].into_iter().filter(|_| state.pending.is_some());
+    let snapshots = state.data(node, app).map(|data| (data.volume.clone(), own.chain(data.snapshot).collect()));
+    let left_over = site.storage(node, app).prune(release, snapshots)?;
+    left_over.iter().for_each(|what| site.events().warn(located(node, what)));
+    Ok(())
 }
 
 /// Removes the site's copies of the installers and modules that the state does not name.

@@ -24,8 +24,7 @@ pub(crate) fn commit(tx: &mut Transaction, desired: &DesiredState, names: &Varia
     if was.current.as_ref().is_none_or(|current| current.payload != tx.release.payload) {
         next.previous = was.current.clone().filter(|_| tx.release.intent == Intent::Install);
         for data in &mut next.data {
-            let is_its_snapshot =
-                |done: &Operation| matches!(done, Operation::Snapshot { app, .. } if *app == data.app);
+            let is_its_snapshot = |done: &Operation| matches!(done, Operation::Snapshot { app, tag } if *app == data.app && *tag == next.generation);
             let taken = tx.operations(&data.node).any(is_its_snapshot);
             data.snapshot = (taken && next.previous.is_some()).then_some(next.generation);
         }

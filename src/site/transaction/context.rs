@@ -22,6 +22,8 @@ pub(crate) struct Transaction {
     pub(super) next: State,
     /// The machines that this run has brought up.
     pub(super) up: BTreeSet<String>,
+    /// The apps whose data this run has checked or claimed.
+    pub(super) checked: Vec<(Node, String)>,
     /// What the audit log says of it.
     record: audit::Record,
 }
@@ -36,7 +38,15 @@ impl Transaction {
         let earlier = site.state().latest().map(|latest| latest.answers.clone()).unwrap_or_default();
         let values = release.answers.differing_from(&earlier);
         let record = audit::Record { overrides, values, ..release.audit_record(site.product(), release.intent.name()) };
-        Self { differs: site.state().differs_from(&release), site, release, next, up: BTreeSet::new(), record }
+        Self {
+            differs: site.state().differs_from(&release),
+            site,
+            release,
+            next,
+            up: BTreeSet::new(),
+            checked: Vec::new(),
+            record,
+        }
     }
 
     /// Adds a line about this transaction to the audit log.

@@ -7,17 +7,28 @@ use crate::runtime::App;
 use crate::site::journal::{Operation, Task};
 use crate::site::release::Intent;
 use crate::site::state::Data;
+use crate::site::volumes;
 
 /// Runs `init` on new data, or `migrate` on data that another release left, and records whose data it is now.
 pub(super) fn init_or_migrate(tx: &mut Transaction, app: &App) -> Result<()> {
     let (node, name, hooks) = (&app.node, app.name(), &app.plan.hooks);
     let known = tx.site.state().data(node, name).cloned();
-    let older = known.as_ref().filter(|data| tx.site.state().migrates(&tx.release, data));
-    let (is_new, from) = (known.is_none(), older.map(|data| data.version.to_string()));
+    let record = volumes::record(&tx.site, node, name).context("the app's data is not claimed")?;
+    let is_new = match (&known, volumes::claim(&tx.site, node, name)) {
+        (None, claim) => claim.is_none_or(|claim| !claim.adopts()),
+        (Some(_), _) if record.is_blank() => {
+            let ran = tx.has_ended(&Task::Init { node: node.clone(), app: name.to_owned() });
+            ran || !tx.site.storage(node, name).inventory()?.has_data()
+        }
+        (Some(_), _) => false,
+    };
+    let older = known.as_ref().filter(|data| !is_new && tx.site.state().migrates(&tx.release, data));
+    let from = older.map(|data| data.version.to_string());
 
-    let mut data = known.unwrap_or_else(|| Data::new(app, &tx.release));
+    let volume = tx.site.storage(node, name).refresh(record.owning(app.plan.owns.clone()))?;
+    let mut data = Data { volume: volume.clone(), ..known.unwrap_or_else(|| Data::new(app, &tx.release, volume)) };
     // After `rollback --keep-data` the data is still the newer release's.
-    if from.is_some() || matches!(tx.release.intent, Intent::Rollback { keeps_newer_data: false, .. }) {
+    if is_new || from.is_some() || matches!(tx.release.intent, Intent::Rollback { keeps_newer_data: false, .. }) {
         (data.version, data.payload) = (tx.release.version.clone(), tx.release.payload.clone());
     }
     data.accounts.extend(tx.operations(node).filter_map(|done| match done {

@@ -10,7 +10,7 @@ use crate::machine::{Machine, MachineConfig};
 use crate::product::{cloud_config, part};
 use crate::runtime::Node;
 use crate::site::desired::DesiredState;
-use crate::site::journal::{Entry, MachineChange, Operation, Task};
+use crate::site::journal::{Entry, MachineChange, Task};
 
 /// Makes a declared machine run as declared, with its first boot behind it.
 pub(crate) fn bring_up(tx: &mut Transaction, desired: &DesiredState, name: &str, names: &Variables) -> Result<()> {
@@ -48,6 +48,12 @@ fn replace(tx: &mut Transaction, desired: &DesiredState, config: &MachineConfig,
     let same_system = !wanted.is_owned() || old.as_ref().is_some_and(|old| old.system_id() == wanted.system_id());
     let new_system = !(same_system && wanted.exists(&host)) || wanted.provisioning().is_wiped(&host);
     let new_data = !wanted.has_data(&host);
+    let is_recorded =
+        tx.site.state().disks.contains(name) || tx.site.entries().iter().any(|it| it.machine(name).is_some());
+    let unrecorded = wanted.used_data_path(&host).filter(|_| !is_recorded);
+    if let Some(problem) = unrecorded.and_then(|path| desired.unrecorded_disk(name, &path)) {
+        bail!(problem);
+    }
     let recoverable = new_data || tx.has_ended(&Task::Snapshot { node: node.clone() });
     let disposable = wanted.is_owned() && new_system && recoverable;
     let change = MachineChange { name: name.clone(), machine: Some(wanted.clone()), new_system, new_data, disposable };
@@ -66,7 +72,7 @@ fn replace(tx: &mut Transaction, desired: &DesiredState, config: &MachineConfig,
         // A kernel, or a disk that the machine has not written to, would else be in the page cache alone.
         fsx::sync_all_of(&host.machine_folder(name))?;
         if wanted.provisioning().is_wiped(&host) {
-            forget_data(tx, desired, &node)?;
+            forget_data(tx, &node)?;
         }
         if wanted.outputs().has_agent(&host) { boot(tx, desired, config, wanted, &change) } else { Ok(()) }
     })
@@ -105,10 +111,9 @@ fn forget_system(tx: &mut Transaction, node: &Node) {
 }
 
 /// The data of a wiped machine is gone whatever becomes of this transaction, so that is committed at once.
-fn forget_data(tx: &mut Transaction, desired: &DesiredState, node: &Node) -> Result<()> {
+fn forget_data(tx: &mut Transaction, node: &Node) -> Result<()> {
     tx.next.data.retain(|data| data.node != *node);
-    tx.site.store.update(|state| state.data.retain(|data| data.node != *node))?;
-    desired.declared.apps_on(node).try_for_each(|app| tx.record(node, Operation::NewData(app.spec.name.clone())))
+    tx.site.store.update(|state| state.data.retain(|data| data.node != *node))
 }
 
 /// A `Seed` gets its packages from the image or from the installer, never from a network.

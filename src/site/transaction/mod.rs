@@ -5,6 +5,7 @@
 
 mod apps;
 mod begin;
+mod claims;
 mod cleanup;
 mod commit;
 mod context;
@@ -26,4 +27,4 @@ pub(crate) use context::Transaction;
 pub(crate) use machines::bring_up;
 pub(crate) use modules::apply_module;
 pub(crate) use recovery::{interrupted_transaction, resumable, undo_interrupted};
-pub(crate) use uninstall::uninstall;
+pub(crate) use uninstall::{has_record, uninstall};

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::claims;
 use super::context::Transaction;
 use super::edits;
 use crate::machine::Machine;
@@ -10,6 +11,10 @@ use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
 use crate::site::journal::{Entry, MachineChange, Operation, Task};
 use crate::site::state::Data;
+use crate::site::volumes::{self, located};
+
+/// The tag of the snapshot of data that is being adopted. No generation has this number.
+pub(super) const ADOPTED_TAG: u64 = 0;
 
 /// Stops the installed apps and snapshots their data. All of them, since one app's migration may change another's data.
 pub(super) fn quiesce(tx: &mut Transaction, desired: &DesiredState) -> Result<()> {
@@ -20,6 +25,7 @@ pub(super) fn quiesce(tx: &mut Transaction, desired: &DesiredState) -> Result<()
         let state = tx.site.state().clone();
         let machines = state.machines.iter().filter(|(_, machine)| machine.exists(&tx.site.host));
         let nodes: Vec<Node> = machines.map(|(name, _)| Node::Machine(name.clone())).chain([Node::Host]).collect();
+        nodes.iter().try_for_each(|node| check_before_stopping(tx, desired, node))?;
         let stops = |app: &&App| nodes.contains(&app.node) && runtime::class_of(app).strategy == Strategy::Recreate;
         state.apps.iter().rev().filter(stops).try_for_each(|app| stop(tx, app))?;
         nodes.iter().try_for_each(|node| snapshot(tx, desired, node))?;
@@ -27,6 +33,15 @@ pub(super) fn quiesce(tx: &mut Transaction, desired: &DesiredState) -> Result<()
             state.machines.values().filter(|machine| !desired.declared.machines.contains_key(machine.name()));
         dropped.try_for_each(|machine| drop_machine(&mut tx.site, machine))
     })
+}
+
+/// A node whose data is not there must fail the change while its apps still run. One with no app may have no agent.
+fn check_before_stopping(tx: &mut Transaction, desired: &DesiredState, node: &Node) -> Result<()> {
+    if tx.site.state().apps.iter().any(|app| app.node == *node) {
+        claims::claim_data(tx, desired, node)
+    } else {
+        Ok(())
+    }
 }
 
 /// Takes an installed app down, unless the journal says that this is done.
@@ -41,38 +56,51 @@ pub(super) fn stop(tx: &mut Transaction, app: &App) -> Result<()> {
     Ok(())
 }
 
-/// Snapshots the data of a node's apps, and journals which of them have none yet.
+/// Snapshots the data of a node's apps: what the state knows, and what this transaction adopts.
 pub(super) fn snapshot(tx: &mut Transaction, desired: &DesiredState, node: &Node) -> Result<()> {
     if !tx.differs {
         return Ok(());
     }
     tx.once(Task::Snapshot { node: node.clone() }, |tx| {
-        let (state, tag) = (tx.site.state().clone(), tx.next.generation);
+        // A machine with disks of its own may be about to lose them, so its new apps are claimed as they are installed.
+        if tx.site.machine_of(node).is_none_or(|machine| machine.is_owned()) {
+            claims::claim_data(tx, desired, node)?;
+        }
+        let state = tx.site.state().clone();
         let in_use = |app: &str| state.app(node, app).is_some() || desired.declared.app(node, app).is_some();
-        for Data { app, .. } in state.data.iter().filter(|data| data.node == *node && in_use(&data.app)) {
-            if tx.site.storage(node, app).has_snapshots() {
-                tx.site.events().task(format!("Taking a snapshot of the data of {app}"));
-                tx.record(node, Operation::Snapshot { app: app.clone(), tag })?;
-                tx.site.storage(node, app).snapshot(tag)?;
-            }
+        let mut known = state.data.iter().filter(|data| data.node == *node && in_use(&data.app));
+        known.try_for_each(|data| snapshot_app(tx, desired, node, &data.app))
+    })?;
+    for app in desired.declared.apps_on(node).map(|app| &app.spec.name) {
+        if volumes::claim(&tx.site, node, app).is_some_and(|claim| claim.adopts()) {
+            let task = Task::Adopt { node: node.clone(), app: app.clone() };
+            tx.once(task, |tx| snapshot_app(tx, desired, node, app))?;
         }
-        // There the folders may be someone else's, so they are claimed only once they have been examined.
-        if tx.site.machine_of(node).is_some_and(|machine| !machine.is_owned()) {
-            return Ok(());
-        }
-        let apps = desired.declared.apps_on(node).map(|app| &app.spec.name);
-        let mut new = apps.filter(|app| state.data(node, app).is_none());
-        new.try_for_each(|app| tx.record(node, Operation::NewData(app.clone())))
-    })
+    }
+    Ok(())
+}
+
+fn snapshot_app(tx: &mut Transaction, desired: &DesiredState, node: &Node, app: &str) -> Result<()> {
+    let Some(record) = claims::record(tx, desired, node, app) else { return Ok(()) };
+    if !tx.site.storage(node, app).has_snapshots() {
+        return Ok(());
+    }
+    // Adopted data may come with the snapshots of an earlier life, and none of those may pass for this one.
+    let tag = if tx.site.state().data(node, app).is_some() { tx.next.generation } else { ADOPTED_TAG };
+    tx.site.events().task(format!("Taking a snapshot of the data of {app}"));
+    tx.record(node, Operation::Snapshot { app: app.to_owned(), tag })?;
+    tx.site.storage(node, app).snapshot(&record, tag)
 }
 
 /// For a rollback: puts back the data from before the installed release.
-pub(super) fn restore_older_data(tx: &mut Transaction) -> Result<()> {
+pub(super) fn restore_older_data(tx: &mut Transaction, desired: &DesiredState) -> Result<()> {
     tx.once(Task::RestoreData, |tx| {
         for Data { node, app, snapshot, .. } in tx.site.state().data.clone() {
-            let Some(tag) = snapshot.filter(|_| tx.has_ended(&Task::Snapshot { node: node.clone() })) else { continue };
+            let tag = snapshot.filter(|_| tx.has_ended(&Task::Snapshot { node: node.clone() }));
+            let Some((tag, record)) = tag.zip(claims::record(tx, desired, &node, &app)) else { continue };
             tx.site.events().task(format!("Restoring the data of {app}"));
-            tx.site.storage(&node, &app).restore(tag, true)?;
+            let skipped = tx.site.storage(&node, &app).restore(&record, tag, true)?;
+            skipped.iter().for_each(|what| tx.site.events().warn(located(&node, what)));
         }
         Ok(())
     })

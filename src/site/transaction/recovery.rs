@@ -32,7 +32,9 @@ pub(crate) fn undo_interrupted(site: &mut Site) -> Result<()> {
     site.lock()?;
     if let Interrupted::Uninstall { purge } = what {
         site.events().task("Finishing the interrupted uninstall");
-        return uninstall::uninstall(site, purge);
+        let foreign = uninstall::uninstall(site, purge)?;
+        foreign.iter().for_each(|place| site.events().warn(format!("what lies behind {place} is not deleted")));
+        return Ok(());
     }
     let pending = site.state().pending.as_ref();
     let record = pending.map(|pending| pending.audit_record(site.product(), pending.intent.name()));
@@ -40,6 +42,7 @@ pub(crate) fn undo_interrupted(site: &mut Site) -> Result<()> {
     site.events().task(format!("{verb} the interrupted {what}"));
     let undone = undo::undo_all(site, false)
         .and_then(|()| record.map_or(Ok(()), |record| record.append(site.layout(), "undone", "it was interrupted")));
+    site.leftovers.iter().for_each(|what| site.events().warn(format!("not undone: {what}")));
     undone.map_err(|error| {
         Failed(format!("cannot undo the interrupted {what}: {error:#}\nMend that and run the command again.")).into()
     })

@@ -1,14 +1,16 @@
 //! Undoing a transaction, from the journal and the state alone.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{cleanup, modules, packages};
+use crate::data::{DiskRecord, Record};
 use crate::install::Op;
 use crate::machine::{self, Machine};
 use crate::module::Action;
 use crate::runtime::{self, App, Node, Strategy};
 use crate::site::handle::Site;
 use crate::site::journal::{Entry, MachineChange, Operation};
+use crate::site::volumes::{self, located};
 
 /// With `purging`, what happened inside machines is left, since they are about to be deleted.
 pub(super) fn undo_all(site: &mut Site, purging: bool) -> Result<()> {
@@ -59,7 +61,8 @@ fn undo_machine(site: &mut Site, change: &MachineChange, purging: bool) -> Resul
     }
     if change.new_system {
         let kept = old.filter(|old| change.machine.as_ref().is_some_and(|new| new.system_id() != old.system_id()));
-        machine::prune(host, &change.name, kept, !change.new_data)?;
+        let foreign = machine::prune(host, &change.name, kept, DiskRecord::in_journal(change.new_data).as_ref())?;
+        site.leftovers.extend(foreign.iter().map(|place| not_undone(place)));
     }
     if !purging {
         if old.is_some_and(|old| !old.is_owned() && !old.exists(host)) {
@@ -77,10 +80,24 @@ fn undo_operation(site: &mut Site, node: &Node, operation: Operation) -> Result<
     let optional = match operation {
         Operation::Stage(app) => return cleanup::prune_app(site, node, &app),
         Operation::Snapshot { app, tag } => {
+            // A machine that was wiped has lost the record with the data.
+            let Some(record) = volumes::record(site, node, &app) else { return Ok(()) };
             site.events().task(format!("Restoring the data of {app}"));
-            return site.storage(node, &app).restore(tag, false);
+            let skipped = site.storage(node, &app).restore(&record, tag, false)?;
+            site.leftovers.extend(skipped.iter().map(|what| located(node, what)));
+            return Ok(());
         }
-        Operation::NewData(app) => return site.storage(node, &app).purge(),
+        Operation::Claim { app, claim } => {
+            let foreign = site.storage(node, &app).release(&claim)?;
+            site.leftovers.extend(foreign.iter().map(|place| located(node, &not_undone(place))));
+            return Ok(());
+        }
+        Operation::NewData(app) => {
+            let purged = site.storage(node, &app).purge(&Record::of_format_1_journal())?;
+            let stays = purged.foreign.iter().map(|place| not_undone(place)).chain(purged.left_over);
+            site.leftovers.extend(stays.map(|what| located(node, &what)));
+            return Ok(());
+        }
         Operation::Activate(plan) => {
             return undo_activation(site, &App { node: node.clone(), plan: plan.journalled() });
         }
@@ -88,6 +105,9 @@ fn undo_operation(site: &mut Site, node: &Node, operation: Operation) -> Result<
         Operation::Packages(_) => packages::undo(site, node),
         Operation::Stop(name) => {
             let app = site.state().app(node, &name).context("the journal names an app that is not installed")?.clone();
+            if let Some(problem) = volumes::problem(site, node, &name)? {
+                bail!(problem);
+            }
             site.events().task(format!("Starting {name} as it was"));
             let mut runtime = site.runtime(&app);
             runtime.prepare().and_then(|()| runtime.activate()).and_then(|()| runtime.wait_healthy())
@@ -112,6 +132,10 @@ fn undo_operation(site: &mut Site, node: &Node, operation: Operation) -> Result<
         Ok(()) => {}
     }
     Ok(())
+}
+
+fn not_undone(place: &str) -> String {
+    format!("what lies behind {place} stays as it is")
 }
 
 fn pass_over(site: &mut Site, error: &anyhow::Error) {

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::{cleanup, edits, modules, quiesce, undo};
+use crate::data::DiskRecord;
 use crate::error::Failed;
 use crate::fsx;
 use crate::install::Op;
@@ -12,10 +13,21 @@ use crate::runtime::Node;
 use crate::site::handle::Site;
 use crate::site::release::Interrupted;
 use crate::site::state::{Data, State};
+use crate::site::volumes::located;
 use crate::state::audit;
 
+/// Whether the state or the journal says that anything is the product's, or a machine's record says what to destroy.
+pub(crate) fn has_record(site: &Site) -> Result<bool> {
+    let is_begun = !matches!(site.interrupted(), None | Some(Interrupted::Cleanup));
+    Ok(site.state().latest().is_some()
+        || is_begun
+        || Machine::load_records(&site.host)?.iter().any(|it| !it.is_owned()))
+}
+
 /// Removes the product. Data, logs, identity, accounts and answers go with `purge` alone.
-pub(crate) fn uninstall(site: &mut Site, purge: bool) -> Result<()> {
+///
+/// Gives the links and mounts in the data behind which nothing is deleted.
+pub(crate) fn uninstall(site: &mut Site, purge: bool) -> Result<Vec<String>> {
     site.lock()?;
     let release = site.state().latest().or(site.state().pending.as_ref());
     let about = release.map(|release| release.audit_record(site.product(), "uninstall"));
@@ -26,20 +38,22 @@ pub(crate) fn uninstall(site: &mut Site, purge: bool) -> Result<()> {
     };
     // A full disk must not keep anyone from making room.
     let announced = record.append(site.layout(), "started", "");
-    let removed = remove(site, purge).and_then(|()| {
-        ensure!(site.leftovers.is_empty(), "all is removed, except that: {}", site.leftovers.join("; "));
-        Ok(())
+    let removed = remove(site, purge).and_then(|foreign| {
+        let spared =
+            foreign.iter().map(|place| format!("; what lies behind {place} is not deleted")).collect::<String>();
+        ensure!(site.leftovers.is_empty(), "all is removed, except that: {}{spared}", site.leftovers.join("; "));
+        Ok(foreign)
     });
     let (result, detail) = match (&removed, announced) {
-        (Ok(()), Ok(())) => ("ok", String::new()),
-        (Ok(()), Err(error)) => ("ok", format!("its start was not recorded: {error:#}")),
+        (Ok(_), Ok(())) => ("ok", String::new()),
+        (Ok(_), Err(error)) => ("ok", format!("its start was not recorded: {error:#}")),
         (Err(error), _) => ("failed", site.events().redact(&format!("{error:#}"))),
     };
     let recorded = record.append(site.layout(), result, &detail);
-    removed.and(recorded).map_err(|error| Failed(format!("{error:#}")).into())
+    removed.and_then(|foreign| recorded.map(|()| foreign)).map_err(|error| Failed(format!("{error:#}")).into())
 }
 
-fn remove(site: &mut Site, purge: bool) -> Result<()> {
+fn remove(site: &mut Site, purge: bool) -> Result<Vec<String>> {
     let purge = purge || site.interrupted() == Some(Interrupted::Uninstall { purge: true });
     let (folder, marker) = (site.host.folder(), site.uninstall_marker(purge));
     fs_err::File::create(&marker)?;
@@ -54,16 +68,20 @@ fn remove(site: &mut Site, purge: bool) -> Result<()> {
     data.iter_mut().for_each(|data| data.snapshot = None);
     let removed = site.state().latest().cloned();
     site.store.save(State { generation, disks, data, removed, ..State::default() })?;
-    if purge {
-        purge_data(site)?;
-    }
+    let foreign = if purge { purge_data(site)? } else { Vec::new() };
     cleanup::clean_up(site)?;
     if purge {
-        fsx::entries(&folder)?.iter().filter(|entry| **entry != marker).try_for_each(|entry| fsx::remove(entry))?;
+        // What is left in the machines' folders is not Knarr's to delete.
+        let spared = [marker.clone(), site.host.machine_folder("")];
+        fsx::entries(&folder)?
+            .iter()
+            .filter(|entry| !spared.contains(entry))
+            .try_for_each(|entry| fsx::remove(entry))?;
+        fsx::remove_if_empty(&spared[1]);
     }
     fsx::remove(&marker)?;
     folder.ancestors().take(2).for_each(fsx::remove_if_empty);
-    Ok(())
+    Ok(foreign)
 }
 
 /// Removes the apps, undoes the modules, and shuts the machines down.
@@ -80,8 +98,8 @@ fn remove_software(site: &mut Site, purge: bool) -> Result<()> {
         }
         site.store.update(|state| drop(state.modules.pop()))?;
     }
-    for Data { node, app, .. } in site.state().data.clone().iter().filter(|data| kept.contains(&data.node)) {
-        site.storage(node, app).prune(None, Vec::new())?;
+    for Data { node, app, volume, .. } in site.state().data.clone().iter().filter(|data| kept.contains(&data.node)) {
+        site.storage(node, app).prune(None, Some((volume.clone(), Vec::new())))?;
     }
     if !purge {
         edits::stash_all(site);
@@ -113,17 +131,25 @@ fn reachable(site: &mut Site, machines: &[Machine], purge: bool) -> Vec<Node> {
     nodes
 }
 
-fn purge_data(site: &mut Site) -> Result<()> {
+fn purge_data(site: &mut Site) -> Result<Vec<String>> {
+    let mut foreign = Vec::new();
     let machines = Machine::load_records(&site.host)?;
     let nodes = reachable(site, &machines, true);
     // They are no longer installed, but the way to them is still needed.
     let by_name = machines.iter().map(|machine| (machine.name().to_owned(), machine.clone()));
     site.store.assume(|state| state.machines = by_name.collect());
     let within_reach = |data: &Data| data.node.is_host() || nodes.contains(&data.node);
-    for Data { node, app, accounts, .. } in site.state().data.clone().into_iter().filter(within_reach) {
+    for Data { node, app, accounts, volume, .. } in site.state().data.clone().into_iter().filter(within_reach) {
         site.events().task(format!("Deleting the data of {app}"));
         cleanup::prune_app(site, &node, &app)?;
-        site.storage(&node, &app).purge()?;
+        let purged = site.storage(&node, &app).purge(&volume)?;
+        foreign.extend(
+            purged
+                .foreign
+                .iter()
+                .map(|place| if node.is_host() { place.clone() } else { format!("{place} on {node}") }),
+        );
+        site.leftovers.extend(purged.left_over.iter().map(|what| located(&node, what)));
         for account in accounts {
             if let Err(error) = site.executor(&node).call::<()>(Op::RemoveAccount(account.clone())) {
                 site.leftovers.push(format!("the account {account} stays: {error:#}"));
@@ -131,6 +157,12 @@ fn purge_data(site: &mut Site) -> Result<()> {
         }
     }
     site.links.close_all();
-    machines.iter().try_for_each(|machine| machine.purge(&site.host))?;
-    site.store.save(State::default())
+    for machine in &machines {
+        let record = DiskRecord::in_state(&site.state().disks, machine.name());
+        foreign.extend(machine.purge(&site.host, record.as_ref())?);
+        if let Some(path) = machine.used_data_path(&site.host).filter(|_| record.is_none()) {
+            site.leftovers.push(format!("{} is not deleted, since Knarr has no record of it", path.display()));
+        }
+    }
+    site.store.save(State::default()).map(|()| foreign)
 }

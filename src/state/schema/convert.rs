@@ -21,7 +21,7 @@ stored_struct!(TrustedKey => v1::TrustedKey { fingerprint, comment });
 
 stored_struct!(Product => v1::Product { name, version, machines, apps, images, modules, values, requires, keys });
 stored_struct!(ComponentSpec => v1::AppSpec {
-    name, exec, image, user, args, env, ports, health, files, hooks, after, stop, relax
+    name, exec, image, user, args, env, ports, health, files, hooks, after, stop, relax, owns
 });
 stored_struct!(Health => v1::Health { probe, timeout_secs });
 stored_enum!(Probe => v1::Probe { Http { port, path, tls }, Tcp { port }, Exec { argv } });
@@ -57,7 +57,7 @@ stored_enum!(Backend => v1::Manager {
 });
 stored_struct!(ServiceSpec => v1::Service {
     name, description, exec, args, env, secret_env, user, working_dir, writable, readable, log_dir, ports, after, stop,
-    health, relax, image, volumes, pod
+    health, relax, image, volumes, mounts, pod
 });
 stored_struct!(Pod => v1::Pod {
     replicas, storage, storage_class, access_mode, service_type, rollout_timeout_secs, files, identity_dir, pull_secret

@@ -1,5 +1,6 @@
 //! Format 2: what release 1 must refuse rather than misread.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Error, Result, bail};
@@ -16,6 +17,26 @@ pub struct ProductEnvelope {
     pub product: v1::Product,
 }
 
+/// `TAG.json` beside a snapshot of data that has links or mounts.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SnapshotIndex {
+    pub owns: Vec<String>,
+    /// The mount points that the data lay on.
+    pub mounts: Vec<PathBuf>,
+    pub links: Vec<SnapshotLink>,
+    /// The links and mounts that were left out, by their paths in the data, each with a description.
+    pub foreign: BTreeMap<String, String>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct SnapshotLink {
+    pub path: PathBuf,
+    pub target: PathBuf,
+    /// The owner of the target.
+    pub user: u32,
+}
+
 /// A line of a journal. It names each task by a typed key, where format 1 has a phrase.
 #[derive(Serialize, Deserialize)]
 pub enum Entry {
@@ -30,6 +51,7 @@ pub enum Entry {
 pub enum Task {
     Quiesce,
     Snapshot { node: Node },
+    Adopt { node: Node, app: String },
     RestoreData,
     UndoModules,
     Init { node: Node, app: String },

@@ -22,6 +22,8 @@ pub struct AppPlan {
     pub part: String,
     pub files: BTreeMap<String, ConfigFile>,
     pub hooks: Hooks,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owns: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,6 +79,8 @@ pub struct Service {
     pub image: Option<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub volumes: BTreeMap<PathBuf, Option<PathBuf>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mounts: Vec<PathBuf>,
     #[serde(skip_serializing_if = "Pod::is_default")]
     pub pod: Pod,
 }

@@ -26,12 +26,28 @@ pub struct MachineChange {
     pub disposable: bool,
 }
 
+/// Only in format 2.
+#[derive(Serialize, Deserialize)]
+pub struct Claim {
+    pub data: FoundFolder,
+    pub logs: FoundFolder,
+    pub identity: FoundFolder,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FoundFolder {
+    pub owner: Option<(u32, u32)>,
+    pub used: bool,
+    pub marker: Option<String>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum Operation {
     Stage(String),
     Stop(String),
     Snapshot { app: String, tag: u64 },
     NewData(String),
+    Claim { app: String, claim: Claim },
     Account { name: String, app: String },
     Packages(String),
     Activate(Box<AppPlan>),

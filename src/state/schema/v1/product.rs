@@ -82,6 +82,8 @@ pub struct AppSpec {
     pub after: Vec<String>,
     pub stop: Stop,
     pub relax: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owns: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! A product's `state.json`, and the two documents that take its place when the product is in a cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -71,6 +72,24 @@ pub struct Data {
     pub payload: String,
     pub snapshot: Option<u64>,
     pub accounts: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Volume::is_default")]
+    pub volume: Volume,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Volume {
+    pub marked: bool,
+    pub mounts: Vec<PathBuf>,
+    pub owns: Vec<String>,
+    pub adopted: bool,
+    pub blank: bool,
+}
+
+impl Volume {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,0 +1,16 @@
+//! Trees that someone else can write, reached through folder handles.
+//!
+//! Nothing here follows a link or opens a special file, and a mount is entered only where the caller asks for it. No
+//! whole path goes to the kernel and only a few handles are open at once, so a tree may have any depth.
+
+mod attributes;
+mod copy;
+mod handle;
+mod remove;
+mod walk;
+
+pub use attributes::copy_attributes;
+pub use copy::copy;
+pub use handle::{Dir, Entry, shown};
+pub use remove::{remove, unlock};
+pub use walk::{Cursor, Step, walk};

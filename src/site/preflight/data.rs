@@ -1,0 +1,120 @@
+//! Whether the apps' data is there and is Knarr's, and what a snapshot of it would leave out.
+
+use anyhow::Result;
+
+use crate::machine::Purpose;
+use crate::runtime::{Links, Node};
+use crate::site::handle::Site;
+use crate::site::plan::{Action, Change, Plan, Resolved};
+use crate::site::volumes::{self, located};
+
+/// The size of each snapshot on the host, in bytes and inodes.
+pub(super) type SnapshotSizes = Vec<(u64, u64)>;
+
+pub(super) fn check(site: &mut Site, wanted: &Resolved, plan: &mut Plan) -> Result<SnapshotSizes> {
+    let desired = wanted.desired;
+    for name in &desired.adopt {
+        let is_known = wanted.apps.iter().any(|app| app.name() == name) || desired.declared.machines.contains_key(name);
+        let names = wanted.apps.iter().map(|app| app.name().to_owned());
+        let unknown = || format!("--adopt {name}: this release has no such app; {}", crate::text::suggest(name, names));
+        plan.problems.extend((!is_known).then(unknown));
+    }
+    plan.overrides.extend(desired.adopt.iter().map(|name| format!("--adopt {name}")));
+    if site.is_clean() {
+        check_disks(site, wanted, plan);
+    }
+    let mut apps: Vec<(Node, String)> = Vec::new();
+    for app in wanted.apps.iter().chain(&site.state().apps) {
+        let app = (app.node.clone(), app.name().to_owned());
+        apps.extend((!apps.contains(&app)).then_some(app));
+    }
+    // Looking must not power a machine on. What cannot be seen now is seen before anything on that node is changed.
+    let links = std::mem::replace(&mut site.links, Links::new(Purpose::Observe));
+    let mut sizes = Vec::new();
+    let checked = apps.iter().try_for_each(|(node, app)| {
+        let is_local = node.is_host() && site.store.cluster().is_none();
+        if !site.is_up(node) {
+            let is_unknown = site.state().data(node, app).is_none() && desired.adopts(node, app);
+            plan.changes.extend(is_unknown.then(|| Change::AdoptData { app: app.clone(), node: node.clone() }));
+            return Ok(());
+        }
+        match check_app(site, wanted, node, app, plan) {
+            Ok(size) => sizes.extend(size.filter(|_| is_local)),
+            Err(error) if is_local => return Err(error),
+            Err(_) => {}
+        }
+        Ok(())
+    });
+    site.links = links;
+    checked?;
+    for change in plan.changes.clone() {
+        let Change::AdoptData { app, node: at } = change else { continue };
+        for change in &mut plan.changes {
+            if let Change::App { name, node, init, .. } = change {
+                *init &= (&*name, &*node) != (&app, &at);
+            }
+        }
+    }
+    Ok(sizes)
+}
+
+/// Data disks and volumes that a machine would start on.
+fn check_disks(site: &Site, wanted: &Resolved, plan: &mut Plan) {
+    for (machine, _) in &wanted.machines {
+        let name = machine.name();
+        if let Some(path) = machine.used_data_path(&site.host).filter(|_| !site.state().disks.contains(name)) {
+            match wanted.desired.unrecorded_disk(name, &path) {
+                Some(problem) => plan.problems.push(problem),
+                None => plan.changes.push(Change::AdoptDisk { machine: name.to_owned(), path }),
+            }
+        }
+    }
+}
+
+/// Gives the size of the app's snapshot, if it will have one.
+fn check_app(
+    site: &mut Site,
+    wanted: &Resolved,
+    node: &Node,
+    app: &str,
+    plan: &mut Plan,
+) -> Result<Option<(u64, u64)>> {
+    let (adopt, recorded) = (wanted.desired.adopts(node, app), site.state().data(node, app).cloned());
+    let problem = volumes::problem(site, node, app)?;
+    if let Some(problem) = problem.clone().filter(|_| !adopt) {
+        plan.problems.push(problem);
+        return Ok(None);
+    }
+    let record = match recorded {
+        Some(data) if problem.is_none() => data.volume,
+        // While a change is half made, its own data looks like someone else's.
+        None if !site.is_clean() => return Ok(None),
+        recorded => match site.storage(node, app).inventory()?.claim(app, adopt) {
+            Err(problem) => {
+                plan.problems.push(located(node, &problem));
+                return Ok(None);
+            }
+            Ok(claim) if claim.adopts() => {
+                plan.changes.push(Change::AdoptData { app: app.to_owned(), node: node.clone() });
+                claim.record()
+            }
+            Ok(_) => {
+                plan.changes.extend(recorded.map(|_| Change::StartAfresh { app: app.to_owned(), node: node.clone() }));
+                return Ok(None);
+            }
+        },
+    };
+    if plan.action == Action::Repair || !site.storage(node, app).has_snapshots() {
+        return Ok(None);
+    }
+    let survey = site.storage(node, app).survey(&wanted.desired.owned_paths(node, app, &record))?;
+    plan.changes.extend(survey.owned.into_iter().map(|path| Change::IncludeInSnapshot { app: app.to_owned(), path }));
+    plan.warnings.extend(survey.foreign.iter().map(|place| {
+        let warning = format!(
+            "what lies behind {place} is in no snapshot, so neither a failure nor a rollback restores it. If it is the \
+             data of {app}, name it in `owns`: --set {app}.owns=PATH, from the data folder"
+        );
+        located(node, &warning)
+    }));
+    Ok(Some((survey.bytes, survey.inodes)))
+}

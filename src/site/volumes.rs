@@ -1,0 +1,35 @@
+//! Which of the apps' data is the site's own.
+
+use anyhow::Result;
+
+use super::handle::Site;
+use super::journal::{Entry, Operation};
+use crate::data::{Claim, Record};
+use crate::runtime::Node;
+
+/// The claim that the open transaction has made on an app's folders.
+pub(super) fn claim<'a>(site: &'a Site, node: &Node, name: &str) -> Option<&'a Claim> {
+    site.entries().iter().find_map(|entry| match entry {
+        Entry::On(at, Operation::Claim { app, claim }) if at == node && app == name => Some(claim),
+        _ => None,
+    })
+}
+
+/// The record of an app's data, from the state or else from the journal.
+pub(super) fn record(site: &Site, node: &Node, name: &str) -> Option<Record> {
+    let is_new = |entry: &Entry| matches!(entry, Entry::On(at, Operation::NewData(app)) if at == node && app == name);
+    (site.state().data(node, name).map(|data| data.volume.clone()))
+        .or_else(|| claim(site, node, name).map(Claim::record))
+        .or_else(|| site.entries().iter().any(is_new).then(Record::of_format_1_journal))
+}
+
+/// Why an app's folders are not those that the state knows, such as a disk that is not mounted.
+pub(super) fn problem(site: &mut Site, node: &Node, app: &str) -> Result<Option<String>> {
+    let Some(record) = site.state().data(node, app).map(|data| data.volume.clone()) else { return Ok(None) };
+    Ok(site.storage(node, app).check(&record)?.map(|problem| located(node, &problem)))
+}
+
+/// A sentence about paths, with the machine that they are on.
+pub(super) fn located(node: &Node, text: &str) -> String {
+    if node.is_host() { text.to_owned() } else { format!("on {node}, {text}") }
+}
