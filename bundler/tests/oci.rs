@@ -238,3 +238,25 @@ fn packages_are_examined_in_the_machine_before_any_is_installed() {
     install(3, "base (= 3)", r#"hooks: (migrate: ["/bin/false"])"#).exits(1).says("All is undone");
     assert_eq!(versions(), first);
 }
+
+#[test]
+fn a_volume_with_no_record_is_neither_used_nor_deleted_until_it_is_adopted() {
+    let (port, site) = (free_port(), Site::new());
+    let project = counter("ward", port);
+    let good = project.build();
+    project.edit("web/serve", "exec httpd", "echo spoilt >index.html; exit 1 #");
+    let bad = project.build_as("bad.run");
+    let page = || site.read("var/lib/knarr/products/site/machines/ward/data/data/web/index.html");
+    site.install(&good, &project, &[]).exits(0);
+    site.ctl(&["uninstall", "--yes"]).exits(0);
+    std::fs::remove_file(site.path("var/lib/knarr/products/site/state.json")).unwrap();
+
+    site.install(&bad, &project, &[]).exits(4).says("give --adopt web");
+    site.run(&good, &["uninstall", "--purge", "--yes"]).exits(0).says("no data is deleted");
+    site.install(&bad, &project, &["--adopt", "web"]).exits(1).says("All is undone");
+    assert_eq!(page(), "x");
+    site.install(&good, &project, &["--adopt", "web"]).exits(0);
+    assert_eq!(page(), "xx");
+    site.ctl(&["uninstall", "--purge", "--yes"]).exits(0).says("with its data");
+    assert!(!site.path("var/lib/knarr/products").exists());
+}

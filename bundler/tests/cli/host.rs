@@ -188,3 +188,21 @@ fn data_on_a_mount_inside_the_data_folder_is_restored() {
     let outcome = with_mounts(&shop.project, &lines).exits(0).says("All is undone: site 1.0.0 is in place");
     assert!(outcome.stdout.contains("kept\n") && outcome.stdout.ends_with("\n0\n"), "{}", outcome.text());
 }
+
+#[test]
+fn a_data_disk_with_no_record_is_refused_and_outlasts_a_purge() {
+    let (project, site) = (Project::new(), Site::new());
+    let app = project.web_app("web", free_port(), "up");
+    project.write("disk.raw", [&[0; 510][..], &[0x55, 0xaa]].concat()).write("kernel", "");
+    let machines = r#"machines: {"vm": Kvm(disk: "disk.raw", kernel: "kernel")}"#;
+    project.manifest("1.0.0", &format!(r#"apps: {{"web": App({app})}}, {machines}"#));
+    let installer = project.flow(r#"[BootOS(backend: Kvm, os: "vm"), InstallApp(spec: "web")]"#).build();
+    let disk = "var/lib/knarr/products/site/machines/vm/data.raw";
+    knarr::internal::fsx::write(&site.path(disk), 0o600, "rows").unwrap();
+
+    site.install(&installer, &project, &[]).exits(4).says("data.raw, which holds data").says("--adopt web");
+    let adopting = site.run(&installer, &["plan", "--adopt", "web", "--trust", &project.public_key()]);
+    adopting.says("machine vm: adopt").lacks("no record");
+    site.run(&installer, &["uninstall", "--purge", "--yes"]).exits(0).says("no data is deleted");
+    assert_eq!(site.read(disk), "rows");
+}

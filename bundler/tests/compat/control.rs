@@ -65,3 +65,16 @@ fn the_new_one_plans_an_old_file_and_a_new_file() {
     shop.assert_control_is(New);
     shop.assert_runs("1.0.0", &["first", "second"]);
 }
+
+#[test]
+fn the_old_one_installs_a_file_with_owns_but_does_not_plan_it() {
+    let (mut product, site) = (Product::on_host("shop"), Site::new());
+    product.app_fields = r#"owns: ["wal"],"#.to_owned();
+    let next = product.release(New, "2.0.0");
+    product.app_fields.clear();
+    let shop = Deployment::install(&product, &site, Old);
+    shop.ctl(&["plan", &next]).says("needs a later Knarr");
+    shop.ctl(&["verify", &next]).exits(0);
+    shop.ctl(&["install", &next, "--yes"]).exits(0);
+    shop.assert_runs("2.0.0", &UPGRADED);
+}

@@ -1,0 +1,9 @@
+//! Sites that are not pristine. `scripts/suites/sites` runs this as root, with mounts and processes of its own.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod hazards;
+mod lives;
+mod rig;
+mod rows;
