@@ -35,7 +35,7 @@ stored_struct!(Answers => v1::Answers { given, secret });
 impl Answers {
     /// Lays what is given over these answers.
     pub fn take(&mut self, product: &Product, given: &Given) -> Result<()> {
-        given.each(|name, text, is_path| match is_path {
+        given.each(&|name| product.values.contains_key(name), |name, text, is_path| match is_path {
             true => self.set_file(product, name, text.as_ref()),
             false => self.set_text(product, name, text),
         })?;

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
+use super::dotenv::{self, Entry};
 use crate::text::{self, Bytes};
 
 const LARGEST_VALUE: u64 = 1 << 20;
@@ -22,28 +23,19 @@ pub struct Given {
 
 impl Given {
     /// Gives `take` each name with its text, and whether that is the path of a file. The last of a name counts.
-    pub(super) fn each(&self, mut take: impl FnMut(&str, &str, bool) -> Result<()>) -> Result<()> {
+    /// `is_known` picks the names that a values file is expected to set.
+    pub(super) fn each(
+        &self,
+        is_known: &dyn Fn(&str) -> bool,
+        mut take: impl FnMut(&str, &str, bool) -> Result<()>,
+    ) -> Result<()> {
         for path in &self.values {
-            let lines = text::clean(
-                read(path)?.text().with_context(|| format!("{} is not UTF-8 text; save it as that", path.display()))?,
-            );
-            ensure!(!lines.contains('\r'), "{} has lines that end in CR alone; save it with LF", path.display());
+            let (text, file) = (decode(path)?, path.display());
+            ensure!(!text.contains('\r'), "{file} has lines that end in CR alone; save it with LF");
             let mut seen = BTreeSet::new();
-            for (number, line) in (1..)
-                .zip(lines.lines())
-                .filter(|(_, line)| !line.trim().is_empty() && !line.trim_start().starts_with('#'))
-            {
-                let taken = split(line).and_then(|(name, value)| {
-                    ensure!(seen.insert(name), "{name} is given twice; keep one");
-                    ensure!(!value.contains(" #"), "put a comment on its own line; if ` #` belongs to {name}, use --set");
-                    let quoted = value.len() > 1 && ['"', '\''].iter().any(|&mark| value.starts_with(mark) && value.ends_with(mark));
-                    ensure!(
-                        !quoted && value.trim() == value,
-                        "the value of {name} has spaces or quotes around it. Remove them; if they belong to it, use --set or --set-file"
-                    );
-                    take(name, value, false)
-                });
-                taken.with_context(|| format!("{}, line {number}", path.display()))?;
+            for Entry { line, name, value } in dotenv::parse(&text, is_known).map_err(|it| anyhow!("{file}, {it:#}"))? {
+                ensure!(seen.insert(name), "{file}, line {line}: {name} is given twice; keep one");
+                take(name, &value, false).with_context(|| format!("{file}, line {line}"))?;
             }
         }
         for pair in &self.set {
@@ -58,7 +50,7 @@ impl Given {
     /// The settings `PREFIX.KEY`, by their keys.
     pub(super) fn settings(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
         let mut settings = BTreeMap::new();
-        self.each(|name, text, is_path| {
+        self.each(&|_| false, |name, text, is_path| {
             if let Some(key) = name.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('.')) {
                 settings.insert(key.to_owned(), if is_path { read_text(text.as_ref())? } else { text.to_owned() });
             }
@@ -74,8 +66,15 @@ fn split(pair: &str) -> Result<(&str, &str)> {
 }
 
 pub(super) fn read_text(path: &Path) -> Result<String> {
-    let text = text::clean(read(path)?.text().with_context(|| format!("{} is not UTF-8 text", path.display()))?);
-    Ok(text.trim_end_matches('\n').to_owned())
+    Ok(decode(path)?.trim_end_matches('\n').to_owned())
+}
+
+/// UTF-8, or what a byte order mark says: Windows PowerShell writes UTF-16.
+fn decode(path: &Path) -> Result<String> {
+    let bytes = read(path)?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes.as_ref());
+    ensure!(!malformed && !text.contains('\0'), "{} is not UTF-8 text; save it as that", path.display());
+    Ok(text::clean(&text))
 }
 
 pub(super) fn read(path: &Path) -> Result<Bytes> {

@@ -8,6 +8,7 @@ mod cluster_settings;
 mod control_program;
 mod declarations;
 mod desired;
+mod dotenv;
 mod federate;
 mod given;
 mod handle;

@@ -44,14 +44,29 @@ fn a_value_comes_from_set_then_the_file_then_the_last_answer_then_the_default() 
 }
 
 #[test]
+fn a_values_file_is_a_dotenv_file_in_utf_8_or_utf_16() {
+    let (project, site) = (project(), Site::new());
+    let text =
+        "\u{feff}export a=å # the first\r\nb = \" x\\ty \"  \r\npin: '$1 #2'\r\nblob=\"-----A-----\r\nQQ==\r\n\"\r\n";
+    let utf_16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect::<Vec<u8>>();
+    project.write("plain", text).write("little", utf_16(u16::to_le_bytes)).write("big", utf_16(u16::to_be_bytes));
+    for file in ["little", "big", "plain"] {
+        install(&project, &site, &["--values", file]).exits(0);
+        assert_eq!(site.read("etc/web/sub/conf"), "å| x\ty |sea|$1 #2|${{ a }}", "{file}");
+        assert_eq!(site.read("etc/web/blob"), "-----A-----\nQQ==\n", "{file}");
+    }
+}
+
+#[test]
 fn bad_answers_are_named_and_change_nothing() {
     let (project, site) = (project(), Site::new());
     project
         .write("twice", "a=1\na=2\n")
-        .write("quoted", "\na=\"1\"\n")
+        .write("quoted", "\na=\"1\"2\"\n")
         .write("bare", "a\n")
         .write("cr", "# x\ra=1\r")
-        .write("comment", "a=1 # x\n")
+        .write("latin", b"a=\xe5\n")
+        .write("unmarked", b"a\0=\0x\0")
         .write("big", vec![b'x'; (1 << 20) + 1]);
     install(&project, &site, &[])
         .exits(2)
@@ -62,9 +77,10 @@ fn bad_answers_are_named_and_change_nothing() {
         (["--set", "pim=1"], "did you mean `pin`?"),
         (["--set", "blob=blob"], "use --set-file blob=blob"),
         (["--values", "twice"], "line 2: a is given twice"),
-        (["--values", "quoted"], "line 2: the value of a has spaces or quotes"),
+        (["--values", "quoted"], "line 2: the quotes of a do not close"),
         (["--values", "cr"], "end in CR alone"),
-        (["--values", "comment"], "put a comment on its own line"),
+        (["--values", "latin"], "latin is not UTF-8 text"),
+        (["--values", "unmarked"], "unmarked is not UTF-8 text"),
         (["--values", "bare"], "line 1: write NAME=VALUE"),
         (["--set-file", "blob=big"], "larger than 1 MiB"),
     ] {
