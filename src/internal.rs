@@ -78,12 +78,11 @@ pub mod product {
     pub use crate::data::check_owned_path;
     pub use crate::product::backends::{OciSpec, TerraformSpec};
     pub use crate::product::machine::{DiskFormat, KvmSpec, MachineSpec};
-    pub use crate::product::manifest::{
-        ImageSpec, KeyChanges, ModuleSpec, Placement, Product, Requirements, Runtime, ValueSpec,
-    };
+    pub use crate::product::manifest::{ImageSpec, KeyChanges, ModuleSpec, Placement, Product, Requirements, Runtime};
     pub use crate::product::name::{check_name, check_variable};
     pub use crate::product::redfish::RedfishSpec;
     pub use crate::product::settings::{SettingTable, Settings};
+    pub use crate::product::value::{Constraint, ValueSpec};
 
     pub mod cloud_config {
         pub use crate::product::cloud_config::{check, expand, packages, wants_network};

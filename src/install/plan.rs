@@ -155,7 +155,12 @@ impl AppPlan {
             _ => {}
         }
 
-        let files = spec.files.iter().map(|(path, source)| Ok((path.clone(), config_file(path, source, &names)?)));
+        let absent = |source: &FileSource| matches!(source, FileSource::Value(name) if names.absent.contains(name));
+        let files = spec
+            .files
+            .iter()
+            .filter(|(_, source)| !absent(source))
+            .map(|(path, source)| Ok((path.clone(), config_file(path, source, &names)?)));
         Ok(Self {
             service,
             manager,

@@ -12,6 +12,8 @@ use crate::text::Bytes;
 pub struct Variables {
     pub known: BTreeMap<String, Bytes>,
     pub secret: BTreeSet<String>,
+    /// The optional files that the site has left out. They are known, and empty.
+    pub absent: BTreeSet<String>,
     /// Shows an unknown name as `<name>` and goes on: a module that has not run yet may supply it.
     pub lenient: bool,
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::component::ComponentSpec;
 use super::machine::MachineSpec;
+use super::value::ValueSpec;
 
 /// The archive's `product.json`. Fields are only ever added, each with a default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -94,19 +95,6 @@ impl Default for Limits {
     fn default() -> Self {
         Self { fuel: 2_000_000_000, memory_mib: 256, timeout_secs: 300 }
     }
-}
-
-/// A question that the site answers.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ValueSpec {
-    pub help: String,
-    pub default: Option<String>,
-    pub secret: bool,
-    /// Minted once, when nobody gives it.
-    pub generate: bool,
-    /// The answer is the content of a file.
-    pub file: bool,
 }
 
 /// What the host must have, beyond what Knarr works out itself.

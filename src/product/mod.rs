@@ -17,6 +17,8 @@ pub(crate) mod redfish;
 pub(crate) mod settings;
 #[allow(missing_docs)]
 pub(crate) mod template;
+#[allow(missing_docs)]
+pub(crate) mod value;
 pub(crate) mod yaml;
 
 pub use component::{ComponentSpec, FileSource, Health, Hooks, Probe, Stop};
@@ -24,8 +26,9 @@ pub use machine::Firmware;
 pub(crate) use {
     backends::{OciSpec, TerraformSpec},
     machine::{DiskFormat, KvmSpec, MachineSpec},
-    manifest::{ImageSpec, KeyChanges, ModuleSpec, Placement, Product, Requirements, Runtime, ValueSpec},
+    manifest::{ImageSpec, KeyChanges, ModuleSpec, Placement, Product, Requirements, Runtime},
     name::{check_name, check_variable},
     redfish::RedfishSpec,
     settings::{Forward, Settings},
+    value::{Constraint, ValueSpec},
 };

@@ -40,7 +40,21 @@ impl Answers {
             false => self.set_text(product, name, text),
         })?;
         self.secret.extend(product.values.iter().filter(|(_, spec)| spec.secret).map(|(name, _)| name.clone()));
+        // What was given just now has passed, so what fails is remembered from another release.
+        let check = |(name, spec): (&String, &ValueSpec)| self.check(name, spec, self.given.get(name)?).err();
+        let unfit: String = product.values.iter().filter_map(check).map(|error| format!("\n  {error:#}")).collect();
+        ensure!(
+            unfit.is_empty(),
+            "{} {} does not take these earlier answers; give new ones with --set, --set-file or --values:{unfit}",
+            product.name,
+            product.version
+        );
         Ok(())
+    }
+
+    fn check(&self, name: &str, spec: &ValueSpec, answer: &Bytes) -> Result<()> {
+        let secret = spec.secret || self.secret.contains(name);
+        spec.constraint.as_ref().map_or(Ok(()), |constraint| constraint.check(name, answer.as_ref(), secret))
     }
 
     pub fn set_text(&mut self, product: &Product, name: &str, value: &str) -> Result<()> {
@@ -63,7 +77,8 @@ impl Answers {
     fn set(&mut self, product: &Product, name: &str, value: Bytes) -> Result<()> {
         match (product.values.get(name), name.rsplit_once('.')) {
             (Some(spec), _) => {
-                ensure!(spec.file || !value.as_ref().contains(&0), "{name} holds a NUL byte; save it as UTF-8")
+                ensure!(spec.file || !value.as_ref().contains(&0), "{name} holds a NUL byte; save it as UTF-8");
+                self.check(name, spec, &value)?;
             }
             (None, Some((app, OWNS))) if product.apps.contains_key(app) => {
                 let list = value.text().with_context(|| format!("{name} is not UTF-8 text"))?;
@@ -107,16 +122,24 @@ impl Answers {
                 .entry(name.clone())
                 .or_insert_with(|| Alphanumeric.sample_string(&mut rand::rngs::OsRng, 32).as_str().into());
         }
-        product.values.iter().filter(|(name, spec)| spec.default.is_none() && !self.given.contains_key(*name)).collect()
+        product
+            .values
+            .iter()
+            .filter(|(name, spec)| spec.fallback().is_none() && !self.given.contains_key(*name))
+            .collect()
     }
 
     /// The product's values: each answer, or else its default.
     pub fn names(&self, product: &Product) -> Variables {
         let value = |(name, spec): (&String, &ValueSpec)| {
-            Some((name.clone(), self.given.get(name).cloned().or_else(|| spec.default.as_deref().map(Bytes::from))?))
+            Some((name.clone(), self.given.get(name).cloned().or_else(|| spec.fallback().map(Bytes::from))?))
         };
+        let known: BTreeMap<_, _> = product.values.iter().filter_map(value).collect();
+        let absent =
+            known.iter().filter(|(name, content)| product.values[*name].optional && content.as_ref().is_empty());
         Variables {
-            known: product.values.iter().filter_map(value).collect(),
+            absent: absent.map(|(name, _)| name.clone()).collect(),
+            known,
             secret: self.secret.clone(),
             lenient: false,
         }

@@ -133,18 +133,13 @@ fn app(spec: &ComponentSpec) -> String {
 }
 
 fn value(spec: &ValueSpec) -> String {
-    let kind = match (spec.secret, spec.file) {
-        (true, true) => "secret file",
-        (true, false) => "secret",
-        (false, true) => "file",
-        (false, false) => "text",
-    };
     let source = match &spec.default {
         _ if spec.generate => "generated".to_owned(),
         Some(default) => format!("default {default:?}"),
+        None if spec.optional => "no default".to_owned(),
         None => "must be answered".to_owned(),
     };
-    format!("{kind}, {source}. {}", spec.help).trim_end().to_owned()
+    format!("{}, {source}. {}", spec.describe(), spec.help).trim_end().to_owned()
 }
 
 fn requirements(requires: &Requirements) -> Vec<String> {

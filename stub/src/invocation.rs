@@ -138,7 +138,7 @@ impl Frontend for Invocation<'_> {
     fn ask_values(&self, answers: &mut Answers, product: &Product, missing: &[(&String, &ValueSpec)]) -> Result<()> {
         let flag = |(name, spec): &(&String, &ValueSpec)| {
             let option = if spec.file { format!("--set-file {name}=PATH") } else { format!("--set {name}=VALUE") };
-            format!("\n  {option}  {}", spec.help).trim_end().to_owned()
+            format!("\n  {option}  {}", prompt::hint(spec)).trim_end().to_owned()
         };
         ensure!(self.can_ask(), "these values have no answer:{}", missing.iter().map(flag).collect::<String>());
         self.display.pause();

@@ -29,9 +29,19 @@ pub(crate) fn confirm(question: &str) -> Result<bool> {
     Ok(["y", "yes"].contains(&line(&format!("{question} [y/N] "))?.trim().to_lowercase().as_str()))
 }
 
+/// A value's help, and what its answer must be.
+pub(crate) fn hint(spec: &ValueSpec) -> String {
+    match &spec.constraint {
+        Some(constraint) if spec.help.is_empty() => constraint.to_string(),
+        Some(constraint) => format!("{}; {constraint}", spec.help),
+        None => spec.help.clone(),
+    }
+}
+
 /// Asks for a value until it has a usable answer.
 pub(crate) fn value(answers: &mut Answers, product: &Product, name: &str, spec: &ValueSpec) -> Result<()> {
-    let help = if spec.help.is_empty() { String::new() } else { format!(" ({})", spec.help) };
+    let hint = hint(spec);
+    let help = if hint.is_empty() { hint } else { format!(" ({hint})") };
     loop {
         let taken = if spec.file {
             answers.set_file(product, name, line(&format!("Path of the file for {name}{help}: "))?.trim().as_ref())
@@ -40,7 +50,9 @@ pub(crate) fn value(answers: &mut Answers, product: &Product, name: &str, spec: 
             ensure!(!secret.is_empty(), "{name} got no answer; nothing is changed");
             answers.set_text(product, name, &secret)
         } else {
-            answers.set_text(product, name, &line(&format!("{name}{help}: "))?)
+            let typed = line(&format!("{name}{help}: "))?;
+            // A stray space cannot be seen, so it is no reason to ask again.
+            answers.set_text(product, name, &typed).or_else(|_| answers.set_text(product, name, typed.trim()))
         };
         match taken {
             Ok(()) => return Ok(()),

@@ -15,4 +15,10 @@ pub fn check(checker: &Checker, name: &str, value: &ValueSpec) {
         }
         _ => {}
     }
+    let (Some(constraint), location) = (&value.constraint, location.get(name)) else { return };
+    location.require(!value.generate, "a generated secret might not match; give `pattern` or `generate`, not both");
+    let written = if location.has("of") { location.get("of") } else { location.get("pattern") };
+    if let (Some(()), Some(default)) = (written.ok(constraint.validate()), &value.default) {
+        location.get("default").ok(constraint.check("the default", default.as_bytes(), value.secret));
+    }
 }

@@ -9,7 +9,7 @@ pub(super) fn named(name: &str, node: &Node, mistakes: &mut Vec<Mistake>) -> Opt
 }
 
 /// Takes the fields of one kind of struct.
-type ReadFields<T> = fn(&mut Fields) -> T;
+pub(super) type ReadFields<T> = fn(&mut Fields) -> T;
 
 /// Reads one of several kinds of struct, each with its own function.
 pub(super) fn one_of<T>(

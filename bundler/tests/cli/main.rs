@@ -23,4 +23,5 @@ mod signing;
 mod terminal;
 mod transit;
 mod trust;
+mod typed_values;
 mod values;

@@ -14,4 +14,5 @@ mod interrupted;
 mod lifecycle;
 mod manifests;
 mod shared_root;
+mod values;
 mod vm;

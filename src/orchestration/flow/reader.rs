@@ -73,6 +73,12 @@ macro_rules! read_numbers {
 }
 read_numbers!(u16, u32, u64);
 
+impl Read for i64 {
+    fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
+        expect(scalar(node).as_i64(), "a whole number, without quotes", node, mistakes)
+    }
+}
+
 impl<T: Read> Read for Vec<T> {
     fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
         let items = matches!(node.body, Body::List(_)).then(|| node.items());

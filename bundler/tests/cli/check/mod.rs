@@ -6,6 +6,7 @@ mod flow;
 mod manifest;
 mod packages;
 mod redfish;
+mod values;
 
 use std::process::Command;
 

@@ -148,6 +148,18 @@ pub struct ValueSpec {
     pub secret: bool,
     pub generate: bool,
     pub file: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub constraint: Option<Constraint>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Constraint {
+    Port,
+    Number { min: Option<i64>, max: Option<i64> },
+    Choice { of: Vec<String> },
+    Pattern(String),
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -1,0 +1,36 @@
+//! What release 1 makes of values and templates that it does not know.
+
+use crate::build::Build::{New, Old};
+use crate::deployment::Deployment;
+use crate::product::Product;
+use crate::support::Site;
+
+/// Each change replaces a text in one file of the project. The last one is also installed.
+fn assert_need_a_later_knarr(changes: &[(&str, &str, &str)]) {
+    let (product, site) = (Product::on_host("shop"), Site::new());
+    let shop = Deployment::install(&product, &site, Old);
+    let mut next = String::new();
+    for (file, old, new) in changes {
+        let project = product.write("2.0.0");
+        let text = fs_err::read_to_string(project.path(file)).unwrap();
+        assert!(text.contains(old), "{text}");
+        next = New.installer(project.write(file, text.replace(old, new)), "next");
+        project.write(file, text);
+        shop.ctl(&["plan", &next]).exits(2).says("needs a later Knarr");
+    }
+    shop.ctl(&["verify", &next]).exits(0);
+    shop.ctl(&["install", &next, "--yes"]).exits(0);
+    shop.assert_runs("2.0.0", &["first", "second", "from 1.0.0 to 2.0.0"]);
+}
+
+#[test]
+fn a_typed_value_needs_a_later_knarr() {
+    let kinds = [
+        "Port(default: 80)",
+        "Number(default: 1)",
+        r#"Text(pattern: "h.*", default: "home")"#,
+        "File(optional: true)",
+        r#"Choice(of: ["home"], default: "home")"#,
+    ];
+    assert_need_a_later_knarr(&kinds.map(|kind| ("knarr.ron", r#"Text(default: "home")"#, kind)));
+}
