@@ -127,7 +127,9 @@ pub mod lifecycle {
 }
 
 pub mod site {
-    pub use crate::site::operate::{Status, Switch, follow_logs, logs, shell, status, support_report, values};
+    pub use crate::site::operate::{
+        Status, Switch, follow_logs, installed_product, logs, shell, status, support_report, values,
+    };
     pub use crate::site::plan::PlanReport;
     pub use crate::site::preflight::host_summary;
     pub use crate::site::{Answers, DesiredState, Given, ReleaseNotes, Site};
@@ -184,7 +186,7 @@ pub mod module {
 // Plumbing.
 
 pub mod escape {
-    pub use crate::escape::shell;
+    pub use crate::escape::{dotenv, shell};
 }
 
 pub mod fsx {

@@ -7,6 +7,7 @@
 //! Terraform is given JSON.
 
 pub(crate) mod dinit;
+pub mod dotenv;
 pub(crate) mod json;
 pub(crate) mod kubernetes;
 pub mod shell;

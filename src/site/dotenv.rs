@@ -173,6 +173,15 @@ mod tests {
     }
 
     #[test]
+    fn a_quoted_value_reads_back() {
+        for c in ('\x01'..='\u{a1}').chain(['\u{2028}']) {
+            for value in [format!("{c}"), format!("{c}1 #\\{c}")] {
+                assert_values(&[(&format!("a={}", crate::escape::dotenv::quote(&value)), &value)]);
+            }
+        }
+    }
+
+    #[test]
     fn a_mistake_is_named_by_its_line_and_shows_no_value() {
         for (text, says) in [
             ("a='1\n2'\n\nhush", "line 4: write NAME=VALUE"),

@@ -214,6 +214,9 @@ pub enum OperateCommand {
         /// Show secrets too
         #[arg(long)]
         reveal: bool,
+        /// Print a values file to fill in. An installer does this before it is installed
+        #[arg(long, conflicts_with = "reveal")]
+        template: bool,
         #[command(flatten)]
         shared: Shared,
     },

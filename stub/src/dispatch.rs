@@ -12,7 +12,7 @@ use crate::args::{
 };
 use crate::invocation::Invocation;
 use crate::program::Program;
-use crate::{change, examine, inspect, operate, trust};
+use crate::{change, examine, inspect, operate, trust, values_template};
 
 impl<F: Which> On<F> {
     fn run(&self, program: &Program, changes: bool, body: impl FnOnce(&Invocation) -> Result<u8>) -> ExitCode {
@@ -62,7 +62,8 @@ impl OperateCommand {
             Self::Stop(selected) => switch(selected, Switch::Stop),
             Self::Restart(selected) => switch(selected, Switch::Restart),
             Self::Configure(shared) => Invocation::run(program, None, &shared, true, change::configure),
-            Self::Values { reveal, shared } => look(&shared, &|cli| operate::values(cli, reveal)),
+            Self::Values { template: true, shared, .. } => look(&shared, &values_template::print),
+            Self::Values { reveal, shared, .. } => look(&shared, &|cli| operate::values(cli, reveal)),
             Self::Shell { machine, command, shared } => {
                 look(&shared, &|cli| operate::shell(cli, machine.as_deref(), &command))
             }

@@ -27,6 +27,7 @@ pub mod signal;
 mod signers;
 mod transit;
 mod trust;
+mod values_template;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

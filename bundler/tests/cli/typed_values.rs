@@ -74,3 +74,23 @@ fn the_prompt_lists_the_choices_and_asks_again() {
     assert_eq!(screen.matches(r#"mode (The size; one of "small", "large"): "#).count(), 2, "{screen}");
     assert_eq!(site.read("etc/web/conf"), "443|4|large|korp|");
 }
+
+#[test]
+fn the_template_needs_no_site_and_reads_back() {
+    let (project, site) = (Project::new(), Site::new());
+    let odd = r#""motd": Text(default: " \"a\" #$b\nport=1", help: "First\nmode=large\rport=2"),"#;
+    let file = release(&project, "1.0.0", &format!("{VALUES}{odd}"));
+    let printed = site.run(&file, &["values", "--template"]).exits(0).lacks("0000");
+    let template = printed.says("# The size\n# Type: one of \"small\", \"large\". It is required.\n#mode=\n").stdout;
+    assert!(!site.root.exists());
+
+    let install = |text: &str| {
+        site.install(&file, &project, &["--values", project.write("site.env", text).path("site.env").to_str().unwrap()])
+    };
+    install(&template).exits(2).says("--set mode=VALUE");
+    let filled = template.replace("#mode=", "mode=large").replace("#port=443", "port=8443").replace("#motd", "motd");
+    install(&filled).exits(0);
+    assert_eq!(site.read("etc/web/conf"), "8443|4|large|korp|");
+    site.ctl(&["values", "--json"]).exits(0).says(r#""value":" \"a\" #$b\nport=1","secret":false,"default":false"#);
+    assert_eq!(site.ctl(&["values", "--template"]).exits(0).stdout, template);
+}

@@ -15,4 +15,4 @@ pub use shell::shell;
 pub use status::{Status, status};
 pub(crate) use status::{addresses, condition, data_locations, edits};
 pub use support::support_report;
-pub use values::values;
+pub use values::{installed_product, values};

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::selection::installed;
+use crate::product::Product;
 use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
 use crate::state::audit;
@@ -26,7 +27,7 @@ pub fn values(site: &Site, reveal: bool) -> Result<BTreeMap<String, Value>> {
     let release = installed(site)?;
     let mut known = release.answers.given.clone();
     if release.installer.is_some() {
-        known.extend(release.answers.names(&DesiredState::of(site.installer(release)?)?.product).known);
+        known.extend(release.answers.names(&installed_product(site)?).known);
     }
     if reveal {
         let record = audit::Record { product: Some(site.product().to_owned()), ..audit::Record::of("reveal") };
@@ -38,4 +39,9 @@ pub fn values(site: &Site, reveal: bool) -> Result<BTreeMap<String, Value>> {
         (name, Value { value, secret, default, bytes: content.as_ref().len() })
     });
     Ok(values.collect())
+}
+
+/// The manifest of the installed release.
+pub fn installed_product(site: &Site) -> Result<Product> {
+    Ok(DesiredState::of(site.installer(installed(site)?)?)?.product)
 }
