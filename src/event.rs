@@ -6,6 +6,8 @@ use std::sync::{Arc, LazyLock, RwLock};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use crate::redact::Redactor;
+
 /// Something that happened. `docs/json.md` describes the serialised form, which is promised.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -40,30 +42,21 @@ type Sink = dyn Fn(Event) + Send + Sync;
 #[derive(Clone, Default)]
 pub struct Events {
     sink: Option<Arc<Sink>>,
-    secrets: Arc<RwLock<Vec<String>>>,
+    secrets: Arc<RwLock<Redactor>>,
 }
-
-/// Shorter secrets would blank out ordinary words and numbers.
-const SHORTEST_SECRET: usize = 4;
 
 impl Events {
     pub fn new(sink: impl Fn(Event) + Send + Sync + 'static) -> Self {
         Self { sink: Some(Arc::new(sink)), secrets: Arc::default() }
     }
 
-    /// Keeps `secret` out of all that follows. Logs come a line at a time, so each of its lines is hidden.
+    /// Keeps `secret` out of all that follows.
     pub fn hide(&self, secret: &str) {
-        let mut secrets = self.secrets.write().expect("no panic under this lock");
-        for line in secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET) {
-            secrets.extend([line.to_owned(), crate::escape::json::string_content(line)]);
-        }
-        secrets.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
-        secrets.dedup();
+        self.secrets.write().expect("no panic under this lock").add(secret);
     }
 
     pub fn redact(&self, text: &str) -> String {
-        let secrets = self.secrets.read().expect("no panic under this lock");
-        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+        self.secrets.read().expect("no panic under this lock").redact(text)
     }
 
     pub fn task(&self, title: impl Into<String>) {

@@ -48,6 +48,7 @@ mod module;
 mod nofollow;
 mod poll;
 mod process;
+mod redact;
 mod registry;
 mod runtime;
 mod sha256;
