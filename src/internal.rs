@@ -94,7 +94,9 @@ pub mod product {
         };
     }
     pub mod template {
-        pub use crate::product::template::{APP_NAMES, expand, is_name, map_strings, names};
+        pub use crate::product::template::{
+            APP_NAMES, Reference, expand, has_filter, is_name, map_strings, names, placeholders,
+        };
     }
 }
 
@@ -186,6 +188,7 @@ pub mod module {
 // Plumbing.
 
 pub mod escape {
+    pub use crate::escape::filter::Filter;
     pub use crate::escape::{dotenv, shell};
 }
 

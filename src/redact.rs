@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use crate::escape::filter::Filter;
+use crate::escape::json;
+
 /// Shorter secrets would blank out ordinary words and numbers.
 const SHORTEST_SECRET: usize = 4;
 
@@ -13,11 +16,13 @@ pub(crate) struct Redactor {
 }
 
 impl Redactor {
-    /// Logs come a line at a time, so each line of `secret` is hidden by itself.
+    /// Logs come a line at a time, so each line of `secret` is hidden by itself, as it is and as it would be quoted.
+    /// Quoting can also make one line of them all.
     pub fn add(&mut self, secret: &str) {
-        for line in secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET) {
-            self.insert(crate::escape::json::string_content(line));
-            self.insert(line.to_owned());
+        let whole = secret.contains('\n').then_some(secret);
+        for piece in secret.lines().chain(whole).map(str::trim).filter(|piece| piece.len() >= SHORTEST_SECRET) {
+            let filtered = Filter::ALL.iter().filter_map(|filter| filter.content(piece).ok());
+            filtered.chain([json::string_content(piece), piece.to_owned()]).for_each(|form| self.insert(form));
         }
     }
 

@@ -8,10 +8,12 @@
 
 pub(crate) mod dinit;
 pub mod dotenv;
+pub(crate) mod filter;
 pub(crate) mod json;
 pub(crate) mod kubernetes;
 pub mod shell;
 pub(crate) mod systemd;
 pub(crate) mod url;
 pub(crate) mod windows;
+pub(crate) mod xml;
 pub(crate) mod yaml;

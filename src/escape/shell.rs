@@ -5,7 +5,12 @@ pub fn quote(word: &str) -> String {
     if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.,:=+@".contains(c)) {
         return word.to_owned();
     }
-    format!("'{}'", word.replace('\'', r"'\''"))
+    format!("'{}'", quoted_content(word))
+}
+
+/// `text` as it stands between single quotes.
+pub(super) fn quoted_content(text: &str) -> String {
+    text.replace('\'', r"'\''")
 }
 
 /// A command line.

@@ -94,3 +94,13 @@ fn items(node: &Node) -> Vec<&Node> {
         _ => vec![node],
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_filter_applies_within_its_scalar() {
+        let config = "#cloud-config\nruncmd: [echo ${{ a | shell }}]";
+        let expanded = super::expand(config, &mut |_| Ok("x; y".to_owned())).unwrap();
+        assert!(expanded.ends_with("- \"echo 'x; y'\"\n"), "{expanded}");
+    }
+}

@@ -21,6 +21,9 @@ pub struct Product {
     pub values: BTreeMap<String, ValueSpec>,
     pub requires: Requirements,
     pub keys: KeyChanges,
+    /// Whether it or its flow has a `${{ name | filter }}`, which release 1 cannot read.
+    #[serde(skip)]
+    pub uses_filters: bool,
 }
 
 impl Default for Product {
@@ -35,6 +38,7 @@ impl Default for Product {
             values: BTreeMap::new(),
             requires: Requirements::default(),
             keys: KeyChanges::default(),
+            uses_filters: false,
         }
     }
 }

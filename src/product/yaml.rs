@@ -99,7 +99,9 @@ fn mask(text: &str) -> String {
     let mut pieces = text.split("${{");
     let first = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(first, |out, piece| match piece.split_once("}}") {
-        Some((name, rest)) if super::template::is_name(name.trim()) => out + MASKS[0] + name + MASKS[1] + rest,
+        Some((name, rest)) if super::template::Reference::parse(name).is_ok() => {
+            out + MASKS[0] + name + MASKS[1] + rest
+        }
         _ => out + "${{" + piece,
     })
 }

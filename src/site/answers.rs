@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::cluster_settings;
 use super::given::{Given, read, read_text};
+use crate::escape::filter::Filter;
 use crate::event::Events;
 use crate::install::Variables;
 use crate::product::{Product, Settings, ValueSpec, template};
@@ -182,11 +183,25 @@ impl Answers {
         self.secrets().for_each(|(_, secret)| events.hide(secret));
     }
 
+    /// Each secret under its name, and before that, what a filter changes it to, under `NAME|FILTER`.
+    fn spellings(&self) -> Vec<(String, String)> {
+        let mut spellings = Vec::new();
+        for (name, secret) in self.secrets() {
+            for filter in Filter::ALL {
+                let changed = filter.content(secret).ok().filter(|filtered| filtered != secret);
+                spellings.extend(changed.map(|filtered| (format!("{name}|{}", filter.name()), filtered)));
+            }
+            spellings.push((name.clone(), secret.to_owned()));
+        }
+        spellings
+    }
+
     /// Puts each secret's name, between NULs, in the place of the secret.
     pub(super) fn conceal<T: Serialize + DeserializeOwned>(&self, item: &T) -> Result<T> {
+        let spellings = self.spellings();
         rewrite(item, |text| {
             let mut pieces = vec![text.to_owned()];
-            for (name, secret) in self.secrets() {
+            for (name, secret) in &spellings {
                 // The odd pieces are names already.
                 let cut = |(at, piece): (usize, &String)| {
                     if at % 2 == 0 { piece.replace(secret, &format!("\0{name}\0")) } else { piece.clone() }
@@ -206,8 +221,9 @@ impl Answers {
     }
 
     pub(super) fn reveal<T: Serialize + DeserializeOwned>(&self, item: &T) -> Result<T> {
+        let spellings = self.spellings();
         rewrite(item, |text| {
-            self.secrets().fold(text.to_owned(), |text, (name, secret)| text.replace(&format!("\0{name}\0"), secret))
+            spellings.iter().fold(text.to_owned(), |text, (name, secret)| text.replace(&format!("\0{name}\0"), secret))
         })
     }
 }
@@ -232,5 +248,20 @@ mod tests {
         let concealed = answers.conceal(&item).unwrap();
         assert!(!concealed.to_string().contains("cret"));
         assert_eq!(answers.reveal(&concealed).unwrap(), item);
+    }
+
+    #[test]
+    fn a_filtered_secret_is_concealed_and_redacted() {
+        for secret in ["hush'\"<& \u{7f}å", "hush'1\nhush\"2\n", "hu\nsh"] {
+            let answers = Answers { given: [("pin".into(), secret.into())].into(), secret: ["pin".into()].into() };
+            let events = Events::default();
+            answers.hide_in(&events);
+            for filter in Filter::ALL {
+                let text = filter.apply(secret).unwrap();
+                let concealed = answers.conceal(&text).unwrap();
+                assert!(!concealed.contains("hu") && !events.redact(&text).contains("hu"), "{text}");
+                assert_eq!(answers.reveal(&concealed).unwrap(), text);
+            }
+        }
     }
 }

@@ -12,7 +12,7 @@ use super::checker::Checker;
 use super::document::{Document, Location};
 use super::names::{Scope, Secrets};
 use super::packages::{self, PackageFile};
-use super::program;
+use super::{program, quoting};
 use crate::import;
 use crate::manifest::{App, File};
 
@@ -221,6 +221,7 @@ pub fn check_names(scope: &Scope, location: &Location, Checked { spec, templates
     }
     for (name, template) in templates {
         scope.text(&template.location(None), &template.text, Secrets::Allowed);
+        quoting::check(scope.checker, name, template);
         location.get("files").get(name).adopt(template);
     }
 }

@@ -18,6 +18,7 @@ mod names;
 mod packages;
 mod ports;
 mod program;
+mod quoting;
 mod value;
 
 use std::cell::RefCell;
@@ -25,7 +26,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use knarr::internal::flow::{Node, Read, written_steps};
-use knarr::internal::product::part;
+use knarr::internal::product::{part, template};
 use knarr::orchestration::{Flow, Step};
 use knarr_stub::output;
 
@@ -156,6 +157,8 @@ impl Checker<'_> {
             project.product.modules.insert(kind.to_owned(), manifest.modules[kind].spec.clone());
         }
         project.parts.extend(docs::check(&self).map(|source| (part::DOCS.to_owned(), source)));
+        let expanded = serde_json::json!([project.product.apps, project.product.machines, project.flow.steps]);
+        project.product.uses_filters = template::has_filter(&expanded);
         project.inputs = self.inputs.take();
         project
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use knarr::internal::product::template;
+use knarr::internal::product::template::{self, Reference};
 use knarr::internal::text::suggest;
 
 use super::checker::Checker;
@@ -41,12 +41,12 @@ impl Scope<'_> {
     pub fn text(&self, location: &Location, text: &str, secrets: Secrets) {
         match template::names(text) {
             Ok(names) => names.iter().for_each(|name| self.name(location, name, secrets)),
-            Err(error) => location.within(|source| use_of(source, |name| !template::is_name(name))).error(error),
+            Err(error) => location.within(|source| use_of(source, |name| name.is_none())).error(error),
         }
     }
 
     pub fn name(&self, location: &Location, name: &str, secrets: Secrets) {
-        let location = location.within(|source| use_of(source, |found| found == name));
+        let location = location.within(|source| use_of(source, |found| found == Some(name)));
         let mut known = self.checker.declared("values");
         known.extend(self.vars.known.iter().map(String::as_str));
         known.extend(template::APP_NAMES.iter().filter(|_| self.app));
@@ -79,11 +79,8 @@ impl Scope<'_> {
     }
 }
 
-/// The first `${{ name }}` whose name is `wanted`. One that is never closed has an empty name.
-fn use_of(source: &str, wanted: impl Fn(&str) -> bool) -> Option<Range<usize>> {
-    source.match_indices("${{").filter(|(start, _)| !source[..*start].ends_with('$')).find_map(|(start, open)| {
-        let inside = source[start + open.len()..].split_once("}}").map(|(inside, _)| inside);
-        let end = start + open.len() + inside.map_or(0, |inside| inside.len() + "}}".len());
-        wanted(inside.unwrap_or_default().trim()).then_some(start..end)
-    })
+/// The first `${{ name }}` whose name is `wanted`. One that cannot be read has no name.
+fn use_of(source: &str, wanted: impl Fn(Option<&str>) -> bool) -> Option<Range<usize>> {
+    let mut uses = template::placeholders(source);
+    uses.find(|(_, inside)| wanted(Reference::parse(inside).ok().map(|it| it.name))).map(|(span, _)| span)
 }

@@ -173,3 +173,28 @@ fn json_is_a_stream_of_the_documented_events() {
         );
     }
 }
+
+#[test]
+fn a_filter_keeps_a_secret_text_and_out_of_the_logs() {
+    let (project, site, secret) = (Project::new(), Site::new(), "hush\"'<&\nhush: $(true)");
+    project
+        .write("conf.in", "${{ pin | json }} ${{ pin|xml }} ${{ pin | url }}\n")
+        .write("script.in", "pin=${{ pin | shell }}\n");
+    let script =
+        r#"cd $KNARR_CONFIG_DIR; . ./script; printf %s "$pin" >$KNARR_DATA_DIR/pin; cat conf script; echo over"#;
+    project.program("web/serve", format!("#!/bin/sh\n{script}; exec sleep 1000\n"));
+    let app =
+        r#"App(bundle: "web", exec: "serve", files: {"conf": Template("conf.in"), "script": Template("script.in")})"#;
+    project.manifest("1.0.0", &format!(r#"apps: {{"web": {app}}}, values: {{"pin": Secret()}}"#));
+    project.flow(r#"[InstallApp(spec: "web")]"#).build();
+
+    install(&project, &site, &["--set", "pin=hush\x01"]).exits(2).says("`pin | xml`: it holds a control").lacks("hush");
+    assert!(!site.path("etc/web").exists());
+    install(&project, &site, &["--set", &format!("pin={secret}")]).exits(0);
+    crate::support::wait_until("the app has printed its files", || site.ctl(&["logs"]).text().contains("over"));
+    assert_eq!(site.read("var/lib/web/pin"), secret);
+    let conf = r#""hush\"'<&\nhush: $(true)" hush&quot;&apos;&lt;&amp;&#10;hush: $(true) hush%22%27%3C%26%0Ahush%3A%20%24%28true%29"#;
+    assert_eq!(site.read("etc/web/conf").trim_end(), conf);
+    assert!(site.listing().contains(&"etc/web/conf 600".to_owned()));
+    site.ctl(&["logs"]).exits(0).says(r#""[secret]" [secret] [secret]"#).lacks("hush");
+}

@@ -34,3 +34,12 @@ fn a_typed_value_needs_a_later_knarr() {
     ];
     assert_need_a_later_knarr(&kinds.map(|kind| ("knarr.ron", r#"Text(default: "home")"#, kind)));
 }
+
+#[test]
+fn a_filter_anywhere_needs_a_later_knarr() {
+    assert_need_a_later_knarr(&[
+        ("web.conf.in", "${{ password }}", "${{ password | json }}"),
+        ("flow.ron", "Stamp(", r#"Stamp(note: "${{ place | shell }}", "#),
+        ("knarr.ron", r#"exec: "serve","#, r#"exec: "serve", env: {"PLACE": "${{ place | url }}"},"#),
+    ]);
+}

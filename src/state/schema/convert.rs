@@ -19,7 +19,9 @@ stored_enum!(Bytes => v1::Bytes { Text(text), Binary(bytes) });
 stored_struct!(Policy => v1::Trust { keys, threshold, revoked });
 stored_struct!(TrustedKey => v1::TrustedKey { fingerprint, comment });
 
-stored_struct!(Product => v1::Product { name, version, machines, apps, images, modules, values, requires, keys });
+stored_struct!(Product => v1::Product {
+    name, version, machines, apps, images, modules, values, requires, keys, uses_filters
+});
 stored_struct!(ComponentSpec => v1::AppSpec {
     name, exec, image, user, args, env, ports, health, files, hooks, after, stop, relax, owns
 });

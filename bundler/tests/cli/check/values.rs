@@ -30,3 +30,29 @@ fn a_default_must_be_an_answer_and_some_answer_must_fit() {
     ];
     finds(&project(fields, r#"[InstallApp(spec: "a")]"#), &expected);
 }
+
+#[test]
+fn free_text_in_a_structured_template_wants_a_filter() {
+    let files =
+        ["a.yml", "b.json", "c.toml", "d", "e", "f.txt"].map(|it| format!("{it:?}: Template({it:?}),")).concat();
+    let values =
+        r#"values: {"pin": Secret(generate: true), "site": Text(), "port": Port(), "host": Text(pattern: "a+")}"#;
+    let fields = format!(r#"apps: {{"a": App(bundle: "app", exec: "run", files: {{{files}}})}}, {values}"#);
+    let project = project(&fields, r#"[InstallApp(spec: "a")]"#);
+    project
+        .write("a.yml", "a: ${{ site | json }}\nb: ${{ host }}:${{ port }}${{ data_dir }}\nc: ${{ pin }}${{ pin }}")
+        .write("b.json", r#"["${{ site | json }}", "db://${{ pin | url }}@host", "$${{ pin }}"]"#)
+        .write("c.toml", r#"a = "${{ site }}""#)
+        .write("d", "#!/usr/bin/env bash\necho ${{ site }}")
+        .write("e", "<?xml version='1.0'?>\n<a b='${{ pin | xml }}'>${{ site }}</a>")
+        .write("f.txt", "${{ site }} ${{ site | yaml }}");
+    let expected = [
+        "?${{ pin }} => this YAML file; write `${{ pin | json }}`",
+        "?${{ site | json }} => remove those around it",
+        "?${{ site }} => this TOML file; write `${{ site | json }}`",
+        "?${{ site }} => this shell file; write `${{ site | shell }}`",
+        "?${{ site }} => this XML file; write `${{ site | xml }}`",
+        "${{ site | yaml }} => is no filter; use one of json, shell, xml, url",
+    ];
+    finds(&project, &expected);
+}

@@ -64,6 +64,8 @@ pub struct Product {
     pub requires: Requirements,
     #[serde(default)]
     pub keys: KeyChanges,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uses_filters: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
