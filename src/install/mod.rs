@@ -8,6 +8,7 @@ mod config;
 mod config_stash;
 mod conflict;
 pub(crate) mod container;
+mod exec_limit;
 mod guest;
 #[allow(missing_docs)]
 pub(crate) mod health;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::payload::Payload;
 use super::variables::Variables;
-use super::{image_ref, image_volumes};
+use super::{exec_limit, image_ref, image_volumes};
 use crate::layout::Layout;
 use crate::product::{self, ComponentSpec, FileSource, Hooks, Probe, part, template};
 use crate::service::{Backend, ServiceSpec};
@@ -76,6 +76,7 @@ impl AppPlan {
         let layout = if manager == Backend::Kubernetes { &Layout::new("/") } else { layout };
         let mut plan =
             Self::build(spec, names, layout, manager, payload).with_context(|| format!("app {}", spec.name))?;
+        exec_limit::check(&plan.service, &plan.hooks).with_context(|| format!("app {}", spec.name))?;
         if manager == Backend::Kubernetes {
             // The pods get the configuration files and the identity from the cluster.
             let config = layout.config_dir(&spec.name);

@@ -198,3 +198,18 @@ fn a_filter_keeps_a_secret_text_and_out_of_the_logs() {
     assert!(site.listing().contains(&"etc/web/conf 600".to_owned()));
     site.ctl(&["logs"]).exits(0).says(r#""[secret]" [secret] [secret]"#).lacks("hush");
 }
+
+#[test]
+fn a_value_that_no_program_could_be_given_is_refused_and_the_longest_other_works() {
+    let (project, site) = (Project::new(), Site::new());
+    project.program("web/serve", "#!/bin/sh\nexec sleep 1000\n").flow(r#"[InstallApp(spec: "web")]"#);
+    let app = r#"App(bundle: "web", exec: "serve", args: ["${{ word }}"], env: {"CA": "${{ ca }}"})"#;
+    let values = r#""ca": File(secret: true, default: ""), "word": Text(default: "")"#;
+    project.manifest("1.0.0", &format!(r#"apps: {{"web": {app}}}, values: {{{values}}}"#)).build();
+    let digits = |bytes| (0..).flat_map(|number: u32| number.to_string().into_bytes()).take(bytes).collect::<Vec<_>>();
+    project.write("huge", digits(200_000)).write("long", digits(131_069)).write("longest", digits(131_068));
+    install(&project, &site, &["--set-file", "ca=long"]).exits(2).says("the variable CA would take 131072 bytes");
+    install(&project, &site, &["--set-file", "word=huge"]).exits(2).says("an argument would take 200000 bytes");
+    assert!(!site.path("etc/web").exists());
+    install(&project, &site, &["--set-file", "ca=longest"]).exits(0);
+}
