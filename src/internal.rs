@@ -55,6 +55,7 @@ pub mod trust {
     pub use crate::trust::key::TrustedKey;
     pub use crate::trust::policy::{Admission, Policy};
     pub use crate::trust::policy_error::PolicyError;
+    pub use crate::trust::private::fingerprint as private_key_fingerprint;
     pub use crate::trust::signature::{NAMESPACE, armor, check_algorithm, signed_data};
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use knarr::archive::{PackOptions, Packer, Part};
@@ -13,7 +13,7 @@ use knarr::internal::state::product_json;
 use knarr::trust::Signer;
 use knarr_stub::path::{check_output, real};
 
-use crate::project::{Project, Source};
+use crate::project::{PackedKey, Project, Source};
 use crate::stub::Stub;
 use crate::{check, import, probe, sbom, signer};
 
@@ -55,6 +55,7 @@ impl Build {
         let options = PackOptions::default().with_level(self.level).with_mtime(source_date()?);
         self.check_paths(&project, &stub)?;
         let key = self.key.as_deref().map(signer::load).transpose()?;
+        key.iter().try_for_each(|key| refuse_packed_copy(key, &project))?;
 
         let (product, target) = (&project.product, format!("{}-linux", stub.arch.name()));
         let (mut parts, mut signers) = (Vec::new(), Vec::new());
@@ -105,6 +106,16 @@ impl Build {
             ensure!(!output.starts_with(folder), "{name} would be packed with the bundle {bundle}; write it elsewhere");
         }
         Ok(())
+    }
+}
+
+/// Whoever got the installer could sign the next one.
+fn refuse_packed_copy(key: &signer::Key, project: &Project) -> Result<()> {
+    match project.packed_keys.iter().find(|packed| packed.fingerprint == key.fingerprint) {
+        Some(PackedKey { bundle, path, .. }) => {
+            bail!("the signing key would be packed with the bundle {}, as {path:?}; take it out", bundle.display())
+        }
+        None => Ok(()),
     }
 }
 

@@ -28,6 +28,16 @@ pub struct Project {
     pub generated: Vec<tempfile::TempPath>,
     /// Every file and folder that the manifest names, and the manifest itself.
     pub inputs: Vec<PathBuf>,
+    /// The private keys in the apps' bundles, none of which may sign the installer.
+    pub packed_keys: Vec<PackedKey>,
+}
+
+/// A private key that lies in a bundle.
+pub struct PackedKey {
+    pub fingerprint: String,
+    pub bundle: PathBuf,
+    /// Within the bundle.
+    pub path: String,
 }
 
 impl Project {

@@ -23,20 +23,33 @@ const IDENTITIES_ANSWER: u8 = 12;
 const SIGN_REQUEST: u8 = 13;
 const SIGN_RESPONSE: u8 = 14;
 
+/// A key that is ready to sign.
+pub struct Key {
+    pub fingerprint: String,
+    holder: Box<dyn Sign>,
+}
+
+impl Key {
+    pub fn sign(&self, statement: &str) -> Result<String> {
+        self.holder.sign(statement)
+    }
+}
+
 /// Gets a key ready to sign, so that a wrong passphrase or a missing agent shows before any packing.
-pub fn load(key: &Path) -> Result<Box<dyn Sign>> {
+pub fn load(key: &Path) -> Result<Key> {
     open(key).with_context(|| format!("cannot sign with {}", key.display()))
 }
 
-fn open(path: &Path) -> Result<Box<dyn Sign>> {
+fn open(path: &Path) -> Result<Key> {
     let mut text = String::new();
     fs_err::File::open(path)?.take(MAX_BYTES.into()).read_to_string(&mut text)?;
     if let Ok(public) = PublicKey::from_openssh(knarr::internal::text::clean(&text).trim()) {
-        return Ok(Box::new(
-            Agent::holding(public).context("it is a public key, so ssh-agent must hold its other half")?,
-        ));
+        let fingerprint = public.fingerprint(HashAlg::Sha256).to_string();
+        let agent = Agent::holding(public).context("it is a public key, so ssh-agent must hold its other half")?;
+        return Ok(Key { fingerprint, holder: Box::new(agent) });
     }
-    Ok(Box::new(SigningKey::from_openssh(&text, || passphrase(path))?))
+    let key = SigningKey::from_openssh(&text, || passphrase(path))?;
+    Ok(Key { fingerprint: key.signer().fingerprint, holder: Box::new(key) })
 }
 
 /// The value of [`PASSPHRASE`], if it is set.

@@ -19,7 +19,7 @@ mod error;
 pub(crate) mod key;
 pub(crate) mod policy;
 pub(crate) mod policy_error;
-mod private;
+pub(crate) mod private;
 mod sign;
 pub(crate) mod signature;
 

@@ -7,7 +7,7 @@ use ssh_encoding::pem::PemLabel;
 use ssh_encoding::{Decode, DecodePem, Encode, Reader};
 use ssh_key::private::KeypairData;
 use ssh_key::public::KeyData;
-use ssh_key::{Algorithm, Cipher, Kdf, PrivateKey};
+use ssh_key::{Algorithm, Cipher, HashAlg, Kdf, PrivateKey};
 
 use super::signature::check_algorithm;
 
@@ -42,6 +42,11 @@ impl Decode for KeyFile {
         }
         Ok(Self { cipher, kdf, public, secret, tag })
     }
+}
+
+/// The fingerprint of the private key in `text`. It takes no passphrase, since the public half is stored in the clear.
+pub fn fingerprint(text: &str) -> Option<String> {
+    Some(KeyFile::decode_pem(text.trim()).ok()?.public.fingerprint(HashAlg::Sha256).to_string())
 }
 
 pub fn parse(text: &str, passphrase: impl FnOnce() -> Result<String>) -> Result<PrivateKey> {

@@ -12,9 +12,10 @@ use super::checker::Checker;
 use super::document::{Document, Location};
 use super::names::{Scope, Secrets};
 use super::packages::{self, PackageFile};
-use super::{program, quoting};
+use super::{program, quoting, sensitive};
 use crate::import;
 use crate::manifest::{App, File};
+use crate::project::PackedKey;
 
 const MAX_ACCOUNT: usize = 32;
 const MAX_TEMPLATE_BYTES: u64 = 1 << 20;
@@ -22,6 +23,7 @@ const MAX_TEMPLATE_BYTES: u64 = 1 << 20;
 pub struct Checked {
     pub spec: ComponentSpec,
     pub bundle: Option<PathBuf>,
+    pub packed_keys: Vec<PackedKey>,
     pub packages: Vec<PackageFile>,
     /// By the names of the files that they make.
     templates: Vec<(String, Document)>,
@@ -32,6 +34,7 @@ pub fn check(checker: &Checker, name: &str, app: &App) -> Checked {
     let mut checked = Checked {
         spec: app.spec.clone(),
         bundle: app.bundle.as_ref().and_then(|written| checker.path(&location.get("bundle"), written)),
+        packed_keys: Vec::new(),
         packages: packages::load(checker, &location, app.packages.as_deref()),
         templates: Vec::new(),
     };
@@ -45,7 +48,7 @@ pub fn check(checker: &Checker, name: &str, app: &App) -> Checked {
         account(checker, &checked.spec, &if location.has("user") { location.get("user") } else { key });
     }
     service(checker, &checked.spec, &location);
-    programs(checker, &checked, &location);
+    programs(checker, &mut checked, &location);
     files(checker, app, &location.get("files"), &mut checked);
     checked
 }
@@ -118,7 +121,7 @@ fn commands<'a>(spec: &'a ComponentSpec, location: &Location<'a>) -> Vec<(Locati
     commands
 }
 
-fn programs(checker: &Checker, Checked { spec, bundle, .. }: &Checked, location: &Location) {
+fn programs(checker: &Checker, Checked { spec, bundle, packed_keys, .. }: &mut Checked, location: &Location) {
     let first = commands(spec, location)
         .into_iter()
         .filter_map(|(location, argv)| Some((location.item(argv.first()?), &argv[0])));
@@ -140,10 +143,11 @@ fn programs(checker: &Checker, Checked { spec, bundle, .. }: &Checked, location:
     let paths: Vec<&str> = wanted.iter().map(|(_, path)| *path).collect();
     let Some(bundle) = bundle else { return };
     let Some(found) = location.get("bundle").ok(import::probe(bundle, &paths)) else { return };
+    *packed_keys = sensitive::check(&location.get("bundle"), bundle, &found.sensitive);
     // A folder that is closed to others was made under a strict umask, which packing takes out.
     let opened_up = bundle.metadata().is_ok_and(|meta| meta.is_dir() && meta.mode() & 0o007 == 0);
     for (at, path) in wanted {
-        let Some(file) = found.get(path) else {
+        let Some(file) = found.files.get(path) else {
             at.error(format!("the bundle {} has no file `{path}`; {}", bundle.display(), remedy(bundle, path)));
             continue;
         };

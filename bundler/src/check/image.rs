@@ -82,7 +82,7 @@ fn of_app(
         Container::Base(name) => Some(checker.find("images", name, &at).then(|| images.get(name.as_str()))??),
         Container::Scratch => {
             let exec = spec.exec.strip_prefix("${{ app_dir }}/").unwrap_or(&spec.exec);
-            let head = crate::import::probe(bundle, &[exec]).ok()?.remove(exec).map(|file| file.head);
+            let head = crate::import::probe(bundle, &[exec]).ok()?.files.remove(exec).map(|file| file.head);
             let alone = head.map_or(!exec.starts_with('/'), |head| crate::stub::is_static(&head));
             at.require(
                 alone,

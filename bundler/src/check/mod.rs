@@ -19,6 +19,7 @@ mod packages;
 mod ports;
 mod program;
 mod quoting;
+mod sensitive;
 mod value;
 
 use std::cell::RefCell;
@@ -144,6 +145,7 @@ impl Checker<'_> {
             project.catalogue.insert(name.to_owned(), (app.spec.clone(), app.bundle.clone()));
             if keep("apps", name) {
                 project.parts.extend(app.bundle.map(|path| (part::app(name), Source::Bundle(path))));
+                project.packed_keys.extend(app.packed_keys);
                 let on_host =
                     project.host_steps().any(|step| matches!(step, Step::InstallApp { spec } if spec == name));
                 root.ok(packages::carry(&mut project, part::app_packages(name), &app.packages, on_host));

@@ -1,12 +1,23 @@
 //! Looking at one file of a bundle, in whatever form the bundle comes.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
 
+use super::sensitive::Sensitive;
+
 /// How much of a file [`head`] returns.
 pub(super) const HEAD_BYTES: u64 = 4096;
+
+/// What a look through a bundle found.
+#[derive(Default)]
+pub struct Contents {
+    /// Those of the wanted paths that are regular files, or links that lead to one without leaving the bundle.
+    pub files: BTreeMap<String, Probed>,
+    pub sensitive: Sensitive,
+}
 
 /// A regular file in a bundle.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,7 +9,8 @@ use std::ops::Bound;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use knarr::internal::archive::{Content, Entry, EntryKind, Feed, Owner, limits};
 
-use super::file::{HEAD_BYTES, Probed, resolve, show};
+use super::file::{Contents, HEAD_BYTES, Probed, resolve, show};
+use super::sensitive::KEY_FILE_BYTES;
 
 /// An archive's members, by their position in it. Positions and offsets only ascend.
 pub(super) trait Members: Send {
@@ -124,25 +125,37 @@ pub(super) struct Listed<M> {
 }
 
 impl<M: Members> Listed<M> {
-    pub fn probe(mut self, wanted: &[&str]) -> Result<BTreeMap<String, Probed>> {
+    pub fn probe(mut self, wanted: &[&str]) -> Result<Contents> {
         let nodes = &self.listing.nodes;
         let read_link = |path: &[u8]| match &nodes.get(path)?.shape {
             Shape::Symlink(to) => Some(to.to_vec()),
             _ => None,
         };
-        let mut files = BTreeMap::<u32, Vec<&str>>::new();
+        // By position: the wanted names of each file, and those under which it may be a key.
+        let (mut found, mut files) = (Contents::default(), BTreeMap::<u32, (Vec<&str>, Vec<&[u8]>)>::new());
         for name in wanted {
             let node = resolve(name, read_link).and_then(|path| nodes.get(&path[..]));
             if let Some(node) = node.filter(|node| node.shape == Shape::File) {
-                files.entry(node.position).or_default().push(name);
+                files.entry(node.position).or_default().0.push(name);
             }
         }
-        let mut found = BTreeMap::new();
-        for (position, names) in files {
+        for (path, node) in nodes {
+            match node.shape {
+                Shape::Folder => found.sensitive.note_folder(path),
+                Shape::File if found.sensitive.note_file(path) => files.entry(node.position).or_default().1.push(path),
+                _ => {}
+            }
+        }
+        for (position, (names, keys)) in files {
             let entry = self.members.go_to(position)?;
-            let mut probed = Probed { mode: entry.mode, head: vec![0; entry.size().min(HEAD_BYTES) as usize] };
-            self.members.read_at(&mut probed.head, 0)?;
-            found.extend(names.into_iter().map(|name| (name.to_owned(), probed.clone())));
+            let mut head = vec![0; entry.size().min(KEY_FILE_BYTES) as usize];
+            self.members.read_at(&mut head, 0)?;
+            if entry.size() <= KEY_FILE_BYTES {
+                keys.iter().for_each(|path| found.sensitive.note_content(path, &head));
+            }
+            head.truncate(HEAD_BYTES as usize);
+            let probed = Probed { mode: entry.mode, head };
+            found.files.extend(names.into_iter().map(|name| (name.to_owned(), probed.clone())));
         }
         Ok(found)
     }

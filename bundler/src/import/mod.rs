@@ -3,11 +3,11 @@
 mod file;
 mod folder;
 mod listing;
+mod sensitive;
 mod tar;
 #[cfg(feature = "znippy")]
 mod znippy;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,9 +17,10 @@ use knarr::archive::{Archive, PackOptions, Packer};
 use knarr::internal::archive::PackerExt;
 use knarr::internal::fsx;
 
-pub use file::Probed;
 pub(crate) use file::head;
+pub use file::{Contents, Probed};
 pub(crate) use folder::programs_in;
+pub use sensitive::Sensitive;
 
 enum BundleFormat {
     Folder,
@@ -65,9 +66,8 @@ pub fn add_bundle(packer: &mut Packer, part: &str, bundle: &Path) -> Result<()> 
     added.with_context(|| format!("cannot pack the bundle {}", bundle.display()))
 }
 
-/// Looks at those of `wanted` that are regular files, or links that lead to one without leaving the bundle.
-/// Fails for a bundle that could not be packed.
-pub fn probe(bundle: &Path, wanted: &[&str]) -> Result<BTreeMap<String, Probed>> {
+/// Looks through a bundle, and at the `wanted` files in it. Fails for one that could not be packed.
+pub fn probe(bundle: &Path, wanted: &[&str]) -> Result<Contents> {
     let probed = BundleFormat::of(bundle).and_then(|form| match form {
         BundleFormat::Folder => folder::probe(bundle, wanted),
         BundleFormat::Tar(compression) => tar::open(bundle, compression)?.probe(wanted),

@@ -6,6 +6,7 @@ mod flow;
 mod manifest;
 mod packages;
 mod redfish;
+mod sensitive;
 mod values;
 
 use std::process::Command;
