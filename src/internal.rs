@@ -197,6 +197,10 @@ pub mod fsx {
     pub use crate::fsx::{draft_of, entries, exists, make_dir, remove, replace_with, write};
 }
 
+pub mod os_metadata {
+    pub use crate::os_metadata::is_os_metadata;
+}
+
 pub mod process {
     pub use crate::process::{Command, SYSTEM_PATH, command, find, in_memory, is_executable};
 }

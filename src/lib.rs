@@ -46,6 +46,7 @@ mod link;
 mod machine;
 mod module;
 mod nofollow;
+mod os_metadata;
 mod poll;
 mod process;
 mod redact;

@@ -13,6 +13,7 @@ use knarr::internal::state::product_json;
 use knarr::trust::Signer;
 use knarr_stub::path::{check_output, real};
 
+use crate::import::Bundle;
 use crate::project::{PackedKey, Project, Source};
 use crate::stub::Stub;
 use crate::{check, import, probe, sbom, signer};
@@ -97,7 +98,7 @@ impl Build {
         check_output(&self.output, project.inputs.iter().chain(&self.key).chain([&stub.path]))?;
         let (name, output) = (self.output.display(), real(&self.output)?);
         for source in project.parts.values() {
-            let Source::Bundle(bundle) = source else { continue };
+            let Source::Bundle(Bundle { path: bundle, .. }) = source else { continue };
             let (folder, bundle) = (real(bundle)?, bundle.display());
             if let Some(key) = self.key.as_ref().filter(|key| key.extension() != Some("pub".as_ref())) {
                 let inside = real(key)?.starts_with(&folder);
@@ -144,7 +145,7 @@ fn pack(packer: &mut Packer, project: &Project, bar: &ProgressBar, wanted: impl 
     for (name, source) in project.parts.iter().filter(|(name, _)| wanted(name)) {
         bar.set_message(format!("packing {name}"));
         match source {
-            Source::Bundle(path) => import::add_bundle(packer, name, path)?,
+            Source::Bundle(bundle) => import::add_bundle(packer, name, bundle)?,
             Source::File(path, mode) => packer.add_bytes(name, *mode, &fs_err::read(path)?)?,
             Source::Files(files) => packer.add_files(name, &Vec::from_iter(files.clone()))?,
         }

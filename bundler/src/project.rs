@@ -8,6 +8,8 @@ use knarr::internal::product::Product;
 use knarr::orchestration::{Flow, Step};
 use knarr::product::ComponentSpec;
 
+use crate::import::Bundle;
+
 /// What [`crate::check::load`] gives.
 #[derive(Default)]
 pub struct Project {
@@ -51,7 +53,7 @@ impl Project {
 #[derive(Clone, Debug)]
 pub enum Source {
     /// A folder, or an archive of one.
-    Bundle(PathBuf),
+    Bundle(Bundle),
     /// One file, and the mode that it gets.
     File(PathBuf, u32),
     /// A folder made of these files, by their names in it.

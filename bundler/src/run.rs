@@ -9,6 +9,7 @@ use knarr::internal::site::DesiredState;
 use knarr::orchestration::Flow;
 
 use crate::check::{self, MANIFEST, Options};
+use crate::import::Bundle;
 use crate::project::Source;
 
 #[derive(clap::Args)]
@@ -35,14 +36,14 @@ impl Run {
         let mut unpacked = Vec::new();
         for (part, source) in &project.parts {
             let loose = match source {
-                Source::Bundle(archive) if !archive.is_dir() => {
+                Source::Bundle(archive) if !archive.path.is_dir() => {
                     let folder = tempfile::tempdir()?;
                     let bundle = folder.path().join(Path::new(part).file_name().unwrap_or_default());
                     crate::import::unpack(archive, &bundle)?;
                     unpacked.push(folder);
                     Loose::Path(bundle)
                 }
-                Source::Bundle(path) | Source::File(path, _) => Loose::Path(path.clone()),
+                Source::Bundle(Bundle { path, .. }) | Source::File(path, _) => Loose::Path(path.clone()),
                 Source::Files(files) => Loose::Files(files.clone().into_iter().collect()),
             };
             desired.payload.add(part.clone(), loose);

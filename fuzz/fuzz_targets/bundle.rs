@@ -11,6 +11,7 @@ libfuzzer_sys::fuzz_target!(|tar: &[u8]| {
     let (bundle, mut tar) = (temp.path().join("bundle"), tar.to_vec());
     knarr_fuzz::forge::sum_headers(&mut tar);
     std::fs::write(&bundle, tar).unwrap();
+    let bundle = import::Bundle::from(bundle);
     if import::probe(&bundle, &["p/a", "p/link", "p/holes"]).is_err() {
         return;
     }

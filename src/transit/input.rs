@@ -11,6 +11,7 @@ use super::parity;
 use super::volume::{self, Ask, Volumes};
 use crate::archive::{self, Seal, Source};
 use crate::event::Events;
+use crate::os_metadata::is_os_metadata;
 use crate::trust;
 
 pub enum InputFiles {
@@ -27,7 +28,7 @@ impl InputFiles {
             return Ok(Self::Split(Box::new(volumes)));
         }
         // A set of one part has no other label to go by, but its parity can be found without one.
-        let is_first = |file: &PathBuf| volume::number_in(file) == Some(1);
+        let is_first = |file: &PathBuf| volume::number_in(file) == Some(1) && !is_os_metadata(file);
         if path.is_dir() {
             let Some(file) = crate::fsx::entries(path)?.into_iter().find(is_first) else {
                 bail!("{} holds no part of a split installer; name the installer or its parts' folder", path.display())

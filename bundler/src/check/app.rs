@@ -1,7 +1,7 @@
 //! An app, its bundle and its configuration files.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Context;
 use knarr::internal::product::{check_name, check_owned_path, check_variable};
@@ -13,7 +13,7 @@ use super::document::{Document, Location};
 use super::names::{Scope, Secrets};
 use super::packages::{self, PackageFile};
 use super::{program, quoting, sensitive};
-use crate::import;
+use crate::import::{self, Bundle, Contents};
 use crate::manifest::{App, File};
 use crate::project::PackedKey;
 
@@ -22,7 +22,7 @@ const MAX_TEMPLATE_BYTES: u64 = 1 << 20;
 
 pub struct Checked {
     pub spec: ComponentSpec,
-    pub bundle: Option<PathBuf>,
+    pub bundle: Option<Bundle>,
     pub packed_keys: Vec<PackedKey>,
     pub packages: Vec<PackageFile>,
     /// By the names of the files that they make.
@@ -31,9 +31,12 @@ pub struct Checked {
 
 pub fn check(checker: &Checker, name: &str, app: &App) -> Checked {
     let (key, location) = (checker.root.get("apps").key(name), checker.entry("apps", name));
+    let path = app.bundle.as_ref().and_then(|written| checker.path(&location.get("bundle"), written));
+    let in_vain = app.strip > 0 && !location.has("bundle");
+    location.key("strip").require(!in_vain, "`strip` takes folders off a bundle's names; add `bundle`, or remove it");
     let mut checked = Checked {
         spec: app.spec.clone(),
-        bundle: app.bundle.as_ref().and_then(|written| checker.path(&location.get("bundle"), written)),
+        bundle: path.map(|path| Bundle { path, strip: app.strip }),
         packed_keys: Vec::new(),
         packages: packages::load(checker, &location, app.packages.as_deref()),
         templates: Vec::new(),
@@ -143,12 +146,16 @@ fn programs(checker: &Checker, Checked { spec, bundle, packed_keys, .. }: &mut C
     let paths: Vec<&str> = wanted.iter().map(|(_, path)| *path).collect();
     let Some(bundle) = bundle else { return };
     let Some(found) = location.get("bundle").ok(import::probe(bundle, &paths)) else { return };
-    *packed_keys = sensitive::check(&location.get("bundle"), bundle, &found.sensitive);
+    *packed_keys = sensitive::check(&location.get("bundle"), &bundle.path, &found.sensitive);
     // A folder that is closed to others was made under a strict umask, which packing takes out.
-    let opened_up = bundle.metadata().is_ok_and(|meta| meta.is_dir() && meta.mode() & 0o007 == 0);
+    let opened_up = bundle.path.metadata().is_ok_and(|meta| meta.is_dir() && meta.mode() & 0o007 == 0);
     for (at, path) in wanted {
         let Some(file) = found.files.get(path) else {
-            at.error(format!("the bundle {} has no file `{path}`; {}", bundle.display(), remedy(bundle, path)));
+            at.error(format!(
+                "the bundle {} has no file `{path}`; {}",
+                bundle.path.display(),
+                remedy(bundle, &found, path)
+            ));
             continue;
         };
         if file.mode & 0o111 == 0 {
@@ -161,9 +168,12 @@ fn programs(checker: &Checker, Checked { spec, bundle, packed_keys, .. }: &mut C
 }
 
 /// What was probably meant by a program that is not in its bundle.
-fn remedy(bundle: &Path, path: &str) -> String {
-    let programs = if bundle.is_dir() { import::programs_in(bundle) } else { Vec::new() };
+fn remedy(bundle: &Bundle, Contents { programs, top_folders, .. }: &Contents, path: &str) -> String {
     match path {
+        _ if !top_folders.is_empty() => {
+            let strip = bundle.strip as usize + top_folders.len();
+            format!("all of it lies in {:?}, so write `strip: {strip}`", top_folders.join("/"))
+        }
         _ if path.contains(' ') => "give the program alone, and each argument as a string of its own".to_owned(),
         _ if programs.is_empty() => "write its path within the bundle, or an absolute one on the machine".to_owned(),
         _ => match knarr::internal::text::suggest(path, programs) {

@@ -54,7 +54,7 @@ pub fn carry(
                 .product
                 .images
                 .insert(name.to_owned(), ImageSpec { digest: image.digest.clone(), index: image.index.clone() });
-            project.parts.insert(part::image(name), Source::Bundle(image.path().to_owned()));
+            project.parts.insert(part::image(name), Source::Bundle(image.path().to_owned().into()));
             project.images.push(image);
         }
     }

@@ -142,9 +142,9 @@ impl Checker<'_> {
             project.product.machines.insert(name.to_owned(), machine.spec);
         }
         for (name, app) in catalogue.apps {
-            project.catalogue.insert(name.to_owned(), (app.spec.clone(), app.bundle.clone()));
+            project.catalogue.insert(name.to_owned(), (app.spec.clone(), app.bundle.clone().map(|it| it.path)));
             if keep("apps", name) {
-                project.parts.extend(app.bundle.map(|path| (part::app(name), Source::Bundle(path))));
+                project.parts.extend(app.bundle.map(|bundle| (part::app(name), Source::Bundle(bundle))));
                 project.packed_keys.extend(app.packed_keys);
                 let on_host =
                     project.host_steps().any(|step| matches!(step, Step::InstallApp { spec } if spec == name));

@@ -11,10 +11,11 @@ use serde_json::{Value, json};
 use tar::{EntryType, Header};
 
 use super::layout::{CONFIG, Image, LAYER, blob_path, items, read_json, scratch};
+use crate::import::Bundle;
 use crate::stub::Arch;
 
 /// The bundle at `/opt/APP/current`, on `base` or on nothing.
-pub fn build(app: &ComponentSpec, bundle: &Path, base: Option<&Image>, arch: Arch) -> Result<Image> {
+pub fn build(app: &ComponentSpec, bundle: &Bundle, base: Option<&Image>, arch: Arch) -> Result<Image> {
     let image = Image::empty()?;
     let mut layers = Vec::new();
     let mut config = json!({"architecture": arch.debian_name(), "os": "linux", "rootfs": {"type": "layers"}});

@@ -15,7 +15,7 @@ const MAX_DEPTH: usize = 4;
 pub fn load(path: &Path, arch: Arch, whole: bool) -> Result<Image> {
     let read = || {
         let scratch = scratch()?;
-        let folder = crate::import::as_folder(path, scratch.path())?;
+        let folder = crate::import::as_folder(&path.to_owned().into(), scratch.path())?;
         let image = match ["index.json", "manifest.json"].map(|name| folder.join(name).exists()) {
             [true, _] => from_layout(&folder, arch, whole)?,
             [_, true] => from_docker(&folder)?,

@@ -11,12 +11,20 @@ use super::sensitive::Sensitive;
 /// How much of a file [`head`] returns.
 pub(super) const HEAD_BYTES: u64 = 4096;
 
+/// How many programs are offered in place of one that is missing, and from how deep in the bundle.
+pub(super) const MAX_PROGRAMS: usize = 8;
+pub(super) const PROGRAM_DEPTH: usize = 3;
+
 /// What a look through a bundle found.
 #[derive(Default)]
 pub struct Contents {
     /// Those of the wanted paths that are regular files, or links that lead to one without leaving the bundle.
     pub files: BTreeMap<String, Probed>,
     pub sensitive: Sensitive,
+    /// The folders that all of an archive lies in, if a wanted file that is missing would be found without them.
+    pub top_folders: Vec<String>,
+    /// A few of its executables, if a wanted file is missing.
+    pub programs: Vec<String>,
 }
 
 /// A regular file in a bundle.
@@ -32,6 +40,11 @@ pub(crate) fn head(file: &Path) -> Result<Vec<u8>> {
     let mut head = Vec::new();
     fs_err::File::open(file)?.take(HEAD_BYTES).read_to_end(&mut head)?;
     Ok(head)
+}
+
+/// The mode of a file that its archive gives none, by its first bytes: programs must still run.
+pub(super) fn implied_mode(head: &[u8]) -> u32 {
+    if head.starts_with(b"#!") || head.starts_with(b"\x7fELF") { 0o755 } else { 0o644 }
 }
 
 /// Where `path` leads once links are followed; nowhere if it leaves the bundle or goes round in circles.

@@ -10,10 +10,8 @@ use knarr::internal::archive::{Entry, EntryKind};
 use knarr::internal::process;
 use rustix::fs::Access;
 
-use super::file::{Contents, Probed, head, resolve};
+use super::file::{Contents, MAX_PROGRAMS, PROGRAM_DEPTH, Probed, head, resolve};
 use super::sensitive::{KEY_FILE_BYTES, Sensitive};
-
-const MAX_PROGRAMS: usize = 8;
 
 pub(super) fn probe(bundle: &Path, wanted: &[&str]) -> Result<Contents> {
     let mut found = Contents::default();
@@ -25,6 +23,9 @@ pub(super) fn probe(bundle: &Path, wanted: &[&str]) -> Result<Contents> {
             let mode = fs_err::metadata(&file)?.mode() & 0o7777;
             found.files.insert((*name).to_owned(), Probed { mode, head: head(&file)? });
         }
+    }
+    if wanted.iter().any(|name| !found.files.contains_key(*name)) {
+        found.programs = programs_in(bundle);
     }
     Ok(found)
 }
@@ -58,7 +59,8 @@ pub(crate) fn programs_in(folder: &Path) -> Vec<String> {
         let name = entry.file_name().to_string_lossy();
         entry.depth() == 0 || !(name.starts_with('.') || name.contains(".so") || name == "node_modules")
     };
-    let walk = walkdir::WalkDir::new(folder).max_depth(3).sort_by_file_name().into_iter().filter_entry(wanted);
+    let walk =
+        walkdir::WalkDir::new(folder).max_depth(PROGRAM_DEPTH).sort_by_file_name().into_iter().filter_entry(wanted);
     let mut programs: Vec<_> = walk.flatten().filter(|entry| process::is_executable(entry.path())).collect();
     programs.sort_by_key(walkdir::DirEntry::depth);
     let relative = |entry: &walkdir::DirEntry| Some(entry.path().strip_prefix(folder).ok()?.to_str()?.to_owned());

@@ -4,12 +4,16 @@
 //! archive is read twice: once for this listing, and once for the data of the files that remain.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::ops::Bound;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use knarr::internal::archive::{Content, Entry, EntryKind, Feed, Owner, limits};
+use knarr::internal::os_metadata::is_os_metadata;
 
-use super::file::{Contents, HEAD_BYTES, Probed, resolve, show};
+use super::file::{Contents, HEAD_BYTES, MAX_PROGRAMS, PROGRAM_DEPTH, Probed, resolve, show};
 use super::sensitive::KEY_FILE_BYTES;
 
 /// An archive's members, by their position in it. Positions and offsets only ascend.
@@ -102,9 +106,58 @@ impl Listing {
         path.is_empty() || later.next().is_some_and(|(next, _)| next.starts_with(&inside))
     }
 
-    pub fn with<M: Members>(self, members: M) -> Listed<M> {
-        Listed { listing: self, members }
+    /// The names directly in `folder`, which is empty or ends in a slash, without what macOS and Windows left.
+    fn names_in<'a>(&'a self, folder: &'a [u8]) -> impl Iterator<Item = (&'a [u8], &'a Node)> {
+        let inside = self.nodes.iter().filter_map(move |(path, node)| Some((path.strip_prefix(folder)?, node)));
+        inside.filter(|(name, _)| !name.contains(&b'/') && !in_os_metadata(name))
     }
+
+    /// The name of the only thing in `folder`, if that is a folder too.
+    fn only_folder_in(&self, folder: &[u8]) -> Option<Vec<u8>> {
+        match self.names_in(folder).take(2).collect::<Vec<_>>()[..] {
+            [(name, node)] if node.shape == Shape::Folder => Some(name.to_vec()),
+            _ => None,
+        }
+    }
+
+    /// The folders that everything lies in, down to the one that holds `wanted`.
+    fn top_folders_above(&self, wanted: &str) -> Option<Vec<String>> {
+        let (mut names, mut top) = (Vec::new(), Vec::new());
+        loop {
+            let name = self.only_folder_in(&top)?;
+            names.push(String::from_utf8_lossy(&name).into_owned());
+            top = [&top[..], &name[..], b"/"].concat();
+            if self.file_at(&format!("{}/{wanted}", names.join("/"))).is_some() {
+                return Some(names);
+            }
+        }
+    }
+
+    /// The regular file that `path` is, or leads to.
+    fn file_at(&self, path: &str) -> Option<&Node> {
+        let read_link = |path: &[u8]| match &self.nodes.get(path)?.shape {
+            Shape::Symlink(to) => Some(to.to_vec()),
+            _ => None,
+        };
+        self.nodes.get(&resolve(path, read_link)?[..]).filter(|node| node.shape == Shape::File)
+    }
+
+    /// The first few executables near the top.
+    fn programs(&self) -> Vec<String> {
+        let executables = self.nodes.iter().filter(|(_, node)| node.shape == Shape::File && node.mode & 0o111 != 0);
+        let paths = executables.filter_map(|(path, _)| str::from_utf8(path).ok());
+        let near = paths.filter(|path| path.split('/').count() <= PROGRAM_DEPTH && !path.contains(".so"));
+        near.take(MAX_PROGRAMS).map(str::to_owned).collect()
+    }
+
+    pub fn with(self, members: impl Members + 'static) -> Listed {
+        Listed { listing: self, members: Box::new(members) }
+    }
+}
+
+/// Whether `path` is something that macOS or Windows left, or lies in it.
+pub(super) fn in_os_metadata(path: &[u8]) -> bool {
+    Path::new(OsStr::from_bytes(path)).ancestors().any(is_os_metadata)
 }
 
 /// Drops `./` and spare slashes.
@@ -119,27 +172,44 @@ fn tidy(name: &[u8]) -> Result<Vec<u8>> {
 }
 
 /// A listing, and the archive ready to be read again from its start.
-pub(super) struct Listed<M> {
+pub(super) struct Listed {
     listing: Listing,
-    members: M,
+    members: Box<dyn Members>,
 }
 
-impl<M: Members> Listed<M> {
+impl Listed {
+    /// Takes `count` top folders off every name. Unlike tar, it refuses to drop or merge what lies beside them.
+    pub fn strip(&mut self, count: u32) -> Result<()> {
+        let mut top = Vec::new();
+        for done in 0..count {
+            let Some(name) = self.listing.only_folder_in(&top) else {
+                let names: Vec<_> = self.listing.names_in(&top).take(4).map(|(name, _)| show(name)).collect();
+                let place = if done == 0 { "its top".to_owned() } else { show(&top) };
+                let holds = if names.is_empty() { "nothing".to_owned() } else { names.join(", ") };
+                bail!("`strip: {count}` needs a single folder in {place}, but finds {holds}; write `strip: {done}`");
+            };
+            top = [&top[..], &name[..], b"/"].concat();
+        }
+        if count > 0 {
+            let kept = std::mem::take(&mut self.listing.nodes).into_iter().filter(|(path, _)| !in_os_metadata(path));
+            self.listing.nodes =
+                kept.filter_map(|(path, node)| Some((path.strip_prefix(&top[..])?.into(), node))).collect();
+        }
+        Ok(())
+    }
+
     pub fn probe(mut self, wanted: &[&str]) -> Result<Contents> {
-        let nodes = &self.listing.nodes;
-        let read_link = |path: &[u8]| match &nodes.get(path)?.shape {
-            Shape::Symlink(to) => Some(to.to_vec()),
-            _ => None,
-        };
         // By position: the wanted names of each file, and those under which it may be a key.
         let (mut found, mut files) = (Contents::default(), BTreeMap::<u32, (Vec<&str>, Vec<&[u8]>)>::new());
         for name in wanted {
-            let node = resolve(name, read_link).and_then(|path| nodes.get(&path[..]));
-            if let Some(node) = node.filter(|node| node.shape == Shape::File) {
+            if let Some(node) = self.listing.file_at(name) {
                 files.entry(node.position).or_default().0.push(name);
+            } else if found.top_folders.is_empty() {
+                found.top_folders = self.listing.top_folders_above(name).unwrap_or_default();
+                found.programs = self.listing.programs();
             }
         }
-        for (path, node) in nodes {
+        for (path, node) in &self.listing.nodes {
             match node.shape {
                 Shape::Folder => found.sensitive.note_folder(path),
                 Shape::File if found.sensitive.note_file(path) => files.entry(node.position).or_default().1.push(path),
@@ -169,14 +239,14 @@ impl<M: Members> Listed<M> {
     }
 }
 
-struct Replay<M> {
+struct Replay {
     order: std::vec::IntoIter<(Box<[u8]>, Node)>,
-    members: M,
+    members: Box<dyn Members>,
     /// The latest file's position and first name.
     latest: Option<(u32, Vec<u8>)>,
 }
 
-impl<M: Members> Feed for Replay<M> {
+impl Feed for Replay {
     fn next_entry(&mut self) -> Result<Option<(Entry, Content)>> {
         let Some((path, Node { position, mode, uid, gid, shape })) = self.order.next() else {
             return self.members.check_unchanged().map(|()| None);

@@ -9,11 +9,12 @@ use knarr::internal::archive::{Entry, EntryKind, Stamp};
 use znippy_common::fsmeta::{FsKind, read_fsmeta};
 use znippy_common::{ArchiveReader, ChunkLoc, ZnippyArchive, ZnippyReader, blake3, codec};
 
+use super::file::implied_mode;
 use super::listing::{Listed, Listing, Members};
 
 const BROKEN: &str = "it is not a whole .znippy file; make it or fetch it again";
 
-pub(super) fn open(path: &Path) -> Result<Listed<impl Members>> {
+pub(super) fn open(path: &Path) -> Result<Listed> {
     let file = fs_err::File::open(path)?;
     let stamp = Stamp::of(&file.metadata()?);
     let archive = ZnippyArchive::open(path).context(BROKEN)?;
@@ -110,10 +111,10 @@ impl Members for Reader {
         let mode = match self.modes.get(&name).copied().or(self.usual_mode) {
             Some(mode) => mode,
             None => {
-                // An archive that was written from a stream has no modes, and its programs must still run.
+                // An archive that was written from a stream has no modes.
                 let head = &mut [0; 4][..size.min(4) as usize];
                 self.read_at(head, 0)?;
-                if head.starts_with(b"#!") || head == b"\x7fELF" { 0o755 } else { 0o644 }
+                implied_mode(head)
             }
         };
         Ok(Entry::new(name, EntryKind::File { size, extents: None }, mode))

@@ -13,6 +13,7 @@ pub struct App {
     /// Without its name and its files.
     pub spec: ComponentSpec,
     pub bundle: Option<String>,
+    pub strip: u32,
     pub container: Option<Container>,
     pub packages: Option<String>,
     pub files: BTreeMap<String, File>,
@@ -38,6 +39,7 @@ impl Read for App {
         named("App", node, mistakes)?;
         Fields::read("App", node, mistakes, |fields| Self {
             bundle: fields.optional("bundle"),
+            strip: fields.or_default("strip"),
             spec: component(fields),
             container: fields.optional("container"),
             packages: fields.optional("packages"),

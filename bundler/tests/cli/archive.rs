@@ -41,6 +41,8 @@ fn every_form_of_tar_gives_the_tree_that_gnu_tar_gives() {
         ("pax01.tar.zst", "tar --format=pax -S --sparse-version=0.1 --zstd -cf"),
         ("pax10.tar", "tar --format=pax -S --pax-option=comment=global -cf"),
         ("bsd.tar.gz", "bsdtar -czf"),
+        ("gnu.tar.xz", "tar -S -I 'xz -0' -cf"),
+        ("gnu.tar.bz2", "tar -S -cjf"),
     ] {
         project.bash(&format!("{command} {bundle} -C in ."));
         same_as_gnu_tar(&project, bundle);

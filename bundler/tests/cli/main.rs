@@ -5,6 +5,7 @@ mod support;
 
 mod approval;
 mod archive;
+mod archive_forms;
 mod build;
 mod check;
 mod children;

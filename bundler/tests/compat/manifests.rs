@@ -98,3 +98,13 @@ fn a_wasm_module_keeps_its_form() {
 fn an_app_with_an_image_keeps_its_form() {
     assert_keeps_its_form(&Project::example("federate", ""), "index.html");
 }
+
+/// `strip` is applied by the build, so the site sees nothing of it.
+#[test]
+fn a_stripped_archive_gives_the_form_of_its_folder() {
+    let project = Project::new();
+    project.program("web/serve", "#!/bin/sh\n").bash("tar -cJf web.tar.xz web");
+    let old = product_json(Old, project.with_bundle("web"));
+    project.manifest("1.0.0", r#"apps: {"web": App(bundle: "web.tar.xz", strip: 1, exec: "serve")}"#);
+    assert_eq!(product_json(New, &project), old);
+}

@@ -67,8 +67,8 @@ pub fn check(
 
     let program = program.map(|path| Source::Files([(part::TERRAFORM_FILE.to_owned(), path)].into()));
     let parts = [
-        (part::machine(name), module.map(Source::Bundle)),
-        (part::providers(name), providers.map(Source::Bundle)),
+        (part::machine(name), module.map(|path| Source::Bundle(path.into()))),
+        (part::providers(name), providers.map(|path| Source::Bundle(path.into()))),
         (part::terraform(name), program),
     ];
     let parts = parts.into_iter().filter_map(|(part, source)| Some((part, source?))).collect();
@@ -79,7 +79,7 @@ pub fn check(
 fn has_own_values(module: &Path) -> bool {
     fsx::entries(module).unwrap_or_default().iter().any(|file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with("terraform.tfvars") || name.contains(".auto.tfvars")
+        (name.starts_with("terraform.tfvars") || name.contains(".auto.tfvars")) && !name.starts_with("._")
     })
 }
 

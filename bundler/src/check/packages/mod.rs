@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use knarr::internal::fsx;
 use knarr::internal::packages::{Format, Package};
+use knarr::internal::os_metadata::is_os_metadata;
 
 use super::checker::Checker;
 use super::document::Location;
@@ -45,7 +46,8 @@ pub fn load(checker: &Checker, location: &Location, written: Option<&str>) -> Ve
 
 fn list(path: &Path) -> Result<Vec<(PathBuf, Format)>> {
     let paths = if path.is_dir() { fsx::entries(path)? } else { vec![path.to_owned()] };
-    let files: Vec<_> = paths.into_iter().filter_map(|path| Format::of(&path).map(|format| (path, format))).collect();
+    let paths = paths.into_iter().filter(|path| !is_os_metadata(path));
+    let files: Vec<_> = paths.filter_map(|path| Format::of(&path).map(|format| (path, format))).collect();
     match files.first() {
         None => bail!("there is no .deb or .rpm file at {}; name one, or the folder that holds them", path.display()),
         Some((_, first)) if files.iter().any(|(_, format)| format != first) => {

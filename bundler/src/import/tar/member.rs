@@ -10,7 +10,8 @@ use crate::import::file::show;
 const BLOCK: u64 = 512;
 /// Bounds a long name, a PAX header, and the numbers in a map of holes.
 const METADATA_BYTES: u64 = 16 << 20;
-const NOT_TAR: &str = "it is not a folder, .tar, .tar.gz, .tar.zst or .znippy";
+const NOT_TAR: &str =
+    "it is not a folder, .tar (plain, gzip, zstd, xz or bzip2), .zip or .znippy; put a lone program into a folder";
 
 /// PAX records in order: format 0.0 of sparse files repeats its keys.
 #[derive(Clone, Default)]
@@ -79,11 +80,10 @@ fn read_header(stream: &mut Stream) -> Result<Option<Header>> {
     if offset > 0 && stream.is_at_end()? {
         return Ok(None);
     }
-    let read = stream.read(header.as_mut_bytes());
     if offset == 0 {
-        read.context(NOT_TAR)?
+        ensure!(stream.read_start(header.as_mut_bytes())?, NOT_TAR);
     } else {
-        read?
+        stream.read(header.as_mut_bytes())?;
     }
     if *header.as_bytes() == [0; BLOCK as usize] {
         return Ok(None);

@@ -13,7 +13,7 @@ pub(super) use stream::Compression;
 use stream::Stream;
 
 /// Reads the whole archive once, and opens it again.
-pub(super) fn open(path: &Path, compression: Compression) -> Result<Listed<impl Members>> {
+pub(super) fn open(path: &Path, compression: Compression) -> Result<Listed> {
     let stamp = Stamp::of(&fs_err::metadata(path)?);
     let (mut listing, mut reader) = (Listing::default(), Reader::open(path, compression, stamp)?);
     while let Some(entry) = reader.next()? {

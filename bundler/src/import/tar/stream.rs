@@ -4,7 +4,10 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use bzip2::bufread::BzDecoder;
+use flate2::bufread::GzDecoder;
 use fs_err::File;
+use lzma_rust2::XzReader;
 
 const BUFFER_BYTES: usize = 64 << 10;
 const BROKEN: &str = "the archive is truncated or damaged; make it or fetch it again";
@@ -14,6 +17,8 @@ pub enum Compression {
     Plain,
     Gzip,
     Zstd,
+    Xz,
+    Bzip2,
 }
 
 enum Input {
@@ -33,13 +38,10 @@ impl Stream {
         let compressed = |decoder| Input::Compressed(BufReader::with_capacity(BUFFER_BYTES, decoder));
         let input = match compression {
             Compression::Plain => Input::Plain { file, size },
-            Compression::Gzip => compressed(Box::new(Gzip(Some(flate2::bufread::GzDecoder::new(file))))),
-            Compression::Zstd => {
-                let mut decoder = zstd::Decoder::with_buffer(file)?;
-                // As far as `zstd --long` goes.
-                decoder.window_log_max(31)?;
-                compressed(Box::new(decoder))
-            }
+            Compression::Gzip => compressed(Concatenated::<GzDecoder<Packed>>::open(file)?),
+            Compression::Zstd => compressed(Concatenated::<zstd::Decoder<'static, Packed>>::open(file)?),
+            Compression::Bzip2 => compressed(Concatenated::<BzDecoder<Packed>>::open(file)?),
+            Compression::Xz => compressed(Concatenated::<XzReader<Packed>>::open(file)?),
         };
         Ok(Self { input, offset: 0 })
     }
@@ -62,6 +64,13 @@ impl Stream {
     pub fn read(&mut self, buf: &mut [u8]) -> Result<()> {
         self.offset += buf.len() as u64;
         self.input().read_exact(buf).context(BROKEN)
+    }
+
+    /// Fills `buf` from the start of the stream. Gives `false` if the stream is sound, but shorter than that.
+    pub fn read_start(&mut self, buf: &mut [u8]) -> Result<bool> {
+        let wanted = buf.len() as u64;
+        self.offset = io::copy(&mut self.input().take(wanted), &mut &mut *buf).context(BROKEN)?;
+        Ok(self.offset == wanted)
     }
 
     pub fn skip(&mut self, count: u64) -> Result<()> {
@@ -87,18 +96,79 @@ impl Stream {
     }
 }
 
-/// One gzip member after another, up to the zeros with which macOS's tar pads what it writes to a pipe.
-struct Gzip(Option<flate2::bufread::GzDecoder<BufReader<File>>>);
+type Packed = BufReader<File>;
 
-impl Read for Gzip {
+/// Decodes one compressed stream, and leaves the file just after it.
+trait Decoder: Read + Send + Sized + 'static {
+    fn start(file: Packed) -> io::Result<Self>;
+
+    fn end(self) -> Packed;
+}
+
+impl Decoder for GzDecoder<Packed> {
+    fn start(file: Packed) -> io::Result<Self> {
+        Ok(Self::new(file))
+    }
+
+    fn end(self) -> Packed {
+        self.into_inner()
+    }
+}
+
+impl Decoder for BzDecoder<Packed> {
+    fn start(file: Packed) -> io::Result<Self> {
+        Ok(Self::new(file))
+    }
+
+    fn end(self) -> Packed {
+        self.into_inner()
+    }
+}
+
+impl Decoder for XzReader<Packed> {
+    fn start(file: Packed) -> io::Result<Self> {
+        Ok(Self::new(file, false))
+    }
+
+    fn end(self) -> Packed {
+        self.into_inner()
+    }
+}
+
+impl Decoder for zstd::Decoder<'static, Packed> {
+    fn start(file: Packed) -> io::Result<Self> {
+        let mut decoder = Self::with_buffer(file)?.single_frame();
+        // As far as `zstd --long` goes.
+        decoder.window_log_max(31)?;
+        Ok(decoder)
+    }
+
+    fn end(self) -> Packed {
+        self.finish()
+    }
+}
+
+/// One stream after another, as parallel compressors write them, up to the zeros with which macOS's tar pads what it
+/// writes to a pipe.
+struct Concatenated<D>(Option<D>);
+
+impl<D: Decoder> Concatenated<D> {
+    fn open(file: Packed) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(Self(Some(D::start(file)?))))
+    }
+}
+
+impl<D: Decoder> Read for Concatenated<D> {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        while let Some(member) = &mut self.0 {
-            let count = member.read(buf)?;
+        while let Some(decoder) = &mut self.0 {
+            let count = decoder.read(buf)?;
             if count > 0 || buf.is_empty() {
                 return Ok(count);
             }
-            let more = member.get_mut().fill_buf()?.first().is_some_and(|byte| *byte != 0);
-            self.0 = self.0.take().filter(|_| more).map(|done| flate2::bufread::GzDecoder::new(done.into_inner()));
+            let Some(mut file) = self.0.take().map(D::end) else { break };
+            if file.fill_buf()?.first().is_some_and(|byte| *byte != 0) {
+                self.0 = Some(D::start(file)?);
+            }
         }
         Ok(0)
     }
