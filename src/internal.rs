@@ -52,11 +52,13 @@ pub mod archive {
 }
 
 pub mod trust {
+    pub use crate::trust::convert::openssh_lines;
     pub use crate::trust::key::TrustedKey;
     pub use crate::trust::policy::{Admission, Policy};
     pub use crate::trust::policy_error::PolicyError;
     pub use crate::trust::private::fingerprint as private_key_fingerprint;
     pub use crate::trust::signature::{NAMESPACE, armor, check_algorithm, signed_data};
+    pub use crate::trust::source::KeySource;
 }
 
 pub mod transit {

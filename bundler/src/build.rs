@@ -101,7 +101,8 @@ impl Build {
             let Source::Bundle(Bundle { path: bundle, .. }) = source else { continue };
             let (folder, bundle) = (real(bundle)?, bundle.display());
             if let Some(key) = self.key.as_ref().filter(|key| key.extension() != Some("pub".as_ref())) {
-                let inside = real(key)?.starts_with(&folder);
+                // A pipe has no real path.
+                let inside = real(key).is_ok_and(|key| key.starts_with(&folder));
                 ensure!(!inside, "the key {} would be packed with the bundle {bundle}; move it out", key.display());
             }
             ensure!(!output.starts_with(folder), "{name} would be packed with the bundle {bundle}; write it elsewhere");

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use knarr::internal::trust::{armor, check_algorithm, signed_data};
+use knarr::internal::trust::{armor, check_algorithm, openssh_lines, signed_data};
 use knarr::trust::{self, Sign, SigningKey};
 use knarr_stub::prompt;
 use ssh_encoding::{Decode, Encode};
@@ -43,7 +43,7 @@ pub fn load(key: &Path) -> Result<Key> {
 fn open(path: &Path) -> Result<Key> {
     let mut text = String::new();
     fs_err::File::open(path)?.take(MAX_BYTES.into()).read_to_string(&mut text)?;
-    if let Ok(public) = PublicKey::from_openssh(knarr::internal::text::clean(&text).trim()) {
+    if let Ok(public) = PublicKey::from_openssh(openssh_lines(&knarr::internal::text::clean(&text))?.trim()) {
         let fingerprint = public.fingerprint(HashAlg::Sha256).to_string();
         let agent = Agent::holding(public).context("it is a public key, so ssh-agent must hold its other half")?;
         return Ok(Key { fingerprint, holder: Box::new(agent) });

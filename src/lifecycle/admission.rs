@@ -10,6 +10,7 @@ use crate::product::part;
 use crate::site::DesiredState;
 use crate::state::pins;
 use crate::trust::policy_error::PolicyError;
+use crate::trust::source::KeySource;
 use crate::trust::{self, Admission, Policy, Signer, TrustedKey};
 
 /// An installer whose seal, index and signatures hold. Its frames are checked as they are read.
@@ -34,7 +35,7 @@ impl Installer {
 pub fn judge(frontend: &dyn Frontend, archive: Arc<Archive>) -> Result<Installer> {
     let signers = trust::signers(archive.seal().statement.text(), &archive.seal().signatures)?;
     let (pins, options) = (site_pins(frontend)?, frontend.options());
-    let given = options.trust.iter().map(|key| TrustedKey::load(key)).collect::<Result<Vec<_>, _>>()?.concat();
+    let given = options.trust.iter().map(KeySource::keys).collect::<Result<Vec<_>, _>>()?.concat();
     let judged = !pins.is_empty() || !given.is_empty() || options.threshold.is_some();
     let admission = judged.then(|| admit(frontend, &archive, pins, &given, &signers)).transpose()?;
     Ok(Installer { archive, signers, admission })

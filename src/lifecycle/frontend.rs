@@ -10,12 +10,13 @@ use crate::product::{Product, ValueSpec};
 use crate::service::Backend;
 use crate::site::plan::PlanReport;
 use crate::site::{Answers, Given, Interrupted, Site};
+use crate::trust::source::KeySource;
 
 /// What the operator has said on the command line.
 #[derive(Clone, Default)]
 pub struct Options {
     /// Keys that may sign: files or fingerprints.
-    pub trust: Vec<String>,
+    pub trust: Vec<KeySource>,
     pub threshold: Option<usize>,
     pub accel: Option<Accel>,
     pub manager: Option<Backend>,

@@ -5,6 +5,7 @@ use std::io::Read;
 use serde::{Deserialize, Serialize};
 use ssh_key::{Fingerprint, PublicKey};
 
+use super::convert::openssh_lines;
 use super::policy_error::PolicyError;
 use super::signature::{NAMESPACE, Signer, check_algorithm};
 
@@ -80,12 +81,13 @@ impl TrustedKey {
 }
 
 fn parse_file(path: &str, text: &str) -> Result<Vec<TrustedKey>, PolicyError> {
-    if text.contains("PRIVATE KEY-----") {
+    if text.contains("PRIVATE KEY-----") || text.starts_with("PuTTY-User-Key-File-") {
         return Err(PolicyError::bad_key(
             path,
             "this is a private key, which should stay with the signer: give its .pub file",
         ));
     }
+    let text = openssh_lines(text).map_err(|error| PolicyError::bad_key(path, error.to_string()))?;
     let (mut keys, mut unusable) = (Vec::<TrustedKey>::new(), None);
     for (number, line) in (1..).zip(text.lines()) {
         let words = words(line);

@@ -15,6 +15,7 @@
 //! # Ok::<(), knarr::Error>(())
 //! ```
 
+pub(crate) mod convert;
 mod error;
 pub(crate) mod key;
 pub(crate) mod policy;
@@ -22,6 +23,7 @@ pub(crate) mod policy_error;
 pub(crate) mod private;
 mod sign;
 pub(crate) mod signature;
+pub(crate) mod source;
 
 pub use error::{Error, Result};
 pub(crate) use key::TrustedKey;

@@ -2,13 +2,14 @@
 //!
 //! `ssh-key` reads these too, but refuses the one P-256 key in 512 whose secret number is a byte shorter than usual.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use ssh_encoding::pem::PemLabel;
-use ssh_encoding::{Decode, DecodePem, Encode, Reader};
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::*;
+use ssh_encoding::{Decode, Encode, Reader};
 use ssh_key::private::KeypairData;
 use ssh_key::public::KeyData;
 use ssh_key::{Algorithm, Cipher, HashAlg, Kdf, PrivateKey};
 
+use super::convert;
 use super::signature::check_algorithm;
 
 const MAGIC: &[u8; 15] = b"openssh-key-v1\0";
@@ -20,10 +21,6 @@ struct KeyFile {
     public: KeyData,
     secret: Vec<u8>,
     tag: Option<[u8; 16]>,
-}
-
-impl PemLabel for KeyFile {
-    const PEM_LABEL: &'static str = PrivateKey::PEM_LABEL;
 }
 
 impl Decode for KeyFile {
@@ -46,13 +43,24 @@ impl Decode for KeyFile {
 
 /// The fingerprint of the private key in `text`. It takes no passphrase, since the public half is stored in the clear.
 pub fn fingerprint(text: &str) -> Option<String> {
-    Some(KeyFile::decode_pem(text.trim()).ok()?.public.fingerprint(HashAlg::Sha256).to_string())
+    let public = match openssh_file(text) {
+        Some(file) => file.ok()?.public,
+        None => convert::private_key(text).ok()?.public_key().key_data().clone(),
+    };
+    Some(public.fingerprint(HashAlg::Sha256).to_string())
+}
+
+/// `None` if the text has no key in OpenSSH's format. Its lines may be indented, or of any length.
+fn openssh_file(text: &str) -> Option<Result<KeyFile>> {
+    let (_, rest) = text.split_once("-----BEGIN OPENSSH PRIVATE KEY-----")?;
+    let body: String = rest.split('-').next()?.split_whitespace().collect();
+    let file = BASE64_STANDARD.decode(body).ok().and_then(|bytes| KeyFile::decode(&mut bytes.as_slice()).ok());
+    Some(file.context("it is not a whole private key in OpenSSH's format; copy it again"))
 }
 
 pub fn parse(text: &str, passphrase: impl FnOnce() -> Result<String>) -> Result<PrivateKey> {
-    let mut file = KeyFile::decode_pem(crate::text::clean(text).trim()).map_err(|error| {
-        anyhow!("it is not a private key in OpenSSH's format ({error}); `ssh-keygen -p -f KEY` converts a PEM key")
-    })?;
+    let text = crate::text::clean(text);
+    let Some(mut file) = openssh_file(&text).transpose()? else { return convert::private_key(&text) };
     check_algorithm(&file.public.algorithm()).map_err(anyhow::Error::msg)?;
     if !matches!(file.public.algorithm(), Algorithm::Ed25519 | Algorithm::Ecdsa { .. }) {
         bail!("the key is on a FIDO token: load it with ssh-add, and name its .pub file instead");

@@ -25,7 +25,8 @@ impl SigningKey {
         Ok(Self(key))
     }
 
-    /// Parses a private key in OpenSSH's format. `passphrase` is called only if the key is protected.
+    /// Parses a private key in OpenSSH's format, or in PEM with no passphrase. `passphrase` is called only if the key
+    /// is protected.
     pub fn from_openssh(text: &str, passphrase: impl FnOnce() -> Result<String>) -> Result<Self> {
         private::parse(text, passphrase).map(Self)
     }

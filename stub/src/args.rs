@@ -6,6 +6,7 @@ use clap::{Args, Subcommand};
 use knarr::internal::lifecycle::{Consent, Options};
 use knarr::internal::machine::Accel;
 use knarr::internal::site::Given;
+use knarr::internal::trust::KeySource;
 use knarr::service::Backend;
 
 /// How a command comes by its installer.
@@ -70,7 +71,7 @@ pub struct Shared {
 impl Shared {
     pub(crate) fn options(&self) -> Options {
         Options {
-            trust: self.trust.clone(),
+            trust: self.trust.iter().map(KeySource::new).collect(),
             threshold: self.threshold,
             accel: self.accel,
             manager: self.service_manager,

@@ -12,6 +12,7 @@ use knarr::internal::lifecycle::Installer;
 use knarr::internal::process::{Command, in_memory};
 use knarr::internal::state::load_pins;
 use knarr::internal::transit::volume::Volumes;
+use knarr::internal::trust::KeySource;
 use rustix::io::FdFlags;
 
 use crate::input::OPEN_FILES;
@@ -52,7 +53,25 @@ fn arguments(cli: &Invocation) -> Result<Vec<OsString>> {
         let at = (1..arguments.len()).find(|at| arguments[*at] == file && !takes_value(&arguments[at - 1]));
         arguments[at.context("name the installer")?] = format!("{OPEN_FILES}/{}", copy.as_raw_fd()).into();
     }
+    for source in cli.options().trust.iter().filter(|source| !source.can_be_read_again()) {
+        trust_by_fingerprint(&mut arguments, source)?;
+    }
     Ok(arguments)
+}
+
+/// This process has emptied the pipe, so the other stub gets the fingerprints of the keys that came through it.
+fn trust_by_fingerprint(arguments: &mut Vec<OsString>, source: &KeySource) -> Result<()> {
+    let joined = format!("--trust={}", source.argument());
+    let place = (0..arguments.len()).find_map(|at| match &arguments[at..] {
+        [option, value, ..] if option == "--trust" && value == source.argument() => Some(at..at + 2),
+        [option, ..] if option == joined.as_str() => Some(at..at + 1),
+        _ => None,
+    });
+    if let Some(place) = place {
+        let words = source.keys()?.into_iter().flat_map(|key| ["--trust".into(), OsString::from(key.fingerprint)]);
+        arguments.splice(place, words);
+    }
+    Ok(())
 }
 
 /// A disc cannot be taken out while a program runs from it, so a first part that will ask for others starts again from

@@ -1,7 +1,7 @@
 //! `keys: (introduce: [...], retire: [...])`.
 
 use knarr::internal::product::KeyChanges;
-use knarr::internal::trust::TrustedKey;
+use knarr::internal::trust::{TrustedKey, openssh_lines};
 
 use super::checker::Checker;
 use super::document::Location;
@@ -30,6 +30,7 @@ pub fn check(checker: &Checker) -> KeyChanges {
 
 /// The key in a `.pub` file, and its line.
 fn public_key(checker: &Checker, location: &Location, written: &str) -> Option<(TrustedKey, String)> {
-    let line = location.ok(knarr::internal::text::read(&checker.file(location, written)?))?.trim().to_owned();
+    let text = location.ok(knarr::internal::text::read(&checker.file(location, written)?))?;
+    let line = location.ok(openssh_lines(&text))?.trim().to_owned();
     Some((location.ok(TrustedKey::from_public_key(&line).map_err(Into::into))?, line))
 }

@@ -15,6 +15,7 @@ mod frozen;
 mod host;
 mod images;
 mod init;
+mod key_forms;
 mod lifecycle;
 mod modules;
 mod planted;
