@@ -90,3 +90,92 @@ fn what_cloud_init_would_lose_is_refused() {
         assert!(check(config).unwrap_err().to_string().contains(cause), "{config}");
     }
 }
+
+#[test]
+fn later_lines_of_lists_and_strings_need_no_indentation() {
+    for body in [
+        "runcmd: [\n  \"date\",\n  NAME\n]\npackages: [\na,\n[b, '1'],\nc\n]\n",
+        "users:\n  - name: NAME\n    groups: [a,\nb]\n    env: {\n\"x\": 1,\n y: [\n2]\n}\nlast: |\n  kept\n   so\n",
+        "é: \"one \\\"\ntwo \\\n three\n\nfour\"\nb:\n  c: 'it''s\nso\n'\nd: NAME\n",
+    ] {
+        let config = format!("#cloud-config\n{body}");
+        check(&config).unwrap();
+        let expanded = with_value(&config.replace("NAME", "${{ name }}"), "web");
+        assert_eq!(meaning(&expanded), meaning(&config.replace("NAME", "web")));
+    }
+    assert_eq!(packages("packages: [\na,\n[b, '1'],\nc\n]\n").unwrap(), ["a", "b", "c"]);
+    assert!(check("#cloud-config\na: [\nb: 1\nc: 2\n").is_err());
+}
+
+#[test]
+fn the_header_is_matched_as_cloud_init_matches_it() {
+    for header in [
+        "#Cloud-Config",
+        "\n#cloud-config # web",
+        "## template: jinja\n#cloud-config",
+        "##template:Jinja\n\n#cloud-config",
+    ] {
+        check(&format!("{header}\na: 1\n")).unwrap();
+    }
+    for header in ["#cloud-config-archive", "#!/bin/sh", "## template: jinja", "## template: basic\n#cloud-config"] {
+        assert!(check(&format!("{header}\na: 1\n")).unwrap_err().to_string().contains("first line"), "{header}");
+    }
+}
+
+const JINJA: &str = r#"
+## template: jinja
+#cloud-config
+# ${{ in a comment }}
+{% set greeting = "up" %}
+hostname: ${{ x }}
+final_message: "{{ greeting }} {{ v1["id"] }} at ${{ x }}"
+packages:
+  - curl
+  - tools-{{ v1.id }}
+{% if v1.id == "i-1" %}
+  - apache2
+{% else %}
+  - httpd
+package_update: true
+{% endif %}
+runcmd:
+  - {% raw %}docker ps --format '{{.ID}}' {#{% endraw %} $${{ v1.id }}
+"#;
+
+/// Renders a template with the settings of cloud-init.
+fn rendered(template: &str) -> String {
+    let program = "import sys, jinja2; header, body = sys.argv[1].split('\\n', 1); assert 'jinja' in header
+print(jinja2.Template(body, trim_blocks=True).render(v1={'id': 'i-1'}))";
+    Command::new("/usr/bin/python3")
+        .args(["-X", "utf8", "-c", program, template])
+        .run()
+        .expect("this needs python3-jinja2")
+}
+
+#[test]
+fn a_value_in_a_jinja_template_stays_text() {
+    check(JINJA).unwrap();
+    for value in ["web", "yes", "", "{{ 6 * 7 }} {% endraw %} {# å", "\"\nbootcmd: [reboot]\\"] {
+        let expected = serde_json::json!({
+            "hostname": value,
+            "final_message": format!("up i-1 at {value}"),
+            "packages": ["curl", "tools-i-1", "apache2"],
+            "runcmd": ["docker ps --format '{{.ID}}' {# $i-1"],
+        });
+        assert_eq!(meaning(&rendered(&with_value(JINJA, value))), meaning(&expected.to_string()), "{value:?}");
+    }
+    for (line, words) in [
+        ("a: b-${{ x }}", "double quotes"),
+        ("a: |\n  ${{ x }}", "double quotes"),
+        ("a: {% if ${{ x }} %}", "Jinja tag"),
+    ] {
+        let config = format!("## template: jinja\n#cloud-config\n{line}\n");
+        assert!(expand(&config, &mut |_| Ok(String::new())).unwrap_err().to_string().contains(words), "{line}");
+    }
+}
+
+#[test]
+fn a_jinja_template_is_held_to_what_is_sure() {
+    assert_eq!(packages(JINJA).unwrap(), ["curl"]);
+    assert_eq!(wants_network(JINJA).unwrap(), ["package_update"]);
+}

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::config::MachineConfig;
-use crate::product::Settings;
+use crate::product::{Settings, cloud_config};
 
 /// What cloud-init reads at a system's first boot.
 pub(super) struct Seed<'a> {
@@ -19,7 +19,7 @@ pub(super) struct Seed<'a> {
 impl<'a> Seed<'a> {
     /// The kind's own `parts` come before the user's cloud-config.
     pub fn new(config: &'a MachineConfig, system: &'a str, mut parts: Vec<(&'a str, &'a str)>) -> Self {
-        parts.extend(config.cloud_config.as_deref().map(|text| ("cloud-config", text)));
+        parts.extend(config.cloud_config.as_deref().map(|text| (cloud_config::mime_subtype(text), text)));
         Self { hostname: &config.name, system, parts }
     }
 

@@ -1,11 +1,12 @@
 //! The cloud-config of a `Seed` step.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
 
-use super::template;
 use super::yaml::{Body, Node};
+use super::{jinja, template};
 use crate::text;
 
 const WHAT: &str = "the cloud-config";
@@ -21,9 +22,17 @@ const NETWORK_KEYS: [&str; 7] = [
     "ubuntu_pro",
 ];
 
+/// The MIME subtype under which cloud-init reads the config.
+pub fn mime_subtype(config: &str) -> &'static str {
+    if jinja::body(config).is_some() { "jinja2" } else { "cloud-config" }
+}
+
 /// Substitutes in the parsed scalars, each of which then is a string. All else keeps its meaning to cloud-init.
 pub fn expand(config: &str, lookup: &mut dyn FnMut(&str) -> Result<String>) -> Result<String> {
     let config = text::clean(config);
+    if jinja::body(&config).is_some() {
+        return jinja::expand(&config, WHAT, lookup);
+    }
     if !config.contains("${{") {
         return Ok(config);
     }
@@ -36,11 +45,17 @@ pub fn expand(config: &str, lookup: &mut dyn FnMut(&str) -> Result<String>) -> R
 /// Checks that cloud-init will take the text for a cloud-config, and lose nothing of it.
 pub fn check(config: &str) -> Result<()> {
     let config = text::clean(config);
-    let header = config.trim_start().lines().next().unwrap_or_default();
+    let skeleton = jinja::body(&config).map(|body| jinja::skeleton(body, true));
+    let header = skeleton.as_ref().unwrap_or(&config).split_whitespace().next().unwrap_or_default();
     ensure!(
-        header.trim_end() == "#cloud-config",
-        "cloud-init ignores a config whose first line is not `#cloud-config`"
+        header.eq_ignore_ascii_case("#cloud-config"),
+        "a cloud-config's first line is `#cloud-config`, after `## template: jinja` if it has that; a script goes into \
+         its `runcmd`"
     );
+    if skeleton.is_some() {
+        // Only the machine knows what the template renders to.
+        return Ok(());
+    }
     match Node::parse(&config, WHAT)?.body() {
         Body::Empty => Ok(()),
         Body::Map(entries) => {
@@ -56,7 +71,7 @@ pub fn check(config: &str) -> Result<()> {
 
 /// The names in the `packages:` list, without their versions.
 pub fn packages(config: &str) -> Result<Vec<String>> {
-    let root = Node::parse(&text::clean(config), WHAT)?;
+    let root = parse(config, false)?;
     let mut names = Vec::new();
     for item in get(&root, "packages").map(items).unwrap_or_default() {
         // An item is a name, a name and a version, or such items under a package manager's name.
@@ -65,6 +80,7 @@ pub fn packages(config: &str) -> Result<Vec<String>> {
             _ => vec![item],
         };
         let texts = listed.into_iter().filter_map(|package| items(package).into_iter().next()?.text());
+        let texts = texts.filter(|text| !jinja::is_unknown(text));
         names.extend(texts.map(|text| text.split_once('=').map_or(text, |(name, _)| name).to_owned()));
     }
     Ok(names)
@@ -72,12 +88,21 @@ pub fn packages(config: &str) -> Result<Vec<String>> {
 
 /// The keys that are switched on and would wait for a network.
 pub fn wants_network(config: &str) -> Result<Vec<String>> {
-    let root = Node::parse(&text::clean(config), WHAT)?;
+    let root = parse(config, true)?;
     let on = |node: &Node| match node.body() {
         Body::Scalar { text, .. } => !["false", "no", "off", "0", "null", "~", ""].contains(&&*text.to_lowercase()),
         _ => !items(node).is_empty(),
     };
     Ok(NETWORK_KEYS.into_iter().filter(|key| get(&root, key).is_some_and(on)).map(str::to_owned).collect())
+}
+
+/// Of a Jinja template, this gives what can be told without rendering it, with or without its `conditional` text.
+fn parse(config: &str, conditional: bool) -> Result<Rc<Node>> {
+    let config = text::clean(config);
+    match jinja::body(&config) {
+        Some(body) => Ok(Node::parse(&jinja::skeleton(body, conditional), WHAT).unwrap_or_default()),
+        None => Node::parse(&config, WHAT),
+    }
 }
 
 fn get<'a>(map: &'a Node, name: &str) -> Option<&'a Node> {

@@ -5,6 +5,7 @@ pub(crate) mod backends;
 #[allow(missing_docs)]
 pub(crate) mod cloud_config;
 mod component;
+mod jinja;
 pub(crate) mod machine;
 #[allow(missing_docs)]
 pub(crate) mod manifest;

@@ -1,14 +1,17 @@
 //! YAML with no meaning given to its scalars, so that it can be written again for a parser of another YAML version.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, StrInput};
 
 use crate::escape::yaml::quote;
 
 const MAX_DEPTH: usize = 64;
+/// How many lists and strings of one text may lack their indentation. Each costs a pass of the parser.
+const MAX_UNINDENTED: usize = 1000;
 /// What stands for the braces of `${{ name }}` during parsing: in a flow list they would open a map.
 const MASKS: [&str; 2] = ["$<knarr<", ">knarr>"];
 
@@ -37,7 +40,7 @@ pub enum Body {
 impl Node {
     /// `what` names the text in an error.
     pub fn parse(text: &str, what: &str) -> Result<Rc<Self>> {
-        let masked = mask(text);
+        let masked = indent_continuations(mask(text));
         let mut reader = Reader { what, events: Parser::new_from_str(&masked), anchors: BTreeMap::new() };
         let root = reader.node(0)?.unwrap_or_default();
         ensure!(reader.node(0)?.is_none(), "{what} must be one YAML document; remove the second `---`");
@@ -56,6 +59,18 @@ impl Node {
         match self.body() {
             Body::Scalar { text, .. } => Some(text),
             _ => None,
+        }
+    }
+
+    /// The text of every scalar that is written in the node, and whether it is plain.
+    pub fn scalars(&self) -> Vec<(&str, bool)> {
+        match &self.body {
+            Body::Scalar { text, plain } => vec![(text, *plain)],
+            Body::List(items) => items.iter().flat_map(|item| item.scalars()).collect(),
+            Body::Map(entries) => {
+                entries.iter().flat_map(|(key, value)| [key.scalars(), value.scalars()].concat()).collect()
+            }
+            Body::Empty | Body::Alias(_) => Vec::new(),
         }
     }
 
@@ -104,6 +119,49 @@ fn mask(text: &str) -> String {
         }
         _ => out + "${{" + piece,
     })
+}
+
+/// PyYAML and libyaml let the later lines of a `[...]`, a `{...}` or a quoted string start in any column, and the
+/// specification does not. Blanks there have no meaning, so lines that the parser refuses for it are indented.
+fn indent_continuations(mut text: String) -> String {
+    let first_error = |text: &str| Parser::new_from_str(text).find_map(Result::err);
+    let depth = |line: &str| line.len() - line.trim_start_matches([' ', '-', '?', ':']).len();
+    let margin = " ".repeat(text.lines().map(depth).max().unwrap_or_default() + 2);
+    for _ in 0..MAX_UNINDENTED {
+        let Some(lines) = first_error(&text).and_then(|error| unindented(&text, &error)) else { break };
+        let indent = |line: &str| if line.starts_with(&margin) { line.to_owned() } else { format!("{margin}{line}") };
+        let indented: String = text[lines.clone()].split_inclusive('\n').map(indent).collect();
+        if indented.len() == lines.len() {
+            break;
+        }
+        text.replace_range(lines, &indented);
+    }
+    text
+}
+
+/// The bytes of those lines, from where `error` is, that are sure to lie within the same list, map or string.
+fn unindented(text: &str, error: &ScanError) -> Option<Range<usize>> {
+    let line: usize = text.split_inclusive('\n').take(error.marker().line().checked_sub(1)?).map(str::len).sum();
+    let at = line + text[line..].char_indices().nth(error.marker().col())?.0;
+    match error.info() {
+        "invalid indentation" | "invalid indentation in flow construct" => {
+            Some(line..at + text[at..].find([']', '}'])? + 1)
+        }
+        "invalid indentation in quoted scalar" => {
+            let mut chars = text[at..].char_indices().peekable();
+            let (_, quote) = chars.next()?;
+            let end = loop {
+                match chars.next()? {
+                    (_, '\\') if quote == '"' => _ = chars.next(),
+                    (_, '\'') if quote == '\'' && chars.next_if(|(_, next)| *next == '\'').is_some() => {}
+                    (offset, c) if c == quote => break at + offset + 1,
+                    _ => {}
+                }
+            };
+            Some(at + text[at..end].find('\n')? + 1..end)
+        }
+        _ => None,
+    }
 }
 
 struct Reader<'a> {

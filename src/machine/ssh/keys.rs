@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::fsx;
 use crate::machine::mime;
+use crate::product::cloud_config::mime_subtype;
 use crate::trust::SigningKey;
 
 /// The folder of the keys, within the machine's.
@@ -103,6 +104,6 @@ impl Keys {
         });
         // JSON is YAML.
         let ours = format!("#cloud-config\n{ours}\n");
-        mime::archive(config.into_iter().chain([&*ours]).map(|part| ("cloud-config", part)))
+        mime::archive(config.into_iter().chain([&*ours]).map(|part| (mime_subtype(part), part)))
     }
 }
