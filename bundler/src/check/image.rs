@@ -24,6 +24,12 @@ pub fn check<'a>(
         checker.root.get("images").key(name).ok(check_name(name));
         let image =
             checker.path(&location, written).and_then(|path| location.ok(image::load(&path, checker.arch, federated)));
+        if let Some(Image { partial_index: true, digest, .. }) = &image {
+            location.warn(format!(
+                "the file lacks some of what its index lists, so Federate pushes only this architecture, as {digest}; \
+                 to keep the index and its digest, export it with `skopeo copy --all`"
+            ));
+        }
         images.extend(image.map(|image| (name.as_str(), image)));
     }
     for (name, app) in &checker.manifest.apps {

@@ -23,11 +23,13 @@ pub struct Image {
     pub digest: String,
     /// That of the multi-architecture index that lists it, if the layout holds all of that too.
     pub index: Option<String>,
+    /// Whether its index was wanted, but `docker save` had left out other architectures that it lists.
+    pub partial_index: bool,
 }
 
 impl Image {
     pub(super) fn empty() -> Result<Self> {
-        let image = Self { folder: Arc::new(scratch()?), digest: String::new(), index: None };
+        let image = Self { folder: Arc::new(scratch()?), digest: String::new(), index: None, partial_index: false };
         fsx::make_dir(&image.path().join("blobs/sha256"), 0o755)?;
         Ok(image)
     }

@@ -3,6 +3,8 @@
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use knarr::internal::fsx;
+use knarr::internal::os_metadata::is_os_metadata;
 use serde_json::Value;
 
 use super::layout::{CONFIG, Image, LAYER, blob_path, items, read_json, scratch};
@@ -15,7 +17,7 @@ const MAX_DEPTH: usize = 4;
 pub fn load(path: &Path, arch: Arch, whole: bool) -> Result<Image> {
     let read = || {
         let scratch = scratch()?;
-        let folder = crate::import::as_folder(&path.to_owned().into(), scratch.path())?;
+        let folder = top_of(crate::import::as_folder(&path.to_owned().into(), scratch.path())?)?;
         let image = match ["index.json", "manifest.json"].map(|name| folder.join(name).exists()) {
             [true, _] => from_layout(&folder, arch, whole)?,
             [_, true] => from_docker(&folder)?,
@@ -27,6 +29,13 @@ pub fn load(path: &Path, arch: Arch, whole: bool) -> Result<Image> {
         Ok(image)
     };
     read().with_context(|| format!("cannot use the image {}", path.display()))
+}
+
+/// An archive of a layout's folder has that folder at its top.
+fn top_of(folder: PathBuf) -> Result<PathBuf> {
+    let mut entries = fsx::entries(&folder)?;
+    entries.retain(|entry| !is_os_metadata(entry));
+    Ok(entries.pop().filter(|last| entries.is_empty() && last.is_dir() && !last.is_symlink()).unwrap_or(folder))
 }
 
 fn fits(platform: &Value, arch: Arch) -> bool {
@@ -41,14 +50,52 @@ fn only<T>(found: &[T]) -> Result<&T> {
 fn from_layout(folder: &Path, arch: Arch, whole: bool) -> Result<Image> {
     let mut found = Vec::new();
     collect(folder, &read_json(&folder.join("index.json"))?, arch, MAX_DEPTH, &mut found)?;
+    // Signatures, attestations and other architectures may be listed with no platform, or not be there at all.
+    narrow(&mut found, |entry| config_of(folder, entry).is_some_and(|config| fits(&config, arch)));
+    // Every processor runs the baseline of its architecture.
+    narrow(&mut found, |entry| matches!(entry["platform"]["variant"].as_str(), None | Some("v1" | "v8")));
     let descriptor = only(&found)?;
     let mut image = Image::empty()?;
     copy_tree(&image, folder, descriptor, MAX_DEPTH)?;
-    if whole {
+    // With the containerd store, Docker saves a pulled image's whole index but only the architectures that it has.
+    let saved_by_docker = whole && folder.join("manifest.json").exists();
+    image.partial_index = saved_by_docker && !is_complete(folder, &read_json(&folder.join("index.json"))?, MAX_DEPTH);
+    if whole && !image.partial_index {
         image.index = copy_index(&image, folder, descriptor)
             .context("Federate pushes every architecture of its index; export them all, or one with no index")?;
     }
     image.finish(descriptor)
+}
+
+/// Of several entries, keeps those that are `wanted`, unless none is.
+fn narrow(entries: &mut Vec<Value>, wanted: impl Fn(&Value) -> bool) {
+    if entries.len() > 1 && entries.iter().any(&wanted) {
+        entries.retain(wanted);
+    }
+}
+
+fn read_blob(folder: &Path, descriptor: &Value) -> Result<Value> {
+    read_json(&blob_path(folder, descriptor)?)
+}
+
+/// The configuration of the image that an entry of an index names. An artifact, such as a signature, has none.
+fn config_of(folder: &Path, entry: &Value) -> Option<Value> {
+    let manifest = read_blob(folder, entry).ok().filter(|manifest| manifest["artifactType"].is_null())?;
+    let config = read_blob(folder, &manifest["config"]).ok()?;
+    config["os"].as_str().is_some_and(|os| !["", "unknown"].contains(&os)).then_some(config)
+}
+
+fn is_index(entry: &Value) -> bool {
+    entry["mediaType"].as_str().is_some_and(|kind| kind.contains(".index.") || kind.contains(".list."))
+}
+
+/// Whether the layout has every blob that a manifest or an index leads to.
+fn is_complete(folder: &Path, document: &Value, depth: usize) -> bool {
+    let has = |blob: &Value| blob.is_null() || blob_path(folder, blob).is_ok_and(|path| path.is_file());
+    let has_all =
+        |child: &Value| depth > 0 && read_blob(folder, child).is_ok_and(|it| is_complete(folder, &it, depth - 1));
+    items(&document["layers"]).iter().chain([&document["config"]]).all(has)
+        && items(&document["manifests"]).iter().all(has_all)
 }
 
 /// Copies a manifest or an index, with all that it refers to.
@@ -69,7 +116,9 @@ fn copy_tree(image: &Image, folder: &Path, descriptor: &Value, depth: usize) -> 
 fn copy_index(image: &Image, folder: &Path, manifest: &Value) -> Result<Option<String>> {
     let path = folder.join("index.json");
     let listing = read_json(&path)?;
-    let entries = items(&listing["manifests"]);
+    let mut entries = items(&listing["manifests"]).to_vec();
+    // What only refers to the image is no part of its index.
+    entries.retain(|entry| is_index(entry) || entry["platform"].is_object() || config_of(folder, entry).is_some());
     let index = match entries.first() {
         Some(first) if entries.iter().all(|entry| entry["digest"] == first["digest"]) => first.clone(),
         // The layout's own list is the index.
@@ -88,9 +137,8 @@ fn collect(folder: &Path, index: &Value, arch: Arch, depth: usize, found: &mut V
     ensure!(depth > 0, "its indexes are nested more than {MAX_DEPTH} deep");
     for entry in items(&index["manifests"]).iter().filter(|it| it["platform"].is_null() || fits(&it["platform"], arch))
     {
-        let kind = entry["mediaType"].as_str().unwrap_or_default();
-        if kind.contains(".index.") || kind.contains(".list.") {
-            collect(folder, &read_json(&blob_path(folder, entry)?)?, arch, depth - 1, found)?;
+        if is_index(entry) {
+            collect(folder, &read_blob(folder, entry)?, arch, depth - 1, found)?;
         } else if !found.iter().any(|known| known["digest"] == entry["digest"]) {
             found.push(entry.clone());
         }

@@ -86,3 +86,70 @@ fn a_bundle_becomes_the_same_image_every_time() {
     assert_eq!(carried(&project.program("dist/run", "#!/bin/sh\n").build()).0, first);
     assert_ne!(carried(&project.program("dist/run", "#!/bin/sh\ntrue\n").build()).0, first);
 }
+
+/// Writes a manifest with this configuration and these further fields, and gives its descriptor.
+fn manifest(project: &Project, config: Value, mut fields: Value) -> Value {
+    fields["schemaVersion"] = 2.into();
+    fields["config"] = project.blob("config.v1+json", config.to_string());
+    fields["layers"] = json!([project.blob("layer.v1.tar", LAYER)]);
+    project.blob("manifest.v1+json", fields.to_string())
+}
+
+fn runnable(project: &Project, arch: &str) -> Value {
+    let mut config: Value = serde_json::from_str(&config(arch, &LAYER)).unwrap();
+    config["config"] = json!({"Cmd": null, "Entrypoint": ["/run"], "Env": null, "Volumes": null, "Labels": null});
+    manifest(project, config, json!({}))
+}
+
+fn on(mut descriptor: Value, platform: Value) -> Value {
+    descriptor["platform"] = platform;
+    descriptor
+}
+
+#[test]
+fn the_image_is_found_among_signatures_and_other_architectures() {
+    let project = Project::new();
+    let image = runnable(&project, ARCH);
+    let newer = manifest(&project, json!({"os": "linux", "architecture": ARCH, "variant": "v9"}), json!({}));
+    for other in [
+        manifest(&project, json!({}), json!({"artifactType": "application/vnd.example.signature", "subject": image})),
+        // As cosign and BuildKit write theirs.
+        manifest(&project, json!({"os": "", "architecture": ""}), json!({})),
+        manifest(&project, json!({"os": "unknown", "architecture": "unknown"}), json!({})),
+        runnable(&project, "s390x"),
+        on(newer.clone(), json!({"os": "linux", "architecture": ARCH, "variant": "v9"})),
+    ] {
+        project.write("image/index.json", json!({"manifests": [other, image]}).to_string());
+        assert_eq!(carried(&declare(&project, WEB, r#""web": "image""#).build()).0, image["digest"], "{other}");
+    }
+    project.bash("touch ._image; tar -cf folder.tar ._image image");
+    assert_eq!(carried(&declare(&project, WEB, r#""web": "folder.tar""#).build()).0, image["digest"]);
+
+    project.write("image/index.json", json!({"manifests": [newer, image]}).to_string());
+    declare(&project, WEB, r#""web": "image""#).check().exits(2).says("2 images for this architecture");
+}
+
+#[test]
+fn docker_save_from_the_containerd_store_is_read() {
+    let project = Project::new();
+    let image = on(runnable(&project, ARCH), json!({"os": "linux", "architecture": ARCH}));
+    let other = on(runnable(&project, "s390x"), json!({"os": "linux", "architecture": "s390x"}));
+    let unknown = json!({"os": "unknown", "architecture": "unknown"});
+    let attestation = manifest(&project, unknown.clone(), json!({}));
+    let listed = json!({"manifests": [image, other, on(attestation.clone(), unknown)]});
+    let index = project.blob("index.v1+json", listed.to_string());
+    project.write("image/index.json", json!({"manifests": [index, attestation]}).to_string());
+    project.write("image/manifest.json", "[]");
+    let federated = || {
+        let flow = r#"[Federate(registry: "127.0.0.1:5000")]"#;
+        let archive = Archive::open(&declare(&project, "", r#""web": "image""#).flow(flow).build()).unwrap();
+        serde_json::from_slice::<Value>(&archive.pluck("product.json").unwrap()).unwrap()["images"]["web"].take()
+    };
+    assert_eq!(federated(), json!({"digest": image["digest"], "index": index["digest"]}));
+
+    let blob = other["digest"].as_str().unwrap().replace(':', "/");
+    std::fs::remove_file(project.path(&format!("image/blobs/{blob}"))).unwrap();
+    assert_eq!(federated(), json!({"digest": image["digest"]}));
+    project.check().exits(0).says("pushes only this architecture");
+    assert_eq!(carried(&declare(&project, WEB, r#""web": "image""#).build()).0, image["digest"]);
+}

@@ -16,7 +16,8 @@ pub fn config(arch: &str, layer: &[u8]) -> String {
 }
 
 impl Project {
-    fn blob(&self, kind: &str, bytes: impl AsRef<[u8]>) -> Value {
+    /// Writes a blob of the layout `image`, and gives its descriptor.
+    pub fn blob(&self, kind: &str, bytes: impl AsRef<[u8]>) -> Value {
         let (bytes, digest) = (bytes.as_ref(), digest(bytes.as_ref()));
         self.write(&format!("image/blobs/{}", digest.replace(':', "/")), bytes);
         json!({"mediaType": format!("application/vnd.oci.image.{kind}"), "digest": digest, "size": bytes.len()})
