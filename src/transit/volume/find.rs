@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::label::{LABEL_BYTES, Label, Set, number_in};
+use super::label::{Label, Set, number_in};
+use super::place::Place;
 use crate::archive::{self, Source};
 use crate::event::Events;
 
@@ -16,19 +17,20 @@ use crate::event::Events;
 pub struct Volumes {
     pub(super) set: Set,
     pub(super) folder: PathBuf,
-    pub(super) found: BTreeMap<u64, PathBuf>,
+    pub(super) found: BTreeMap<u64, Place>,
     /// What there is to say of each part of another set that lay among them.
     pub(super) foreign: Vec<String>,
 }
 
-type PartsBySet = BTreeMap<Set, BTreeMap<u64, PathBuf>>;
+type PartsBySet = BTreeMap<Set, BTreeMap<u64, Place>>;
 
 /// Sorts the parts in a folder into their sets.
 fn scan_folder(folder: &Path) -> Result<PartsBySet> {
     let mut by_set = PartsBySet::new();
     for path in crate::fsx::entries(folder)? {
-        if let Some(Label { set, number, .. }) = Label::of(&path) {
-            by_set.entry(set).or_default().entry(number).or_insert(path);
+        let Some(label) = Label::of(&path) else { continue };
+        for (number, place) in Place::all_in(&path, &label) {
+            by_set.entry(label.set.clone()).or_default().entry(number).or_insert(place);
         }
     }
     Ok(by_set)
@@ -50,10 +52,18 @@ impl Volumes {
         let Some(set) = set else { return Ok(None) };
         let mut volumes = Self { set, folder: PathBuf::new(), found: BTreeMap::new(), foreign: Vec::new() };
         volumes.look_in(folder)?;
-        volumes.found.extend(label.map(|label| (label.number, path.to_owned())));
+        let named = label.map(|label| Place::all_in(path, &label)).unwrap_or_default();
+        if named.len() > 1 {
+            events.warn(format!(
+                "{} is {} parts put end to end, and is read as those; `join` makes the original file of them",
+                path.display(),
+                named.len()
+            ));
+        }
+        volumes.found.extend(named);
         volumes.foreign.iter().for_each(|foreign| events.warn(format!("{foreign}, and is left out")));
-        for (number, path) in &volumes.found {
-            if number_in(path).is_some_and(|named| named != *number) {
+        for (number, Place { path, within }) in &volumes.found {
+            if within.is_none() && number_in(path).is_some_and(|named| named != *number) {
                 events.warn(format!(
                     "{} is really {}, and is used as that",
                     path.display(),
@@ -71,11 +81,11 @@ impl Volumes {
         for number in 1..=self.set.count() {
             let path = folder.join(self.set.file_name(number));
             if !self.found.contains_key(&number) && path.is_file() && Label::of(&path).is_none() {
-                self.found.insert(number, path);
+                self.found.insert(number, Place::whole(&path));
             }
         }
         let ours = self.set.describe();
-        let others = by_set.iter().flat_map(|(set, parts)| parts.values().map(move |path| (set, path.display())));
+        let others = by_set.iter().flat_map(|(set, parts)| parts.values().map(move |it| (set, it.path.display())));
         self.foreign = others
             .map(|(set, path)| format!("{path} belongs to another build, {}, not {ours}", set.describe()))
             .collect();
@@ -87,14 +97,15 @@ impl Volumes {
     }
 
     pub(in crate::transit) fn files(&self) -> Vec<PathBuf> {
-        self.found.values().cloned().collect()
+        self.found.values().map(|place| place.path.clone()).collect()
     }
 
     /// The file, read straight from its parts, if all that hold some of it are at hand.
     pub(in crate::transit) fn direct(&self) -> Option<Arc<dyn Source>> {
         let is_whole = |number| {
-            let (slice, meta) = (self.set.slice(number), self.found.get(&number).map(|path| path.metadata()));
-            matches!(meta, Some(Ok(meta)) if meta.len() == slice.end - slice.start + LABEL_BYTES)
+            let has_its_size =
+                |path: &Path| path.metadata().is_ok_and(|meta| meta.len() == self.set.part_bytes(number));
+            self.found.get(&number).is_some_and(|place| place.within.is_some() || has_its_size(&place.path))
         };
         self.set.needed().all(is_whole).then(|| Arc::new(self.clone()) as _)
     }
@@ -119,7 +130,7 @@ fn choose(by_set: &PartsBySet, folder: &Path) -> Result<Option<Set>> {
     let complete: Vec<_> = by_set.keys().filter(|set| is_complete(set)).collect();
     if complete.len() > 1 {
         let sets: Vec<_> =
-            complete.iter().map(|set| format!("{} of {}", by_set[set][&1].display(), set.describe())).collect();
+            complete.iter().map(|set| format!("{} of {}", by_set[set][&1].path.display(), set.describe())).collect();
         bail!("{} holds several sets of parts; name the first part of one: {}", folder.display(), sets.join(", or "));
     }
     Ok(by_set.keys().max_by_key(|set| (is_complete(set), by_set[*set].len(), by_set[*set].contains_key(&1))).cloned())
@@ -134,11 +145,12 @@ impl Source for Volumes {
     fn read_exact_at(&self, mut buf: &mut [u8], mut offset: u64) -> io::Result<()> {
         while !buf.is_empty() {
             let number = offset / self.set.slice_bytes + 1;
-            let path =
+            let place =
                 self.found.get(&number).filter(|_| offset < self.set.bytes).ok_or(io::ErrorKind::UnexpectedEof)?;
             let slice = self.set.slice(number);
             let (here, rest) = buf.split_at_mut((slice.end - offset).min(buf.len() as u64) as usize);
-            archive::open_source(path).map_err(io::Error::other)?.read_exact_at(here, offset - slice.start)?;
+            let source = archive::open_source(&place.path).map_err(io::Error::other)?;
+            source.read_exact_at(here, place.start() + offset - slice.start)?;
             (offset, buf) = (offset + here.len() as u64, rest);
         }
         Ok(())

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::find::Volumes;
 use super::label::Label;
+use super::place::Place;
 use crate::archive;
 use crate::event::Events;
 use crate::transit::error::DataLoss;
@@ -38,9 +39,9 @@ impl Volumes {
         let (set, mut at_hand, mut parts) = (&self.set, self.clone(), BTreeMap::new());
         let is_whole = |parts: &BTreeMap<_, _>| set.needed().all(|number| parts.get(&number) == Some(&Part::Sound));
         loop {
-            for (number, path) in std::mem::take(&mut at_hand.found) {
+            for (number, place) in std::mem::take(&mut at_hand.found) {
                 if !is_whole(&parts) && parts.get(&number).is_none_or(|part| *part == Part::Missing) {
-                    parts.insert(number, self.copy(number, &path, out, events)?);
+                    parts.insert(number, self.copy(number, &place, out, events)?);
                 }
             }
             if is_whole(&parts) {
@@ -78,14 +79,16 @@ impl Volumes {
         out.set_len(set.bytes).context(CANNOT_WRITE)
     }
 
-    fn copy(&self, number: u64, path: &Path, out: &File, events: &Events) -> Result<Part> {
-        let Ok(source) = archive::open_source(path).inspect_err(|error| events.warn(error.to_string())) else {
+    fn copy(&self, number: u64, place: &Place, out: &File, events: &Events) -> Result<Part> {
+        let Ok(source) = archive::open_source(&place.path).inspect_err(|error| events.warn(error.to_string())) else {
             return Ok(Part::Missing);
         };
         let slice = self.set.slice(number);
         events.transfer(format!("Reading {}", self.set.part_name(number)), slice.end - slice.start);
-        let sha256 = medium::salvage_to(&Window(&*source, 0..slice.end - slice.start), out, slice.start, events)?;
-        let sound = Label::of(path).is_some_and(|label| label.sha256 == hex::encode(sha256));
+        let content = Window(&*source, place.start()..place.start() + slice.end - slice.start);
+        let sha256 = medium::salvage_to(&content, out, slice.start, events)?;
+        let end = place.within.as_ref().map_or(source.size(), |range| range.end);
+        let sound = Label::before(&*source, end).is_some_and(|label| label.sha256 == hex::encode(sha256));
         Ok(if sound { Part::Sound } else { Part::Damaged })
     }
 }

@@ -6,6 +6,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::archive::Source;
+
 pub(super) const LABEL_BYTES: u64 = 2048;
 pub(super) const MOST_PARTS: u64 = 9999;
 const OPENING: &str = "\nKNARR PART 1\n";
@@ -49,6 +51,11 @@ impl Set {
         (number - 1) * self.slice_bytes..(number * self.slice_bytes).min(self.bytes + self.parity_bytes)
     }
 
+    /// The size of a part, with its label.
+    pub fn part_bytes(&self, number: u64) -> u64 {
+        self.slice(number).end - self.slice(number).start + LABEL_BYTES
+    }
+
     pub fn file_name(&self, number: u64) -> String {
         format!("{}.{number:03}", self.file)
     }
@@ -73,8 +80,14 @@ impl Label {
 
     /// The label of a file, if it has a sound one.
     pub fn of(path: &Path) -> Option<Self> {
-        let (source, mut bytes) = (crate::archive::open_source(path).ok()?, [0; LABEL_BYTES as usize]);
-        source.read_exact_at(&mut bytes, source.size().checked_sub(LABEL_BYTES)?).ok()?;
+        let source = crate::archive::open_source(path).ok()?;
+        Self::before(&*source, source.size())
+    }
+
+    /// The label that ends at the offset `end`, if it is sound.
+    pub fn before(source: &dyn Source, end: u64) -> Option<Self> {
+        let mut bytes = [0; LABEL_BYTES as usize];
+        source.read_exact_at(&mut bytes, end.checked_sub(LABEL_BYTES)?).ok()?;
         let (json, sum) = str::from_utf8(&bytes).ok()?.strip_prefix(OPENING)?.trim_end().split_once('\n')?;
         let label: Self = serde_json::from_str(json).ok()?;
         let Set { bytes, stub_bytes, parity_bytes, slice_bytes, release, file, sha256 } = &label.set;

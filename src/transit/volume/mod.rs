@@ -3,6 +3,7 @@
 mod find;
 mod gather;
 mod label;
+mod place;
 mod split;
 
 pub use find::Volumes;

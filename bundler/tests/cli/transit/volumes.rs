@@ -118,3 +118,31 @@ fn it_leaves_the_first_disc_and_asks_for_the_next_once() {
     assert_eq!(outcome.text().matches("Insert").count(), 1);
     assert_eq!(get(port, "/").as_deref(), Some("hello"));
 }
+
+#[test]
+fn parts_put_together_with_cat_are_read_as_parts() {
+    let project = Project::new();
+    project.small("1.0.0", 1);
+    project.line("split site.run --size 300KiB --parity 40% -o parts").exits(0);
+    for parts in ["parts/*", "$(ls -r parts/*)", "parts/*.00[1-4]"] {
+        project.bash(&format!("mkdir -p site; cat {parts} > site/whole"));
+        project.line("verify site/whole --trust key.pub").exits(0).says("`join` makes").lacks("damaged");
+        project.line("join site/whole -o joined").exits(0);
+        project.assert_same("joined", "site.run");
+    }
+    project.bash("cat parts/* > site/whole");
+    ruin(project.path("site/whole"), size(project.path("parts/site.run.001")) as i64 - 5000, 5000);
+    project.line("join site/whole -o repaired").exits(0).says("(site.run.001) is damaged");
+    project.assert_same("repaired", "site.run");
+    project.bash("cat parts/*.00[12] > site/whole");
+    project.line("verify site/whole --trust key.pub").exits(3).says("(site.run.003) is missing").lacks(".002) is");
+}
+
+#[test]
+fn parts_put_together_with_cat_install() {
+    let port = free_port();
+    let (project, site) = (in_three(port), Site::new());
+    project.bash("mkdir site; cat parts/* > site/whole.run; chmod +x site/whole.run");
+    site.install(&project.path("site/whole.run"), &project, &[]).exits(0);
+    assert_eq!(get(port, "/").as_deref(), Some("hello"));
+}
