@@ -106,6 +106,7 @@ pub mod product {
 pub mod flow {
     pub use crate::orchestration::flow::parse::{WrittenStep, written_steps};
     pub use crate::orchestration::flow::reader::{Fields, Plain, Read, choose, expect};
+    pub use crate::orchestration::flow::source::{LineIndex, read_source};
     pub use crate::orchestration::flow::step::BUILT_IN_STEPS;
     pub use crate::orchestration::flow::syntax::{Body, Mistake, Node};
 

@@ -1,5 +1,6 @@
 //! An app, its bundle and its configuration files.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -29,7 +30,10 @@ pub struct Checked {
     templates: Vec<(String, Document)>,
 }
 
-pub fn check(checker: &Checker, name: &str, app: &App) -> Checked {
+/// The default accounts of the apps so far, each with the first app to get it.
+pub type Accounts = BTreeMap<String, String>;
+
+pub fn check(checker: &Checker, name: &str, app: &App, accounts: &mut Accounts) -> Checked {
     let (key, location) = (checker.root.get("apps").key(name), checker.entry("apps", name));
     let path = app.bundle.as_ref().and_then(|written| checker.path(&location.get("bundle"), written));
     let in_vain = app.strip > 0 && !location.has("bundle");
@@ -48,7 +52,7 @@ pub fn check(checker: &Checker, name: &str, app: &App) -> Checked {
     key.require(name != "knarr", "`knarr` names the folder of Knarr's own state; choose another name");
     key.require(name != "machine", "`machine` is Configure's word for the current machine; choose another name");
     if key.ok(check_name(name)).is_some() {
-        account(checker, &checked.spec, &if location.has("user") { location.get("user") } else { key });
+        account(accounts, &checked.spec, &if location.has("user") { location.get("user") } else { key });
     }
     service(checker, &checked.spec, &location);
     programs(checker, &mut checked, &location);
@@ -56,18 +60,16 @@ pub fn check(checker: &Checker, name: &str, app: &App) -> Checked {
     checked
 }
 
-fn account(checker: &Checker, spec: &ComponentSpec, location: &Location) {
+fn account(accounts: &mut Accounts, spec: &ComponentSpec, location: &Location) {
     let account = spec.account();
     let plain = account.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && account.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
     let rule = format!("give a `user` of up to {MAX_ACCOUNT} letters, digits, `_`, `-` and `.`, from a letter or `_`");
     location.require(plain && account.len() <= MAX_ACCOUNT, format!("{account:?} cannot be an account; {rule}"));
-    for (name, other) in checker.manifest.apps.iter().take_while(|(name, _)| **name != spec.name) {
-        let mut other = other.spec.clone();
-        other.name = name.clone();
-        let shared = spec.user.is_none() && other.user.is_none() && other.account() == account;
-        location
-            .require(!shared, format!("`{name}` would get the same account, `{account}`; give one of them a `user`"));
+    if spec.user.is_none() {
+        let first = accounts.entry(account.clone()).or_insert_with(|| spec.name.clone());
+        let rule = format!("`{first}` would get the same account, `{account}`; give one of them a `user`");
+        location.require(*first == spec.name, rule);
     }
 }
 
@@ -188,7 +190,9 @@ fn files(checker: &Checker, app: &App, location: &Location, checked: &mut Checke
         let inside = name.split('/').all(|part| !["", ".", ".."].contains(&part) && part.len() <= 255);
         let rule = "give a path within the app's config_dir, without `..` or `${{ }}`, such as \"conf.d/site.conf\"";
         location.key(name).require(inside && !name.contains("${{"), rule);
-        if let Some(parent) = Path::new(name).ancestors().skip(1).find(|it| app.files.keys().any(|key| **it == **key)) {
+        if let Some(parent) =
+            Path::new(name).ancestors().skip(1).find(|it| app.files.contains_key(&*it.to_string_lossy()))
+        {
             location
                 .key(name)
                 .error(format!("`{}` is a file, so it cannot hold this one; rename either", parent.display()));

@@ -20,10 +20,10 @@ pub(super) struct Catalogue<'a> {
 impl<'a> Catalogue<'a> {
     /// Checks each entry by itself.
     pub(super) fn check(checker: &Checker<'a>) -> Self {
-        let manifest = checker.manifest;
+        let (manifest, accounts) = (checker.manifest, &mut app::Accounts::new());
         Self {
             machines: manifest.machines.iter().map(|(name, it)| (&**name, machine::check(checker, name, it))).collect(),
-            apps: manifest.apps.iter().map(|(name, it)| (&**name, app::check(checker, name, it))).collect(),
+            apps: manifest.apps.iter().map(|(name, it)| (&**name, app::check(checker, name, it, accounts))).collect(),
             installed: manifest.installed.as_ref().and_then(|it| packages::load_installed(checker, &checker.root, it)),
             modules: manifest.modules.iter().map(|(kind, it)| (&**kind, module::check(checker, kind, it))).collect(),
         }

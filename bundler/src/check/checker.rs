@@ -1,6 +1,6 @@
 //! What all checks share: the manifest, and ways to find its entries and the files that it names.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
@@ -11,6 +11,9 @@ use super::document::Location;
 use crate::manifest::Manifest;
 use crate::stub::Arch;
 
+/// How many mistakes get a suggestion. Each is compared with every known name, and may list them all.
+const MAX_SUGGESTIONS: usize = 100;
+
 /// What every check needs.
 pub(super) struct Checker<'a> {
     pub(super) manifest: &'a Manifest,
@@ -18,6 +21,8 @@ pub(super) struct Checker<'a> {
     pub(super) folder: &'a Path,
     pub(super) arch: Arch,
     pub(super) inputs: RefCell<Vec<PathBuf>>,
+    /// How many have been asked for.
+    pub(super) suggestions: Cell<usize>,
 }
 
 impl<'a> Checker<'a> {
@@ -31,12 +36,23 @@ impl<'a> Checker<'a> {
         if self.root.has(section) { self.root.get(section).names() } else { Vec::new() }
     }
 
+    /// Whether `name` is among those that are [`declared`](Self::declared).
+    pub(super) fn declares(&self, section: &str, name: &str) -> bool {
+        self.root.has(section) && self.root.get(section).has(name)
+    }
+
+    /// Says which of the `known` names was probably meant.
+    pub(super) fn suggest<S: AsRef<str>>(&self, name: &str, known: impl FnOnce() -> Vec<S>) -> String {
+        let earlier = self.suggestions.replace(self.suggestions.get() + 1);
+        if earlier < MAX_SUGGESTIONS { suggest(name, known()) } else { "check its spelling".to_owned() }
+    }
+
     /// Whether a section has this entry. Says at `location` if it has not.
     pub(super) fn find(&self, section: &str, name: &str, location: &Location) -> bool {
-        let declared = self.declared(section);
-        let found = declared.contains(&name);
+        let found = self.declares(section, name);
         if !found {
-            location.error(format!("`{name}` is not among the manifest's `{section}`; {}", suggest(name, declared)));
+            let remedy = self.suggest(name, || self.declared(section));
+            location.error(format!("`{name}` is not among the manifest's `{section}`; {remedy}"));
         }
         found
     }
@@ -51,9 +67,11 @@ impl<'a> Checker<'a> {
                 return Some(path);
             }
             Err(error) => {
-                let beside = fsx::entries(&Path::new(".").join(path.parent()?)).unwrap_or_default();
-                let names = beside.iter().filter_map(|path| path.file_name()?.to_str());
-                let nearest = suggest(&path.file_name().unwrap_or_default().to_string_lossy(), names);
+                let folder = Path::new(".").join(path.parent()?);
+                let nearest = self.suggest(&path.file_name().unwrap_or_default().to_string_lossy(), || {
+                    let beside = fsx::entries(&folder).unwrap_or_default();
+                    beside.iter().filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect()
+                });
                 let remedy = if nearest.ends_with('?') { &nearest } else { "paths start at the manifest's folder" };
                 location.error(format!("cannot open {}: {error}; {remedy}", path.display()));
             }

@@ -1,13 +1,13 @@
 //! A file that a user wrote, locations in it, and what was found wrong there.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use knarr::internal::flow::{Mistake, Node};
+use anyhow::Result;
+use knarr::internal::flow::{LineIndex, Mistake, Node, read_source};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -26,13 +26,30 @@ pub struct Finding {
 pub struct Document {
     name: String,
     pub text: String,
+    lines: LineIndex,
+    /// For each list, map or struct that has been searched, by its span: the first place of each name in it.
+    places: RefCell<HashMap<Range<usize>, HashMap<String, usize>>>,
     findings: RefCell<BTreeSet<Finding>>,
 }
 
 impl Document {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = knarr::internal::text::read(path).context("expected a text file in UTF-8")?;
-        Ok(Self { name: path.display().to_string(), text, findings: RefCell::default() })
+        let text = read_source(path)?;
+        let (name, lines) = (path.display().to_string(), LineIndex::new(&text));
+        Ok(Self { name, text, lines, places: RefCell::default(), findings: RefCell::default() })
+    }
+
+    /// Where `name` is among the items or the keys of `node`.
+    fn place(&self, node: &Node, name: &str) -> Option<usize> {
+        let index = || {
+            let names = node.entries().iter().map(|(key, _)| key).chain(node.items()).map(Node::text);
+            let mut places = HashMap::new();
+            for (place, name) in names.enumerate().filter_map(|(place, name)| Some((place, name?))) {
+                places.entry(name.to_owned()).or_insert(place);
+            }
+            places
+        };
+        self.places.borrow_mut().entry(node.span.clone()).or_insert_with(index).get(name).copied()
     }
 
     /// The whole text, or the value `node` in it.
@@ -42,7 +59,7 @@ impl Document {
     }
 
     pub fn add(&self, severity: Severity, mistake: &Mistake) {
-        let text = mistake.show(&self.name, &self.text);
+        let text = self.lines.show(&self.name, &self.text, mistake);
         self.findings.borrow_mut().insert(Finding { offset: mistake.span.start, severity, text });
     }
 
@@ -72,7 +89,7 @@ impl<'a> Location<'a> {
     }
 
     fn entry(&self, name: &str) -> Option<&'a (Node, Node)> {
-        self.node?.entries().iter().find(|(key, _)| key.text() == Some(name))
+        self.node?.entries().get(self.document.place(self.node?, name)?)
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -101,7 +118,7 @@ impl<'a> Location<'a> {
 
     /// The item of a list that is the string `text`.
     pub fn item(&self, text: &str) -> Self {
-        self.moved(self.node.and_then(|node| node.items().iter().find(|item| item.text() == Some(text))))
+        self.moved(self.node.and_then(|node| node.items().get(self.document.place(node, text)?)))
     }
 
     /// The first time that `word` is written here.

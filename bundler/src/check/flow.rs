@@ -8,7 +8,6 @@ use knarr::internal::product::{
     MachineSpec, Placement, SettingTable, Settings, check_variable, cloud_config, template,
 };
 use knarr::internal::registry;
-use knarr::internal::text::suggest;
 use knarr::orchestration::{BootBackend, Step};
 
 use super::catalogue::Catalogue;
@@ -52,11 +51,17 @@ struct Walk<'a> {
     current: usize,
     /// Each app's step and target.
     installed: BTreeMap<&'a str, (usize, usize)>,
+    /// The first step that installs each app, wherever in the flow it is.
+    install_steps: BTreeMap<&'a str, usize>,
     vars: Vars,
     used: Used,
 }
 
 pub fn check<'a>(checker: &'a Checker, catalogue: &'a Catalogue, flow: &'a Document, steps: &'a [WrittenStep]) -> Used {
+    let installs = |(index, written): (usize, &'a WrittenStep)| match &written.step {
+        Some(Step::InstallApp { spec }) => Some((spec.as_str(), index)),
+        _ => None,
+    };
     let mut walk = Walk {
         checker,
         catalogue,
@@ -65,6 +70,7 @@ pub fn check<'a>(checker: &'a Checker, catalogue: &'a Catalogue, flow: &'a Docum
         targets: vec![Target { inventory: Inventory::of_host(catalogue.installed.as_deref()), ..Target::default() }],
         current: 0,
         installed: BTreeMap::new(),
+        install_steps: steps.iter().enumerate().rev().filter_map(installs).collect(),
         vars: Vars::default(),
         used: Used::new(),
     };
@@ -85,7 +91,7 @@ impl<'a> Walk<'a> {
         if !only_declares(step) && self.spec().is_some_and(MachineSpec::has_outputs) {
             self.power_on();
         }
-        if self.checker.declared("modules").contains(&step.module_kind()) {
+        if self.checker.declares("modules", step.module_kind()) {
             return self.module(step, &location);
         }
         match step {
@@ -96,8 +102,8 @@ impl<'a> Walk<'a> {
             Step::InstallApp { spec } => self.install(spec, &location.get("spec")),
             Step::Federate { registry } => self.federate(registry, &location),
             _ => {
-                let known = self.checker.declared("modules").into_iter().chain(BUILT_IN_STEPS);
-                let remedy = suggest(step.name(), known);
+                let known = || self.checker.declared("modules").into_iter().chain(BUILT_IN_STEPS).collect();
+                let remedy = self.checker.suggest(step.name(), known);
                 location.error(format!("there is no module of this kind in the manifest's `modules`; {remedy}"));
             }
         }
@@ -225,12 +231,12 @@ impl<'a> Walk<'a> {
         let at_target = location.get("target");
         if let Some((step, _)) = self.installed.get(name) {
             at_target.error(format!("`{name}` was started by step {step}; move this step before that one"));
-        } else if self.checker.declared("apps").contains(&name) {
+        } else if self.checker.declares("apps", name) {
             at_target.require(self.installs(name).is_some(), format!("no step installs `{name}`; add its InstallApp"));
-        } else if self.checker.declared("machines").contains(&name) {
+        } else if self.checker.declares("machines", name) {
             at_target.error(format!("write `target: \"machine\"`, after the BootOS of `{name}`"));
         } else {
-            let remedy = suggest(name, self.checker.declared("apps").into_iter().chain(["machine"]));
+            let remedy = self.checker.suggest(name, || [self.checker.declared("apps"), vec!["machine"]].concat());
             at_target.error(format!("`{name}` is not among the manifest's `apps`; {remedy}"));
         }
         for (variable, value) in params {
@@ -241,7 +247,7 @@ impl<'a> Walk<'a> {
 
     /// The first step that installs an app.
     fn installs(&self, app: &str) -> Option<usize> {
-        self.steps.iter().position(|written| matches!(&written.step, Some(Step::InstallApp { spec }) if spec == app))
+        self.install_steps.get(app).copied()
     }
 
     fn install(&mut self, name: &'a str, location: &Location) {
@@ -275,7 +281,7 @@ impl<'a> Walk<'a> {
     }
 
     fn after(&self, name: &str, other: &str, location: &Location) {
-        if !self.checker.declared("apps").contains(&other) {
+        if !self.checker.declares("apps", other) {
             return;
         }
         match (self.installed.get(other), self.installs(other)) {

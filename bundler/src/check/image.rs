@@ -81,7 +81,7 @@ fn of_app(
     }
     let (container, at, spec) = (app.container.as_ref()?, location.get("container"), &checked.spec);
     at.require(location.has("bundle"), "`container` makes an image of the app's bundle; add `bundle`");
-    let taken = checker.declared("images").contains(&spec.name.as_str());
+    let taken = checker.declares("images", &spec.name);
     at.require(!taken, format!("the app's image would be `{}`, which `images` has already; rename one", spec.name));
     let bundle = checked.bundle.as_ref()?;
     let base = match container {

@@ -22,7 +22,7 @@ mod quoting;
 mod sensitive;
 mod value;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -86,7 +86,8 @@ pub fn load(path: &Path, options: &Options) -> Result<Project> {
     if let Some(manifest) = &manifest {
         let folder = path.parent().unwrap_or(Path::new(""));
         let inputs = RefCell::new(vec![path.to_owned()]);
-        let checker = Checker { manifest, root: document.location(root.as_ref()), folder, arch: options.arch, inputs };
+        let root = document.location(root.as_ref());
+        let checker = Checker { manifest, root, folder, arch: options.arch, inputs, suggestions: Cell::new(0) };
         flow = match options.flow {
             Some(path) => Some(Document::read(path)?),
             None => checker.flow_document(),

@@ -1,10 +1,10 @@
 //! Which `${{ names }}` a string may use.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use knarr::internal::product::template::{self, Reference};
-use knarr::internal::text::suggest;
 
 use super::checker::Checker;
 use super::document::Location;
@@ -40,16 +40,16 @@ impl Scope<'_> {
     /// Checks a string that is written at or within `location`.
     pub fn text(&self, location: &Location, text: &str, secrets: Secrets) {
         match template::names(text) {
-            Ok(names) => names.iter().for_each(|name| self.name(location, name, secrets)),
+            Ok(names) => BTreeSet::from_iter(names).iter().for_each(|name| self.name(location, name, secrets)),
             Err(error) => location.within(|source| use_of(source, |name| name.is_none())).error(error),
         }
     }
 
     pub fn name(&self, location: &Location, name: &str, secrets: Secrets) {
-        let location = location.within(|source| use_of(source, |found| found == Some(name)));
-        let mut known = self.checker.declared("values");
-        known.extend(self.vars.known.iter().map(String::as_str));
-        known.extend(template::APP_NAMES.iter().filter(|_| self.app));
+        // Finding the place takes a pass over the text, so it is done only for a mistake.
+        let location = LazyCell::new(|| location.within(|source| use_of(source, |found| found == Some(name))));
+        let own: &[&str] = if self.app { &template::APP_NAMES } else { &[] };
+        let is_known = self.checker.declares("values", name) || self.vars.known.contains(name) || own.contains(&name);
         if self.checker.manifest.values.get(name).is_some_and(|value| value.0.secret) {
             match secrets {
                 Secrets::Refused(reason) => location.error(format!("`{name}` is a secret, and {reason}")),
@@ -58,16 +58,18 @@ impl Scope<'_> {
                 }
                 _ => {}
             }
-        } else if !known.contains(&name) {
-            let booted =
-                name.strip_suffix(".address").is_some_and(|it| self.checker.declared("machines").contains(&it));
+        } else if !is_known {
+            let booted = name.strip_suffix(".address").is_some_and(|it| self.checker.declares("machines", it));
             let remedy = match name {
                 _ if booted || name == "booted_os" => "it is set by a BootOS, which must come first".to_owned(),
-                _ if name.strip_prefix("image.").is_some_and(|it| self.checker.declared("images").contains(&it)) => {
+                _ if name.strip_prefix("image.").is_some_and(|it| self.checker.declares("images", it)) => {
                     "Federate sets it, which must come first".to_owned()
                 }
                 _ if template::APP_NAMES.contains(&name) => "only an app's own strings can name its folders".to_owned(),
-                _ => suggest(name, known),
+                _ => self.checker.suggest(name, || {
+                    let vars = self.vars.known.iter().map(String::as_str);
+                    self.checker.declared("values").into_iter().chain(vars).chain(own.iter().copied()).collect()
+                }),
             };
             if self.vars.open {
                 location

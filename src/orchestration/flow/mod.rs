@@ -4,6 +4,8 @@ mod definition;
 pub(crate) mod parse;
 #[allow(missing_docs)]
 pub(crate) mod reader;
+#[allow(missing_docs)]
+pub(crate) mod source;
 pub(crate) mod step;
 #[allow(missing_docs)]
 pub(crate) mod syntax;

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::definition::Flow;
 use super::reader::{Fields, expect};
+use super::source::{LineIndex, read_source};
 use super::step::{CUSTOM, Step};
 use super::syntax::{Body, Mistake, Node};
 use super::write;
@@ -16,7 +17,7 @@ use crate::text;
 /// A step and where it is written.
 #[derive(Clone, Debug)]
 pub struct WrittenStep {
-    /// `syntax::position` turns the start of its span into a line and a column.
+    /// Its span says where.
     pub node: Node,
     /// `None` if it could not be read.
     pub step: Option<Step>,
@@ -36,7 +37,7 @@ impl Flow {
 
     /// Reads a file as [`from_ron`](Self::from_ron) reads a text.
     pub fn from_ron_file(path: impl AsRef<Path>) -> Result<Self> {
-        Self::parse(&path.as_ref().display().to_string(), &text::read(path.as_ref())?, &[])
+        Self::parse(&path.as_ref().display().to_string(), &read_source(path.as_ref())?, &[])
     }
 
     /// Reads the steps named in `kinds` as [`Step::Custom`], whatever their fields.
@@ -47,7 +48,8 @@ impl Flow {
     fn parse(file: &str, text: &str, kinds: &[&str]) -> Result<Self> {
         let mut mistakes = Vec::new();
         let steps = written_steps(text, kinds, &mut mistakes);
-        let shown: Vec<String> = mistakes.iter().map(|mistake| mistake.show(file, text)).collect();
+        let lines = LineIndex::new(text);
+        let shown: Vec<String> = mistakes.iter().map(|mistake| lines.show(file, text, mistake)).collect();
         ensure!(shown.is_empty(), "{}", shown.join("\n"));
         Ok(Self::new(steps.into_iter().filter_map(|written| written.step)))
     }

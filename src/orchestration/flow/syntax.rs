@@ -8,11 +8,9 @@ use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
 /// The largest text that is read.
-const MAX_BYTES: usize = 4 << 20;
+pub(super) const MAX_BYTES: usize = 4 << 20;
 /// How deep values can nest.
 const MAX_DEPTH: usize = 32;
-/// How much of a long line a mistake shows on each side of its caret.
-const EXCERPT: usize = 60;
 
 /// A value and the bytes that it takes in the text.
 #[derive(Clone, Debug)]
@@ -82,30 +80,6 @@ impl Node {
     pub fn mistake(&self, message: impl Into<String>) -> Mistake {
         let named = self.name.as_ref().map(|name| self.span.start..self.span.start + name.len());
         Mistake { span: named.unwrap_or(self.span.clone()), message: message.into() }
-    }
-}
-
-/// The line and the column, both from 1, of a byte of `text`.
-pub fn position(text: &str, offset: usize) -> (usize, usize) {
-    let before = &text[..offset];
-    (before.matches('\n').count() + 1, before.chars().rev().take_while(|&c| c != '\n').count() + 1)
-}
-
-impl Mistake {
-    /// `FILE:LINE:COLUMN: MESSAGE`, then the line with carets under the mistake.
-    pub fn show(&self, file: &str, text: &str) -> String {
-        let (number, column) = position(text, self.span.start);
-        let visible = |c: char| if c.is_control() { ' ' } else { c };
-        let skipped = (column - 1).saturating_sub(EXCERPT);
-        let indent = column - 1 - skipped;
-        let line = text.split('\n').nth(number - 1).unwrap_or_default();
-        let line: String = line.chars().skip(skipped).take(2 * EXCERPT).map(visible).collect();
-        let width = text[self.span.clone()].chars().take(line.chars().count().saturating_sub(indent)).count().max(1);
-        let (margin, carets) = (number.to_string().len(), "^".repeat(width));
-        format!(
-            "{file}:{number}:{column}: {}\n  {number} | {line}\n  {:margin$} | {:indent$}{carets}",
-            self.message, "", ""
-        )
     }
 }
 

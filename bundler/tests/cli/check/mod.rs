@@ -7,6 +7,7 @@ mod manifest;
 mod packages;
 mod redfish;
 mod sensitive;
+mod size;
 mod values;
 
 use std::process::Command;
