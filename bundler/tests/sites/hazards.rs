@@ -22,7 +22,11 @@ const fn own(name: &'static str, path: &'static str, lines: &'static str) -> Haz
 pub const HAZARDS: [Hazard; 12] = [
     foreign("a link to a folder", "to-folder", r#"ln -s "$PWD/outside" "$D/to-folder""#),
     foreign("a relative link to a file", "to-file", r#"ln -sr outside/file "$D/to-file""#),
-    foreign("a bind mount of the same file system", "mnt-bind", r#"mkdir "$D/mnt-bind"; mount --bind outside "$D/mnt-bind""#),
+    foreign(
+        "a bind mount of the same file system",
+        "mnt-bind",
+        r#"mkdir "$D/mnt-bind"; mount --bind outside "$D/mnt-bind""#,
+    ),
     foreign("a mount of one file", "mnt-file", r#"touch "$D/mnt-file"; mount --bind outside/file "$D/mnt-file""#),
     foreign("a read-only mount", "mnt-ro", r#"mkdir "$D/mnt-ro"; mount --bind -o ro outside "$D/mnt-ro""#),
     foreign(
@@ -31,7 +35,11 @@ pub const HAZARDS: [Hazard; 12] = [
         r#"mkdir -p outside/nas "$D/nest/in/mnt-nas"; mount -t tmpfs nas outside/nas; echo theirs >outside/nas/file
         mount --bind outside/nas "$D/nest/in/mnt-nas"; echo ours >"$D/nest/in/file""#,
     ),
-    own("a link that the app owns", "wal", r#"mkdir -p disk/wal; echo 1 >disk/wal/log; ln -s "$PWD/disk/wal" "$D/wal""#),
+    own(
+        "a link that the app owns",
+        "wal",
+        r#"mkdir -p disk/wal; echo 1 >disk/wal/log; ln -s "$PWD/disk/wal" "$D/wal""#,
+    ),
     own("a mount that the app owns", "vol", r#"mkdir "$D/vol"; mount -t tmpfs vol "$D/vol"; echo 1 >"$D/vol/log""#),
     own(
         "special files",

@@ -59,7 +59,12 @@ impl Life<'_> {
     /// The paths of the hazards that the data has now.
     fn hazards(&self, only_foreign: bool) -> Vec<&'static str> {
         let present = |path: &&str| self.rig.site.path("var/lib/web").join(path).symlink_metadata().is_ok();
-        HAZARDS.iter().filter(|hazard| hazard.foreign || !only_foreign).map(|hazard| hazard.path).filter(present).collect()
+        HAZARDS
+            .iter()
+            .filter(|hazard| hazard.foreign || !only_foreign)
+            .map(|hazard| hazard.path)
+            .filter(present)
+            .collect()
     }
 
     fn add_hazard(&mut self) {
@@ -82,13 +87,17 @@ impl Life<'_> {
         let outcome = command(&self.rig);
         let text = outcome.text();
         assert_eq!(self.rig.foreign(), foreign, "other people's files changed:\n{text}");
-        if outcome.code == Some(4) || ["is undone", "data stays", "no data is deleted"].iter().any(|it| text.contains(it)) {
+        if outcome.code == Some(4)
+            || ["is undone", "data stays", "no data is deleted"].iter().any(|it| text.contains(it))
+        {
             assert_eq!(self.rig.data(), data, "the data changed:\n{text}");
         }
         if text.contains("All is undone") || text.contains("is removed, with its data") {
             assert_eq!(named, [""; 0], "the claim is too large:\n{text}");
         }
-        if let Some((_, message)) = text.split_once("undone, except that").or(text.split_once("but not what lies behind")) {
+        if let Some((_, message)) =
+            text.split_once("undone, except that").or(text.split_once("but not what lies behind"))
+        {
             assert!(!named.is_empty(), "there was nothing to except:\n{text}");
             assert!(named.iter().all(|path| message.contains(&format!("web/{path} ("))), "{named:?}:\n{text}");
         }
@@ -189,7 +198,8 @@ fn random_lives_leave_what_is_foreign_and_print_what_is_true() {
         }
         println!("the life of seed {seed}:");
         let (rig, random) = (Rig::new(), StdRng::seed_from_u64(seed));
-        let mut life = Life { rig, random, seen: &mut seen, installed: None, recorded: None, snapshot: None, orphaned: false };
+        let mut life =
+            Life { rig, random, seen: &mut seen, installed: None, recorded: None, snapshot: None, orphaned: false };
         let (layout, lines) = LAYOUTS[seed as usize % LAYOUTS.len()];
         life.rig.sh(lines);
         life.saw(layout);

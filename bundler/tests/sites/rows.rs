@@ -30,7 +30,9 @@ fn a_failed_adoption_leaves_the_data_as_it_was() {
     rig.sh(r#"mkdir -p "$D"; echo precious >"$D/rows""#);
     let data = rig.data();
     project.program("web/serve", "#!/bin/sh\necho spoilt >\"$KNARR_DATA_DIR/rows\"\nexit 1\n");
-    project.manifest("1.0.0", r#"apps: {"web": App(bundle: "web", exec: "serve")}"#).flow(r#"[InstallApp(spec: "web")]"#);
+    project
+        .manifest("1.0.0", r#"apps: {"web": App(bundle: "web", exec: "serve")}"#)
+        .flow(r#"[InstallApp(spec: "web")]"#);
     rig.site.install(&project.build(), &project, &["--adopt", "web"]).exits(1).says("All is undone");
     assert_eq!((rig.data(), rig.sh(r#"getfattr -dm- "$D"; ls root/var/log"#)), (data, String::new()));
 }
@@ -62,7 +64,11 @@ fn files_that_come_while_the_prompt_waits_stay() {
     let install = rig.command(BAD, &["install"]);
     let words = [install.get_program()].into_iter().chain(install.get_args()).map(|word| word.to_str().unwrap());
     let (said, mut script) = (rig.home().join("said"), Command::new("script"));
-    script.args(["-qefc", &words.collect::<Vec<_>>().join(" ")]).arg(&said).stdin(Stdio::piped()).stdout(Stdio::piped());
+    script
+        .args(["-qefc", &words.collect::<Vec<_>>().join(" ")])
+        .arg(&said)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
     let mut terminal = script.spawn().unwrap();
     wait_until("it asks", || std::fs::read_to_string(&said).unwrap_or_default().contains("[y/N]"));
     rig.sh(r#"mkdir -p "$D"; echo precious >"$D/rows""#);
@@ -214,7 +220,9 @@ fn a_service_does_not_start_at_boot_without_its_disk() {
     let (rig, project) = (Rig::new(), Project::new());
     rig.sh(OWN_DISK);
     project.program("web/serve", "#!/bin/sh\necho started >>\"$KNARR_DATA_DIR/starts\"\nexec sleep 900\n");
-    project.manifest("1.0.0", r#"apps: {"web": App(bundle: "web", exec: "serve")}"#).flow(r#"[InstallApp(spec: "web")]"#);
+    project
+        .manifest("1.0.0", r#"apps: {"web": App(bundle: "web", exec: "serve")}"#)
+        .flow(r#"[InstallApp(spec: "web")]"#);
     project.build();
     let lines = r#"mkdir upper work; mount -t overlay -o lowerdir=/etc,upperdir=upper,workdir=work etc /etc
         site() { ./site.run "$@" --yes --trust key.pub --root "$ROOT" --service-manager sysv; }

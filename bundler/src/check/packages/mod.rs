@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use knarr::internal::fsx;
-use knarr::internal::packages::{Format, Package};
 use knarr::internal::os_metadata::is_os_metadata;
+use knarr::internal::packages::{Format, Package};
 
 use super::checker::Checker;
 use super::document::Location;
