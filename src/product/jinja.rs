@@ -115,6 +115,8 @@ pub fn expand(config: &str, what: &str, lookup: &mut dyn FnMut(&str) -> Result<S
                 let quoted = quoted.replace('{', r"\x7b").replace('%', r"\x25").replace('#', r"\x23");
                 out += if *place == Place::Whole { &quoted } else { &quoted[1..quoted.len() - 1] };
             }
+            // It is in a comment, where Jinja would still take it for an expression.
+            (Kind::Value, None) => {}
             (Kind::Dollar, _) => out.push('$'),
             _ => {
                 let is_code = kind == Kind::Expression || kind == Kind::Statement && piece.starts_with("{%");

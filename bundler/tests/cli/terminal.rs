@@ -6,7 +6,7 @@ use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{KNARR, Project, Site, run, wait_until};
+use crate::support::{INSTALLER_PID, KNARR, Project, Site, run, wait_until};
 
 /// The sample project of `knarr init`, built as `site.run` and installed.
 fn installed() -> (Project, Site) {
@@ -94,7 +94,9 @@ fn a_report_that_cannot_be_stored_is_a_failure() {
 #[test]
 fn ctrl_c_during_a_hook_is_answered_before_the_safe_point() {
     let (project, site) = (Project::new(), Site::new());
-    project.program("app/init", "#!/bin/sh\nkill -INT $PPID; sleep 1\n").flow(r#"[InstallApp(spec: "app")]"#);
+    project
+        .program("app/init", &format!("#!/bin/sh\nkill -INT {INSTALLER_PID}; sleep 1\n"))
+        .flow(r#"[InstallApp(spec: "app")]"#);
     let app = r#"App(bundle: "app", exec: "/bin/sleep", args: [1000], hooks: (init: ["init"]))"#;
     project.manifest("1.0.0", &format!(r#"apps: {{"app": {app}}}"#));
     site.install(&project.build(), &project, &[])

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::support::shop::{Flaw, Shop};
-use crate::support::{Project, Site, free_port, run};
+use crate::support::{INSTALLER_PID, Project, Site, free_port, run};
 
 fn project() -> Project {
     let project = Project::new();
@@ -117,7 +117,9 @@ fn a_secret_is_only_in_files_that_others_cannot_read() {
         site.install(&shop.release("1.0.0", Flaw::None), &shop.project, &["--set-file", &set]).exits(0).text();
     // Killed by its own hook, an upgrade leaves its journal behind.
     let second = shop.release("2.0.0", Flaw::None);
-    shop.project.program("web/hook", "#!/bin/sh\necho $PASSWORD; kill -KILL $PPID\n").build_as("2.0.0.run");
+    shop.project
+        .program("web/hook", &format!("#!/bin/sh\necho $PASSWORD; kill -KILL {INSTALLER_PID}\n"))
+        .build_as("2.0.0.run");
     said += &site.install(&second, &shop.project, &["--json"]).text();
     assert!(site.read("var/lib/knarr/products/site/journal").contains("Stamp"));
     for words in [&["status", "--json"][..], &["logs"], &["values", "--json"], &["history"], &["support"]] {
@@ -195,7 +197,7 @@ fn a_filter_keeps_a_secret_text_and_out_of_the_logs() {
     assert_eq!(site.read("var/lib/web/pin"), secret);
     let conf = r#""hush\"'<&\nhush: $(true)" hush&quot;&apos;&lt;&amp;&#10;hush: $(true) hush%22%27%3C%26%0Ahush%3A%20%24%28true%29"#;
     assert_eq!(site.read("etc/web/conf").trim_end(), conf);
-    assert!(site.listing().contains(&"etc/web/conf 600".to_owned()));
+    assert!(site.listing().contains("etc/web/conf 600"));
     site.ctl(&["logs"]).exits(0).says(r#""[secret]" [secret] [secret]"#).lacks("hush");
 }
 

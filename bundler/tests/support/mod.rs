@@ -62,6 +62,9 @@ pub fn run(command: &mut Command) -> Outcome {
     run_within(PATIENCE, command)
 }
 
+/// In a hook's script, the installer's process. A reaper stands between the two.
+pub const INSTALLER_PID: &str = "$(cut -d ' ' -f 4 /proc/$PPID/stat)";
+
 /// Runs a command with no terminal, and kills it after `limit`.
 pub fn run_within(limit: Duration, command: &mut Command) -> Outcome {
     // Files, since a process that the command leaves running would keep a pipe open.
