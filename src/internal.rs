@@ -86,6 +86,7 @@ pub mod product {
     pub use crate::product::redfish::RedfishSpec;
     pub use crate::product::settings::{SettingTable, Settings};
     pub use crate::product::value::{Constraint, ValueSpec};
+    pub use crate::product::version::Version;
 
     pub mod cloud_config {
         pub use crate::product::cloud_config::{check, expand, packages, wants_network};

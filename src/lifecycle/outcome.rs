@@ -4,17 +4,18 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use crate::product::Version;
 use crate::site::{Site, operate};
 
 pub enum Outcome {
     Installed(Installed),
     /// The release was installed and healthy already. With `pinned`, the keys that were given are new to the site.
     UpToDate {
-        version: semver::Version,
+        version: Version,
         pinned: bool,
     },
     /// Recovering from an interruption has led where the rollback would.
-    BackAt(semver::Version),
+    BackAt(Version),
     NotInstalled,
     /// The site has files of the product, but no state. With `tidied`, Knarr's own were removed.
     NoRecord {
@@ -31,7 +32,7 @@ pub enum Outcome {
 
 /// A release that is installed and healthy.
 pub struct Installed {
-    pub version: semver::Version,
+    pub version: Version,
     /// Each app's name, and where its ports are reached from the host.
     pub addresses: Vec<(String, Vec<String>)>,
     pub control_program: PathBuf,

@@ -7,13 +7,17 @@ use serde::{Deserialize, Serialize};
 use super::component::ComponentSpec;
 use super::machine::MachineSpec;
 use super::value::ValueSpec;
+use super::version::Version;
 
 /// The archive's `product.json`. Fields are only ever added, each with a default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Product {
     pub name: String,
-    pub version: semver::Version,
+    pub version: Version,
+    /// The oldest installed version that it may replace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrades_from: Option<Version>,
     pub machines: BTreeMap<String, MachineSpec>,
     pub apps: BTreeMap<String, ComponentSpec>,
     pub images: BTreeMap<String, ImageSpec>,
@@ -30,7 +34,8 @@ impl Default for Product {
     fn default() -> Self {
         Self {
             name: "site".to_owned(),
-            version: semver::Version::new(0, 0, 0),
+            version: Version::unchecked("0.0.0"),
+            upgrades_from: None,
             machines: BTreeMap::new(),
             apps: BTreeMap::new(),
             images: BTreeMap::new(),

@@ -20,6 +20,7 @@ pub(crate) mod settings;
 pub(crate) mod template;
 #[allow(missing_docs)]
 pub(crate) mod value;
+pub(crate) mod version;
 pub(crate) mod yaml;
 
 pub use component::{ComponentSpec, FileSource, Health, Hooks, Probe, Stop};
@@ -32,4 +33,5 @@ pub(crate) use {
     redfish::RedfishSpec,
     settings::{Forward, Settings},
     value::{Constraint, ValueSpec},
+    version::Version,
 };

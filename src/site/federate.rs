@@ -81,7 +81,7 @@ fn blob_path(digest: &str) -> String {
 impl Push<'_> {
     /// A tag keeps the image from the registry's garbage collection. With the digest in it, it never has to move.
     fn tag(&self) -> String {
-        let version = self.images.product.version.to_string().replace('+', "_");
+        let version = self.images.product.version.to_string().replace(['+', '~', ':'], "_");
         format!("{version:.100}-{:.12}", self.digest.trim_start_matches("sha256:"))
     }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::answers::Answers;
 use crate::machine::Accel;
+use crate::product::Version;
 use crate::service::Backend;
 use crate::state::audit;
 use crate::state::schema::{stored_enum, stored_struct, v1};
@@ -11,7 +12,7 @@ use crate::state::schema::{stored_enum, stored_struct, v1};
 /// A release with the site's choices for it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Release {
-    pub version: semver::Version,
+    pub version: Version,
     /// The digest of its content.
     pub payload: String,
     /// The `body-sha256` of its file.
@@ -79,7 +80,7 @@ pub enum Interrupted {
     /// A transaction that is neither committed nor undone.
     Transaction {
         intent: Intent,
-        version: semver::Version,
+        version: Version,
     },
     /// The cleanup after one.
     Cleanup,

@@ -6,7 +6,7 @@ use super::release::{Intent, Release};
 use crate::data::Record;
 use crate::machine::Machine;
 use crate::module;
-use crate::product::{KeyChanges, ModuleSpec};
+use crate::product::{KeyChanges, ModuleSpec, Version};
 use crate::runtime::{App, Node};
 use crate::state::schema::{stored_struct, v1};
 
@@ -40,7 +40,7 @@ pub(crate) struct Data {
     pub node: Node,
     pub app: String,
     /// The release that last made or migrated it.
-    pub version: semver::Version,
+    pub version: Version,
     pub payload: String,
     /// The tag of the snapshot from before the installed release, if it has one.
     pub snapshot: Option<u64>,

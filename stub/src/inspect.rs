@@ -82,6 +82,7 @@ fn describe(
     section("Modules", modules.collect())?;
     section("Runs as root", as_root(product, flow))?;
     section("Values", product.values.iter().map(|(name, spec)| format!("{name}: {}", value(spec))).collect())?;
+    section("Upgrades from", product.upgrades_from.iter().map(|oldest| format!("{oldest} or later")).collect())?;
     section("Requires of the host", requirements(&product.requires))?;
     let introduced =
         product.keys.introduce.iter().map(|key| Ok(format!("adds {}", TrustedKey::from_public_key(key)?.fingerprint)));

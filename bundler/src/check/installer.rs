@@ -1,7 +1,7 @@
 //! The top-level fields of the manifest, which the flow has no say in.
 
-use anyhow::Context;
-use knarr::internal::product::{Product, check_name};
+use anyhow::{Result, bail};
+use knarr::internal::product::{Product, Version, check_name};
 
 use super::checker::Checker;
 use super::{keys, value};
@@ -13,8 +13,10 @@ pub fn check(checker: &Checker, product: &mut Product) {
         root.get("name").ok(check_name(name));
         product.name = name.clone();
     }
-    let parse = |text: &String| text.parse().with_context(|| format!("{text:?} is not a version such as 1.4.0"));
-    if let Some(version) = manifest.version.as_ref().and_then(|text| root.get("version").ok(parse(text))) {
+    let version = manifest.version.as_ref().and_then(|text| root.get("version").ok(text.parse::<Version>()));
+    let oldest = manifest.upgrades_from.as_ref().map(|text| oldest_version(text, version.as_ref()));
+    product.upgrades_from = oldest.and_then(|oldest| root.get("upgrades_from").ok(oldest));
+    if let Some(version) = version {
         product.version = version;
     }
     for (name, written) in &manifest.values {
@@ -23,4 +25,12 @@ pub fn check(checker: &Checker, product: &mut Product) {
     }
     product.requires = manifest.requires.clone();
     product.keys = keys::check(checker);
+}
+
+fn oldest_version(text: &str, own: Option<&Version>) -> Result<Version> {
+    let oldest: Version = text.parse()?;
+    if let Some(own) = own.filter(|own| oldest.cmp_precedence(own).is_ge()) {
+        bail!("{oldest} is not older than this release, {own}: name the oldest version that it may replace");
+    }
+    Ok(oldest)
 }

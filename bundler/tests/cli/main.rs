@@ -27,3 +27,4 @@ mod transit;
 mod trust;
 mod typed_values;
 mod values;
+mod versions;

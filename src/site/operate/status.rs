@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::install::{Condition, Edit};
+use crate::product::Version;
 use crate::runtime::App;
 use crate::site::handle::Site;
 
@@ -13,9 +14,9 @@ use crate::site::handle::Site;
 #[derive(Debug, Serialize)]
 pub struct Status {
     pub product: String,
-    pub version: Option<semver::Version>,
+    pub version: Option<Version>,
     /// What `rollback` returns to.
-    pub previous: Option<semver::Version>,
+    pub previous: Option<Version>,
     pub digest: Option<String>,
     /// Installed, with every machine running, every app healthy, and no change unfinished.
     pub healthy: bool,

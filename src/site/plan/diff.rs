@@ -163,7 +163,7 @@ mod tests {
     /// A product of these apps, each with both hooks and the argument `arg`.
     fn desired(version: u64, manager: Backend, apps: &[(&str, &str)]) -> DesiredState {
         let mut desired = DesiredState { manager: Some(manager), ..DesiredState::default() };
-        desired.product.version = semver::Version::new(version, 0, 0);
+        desired.product.version = format!("{version}.0.0").parse().unwrap();
         for (name, arg) in apps {
             let mut spec = ComponentSpec::new(*name, "/bin/app", "user").with_arg(*arg);
             (spec.hooks.init, spec.hooks.migrate) = (vec!["/bin/init".into()], vec!["/bin/migrate".into()]);

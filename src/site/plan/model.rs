@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::install::packages::PackageChange;
 use crate::machine::{Findings, Transition};
+use crate::product::Version;
 use crate::runtime::Node;
 use crate::service::Backend;
 use crate::site::declarations::DeclaredModule;
@@ -16,8 +17,8 @@ use crate::site::release_notes::ReleaseNotes;
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub product: String,
-    pub version: semver::Version,
-    pub installed: Option<semver::Version>,
+    pub version: Version,
+    pub installed: Option<Version>,
     pub action: Action,
     pub changes: Vec<Change>,
     pub warnings: Vec<String>,
@@ -90,7 +91,7 @@ pub enum Change {
         node: Node,
     },
     RestoreData {
-        before: semver::Version,
+        before: Version,
     },
     Machine {
         name: String,

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::model::{Account, Action, AppChange, Change, EditFate, Plan};
 use crate::event::Events;
 use crate::install::SAVED_SUFFIX;
+use crate::product::Version;
 use crate::site::federate::PendingPush;
 use crate::site::release_notes::ReleaseNotes;
 
@@ -14,8 +15,8 @@ use crate::site::release_notes::ReleaseNotes;
 #[derive(Clone, Debug, Serialize)]
 pub struct PlanReport {
     pub product: String,
-    pub version: semver::Version,
-    pub installed: Option<semver::Version>,
+    pub version: Version,
+    pub installed: Option<Version>,
     pub action: Action,
     pub changes: Vec<String>,
     pub warnings: Vec<String>,

@@ -23,8 +23,14 @@ pub(super) fn check(site: &Site, Resolved { desired, release, .. }: &Resolved, p
     }
     let Some(latest) = site.state().latest() else { return Ok(()) };
     let (new, old) = (&release.version, &latest.version);
+    if let Some(oldest) = desired.product.upgrades_from.as_ref().filter(|oldest| old.cmp_precedence(oldest).is_lt()) {
+        plan.problems.push(format!(
+            "{new} upgrades only from {oldest} or later, and this site has {old}: install {oldest} first"
+        ));
+    }
     let objection = match new.cmp_precedence(old) {
         Ordering::Less => format!("{new} is older than {old}, which this site has"),
+        Ordering::Equal if new != old => format!("{new} counts as the same version as {old}, which this site has"),
         Ordering::Equal if release.payload != latest.payload => {
             format!("this site has {old} too, but with other content")
         }

@@ -56,7 +56,7 @@ pub(super) fn clean_up(site: &mut Site) -> Result<()> {
 /// The stub of the installed release, if the last transaction brought that and did not lead to an older version.
 fn stub_of_upgrade(site: &Site) -> Option<Vec<u8>> {
     let State { current: Some(current), previous: Some(previous), generation, .. } = site.state() else { return None };
-    let upgraded = current.since == *generation && current.version >= previous.version;
+    let upgraded = current.since == *generation && current.version.cmp_precedence(&previous.version).is_ge();
     site.installer(current).ok().filter(|_| upgraded)?.stub().ok()
 }
 

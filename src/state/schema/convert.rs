@@ -1,13 +1,13 @@
 //! The stored forms of the types that lie below `state`. A type above it has its conversion beside its definition.
 
-use super::stored::{stored_enum, stored_struct};
+use super::stored::{Stored, stored_enum, stored_struct};
 use super::v1;
 use crate::module::{self, Action};
 use crate::product::manifest::Limits;
 use crate::product::{
     ComponentSpec, Constraint, DiskFormat, FileSource, Firmware, Forward, Health, Hooks, ImageSpec, KeyChanges,
     KvmSpec, MachineSpec, ModuleSpec, OciSpec, Placement, Probe, Product, RedfishSpec, Requirements, Runtime, Settings,
-    Stop, TerraformSpec, ValueSpec,
+    Stop, TerraformSpec, ValueSpec, Version,
 };
 use crate::service::kubernetes::{Access, Pod};
 use crate::service::{Backend, ServiceSpec};
@@ -16,11 +16,23 @@ use crate::trust::{Policy, TrustedKey};
 
 stored_enum!(Bytes => v1::Bytes { Text(text), Binary(bytes) });
 
+impl Stored for Version {
+    type Form = String;
+
+    fn to_stored(&self) -> String {
+        self.to_string()
+    }
+
+    fn from_stored(text: String) -> Self {
+        Self::unchecked(text)
+    }
+}
+
 stored_struct!(Policy => v1::Trust { keys, threshold, revoked });
 stored_struct!(TrustedKey => v1::TrustedKey { fingerprint, comment });
 
 stored_struct!(Product => v1::Product {
-    name, version, machines, apps, images, modules, values, requires, keys, uses_filters
+    name, version, upgrades_from, machines, apps, images, modules, values, requires, keys, uses_filters
 });
 stored_struct!(ComponentSpec => v1::AppSpec {
     name, exec, image, user, args, env, ports, health, files, hooks, after, stop, relax, owns

@@ -85,7 +85,7 @@ macro_rules! stored_as_itself {
 }
 
 stored_as_itself!(bool, u8, u16, u32, u64, i64, usize, String, PathBuf, IpAddr, SocketAddrV4, BTreeSet<String>);
-stored_as_itself!((u32, u32), semver::Version, serde_json::Value);
+stored_as_itself!((u32, u32), serde_json::Value);
 
 impl<T: Stored> Stored for Option<T> {
     type Form = Option<T::Form>;

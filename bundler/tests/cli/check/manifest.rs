@@ -53,8 +53,8 @@ fn all_mistakes_of_form_come_at_once_and_cause_no_others() {
 fn a_manifest_that_cannot_be_read_names_the_cause() {
     let project = project("", INSTALL);
     finds(project.write("knarr.ron", "Installer(name: \"a\"\n  version: \"1\")"), &["v => missing comma"]);
-    let header = r#"Installer(name: "a b", version: "1.4", flow: "flo.ron")"#;
-    finds(project.write("knarr.ron", header), &["a b => cannot be a name", "1.4 => 1.4.0", "flo.ron => `flow.ron`?"]);
+    let header = r#"Installer(name: "a b", version: "1.4.", flow: "flo.ron")"#;
+    finds(project.write("knarr.ron", header), &["a b => cannot be a name", "1.4. => 1.4.0", "flo.ron => `flow.ron`?"]);
     finds(project.write("knarr.ron", "Installer"), &["I => `flow`", "I => `name`", "I => `version`"]);
     project.write("knarr.ron", b"\xff\xfeI\0").check().exits(2).says("UTF-8");
     project.knarr(&["check", "app"]).exits(2).says("`knarr init`");

@@ -9,6 +9,7 @@ mod machine;
 mod product;
 mod shared;
 mod state;
+mod version;
 
 pub use app::*;
 pub use journal::*;

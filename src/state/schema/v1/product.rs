@@ -33,7 +33,7 @@ const RELEASE_1_KEYS: &[(&str, &str)] = &[
     ("/keys", "introduce retire"),
 ];
 
-/// Whether release 1 would ignore nothing of a serialised [`Product`].
+/// Whether release 1 can read a serialised [`Product`], and would ignore nothing of it.
 pub fn fits_release_1(product: &Value) -> bool {
     fn fits(value: &Value, path: &str) -> bool {
         // An object that is not listed is a map of names.
@@ -43,13 +43,15 @@ pub fn fits_release_1(product: &Value) -> bool {
             None => fits(inner, &format!("{path}/*")),
         })
     }
-    fits(product, "")
+    fits(product, "") && product["version"].as_str().is_some_and(super::version::is_semantic)
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Product {
     pub name: String,
-    pub version: semver::Version,
+    pub version: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upgrades_from: Option<String>,
     #[serde(default)]
     pub machines: BTreeMap<String, MachineSpec>,
     #[serde(default)]

@@ -32,7 +32,8 @@ pub struct State {
 
 #[derive(Serialize, Deserialize)]
 pub struct Release {
-    pub version: semver::Version,
+    #[serde(with = "super::version")]
+    pub version: String,
     pub payload: String,
     pub installer: Option<String>,
     pub signers: Vec<String>,
@@ -68,7 +69,8 @@ pub struct App {
 pub struct Data {
     pub place: Node,
     pub app: String,
-    pub version: semver::Version,
+    #[serde(with = "super::version")]
+    pub version: String,
     pub payload: String,
     pub snapshot: Option<u64>,
     pub accounts: BTreeSet<String>,
