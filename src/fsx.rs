@@ -1,7 +1,7 @@
 //! File operations that survive a crash, can be repeated, and ignore the umask.
 
 use std::fs::Permissions;
-use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -126,15 +126,6 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 /// Whether anything has this name, a dangling link included.
 pub fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
-}
-
-/// The last `count` lines of a log, within its last MiB; nothing if it does not exist. No link is followed.
-pub fn tail(path: &Path, count: usize) -> Result<String> {
-    let Some(mut file) = crate::nofollow::open_log(path)? else { return Ok(String::new()) };
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(1 << 20)))?;
-    let mut bytes = Vec::new();
-    file.take(1 << 20).read_to_end(&mut bytes)?;
-    Ok(crate::text::last_lines(&bytes, count))
 }
 
 fn parent(path: &Path) -> Result<&Path> {

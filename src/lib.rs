@@ -43,6 +43,7 @@ mod fsx;
 mod https;
 mod lifecycle;
 mod link;
+mod log_tail;
 mod machine;
 mod module;
 mod nofollow;

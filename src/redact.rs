@@ -5,6 +5,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use crate::escape::filter::Filter;
 use crate::escape::json;
 
+/// What is shown in place of a secret.
+pub(crate) const HIDDEN: &str = "[secret]";
 /// Shorter secrets would blank out ordinary words and numbers.
 const SHORTEST_SECRET: usize = 4;
 
@@ -39,7 +41,7 @@ impl Redactor {
         for start in 0..text.len() {
             let Some(length) = text.get(start..).and_then(|rest| self.longest_at(rest)) else { continue };
             if start >= done {
-                out.extend([&text[done..start], "[secret]"]);
+                out.extend([&text[done..start], HIDDEN]);
             }
             done = done.max(start + length);
         }

@@ -38,7 +38,7 @@ pub fn printable(text: &str) -> String {
 }
 
 /// Bytes that are usually text. They are stored as a JSON string where they can be, and else as a list of numbers.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(untagged)]
 pub enum Bytes {
     Text(String),
@@ -51,6 +51,13 @@ impl Bytes {
             Self::Text(text) => Some(text),
             Self::Binary(_) => None,
         }
+    }
+}
+
+/// Answers and configuration files are of this type, and many of them are secret.
+impl std::fmt::Debug for Bytes {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "[{} bytes]", self.as_ref().len())
     }
 }
 

@@ -103,7 +103,8 @@ fn parser() -> clap::Command {
 pub fn main() -> ExitCode {
     let matches = parser().get_matches();
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command.run().unwrap_or_else(|error| {
+        let code = if exit::is_read_error(&error) { exit::FAILED } else { exit::BAD_INPUT };
         output::error(error);
-        ExitCode::from(exit::BAD_INPUT)
+        ExitCode::from(code)
     })
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::layout::Layout;
 use crate::process::command;
-use crate::{fsx, poll};
+use crate::{fsx, log_tail, poll};
 
 /// The data disk's serial number, and its file system's label.
 pub(crate) const DATA_SERIAL: &str = "knarr-data";
@@ -80,6 +80,6 @@ pub(super) fn await_boot() -> Result<Boot> {
     if errors.is_empty() {
         return Ok(Boot::Done);
     }
-    let output = fsx::tail("/var/log/cloud-init-output.log".as_ref(), 15)?;
+    let output = log_tail::read("/var/log/cloud-init-output.log".as_ref(), 15)?;
     Ok(Boot::Failed(format!("{}\nThe end of its output:\n{output}", errors.join("\n"))))
 }

@@ -34,6 +34,11 @@ pub(super) fn image_config(payload: &Payload, part: &str) -> Result<Value> {
     Ok(blob(&manifest["config"])?["config"].take())
 }
 
+/// The variables that an image's `config` sets.
+pub(super) fn environment(config: &Value) -> impl Iterator<Item = (&str, &str)> {
+    config["Env"].as_array().into_iter().flatten().filter_map(|entry| entry.as_str()?.split_once('='))
+}
+
 /// Each `VOLUME` with its folder, or with none if it needs none.
 pub(super) fn locate(config: &Value, service: &ServiceSpec, data_dir: &Path) -> BTreeMap<PathBuf, Option<PathBuf>> {
     let declared = config["Volumes"].as_object().into_iter().flat_map(|volumes| volumes.keys());
@@ -49,9 +54,7 @@ pub(super) fn locate(config: &Value, service: &ServiceSpec, data_dir: &Path) -> 
 /// Whether the manifest points a variable at the data folder that the image points into this volume, as with
 /// PostgreSQL's `PGDATA`. Such an app may want that folder empty.
 fn is_moved(config: &Value, service: &ServiceSpec, volume: &Path, data_dir: &Path) -> bool {
-    let mut defaults =
-        config["Env"].as_array().into_iter().flatten().filter_map(|entry| entry.as_str()?.split_once('='));
-    defaults.any(|(name, default)| {
+    environment(config).any(|(name, default)| {
         Path::new(default).starts_with(volume) && service.env.get(name).is_some_and(|ours| Path::new(ours) == data_dir)
     })
 }

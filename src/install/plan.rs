@@ -63,6 +63,8 @@ stored_struct!(ConfigFile => v1::ConfigFile { content, secret, digest });
 pub(crate) const NO_BUNDLE: &str = "empty";
 /// Any other release is named by this much of its part's digest.
 pub(super) const RELEASE_DIGITS: usize = 16;
+/// The UTF-8 locale that a system has without a language pack.
+const DEFAULT_LOCALE: &str = "C.UTF-8";
 
 impl AppPlan {
     pub fn resolve(
@@ -139,11 +141,16 @@ impl AppPlan {
         service.readable = vec![layout.software_dir(app), layout.config_dir(app), layout.identity_dir(app)];
         let part = Self::part_of(spec, manager, payload);
         let release = Self::release_of(&part, payload)?;
+        let mut has_locale = spec.env.contains_key("LANG");
         if contained {
             service.readable.remove(0);
             service.image = Some(image_ref::name(app, &release));
             let config = image_volumes::image_config(payload, &part)?;
             service.volumes = image_volumes::locate(&config, &service, &layout.data_dir(app));
+            has_locale |= image_volumes::environment(&config).any(|(name, _)| name == "LANG");
+        }
+        if !has_locale {
+            service.env.insert("LANG".to_owned(), DEFAULT_LOCALE.to_owned());
         }
         service.ports.clone_from(&spec.ports);
         service.after.clone_from(&spec.after);

@@ -11,7 +11,7 @@ use super::logs;
 use super::rendered::{Rendered, RenderedFile, ServiceRenderer};
 use super::status::Status;
 use crate::layout::Layout;
-use crate::{fsx, process};
+use crate::{fsx, log_tail, process};
 
 /// A manager's verbs. Each can be repeated, also after it was cut short.
 pub trait Driver: ServiceRenderer + Send + Sync {
@@ -47,7 +47,7 @@ pub trait Driver: ServiceRenderer + Send + Sync {
     fn status(&self, service: Service) -> Result<Status>;
 
     fn logs(&self, service: Service, lines: usize) -> Result<String> {
-        fsx::tail(&service.log(), lines)
+        log_tail::read(&service.log(), lines)
     }
 
     fn follow(&self, service: Service, each: logs::Sink) -> Result<()> {

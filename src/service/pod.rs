@@ -11,7 +11,8 @@ use crate::text::{self, Bytes};
 /// The `kubernetes.KEY` settings that lead to the namespace, and are no pod's own.
 pub(super) const ACCESS_KEYS: [&str; 3] = ["kubeconfig", "context", "namespace"];
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// It has no `Debug`, which would show its secrets.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pod {
     pub replicas: u32,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::spec::ServiceSpec;
 use crate::escape::shell;
 use crate::layout::Layout;
+use crate::redact::HIDDEN;
 
 /// Turns a spec into one manager's definition, without touching the machine.
 pub trait ServiceRenderer {
@@ -28,7 +29,7 @@ pub struct Rendered {
 }
 
 /// One file of a definition.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RenderedFile {
     /// Where it goes.
@@ -39,6 +40,19 @@ pub struct RenderedFile {
     pub content: String,
     /// Whether it holds secrets, and so must never be shown.
     pub secret: bool,
+}
+
+/// It does not show the text of a secret file.
+impl std::fmt::Debug for RenderedFile {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let content = if self.secret { HIDDEN } else { &self.content };
+        out.debug_struct("RenderedFile")
+            .field("path", &self.path)
+            .field("mode", &self.mode)
+            .field("content", &content)
+            .field("secret", &self.secret)
+            .finish()
+    }
 }
 
 impl Rendered {

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::hardening::check_relax;
 use super::pod::Pod;
 use crate::product::{Health, Stop, check_name, check_variable};
+use crate::redact::HIDDEN;
 
 /// A program to keep running.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ServiceSpec {
@@ -58,6 +59,32 @@ pub struct ServiceSpec {
     pub(crate) mounts: Vec<PathBuf>,
     #[serde(skip_serializing_if = "Pod::is_default")]
     pub(crate) pod: Pod,
+}
+
+/// Of `secret_env`, it shows only the names.
+impl std::fmt::Debug for ServiceSpec {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let secret_env = BTreeMap::from_iter(self.secret_env.keys().map(|name| (name, HIDDEN)));
+        out.debug_struct("ServiceSpec")
+            .field("name", &self.name)
+            .field("description", &self.description)
+            .field("exec", &self.exec)
+            .field("args", &self.args)
+            .field("env", &self.env)
+            .field("secret_env", &secret_env)
+            .field("user", &self.user)
+            .field("working_dir", &self.working_dir)
+            .field("writable", &self.writable)
+            .field("readable", &self.readable)
+            .field("log_dir", &self.log_dir)
+            .field("ports", &self.ports)
+            .field("after", &self.after)
+            .field("stop", &self.stop)
+            .field("health", &self.health)
+            .field("relax", &self.relax)
+            .field("image", &self.image)
+            .finish_non_exhaustive()
+    }
 }
 
 impl ServiceSpec {
@@ -165,4 +192,23 @@ pub(super) fn path_text(path: &Path) -> Result<&str> {
     path.to_str().filter(|text| !text.contains(char::is_control)).with_context(|| {
         format!("a service cannot use the path {path:?}: choose one in UTF-8 with no control characters")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::Layout;
+    use crate::service::{Backend, renderer_for};
+
+    #[test]
+    fn debug_output_shows_no_secret() {
+        let mut spec = ServiceSpec::new("web", "/bin/web");
+        spec.secret_env.insert("PASSWORD".into(), "hunter2".into());
+        let rendered = renderer_for(Backend::SystemdUser).render(&spec, &Layout::new("/")).unwrap();
+        assert!(rendered.files.iter().any(|file| file.content.contains("hunter2")));
+        spec.pod.pull_secret = Some("hunter2".into());
+        spec.pod.files.insert("/etc/web/key".into(), "hunter2".into());
+        let shown = format!("{spec:?} {spec:#?} {rendered:?} {:?}", spec.pod.files);
+        assert!(shown.contains(r#""PASSWORD": "[secret]""#) && !shown.contains("hunter2"), "{shown}");
+    }
 }

@@ -2,8 +2,9 @@
 
 use knarr::internal::lifecycle::{Failed, Refused};
 use knarr::internal::trust::PolicyError;
+use rustix::io::Errno;
 
-/// A failure after the first change, or an unhealthy site.
+/// A failure after the first change, a medium that cannot be read, or an unhealthy site.
 pub const FAILED: u8 = 1;
 /// Bad usage or input.
 pub const BAD_INPUT: u8 = 2;
@@ -20,9 +21,17 @@ pub(crate) fn code(error: &anyhow::Error) -> u8 {
             || cause.downcast_ref().is_some_and(PolicyError::is_refusal)
     };
     match error {
-        error if error.is::<Failed>() => FAILED,
+        error if error.is::<Failed>() || is_read_error(error) => FAILED,
         error if error.chain().any(unverified) || error.is::<knarr::internal::transit::DataLoss>() => UNVERIFIED,
         error if error.is::<Refused>() => REFUSED,
         _ => BAD_INPUT,
     }
+}
+
+/// Whether a medium failed, which is no fault of the command or of the file.
+pub fn is_read_error(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        matches!(cause.downcast_ref(), Some(knarr::archive::Error::Read { .. }))
+            || cause.downcast_ref().and_then(Errno::from_io_error) == Some(Errno::IO)
+    })
 }

@@ -34,7 +34,7 @@ const EXAMPLES: &[(&str, &str)] = &[
 ];
 
 const EXIT_CODES: &str = "Exit codes: 0 done; 2 bad usage or input, 3 verification failed, 4 preflight refused, each with \
-                          nothing changed; 1 a failure after the first change, or an unhealthy site.";
+                          nothing changed; 1 a failure after the first change, a read error, or an unhealthy site.";
 
 /// Gives an example to the site commands in `parser`, and to `parser` itself if it has none.
 pub fn with_examples(parser: Command, program: &str) -> Command {

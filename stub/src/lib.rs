@@ -5,6 +5,7 @@
 #![warn(clippy::disallowed_methods)]
 
 mod args;
+mod bus_error;
 mod change;
 mod dispatch;
 mod display;
@@ -106,6 +107,7 @@ enum Installed {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    bus_error::report_from_now_on();
     let arguments: Vec<OsString> = std::env::args_os().collect();
     if arguments.get(1).and_then(|first| first.to_str()).is_some_and(Internal::has_subcommand) {
         return Internal::parse().run().map_or_else(

@@ -17,6 +17,8 @@ mod images;
 mod init;
 mod key_forms;
 mod lifecycle;
+mod locale;
+mod medium;
 mod modules;
 mod planted;
 mod render;

@@ -15,7 +15,7 @@ use crate::machine::folder::{self, CONSOLE};
 use crate::machine::host::Host;
 use crate::machine::provider::Purpose;
 use crate::machine::transport;
-use crate::{event, fsx};
+use crate::{event, log_tail};
 
 /// Under KVM a guest reports in within seconds. One that has shown no sign of life for this long hangs.
 const KVM_SILENCE: Duration = Duration::from_secs(60);
@@ -42,7 +42,7 @@ impl Kvm {
         let mut restarts = 0..if self.emulated && purpose == Purpose::Change { 2 } else { 0 };
         let mut go_on = || {
             event::safe_point()?;
-            let log = fsx::tail(&folder.join(qemu::QEMU_LOG), 100)?;
+            let log = log_tail::read(&folder.join(qemu::QEMU_LOG), 100)?;
             if let Some(error) = KVM_ERRORS.into_iter().find(|error| log.contains(error)) {
                 bail!(KvmFails(error.to_owned()));
             }
@@ -88,7 +88,7 @@ impl Kvm {
             ),
             console => format!("The end of its console:\n{console}"),
         };
-        let log = fsx::tail(&host.machine_folder(&self.name).join(qemu::QEMU_LOG), 10).unwrap_or_default();
+        let log = log_tail::read(&host.machine_folder(&self.name).join(qemu::QEMU_LOG), 10).unwrap_or_default();
         if !log.is_empty() {
             text += &format!("\nQEMU says:\n{log}");
         }

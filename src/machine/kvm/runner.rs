@@ -50,7 +50,7 @@ pub fn run_vm(argv: &[String]) -> Result<()> {
         }
         Ok(())
     })?;
-    ensure!(status.success(), "QEMU ended ({status}): {}", crate::fsx::tail(QEMU_LOG.as_ref(), 10)?);
+    ensure!(status.success(), "QEMU ended ({status}): {}", crate::log_tail::read(QEMU_LOG.as_ref(), 10)?);
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::selection::{Selection, select};
 use crate::runtime::{LogFollower, Node};
 use crate::site::handle::Site;
-use crate::{fsx, nofollow, text};
+use crate::{log_tail, nofollow, text};
 
 /// A machine's name stands for its console alone.
 fn sources(site: &Site, name: Option<&str>) -> Result<Selection> {
@@ -24,7 +24,10 @@ fn sources(site: &Site, name: Option<&str>) -> Result<Selection> {
 pub fn logs(site: &mut Site, name: Option<&str>, lines: usize) -> Result<Vec<(String, String)>> {
     let (Selection { machines, apps }, mut logs) = (sources(site, name)?, Vec::new());
     for machine in &machines {
-        logs.push((machine.name().to_owned(), text::printable(&fsx::tail(&machine.console_log(&site.host), lines)?)));
+        logs.push((
+            machine.name().to_owned(),
+            text::printable(&log_tail::read(&machine.console_log(&site.host), lines)?),
+        ));
     }
     for app in &apps {
         let log = site.runtime(app).logs(lines);

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::logs::logs;
 use super::status::status;
-use crate::fsx;
+use crate::log_tail;
 use crate::site::handle::Site;
 use crate::state::{audit, pins};
 
@@ -42,7 +42,7 @@ pub fn support_report(site: &mut Site) -> Result<String> {
     let history = audit::read(site.layout())
         .map(|records| records.iter().rev().take(50).rev().map(|record| format!("{record}\n")).collect());
     section("History", history)?;
-    section("Last failure", fsx::tail(&site.last_failure_path(), 200))?;
+    section("Last failure", log_tail::read(&site.last_failure_path(), 200))?;
     match logs(site, None, 200) {
         Ok(logs) => logs.into_iter().try_for_each(|(source, log)| section(&format!("Log of {source}"), Ok(log)))?,
         Err(error) => section("Logs", Err(error))?,
