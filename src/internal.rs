@@ -83,6 +83,7 @@ pub mod product {
     pub use crate::product::machine::{DiskFormat, KvmSpec, MachineSpec};
     pub use crate::product::manifest::{ImageSpec, KeyChanges, ModuleSpec, Placement, Product, Requirements, Runtime};
     pub use crate::product::name::{check_name, check_variable};
+    pub use crate::product::ports::{health_host, health_port, written_ports};
     pub use crate::product::redfish::RedfishSpec;
     pub use crate::product::settings::{SettingTable, Settings};
     pub use crate::product::value::{Constraint, ValueSpec};
@@ -115,6 +116,10 @@ pub mod flow {
     pub fn only_declares(step: &crate::orchestration::Step) -> bool {
         step.only_declares()
     }
+}
+
+pub mod net {
+    pub use crate::net::{Endpoint, Port};
 }
 
 pub mod registry {

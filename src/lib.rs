@@ -46,6 +46,7 @@ mod link;
 mod log_tail;
 mod machine;
 mod module;
+mod net;
 mod nofollow;
 mod os_metadata;
 mod poll;

@@ -260,3 +260,24 @@ fn a_volume_with_no_record_is_neither_used_nor_deleted_until_it_is_adopted() {
     site.ctl(&["uninstall", "--purge", "--yes"]).exits(0).says("with its data");
     assert!(!site.path("var/lib/knarr/products").exists());
 }
+
+#[test]
+fn a_container_has_an_ipv6_address_and_forwards_of_both_protocols() {
+    let (port, outer, site) = (free_port(), free_port(), Site::new());
+    let project = counter("six", port);
+    project.edit("knarr.ron", "ports: [", r#"ports: ["5140/udp", "#);
+    let installer = project.build();
+    site.install(&installer, &project, &["--set", "six.address=fd00:89::5/64"])
+        .exits(0)
+        .says(&format!("web: [fd00:89::5]:{port}, [fd00:89::5]:5140/udp"));
+    wait_until("it answers at its address", || page(&format!("[fd00:89::5]:{port}")) == "x");
+
+    podman(&["network", "create", "--disable-dns", "--subnet=fd00:90::/64", "lan6"]);
+    let publish = format!("--set=six.publish=[::]:{outer}:{port},[::]:{outer}:5140/udp");
+    site.ctl(&["configure", "--yes", "--set=six.network=lan6", "--set=six.address=fd00:90::5/64", &publish]).exits(0);
+    wait_until("it answers through the forward", || page(&format!("[fd00:90::1]:{outer}")) == "xx");
+    podman(&["port", &containers("six")[0]]).says("5140/udp -> ");
+
+    site.ctl(&["uninstall", "--purge", "--yes"]).exits(0);
+    podman(&["network", "ls"]).lacks("fd00.89");
+}

@@ -1,16 +1,20 @@
 //! Health checks, made on the app's own machine.
 
-use std::net::{Ipv4Addr, TcpStream};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::hook;
-use crate::product::Probe;
-use crate::service::{Manager, ServiceSpec, Status};
+use super::probe::{found_nobody, try_once};
+use crate::net::{self, Listener, Port};
+use crate::product::Health;
+use crate::service::status::may_have_ended_well;
+use crate::service::{Manager, ServiceSpec, Status, sockets_under};
 
-const TRY_SECS: u32 = 10;
+/// How long the try may take that follows a slow failure.
+const RETRY_SECS: u32 = 10;
+const FOREGROUND: &str = "if it goes into the background, give it the option that keeps it in the foreground";
 /// How long a patient probe keeps trying, and how long an app with no health check must stay up.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -47,17 +51,41 @@ pub(super) fn probe(manager: &Manager, service: &ServiceSpec, patient: bool) -> 
     }
     let until = Instant::now() + if patient { PATIENCE } else { Duration::ZERO };
     let answer = loop {
-        let answer = service.health.as_ref().map(|health| try_once(manager, service, &health.probe));
+        let answer = service.health.as_ref().map(|health| check(manager, service, health, patient));
         if matches!(answer, Some(Ok(()))) || Instant::now() >= until {
             break answer.unwrap_or(Ok(()));
         }
         std::thread::sleep(Duration::from_millis(50));
     };
-    Ok(match (why_down(manager.status(service)?), answer) {
-        (Some(down), _) => down,
-        (None, Ok(())) => Condition::Healthy,
-        (None, Err(why)) => Condition::Unhealthy(format!("{why:#}")),
+    Ok(match (manager.status(service)?, answer) {
+        (Status::Failed(why), _) if patient && may_have_ended_well(&why) => {
+            Condition::Failed(format!("{why}; {FOREGROUND}"))
+        }
+        (Status::Running { .. }, Ok(())) => Condition::Healthy,
+        (Status::Running { pid }, Err(why)) => {
+            let elsewhere = pid.filter(|_| found_nobody(&why)).and_then(where_it_listens);
+            Condition::Unhealthy(format!("{why:#}{}", elsewhere.unwrap_or_default()))
+        }
+        (down, _) => why_down(down).unwrap_or(Condition::Stopped),
     })
+}
+
+/// A server that is starting may take a request and never answer it, which uses up all its time. So it gets another.
+fn check(manager: &Manager, service: &ServiceSpec, health: &Health, patient: bool) -> Result<()> {
+    let began = Instant::now();
+    try_once(manager, service, health, health.try_secs()).or_else(|error| {
+        let timed_out = began.elapsed().as_secs() >= health.try_secs().into();
+        let again = patient && timed_out && health.try_secs() > RETRY_SECS;
+        if again { try_once(manager, service, health, RETRY_SECS).map_err(|_| error) } else { Err(error) }
+    })
+}
+
+fn where_it_listens(pid: u32) -> Option<String> {
+    let sockets = sockets_under(pid);
+    let own = net::listeners().into_iter().filter(|listener| sockets.contains(&listener.inode));
+    let endpoints: BTreeSet<_> = own.map(|listener| listener.endpoint).collect();
+    let shown = Vec::from_iter(endpoints.iter().map(ToString::to_string)).join(", ");
+    (!shown.is_empty()).then(|| format!("; it listens on {shown}, so compare the health check's `port` and `host`"))
 }
 
 fn why_down(status: Status) -> Option<Condition> {
@@ -68,37 +96,12 @@ fn why_down(status: Status) -> Option<Condition> {
     }
 }
 
-fn try_once(manager: &Manager, service: &ServiceSpec, probe: &Probe) -> Result<()> {
-    let timeout = Duration::from_secs(TRY_SECS.into());
-    match probe {
-        Probe::Tcp { port } => {
-            let address = (Ipv4Addr::LOCALHOST, *port).into();
-            TcpStream::connect_timeout(&address, timeout).with_context(|| format!("connect to {address}"))?;
-        }
-        Probe::Http { port, path, tls } => {
-            let url = format!("{}://127.0.0.1:{port}{path}", if *tls { "https" } else { "http" });
-            // The certificate names the site, not 127.0.0.1, and nothing secret is sent.
-            let any_certificate = ureq::tls::TlsConfig::builder().disable_verification(true);
-            let config = crate::https::client(any_certificate).timeout_global(Some(timeout)).build();
-            let status = config.new_agent().get(&url).call().with_context(|| format!("GET {url}"))?.status();
-            ensure!(status.as_u16() < 400, "GET {url} answers {status}");
-        }
-        Probe::Exec { argv } => hook::check(manager, service, argv, TRY_SECS)?,
-    }
-    Ok(())
-}
-
 /// The ports on which something listens, but at loopback addresses only.
-pub(super) fn loopback_only(ports: &[u16]) -> Vec<u16> {
-    let tables = ["tcp", "tcp6"].map(|table| std::fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
-    let rows = tables.iter().flat_map(|table| table.lines()).map(|row| row.split_whitespace().collect::<Vec<_>>());
-    // Addresses are in hexadecimal with each 32 bits reversed; state 0A is LISTEN.
-    let listeners: Vec<&str> = rows.filter(|row| row.get(3) == Some(&"0A")).map(|row| row[1]).collect();
-    let hidden = |port: &u16| {
-        let suffix = format!(":{port:04X}");
-        let addresses: Vec<&str> = listeners.iter().filter_map(|listener| listener.strip_suffix(&suffix)).collect();
-        let loopback = |address: &&str| address.ends_with("7F") || *address == "00000000000000000000000001000000";
-        !addresses.is_empty() && addresses.iter().all(loopback)
+pub(super) fn loopback_only(ports: &[Port]) -> Vec<Port> {
+    let listeners = net::listeners();
+    let hidden = |port: &Port| {
+        let bound: Vec<&Listener> = listeners.iter().filter(|listener| listener.endpoint.port == *port).collect();
+        !bound.is_empty() && bound.iter().all(|listener| listener.endpoint.ip.is_loopback())
     };
     ports.iter().copied().filter(hidden).collect()
 }
@@ -108,7 +111,7 @@ mod tests {
     #[test]
     fn a_loopback_listener_is_told_from_none() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let port = listener.local_addr().unwrap().port();
-        assert_eq!(super::loopback_only(&[port, 0]), [port]);
+        let port = super::Port::tcp(listener.local_addr().unwrap().port());
+        assert_eq!(super::loopback_only(&[port, super::Port::tcp(0)]), [port]);
     }
 }

@@ -26,6 +26,8 @@ pub(crate) mod packages;
 pub(crate) mod payload;
 #[allow(missing_docs)]
 pub(crate) mod plan;
+pub(crate) mod ports;
+mod probe;
 mod software;
 mod target;
 mod tree;

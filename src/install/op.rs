@@ -12,6 +12,7 @@ use super::target::Target;
 use super::{account, config, config_stash, container, guest, health, hook, image, packages, software, tree};
 use crate::data::{self, Claim, Record, Snapshots};
 use crate::module;
+use crate::net::Port;
 use crate::product::ModuleSpec;
 use crate::service::{Account, Backend};
 
@@ -107,7 +108,7 @@ pub(crate) enum Op {
         patient: bool,
     },
     /// Gives those of these ports that cannot be reached from outside the machine.
-    LoopbackOnly(Vec<u16>),
+    LoopbackOnly(Vec<Port>),
     Logs {
         plan: AppPlan,
         lines: usize,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::payload::Payload;
 use super::variables::Variables;
-use super::{exec_limit, image_ref, image_volumes};
+use super::{exec_limit, image_ref, image_volumes, ports};
 use crate::layout::Layout;
 use crate::product::{self, ComponentSpec, FileSource, Hooks, Probe, part, template};
 use crate::service::{Backend, ServiceSpec};
@@ -152,11 +152,11 @@ impl AppPlan {
         if !has_locale {
             service.env.insert("LANG".to_owned(), DEFAULT_LOCALE.to_owned());
         }
-        service.ports.clone_from(&spec.ports);
         service.after.clone_from(&spec.after);
         service.stop.clone_from(&spec.stop);
         service.relax.clone_from(&spec.relax);
         service.health.clone_from(&spec.health);
+        ports::apply(spec, &names, &mut service)?;
         match service.health.as_mut().map(|health| &mut health.probe) {
             Some(Probe::Exec { argv }) => *argv = command(argv)?,
             Some(Probe::Http { path, .. }) => *path = names.expand_public(path)?,

@@ -9,6 +9,7 @@ use super::accel::Accel;
 use super::host::Host;
 use crate::fsx;
 use crate::install::{Payload, Variables};
+use crate::net::Port;
 use crate::product::{MachineSpec, Settings};
 use crate::service::Backend;
 use crate::sha256::Sha256;
@@ -25,7 +26,7 @@ pub(crate) struct MachineConfig {
     /// What `${{ name }}` stands for, secrets included.
     pub names: Variables,
     /// Those that its apps listen on.
-    pub ports: Vec<u16>,
+    pub ports: Vec<Port>,
     pub accel: Accel,
     /// The host's service manager.
     pub manager: Backend,

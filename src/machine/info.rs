@@ -1,6 +1,7 @@
 //! The plain facts about a machine.
 
 use super::transition::Wording;
+use crate::net::Endpoint;
 use crate::product::{Forward, Settings};
 use crate::service::{Backend, ServiceSpec};
 
@@ -71,7 +72,16 @@ impl<'a> Info<'a> {
     pub fn summary(&self) -> String {
         // On the host's network the apps' own ports count as forwards, but nothing is published.
         let published = self.forwards.iter().filter(|_| !self.shares_host_network);
-        published.fold(self.description.clone(), |text, it| format!("{text}, port {} at {}", it.guest, it.host))
+        published.fold(self.description.clone(), |text, it| format!("{text}, port {} at {}", it.guest_port(), it.host))
+    }
+
+    /// What it may listen on at the host.
+    pub fn host_endpoints(&self) -> Vec<Endpoint> {
+        let published = self.forwards.iter().map(Forward::endpoint);
+        match self.shares_host_network {
+            true => published.flat_map(|endpoint| Endpoint::everywhere(endpoint.port)).collect(),
+            false => published.collect(),
+        }
     }
 
     pub fn boot_timeout(&self) -> std::time::Duration {

@@ -1,6 +1,5 @@
 //! The list of the kinds of machine, and `Machine`, which is any one of them.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -13,6 +12,7 @@ use super::host::Host;
 use super::info::Ownership;
 use super::provider::{Provider, Resolve};
 use super::transition::Transition;
+use crate::net::{self, Port};
 use crate::product::MachineSpec;
 use crate::state::schema::{stored_enum, v1};
 
@@ -100,15 +100,18 @@ impl Machine {
     }
 
     /// Where these ports of the machine are reached from the host.
-    pub fn addresses(&self, host: &Host, ports: &[u16]) -> Vec<String> {
+    pub fn addresses(&self, host: &Host, ports: &[Port]) -> Vec<String> {
         if let Some(address) = self.outputs().values(host).unwrap_or_default().get("address") {
-            return ports.iter().map(|port| format!("{address}:{port}")).collect();
+            return ports.iter().map(|port| port.at(address)).collect();
         }
         let info = self.info();
-        let published = info.forwards.iter().filter(|forward| ports.contains(&forward.guest));
+        if info.shares_host_network {
+            return ports.iter().map(|port| net::local_address(*port).to_string()).collect();
+        }
+        let published = info.forwards.iter().filter(|forward| ports.contains(&forward.guest_port()));
         let own = info.settings.lan_address().into_iter();
-        let own = own.flat_map(|ip| ports.iter().map(move |port| SocketAddr::new(ip, *port).to_string()));
-        published.map(|forward| forward.host.to_string()).chain(own).collect()
+        let own = own.flat_map(|ip| ports.iter().map(move |port| port.at(&ip.to_string())));
+        published.map(|forward| forward.endpoint().to_string()).chain(own).collect()
     }
 
     /// The file that its console, or what serves as one, is kept in.

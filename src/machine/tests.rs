@@ -25,7 +25,7 @@ fn resolve(host: &Host, spec: MachineSpec, installed: Option<&Machine>) -> Machi
         secrets: Default::default(),
         cloud_config: Some("#cloud-config\n".to_owned()),
         names: Default::default(),
-        ports: vec![80],
+        ports: vec![crate::net::Port::tcp(80)],
         accel: Default::default(),
         manager: Backend::Detached,
         payload: Default::default(),
@@ -69,7 +69,7 @@ fn the_plan_names_each_kinds_own_parts_and_only_published_ports() {
     let container = resolve(&host, MachineSpec::Oci(Default::default()), None);
     assert_eq!(container.describe(Transition::NewSystem), "a new container; its volume stays");
     assert!(container.info().summary().ends_with(", on the host's network"));
-    assert_eq!(container.addresses(&host, &[80]), ["127.0.0.1:80"]);
+    assert_eq!(container.addresses(&host, &[crate::net::Port::tcp(80)]), ["127.0.0.1:80"]);
 }
 
 #[test]

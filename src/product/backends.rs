@@ -50,7 +50,6 @@ fn network(name: &str) -> Result<()> {
 
 fn container_network(settings: &Settings) -> Result<()> {
     let (network, address) = (settings.own("network"), settings.lan_address());
-    ensure!(address.is_none_or(|address| address.is_ipv4()), "a container's `address` must be IPv4");
     ensure!(network.is_none() || address.is_some(), "a `network` needs an `address` on it, such as 10.89.0.10/24");
     ensure!(
         network.is_some() || settings.publish.as_ref().is_none_or(Vec::is_empty),

@@ -23,6 +23,9 @@ pub struct ComponentSpec {
     pub env: BTreeMap<String, String>,
     /// The TCP ports that it listens on.
     pub ports: Vec<u16>,
+    /// Its other ports, as they are written: those of UDP, such as `5140/udp`, and those that hold `${{ name }}`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub port_templates: Vec<String>,
     /// How to tell that it works. Without one, it only has to stay up.
     pub health: Option<Health>,
     /// Files for its configuration folder, by relative path.
@@ -88,12 +91,23 @@ pub struct Health {
     pub probe: Probe,
     /// How long the app has to pass it after starting.
     pub timeout_secs: u32,
+    /// A text with `${{ name }}` that gives the probe's port on site. Until then, the probe has port 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port_template: Option<String>,
+    /// A name to send in a request and its TLS handshake, or an address of the machine to connect to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
 }
 
 impl Health {
     /// A check that `probe` must pass within `timeout_secs`.
     pub fn new(probe: Probe, timeout_secs: u32) -> Self {
-        Self { probe, timeout_secs }
+        Self { probe, timeout_secs, port_template: None, host: None }
+    }
+
+    /// How long one try may take.
+    pub(crate) fn try_secs(&self) -> u32 {
+        self.timeout_secs.clamp(10, 60)
     }
 }
 
@@ -101,7 +115,7 @@ impl Health {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Probe {
-    /// A GET to 127.0.0.1 answers with a status below 400.
+    /// A GET to 127.0.0.1, or else to ::1, answers with a status below 400.
     #[non_exhaustive]
     Http {
         /// The port.
@@ -111,7 +125,7 @@ pub enum Probe {
         /// Whether the port speaks TLS. The certificate is not checked.
         tls: bool,
     },
-    /// A connection to 127.0.0.1 is accepted.
+    /// A connection to 127.0.0.1, or else to ::1, is accepted.
     Tcp {
         /// The port.
         port: u16,

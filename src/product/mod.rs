@@ -5,6 +5,7 @@ pub(crate) mod backends;
 #[allow(missing_docs)]
 pub(crate) mod cloud_config;
 mod component;
+mod forward;
 mod jinja;
 pub(crate) mod machine;
 #[allow(missing_docs)]
@@ -12,6 +13,7 @@ pub(crate) mod manifest;
 pub(crate) mod name;
 #[allow(missing_docs)]
 pub(crate) mod part;
+pub(crate) mod ports;
 #[allow(missing_docs)]
 pub(crate) mod redfish;
 #[allow(missing_docs)]
@@ -27,11 +29,12 @@ pub use component::{ComponentSpec, FileSource, Health, Hooks, Probe, Stop};
 pub use machine::Firmware;
 pub(crate) use {
     backends::{OciSpec, TerraformSpec},
+    forward::Forward,
     machine::{DiskFormat, KvmSpec, MachineSpec},
     manifest::{ImageSpec, KeyChanges, ModuleSpec, Placement, Product, Requirements, Runtime},
     name::{check_name, check_variable},
     redfish::RedfishSpec,
-    settings::{Forward, Settings},
+    settings::Settings,
     value::{Constraint, ValueSpec},
     version::Version,
 };

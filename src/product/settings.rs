@@ -1,11 +1,14 @@
 //! A machine's settings: which there are, and how each is read from its text.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+
+use super::forward::Forward;
+use crate::net::Port;
 
 /// The settings of one kind of machine.
 #[derive(Clone, Copy, Debug)]
@@ -71,13 +74,6 @@ pub struct Settings {
     pub own: BTreeMap<String, String>,
 }
 
-/// A host address that leads to a port of a machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Forward {
-    pub host: SocketAddrV4,
-    pub guest: u16,
-}
-
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -112,7 +108,7 @@ impl Settings {
             "cpus" => self.cpus = number(value, 1..=255)?,
             "data_gib" => self.data_gib = number(value, 1..=16_000)?,
             "boot_timeout_secs" => self.boot_timeout_secs = number(value, 1..=86_400)?,
-            "publish" => self.publish = Some(items().map(forward).collect::<Result<_>>()?),
+            "publish" => self.publish = Some(items().map(str::parse).collect::<Result<_>>()?),
             "bridge" => self.bridge = given.map(interface).transpose()?,
             "address" => self.address = given.map(address).transpose()?,
             "gateway" => self.gateway = given.map(str::parse).transpose()?,
@@ -140,12 +136,11 @@ impl Settings {
     }
 
     /// The forwards of a machine whose apps listen on `ports`. A bridged machine has only those that are asked for.
-    pub fn forwards(&self, ports: impl IntoIterator<Item = u16>) -> Vec<Forward> {
-        let same = |port| Forward { host: SocketAddrV4::new(Ipv4Addr::LOCALHOST, port), guest: port };
+    pub fn forwards(&self, ports: impl IntoIterator<Item = Port>) -> Vec<Forward> {
         match (&self.publish, &self.bridge) {
             (Some(forwards), _) => forwards.clone(),
             (None, Some(_)) => Vec::new(),
-            (None, None) => ports.into_iter().map(same).collect(),
+            (None, None) => ports.into_iter().map(Forward::same).collect(),
         }
     }
 }
@@ -153,18 +148,6 @@ impl Settings {
 pub(super) fn number(text: &str, range: RangeInclusive<u32>) -> Result<u32> {
     let number = text.parse().ok().filter(|number| range.contains(number));
     number.with_context(|| format!("give a whole number from {} to {}", range.start(), range.end()))
-}
-
-fn forward(text: &str) -> Result<Forward> {
-    let (address, host, guest) = match text.split(':').collect::<Vec<_>>()[..] {
-        [port] => ("127.0.0.1", port, port),
-        [address, port] if address.contains('.') => (address, port, port),
-        [host, guest] => ("127.0.0.1", host, guest),
-        [address, host, guest] => (address, host, guest),
-        _ => bail!("write [ADDRESS:][HOST_PORT:]PORT, with an IPv4 address"),
-    };
-    let port = |text| number(text, 1..=65_535).map(|port| port as u16).context("write [ADDRESS:][HOST_PORT:]PORT");
-    Ok(Forward { host: SocketAddrV4::new(address.parse()?, port(host)?), guest: port(guest)? })
 }
 
 fn interface(text: &str) -> Result<String> {
@@ -182,14 +165,6 @@ fn address(text: &str) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn publish_takes_every_short_form() {
-        let mut settings = Settings::default();
-        settings.set("publish", "80, 8080:80, 0.0.0.0:443,192.0.2.1:8443:443").unwrap();
-        let forwards: Vec<_> = settings.forwards([1]).iter().map(|f| format!("{}>{}", f.host, f.guest)).collect();
-        assert_eq!(forwards, ["127.0.0.1:80>80", "127.0.0.1:8080>80", "0.0.0.0:443>443", "192.0.2.1:8443>443"]);
-    }
 
     #[test]
     fn bad_settings_name_the_remedy() {

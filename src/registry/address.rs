@@ -53,6 +53,7 @@ fn is_component(name: &str) -> bool {
 
 pub(super) fn check_host(host: &str) -> Result<()> {
     ensure!(!host.contains('@'), "leave out the credentials: the site gives registry.username and registry.password");
+    ensure!(host.starts_with('[') || host.matches(':').count() < 2, "put an IPv6 address in square brackets");
     let whole = |it: Authority| !it.host().is_empty() && (it.host() == host || it.port_u16() > Some(0));
     ensure!(host.parse().is_ok_and(whole), "{host:?} is no host, or has no valid port");
     Ok(())

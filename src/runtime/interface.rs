@@ -10,6 +10,7 @@ use crate::data::{Claim, Inventory, Purged, Record, Survey};
 use crate::event::{self, Events};
 use crate::install::{AppPlan, Condition, Edit, Owned};
 use crate::machine::Findings;
+use crate::service::symptoms;
 
 const LOG_LINES: usize = 25;
 /// How long an app with no health check may take to be up.
@@ -113,7 +114,11 @@ impl dyn Runtime + '_ {
         };
         match self.logs(LOG_LINES).unwrap_or_else(|error| format!("(unreadable: {error:#})")).trim_end() {
             "" => bail!("{} {trouble}. It logged nothing.", self.plan().name()),
-            log => bail!("{} {trouble}\nIts last log lines:\n{log}", self.plan().name()),
+            log => {
+                let advice = symptoms::advice(&self.plan().service, self.plan().manager, log);
+                let advice = advice.map(|advice| format!("\n{advice}")).unwrap_or_default();
+                bail!("{} {trouble}\nIts last log lines:\n{log}{advice}", self.plan().name())
+            }
         }
     }
 }

@@ -137,7 +137,7 @@ impl Runtime for Deployment<'_> {
     fn addresses(&self) -> Vec<String> {
         let Ok(cluster) = self.cluster() else { return Vec::new() };
         let (name, namespace) = (self.plan.name(), &cluster.access.namespace);
-        self.plan.service.ports.iter().map(|port| format!("{name}.{namespace}.svc:{port}")).collect()
+        self.plan.service.all_ports().iter().map(|port| format!("{name}.{namespace}.svc:{port}")).collect()
     }
 
     fn logs(&mut self, lines: usize) -> Result<String> {

@@ -103,10 +103,10 @@ impl Runtime for Service<'_> {
     }
 
     fn addresses(&self) -> Vec<String> {
-        let ports = &self.plan.service.ports;
+        let ports = &self.plan.service.all_ports();
         match self.executor.machine {
             Some(machine) => machine.addresses(self.executor.host, ports),
-            None => ports.iter().map(|port| format!("127.0.0.1:{port}")).collect(),
+            None => ports.iter().map(|port| crate::net::local_address(*port).to_string()).collect(),
         }
     }
 

@@ -18,6 +18,7 @@ mod rendered;
 pub(crate) mod spec;
 pub(crate) mod status;
 mod symlink;
+pub(crate) mod symptoms;
 mod tracked;
 mod unit;
 
@@ -40,3 +41,4 @@ pub(crate) use manager::Manager;
 pub use rendered::{Rendered, RenderedFile, ServiceRenderer};
 pub use spec::ServiceSpec;
 pub(crate) use status::Status;
+pub(crate) use tracked::sockets_under;

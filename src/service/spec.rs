@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::hardening::check_relax;
 use super::pod::Pod;
+use crate::net::Port;
 use crate::product::{Health, Stop, check_name, check_variable};
 use crate::redact::HIDDEN;
 
@@ -41,6 +42,9 @@ pub struct ServiceSpec {
     pub log_dir: PathBuf,
     /// The TCP ports that it listens on. If one is below 1024, it is allowed to bind such ports.
     pub ports: Vec<u16>,
+    /// The same for UDP.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub udp_ports: Vec<u16>,
     /// The services that start before it.
     pub after: Vec<String>,
     /// The signal for its main process, and the time after which all its processes are killed.
@@ -148,8 +152,13 @@ impl ServiceSpec {
         self.volumes.iter().filter_map(|(path, folder)| Some((path.as_path(), folder.as_deref()?)))
     }
 
+    /// Its ports of both protocols.
+    pub(crate) fn all_ports(&self) -> Vec<Port> {
+        self.ports.iter().copied().map(Port::tcp).chain(self.udp_ports.iter().copied().map(Port::udp)).collect()
+    }
+
     pub(super) fn binds_low_port(&self) -> bool {
-        self.ports.iter().any(|&port| port < 1024)
+        self.all_ports().iter().any(|port| port.number < 1024)
     }
 
     pub(super) fn argv(&self) -> impl Iterator<Item = &str> {

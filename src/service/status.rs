@@ -19,6 +19,11 @@ pub enum Status {
     Failed(String),
 }
 
+/// Whether the reason of a [`Status::Failed`] leaves open that the program ended well: it gives no status, or 0.
+pub(crate) fn may_have_ended_well(why: &str) -> bool {
+    why == "it has exited" || why.ends_with("status 0)") || why.ends_with("has just been restarted")
+}
+
 impl fmt::Display for Status {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {

@@ -106,6 +106,23 @@ pub fn arguments_of(program: &str) -> Option<Vec<String>> {
     })
 }
 
+/// The inodes of the sockets that a process and its descendants have open, as far as this user may know.
+pub fn sockets_under(pid: u32) -> Vec<u64> {
+    let (mut family, mut others): (Vec<_>, Vec<_>) = Process::all().into_iter().partition(|process| process.pid == pid);
+    adopt_descendants(&mut family, &mut others);
+    let inode = |file: PathBuf| {
+        file.read_link().ok()?.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u64>().ok()
+    };
+    family.iter().flat_map(|process| fsx::entries(&process.file("fd")).unwrap_or_default()).filter_map(inode).collect()
+}
+
+/// Moves the descendants of `members` there from `others`.
+fn adopt_descendants(members: &mut Vec<Process>, others: &mut Vec<Process>) {
+    while let Some(child) = others.iter().position(|other| members.iter().any(|member| member.pid == other.parent)) {
+        members.push(others.swap_remove(child));
+    }
+}
+
 /// The status of a live main process, which a supervisor may have restarted.
 pub fn running(pid: u32, restarted: bool) -> Status {
     let uptime = std::fs::read_to_string("/proc/uptime").ok();
@@ -173,10 +190,7 @@ impl<'a> ProcessTree<'a> {
         let candidates = Process::all().into_iter().filter(|process| process.ended.is_none());
         let (mut members, mut others): (Vec<_>, Vec<_>) =
             candidates.filter(|process| process.pid != std::process::id()).partition(belongs);
-        while let Some(child) = others.iter().position(|other| members.iter().any(|member| member.pid == other.parent))
-        {
-            members.push(others.swap_remove(child));
-        }
+        adopt_descendants(&mut members, &mut others);
         self.members = members;
     }
 

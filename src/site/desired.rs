@@ -15,6 +15,7 @@ use super::state::State;
 use crate::archive::Archive;
 use crate::data::Record;
 use crate::event::Events;
+use crate::install::ports::app_ports;
 use crate::install::{AppPlan, Payload, Variables, is_image_only};
 use crate::layout::Layout;
 use crate::machine::{Accel, MachineConfig};
@@ -200,6 +201,11 @@ impl DesiredState {
             // What runs a machine is a program of the host, and no image.
             let manager = Some(self.host_manager(layout)).filter(|manager| !manager.runs_images());
             let apps = self.declared.apps_on(&Node::Machine(name.to_owned()));
+            let mut ports = Vec::new();
+            for app in apps {
+                let own = app_ports(&app.spec, names).with_context(|| format!("app {}", app.spec.name))?;
+                ports.extend(own.iter().map(|it| it.port));
+            }
             anyhow::Ok(MachineConfig {
                 name: name.to_owned(),
                 spec: declared.spec.clone(),
@@ -207,7 +213,7 @@ impl DesiredState {
                 secrets,
                 names: names.clone(),
                 cloud_config: config.transpose()?,
-                ports: apps.flat_map(|app| app.spec.ports.clone()).collect(),
+                ports,
                 accel: self.accel,
                 payload: self.payload.clone(),
                 manager: manager.unwrap_or_else(|| Backend::detect(layout)),

@@ -6,6 +6,7 @@ use super::release::{Intent, Release};
 use crate::data::Record;
 use crate::machine::Machine;
 use crate::module;
+use crate::net::Endpoint;
 use crate::product::{KeyChanges, ModuleSpec, Version};
 use crate::runtime::{App, Node};
 use crate::state::schema::{stored_struct, v1};
@@ -116,13 +117,11 @@ impl State {
         self.data.iter().find(|data| data.node == *node && data.app == app)
     }
 
-    /// The host's ports that the product listens on.
-    pub fn host_ports(&self) -> Vec<u16> {
-        let apps = self.apps.iter().filter(|app| app.node.is_host()).flat_map(|app| app.plan.service.ports.clone());
-        apps.chain(
-            self.machines.values().flat_map(|machine| machine.info().forwards).map(|forward| forward.host.port()),
-        )
-        .collect()
+    /// What the product may listen on at the host.
+    pub fn host_endpoints(&self) -> Vec<Endpoint> {
+        let ports = self.apps.iter().filter(|app| app.node.is_host()).flat_map(|app| app.plan.service.all_ports());
+        let machines = self.machines.values().flat_map(|machine| machine.info().host_endpoints());
+        ports.flat_map(Endpoint::everywhere).chain(machines).collect()
     }
 
     /// Whether installing `release` means more than repairing what is there.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use bytesize::ByteSize;
 use knarr::internal::lifecycle::{self, Installer};
-use knarr::internal::product::{MachineSpec, Product, Requirements, Runtime, ValueSpec};
+use knarr::internal::product::{MachineSpec, Product, Requirements, Runtime, ValueSpec, written_ports};
 use knarr::internal::site::{DesiredState, ReleaseNotes};
 use knarr::internal::transit::patch::Patch;
 use knarr::internal::trust::TrustedKey;
@@ -120,7 +120,7 @@ fn app(spec: &ComponentSpec) -> String {
     let facts = [
         ("image", spec.image.clone().unwrap_or_default()),
         ("user", spec.account()),
-        ("ports", list(spec.ports.iter().map(u16::to_string).collect())),
+        ("ports", list(written_ports(spec))),
         ("environment", list(spec.env.keys().cloned().collect())),
         ("files", list(spec.files.keys().cloned().collect())),
         ("init hook", words(&spec.hooks.init)),

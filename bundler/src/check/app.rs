@@ -13,7 +13,7 @@ use super::checker::Checker;
 use super::document::{Document, Location};
 use super::names::{Scope, Secrets};
 use super::packages::{self, PackageFile};
-use super::{program, quoting, sensitive};
+use super::{ports, program, quoting, sensitive};
 use crate::import::{self, Bundle, Contents};
 use crate::manifest::{App, File};
 use crate::project::PackedKey;
@@ -96,12 +96,8 @@ fn service(checker: &Checker, spec: &ComponentSpec, location: &Location) {
     for (field, seconds) in timeouts {
         location.get(field).get("timeout_secs").require(seconds > 0, "nothing can finish in no time; give 1 or more");
     }
-    let port_rule = "a port is from 1 to 65535";
-    location.get("ports").require(!spec.ports.contains(&0), port_rule);
+    ports::check(checker, spec, location);
     let (location, probe) = (location.get("health"), health.map(|health| &health.probe));
-    if let Some(Probe::Http { port, .. } | Probe::Tcp { port }) = probe {
-        location.get("port").require(*port != 0, port_rule);
-    }
     match probe {
         Some(Probe::Http { path, .. }) => {
             let literal =
@@ -233,6 +229,9 @@ pub fn check_names(scope: &Scope, location: &Location, Checked { spec, templates
             path,
             Secrets::Refused("a request's path is logged; leave it out"),
         );
+    }
+    if let Some(host) = spec.health.as_ref().and_then(|health| health.host.as_ref()) {
+        scope.text(&location.get("health").get("host"), host, Secrets::Refused("a request's host is logged"));
     }
     for (variable, value) in &spec.env {
         scope.text(&location.get("env").get(variable), value, Secrets::Allowed);

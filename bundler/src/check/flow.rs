@@ -1,9 +1,9 @@
 //! Walks a flow as an install would, and checks each step against what has happened by then.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{Ipv4Addr, SocketAddrV4};
 
 use knarr::internal::flow::{BUILT_IN_STEPS, WrittenStep, only_declares};
+use knarr::internal::net::{Endpoint, Port};
 use knarr::internal::product::{
     MachineSpec, Placement, SettingTable, Settings, check_variable, cloud_config, template,
 };
@@ -15,7 +15,7 @@ use super::checker::Checker;
 use super::document::{Document, Location};
 use super::names::{Scope, Secrets, Vars};
 use super::packages::Inventory;
-use super::ports::Ports;
+use super::ports::{self, Ports};
 use super::{app, machine};
 
 const NO_SECRET_SETTINGS: Secrets = Secrets::Refused("a machine's settings are not kept secret; use a Text value");
@@ -37,7 +37,7 @@ struct Target<'a> {
     /// Whether the site has a say in its network settings.
     network_open: bool,
     ports: Ports,
-    app_ports: BTreeSet<u16>,
+    app_ports: BTreeSet<Port>,
     inventory: Inventory<'a>,
 }
 
@@ -266,15 +266,10 @@ impl<'a> Walk<'a> {
         for other in &app.spec.after {
             self.after(name, other, &location.get("after").item(other));
         }
-        let target = self.target();
-        for port in BTreeSet::from_iter(app.spec.ports.iter().copied()) {
-            let (address, location) = (SocketAddrV4::new(Ipv4Addr::LOCALHOST, port), location.get("ports"));
-            target.ports.claim(
-                address,
-                format!("`{name}`"),
-                &location.word(&port.to_string()),
-                "give one another port",
-            );
+        let (ports, target) = (ports::defaults(self.checker, &app.spec), self.target());
+        for (port, written) in ports {
+            let location = location.get("ports").word(&written);
+            target.ports.claim(Endpoint::localhost(port), format!("`{name}`"), &location, "give one another port");
             target.app_ports.insert(port);
         }
         target.inventory.install(&app.packages, &location.get("packages"));
@@ -362,7 +357,12 @@ impl<'a> Walk<'a> {
                     }
                     _ => "give the machine a `publish` list with free ports of the host, such as [\"8081:80\"]",
                 };
-                host.ports.claim(forward.host, format!("a forward to `{name}`"), &location.get("publish"), remedy);
+                host.ports.claim(
+                    forward.endpoint(),
+                    format!("a forward to `{name}`"),
+                    &location.get("publish"),
+                    remedy,
+                );
             }
         }
         self.used

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use knarr::internal::flow::{Fields, Mistake, Node, Plain, Read, choose, expect};
+use knarr::internal::flow::{Body, Fields, Mistake, Node, Plain, Read, choose, expect};
+use knarr::internal::net::Port;
 use knarr::product::{ComponentSpec, Health, Probe};
 
 use super::structs::{named, one_of};
@@ -57,7 +58,12 @@ fn component(fields: &mut Fields) -> ComponentSpec {
     let env: BTreeMap<String, Plain> = fields.or_default("env");
     spec.env = env.into_iter().map(|(name, value)| (name, value.0)).collect();
     spec.user = fields.optional("user");
-    spec.ports = fields.or_default("ports");
+    for port in fields.or_default::<Vec<WrittenPort>>("ports") {
+        match port {
+            WrittenPort::Tcp(number) => spec.ports.push(number),
+            WrittenPort::Template(text) => spec.port_templates.push(text),
+        }
+    }
     spec.health = fields.with("health", health);
     spec.after = fields.or_default("after");
     spec.relax = fields.or_default("relax");
@@ -83,14 +89,42 @@ fn health(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Health> {
         let timeout_secs = fields.optional("timeout_secs").unwrap_or(HEALTH_TIMEOUT_SECS);
         Some(Health::new(probe?, timeout_secs))
     }
+    fn aimed(probe: impl FnOnce(u16) -> Probe, fields: &mut Fields) -> Option<Health> {
+        let (port, host) = (fields.required("port"), fields.optional("host"));
+        let (number, template) = match port {
+            Some(WrittenPort::Template(text)) => (Some(0), Some(text)),
+            Some(WrittenPort::Tcp(number)) => (Some(number), None),
+            None => (None, None),
+        };
+        let mut health = timed(number.map(probe), fields)?;
+        (health.port_template, health.host) = (template, host);
+        Some(health)
+    }
     fn http(fields: &mut Fields) -> Option<Health> {
         let (path, tls) = (fields.optional("path").unwrap_or_else(|| "/".to_owned()), fields.or_default("tls"));
         let probe = if tls { Probe::https } else { Probe::http };
-        timed(fields.required("port").map(|port| probe(port, path)), fields)
+        aimed(|port| probe(port, path), fields)
     }
-    let tcp = |f: &mut Fields| timed(f.required("port").map(|port| Probe::Tcp { port }), f);
+    let tcp = |f: &mut Fields| aimed(|port| Probe::Tcp { port }, f);
     let exec = |f: &mut Fields| timed(f.required("argv").map(|argv| Probe::Exec { argv: words(argv) }), f);
     one_of(&[("Http", http), ("Tcp", tcp), ("Exec", exec)], "health check", node, mistakes)?
+}
+
+/// A number, or a string. A string that is no more than a TCP port counts as its number, which release 1 can read.
+enum WrittenPort {
+    Tcp(u16),
+    Template(String),
+}
+
+impl Read for WrittenPort {
+    fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
+        if !matches!(&node.body, Body::Scalar(value) if value.is_string()) {
+            return u16::read(node, mistakes).map(Self::Tcp);
+        }
+        let text = String::read(node, mistakes)?;
+        let tcp = text.parse::<Port>().ok().filter(|port| port.protocol.is_tcp());
+        Some(tcp.map_or(Self::Template(text), |port| Self::Tcp(port.number)))
+    }
 }
 
 impl Read for Container {

@@ -13,6 +13,7 @@ mod control;
 mod interrupted;
 mod lifecycle;
 mod manifests;
+mod ports;
 mod shared_root;
 mod values;
 mod vm;

@@ -6,7 +6,7 @@ use crate::product::Product;
 use crate::support::Site;
 
 /// Each change replaces a text in one file of the project. The last one is also installed.
-fn assert_need_a_later_knarr(changes: &[(&str, &str, &str)]) {
+pub fn assert_need_a_later_knarr(changes: &[(&str, &str, &str)]) {
     let (product, site) = (Product::on_host("shop"), Site::new());
     let shop = Deployment::install(&product, &site, Old);
     let mut next = String::new();

@@ -33,7 +33,8 @@ impl Rig {
     fn build(&self, version: &str, argument: &str, more: &str) -> PathBuf {
         let fields = format!(
             r#"images: {{"web": "image"}}, values: {{"token": Secret(generate: true)}},
-               apps: {{"web": App(image: "web", args: ["{argument}"], ports: [80], health: Http(port: 80, path: "/up"),
+               apps: {{"web": App(image: "web", args: ["{argument}"], ports: [80, "80/udp"],
+                   health: Http(port: 80, path: "/up", host: "web.test"),
                    env: {{"TOKEN": "${{{{ token }}}}"}}, files: {{"a/web.conf": Template("conf")}}, {more})}}"#
         );
         self.project.manifest(version, &fields).build_as(&format!("{version}.run"))
@@ -65,6 +66,8 @@ fn two_workstations_share_one_install() {
     rig.install(&first, &old, &["--set=kubernetes.replicas=2"]).exits(0).says("web.life.svc:80");
     assert_eq!(cluster.get("deployments/web")["status"]["availableReplicas"], 2);
     assert_eq!(rig.pod()["containers"][0]["readinessProbe"]["httpGet"]["path"], "/up");
+    assert_eq!(rig.pod()["containers"][0]["readinessProbe"]["httpGet"]["httpHeaders"][0]["value"], "web.test:80");
+    assert_eq!(cluster.get("services/web")["spec"]["ports"][1]["protocol"], "UDP");
     assert_eq!(rig.pod()["containers"][0]["volumeMounts"][2]["mountPath"], "/etc/web/a/web.conf");
     assert!(!first.path("opt").exists() && !first.path("var/lib/knarr/products/site/state.json").exists());
     let (minted, address) = (rig.minted(), cluster.get("services/web")["spec"]["clusterIP"].take());

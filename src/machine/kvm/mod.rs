@@ -10,6 +10,7 @@ mod preflight;
 mod provider;
 mod qemu;
 mod qmp;
+mod relay;
 mod resolve;
 mod runner;
 

@@ -22,6 +22,13 @@ pub(super) fn check(kvm: &Kvm, host: &Host, history: History) -> Findings {
         )),
         _ => {}
     }
+    for forward in kvm.forwards.iter().filter(|forward| !forward.protocol.is_tcp()) {
+        found.warnings.push(format!(
+            "machine {name} receives datagrams on port {}, but QEMU lets no answer out: a server that answers needs \
+             --set {name}.bridge=NAME",
+            forward.guest_port()
+        ));
+    }
     match kvm.data_bytes(host) {
         None if history.had_data => found.problems.push(folder::missing_data(host, name, "data disk")),
         Some(bytes) if bytes >> 30 > kvm.settings.data_gib.into() => found

@@ -12,7 +12,7 @@ use crate::install::DATA_SERIAL;
 use crate::link::PORT_PREFIX;
 use crate::machine::folder::{self, CONSOLE};
 use crate::process;
-use crate::product::{DiskFormat, Settings};
+use crate::product::{DiskFormat, Forward, Settings};
 use crate::sha256::Sha256;
 
 pub(super) const QEMU_LOG: &str = "qemu.log";
@@ -91,11 +91,9 @@ pub(super) fn argv(board: &Board, kvm: &Kvm) -> Vec<String> {
         add("-chardev", &format!("socket,id=link{port},path={},server=on,wait=off", link_socket(port)));
         add("-device", &format!("virtserialport,chardev=link{port},name={PORT_PREFIX}{port}"));
     }
-    let forwards: String = kvm
-        .forwards
-        .iter()
-        .map(|forward| format!(",hostfwd=tcp:{}-{USER_ADDRESS}:{}", forward.host, forward.guest))
-        .collect();
+    // The runner takes over those from an IPv6 address.
+    let hostfwd = |it: &Forward| format!(",hostfwd={}:{}-{USER_ADDRESS}:{}", it.protocol.name(), it.host, it.guest);
+    let forwards: String = kvm.forwards.iter().map(hostfwd).collect();
     add("-netdev", &format!("user,id=user,restrict=on,ipv6=off{forwards}"));
     add("-device", &format!("virtio-net-pci,netdev=user,mac={USER_MAC},romfile="));
     if let Some(bridge) = &settings.bridge {
@@ -110,6 +108,7 @@ mod tests {
     use super::*;
     use crate::machine::accel::Accel;
     use crate::machine::kvm::board::{AARCH64, X86_64};
+    use crate::net::Port;
     use crate::product::{Firmware, KvmSpec};
     use crate::service::{Backend, ServiceSpec};
 
@@ -119,7 +118,7 @@ mod tests {
             system: "1".to_owned(),
             spec: spec.clone(),
             settings: Settings::default(),
-            forwards: Settings::default().forwards([80]),
+            forwards: Settings::default().forwards([Port::tcp(80), Port::udp(53)]),
             accel: Accel::Auto,
             emulated,
             kvm_failed: false,
@@ -158,6 +157,7 @@ mod tests {
                 "virtio-blk-pci,drive=knarr-data,serial=knarr-data",
                 "virtserialport,chardev=link0,name=knarr.link.0",
                 "user,id=user,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:80-10.0.2.15:80",
+                ",hostfwd=udp:127.0.0.1:53-10.0.2.15:53 ",
             ] {
                 assert!(line.contains(on_both), "{on_both} is not in {line}");
             }

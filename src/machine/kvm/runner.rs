@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::confinement::{USER_VARIABLE, switch_user_arguments};
 use super::qemu::QEMU_LOG;
-use super::qmp;
+use super::{qmp, relay};
 use crate::event::STOP_ASKED;
 use crate::machine::folder::CONSOLE;
 use crate::poll;
@@ -31,7 +31,7 @@ pub fn run_vm(argv: &[String]) -> Result<()> {
     }
     let log = std::fs::File::create(QEMU_LOG)?;
     let mut command = Command::new(program);
-    command.args(arguments).args(user_arguments(program)?);
+    command.args(relay::take_over(arguments)?).args(user_arguments(program)?);
     let mut qemu = command.output_to(log)?.share_process_group().die_with_parent().spawn()?;
 
     let mut asked: Option<Instant> = None;

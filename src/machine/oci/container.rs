@@ -10,7 +10,7 @@ use crate::machine::config::MachineConfig;
 use crate::machine::folder::{self, CONSOLE};
 use crate::machine::host::Host;
 use crate::process::{self, Command};
-use crate::product::{Forward, part};
+use crate::product::part;
 use crate::service::podman;
 
 /// In a system's folder: the digest of the stub that its container has.
@@ -67,9 +67,9 @@ impl Oci {
         command.args(["--workdir=/", "--no-healthcheck", "--systemd=false", "--stop-signal=SIGTERM"]);
         command.args(["--stop-timeout=600", "--image-volume=ignore", "--name", &self.container(host)]);
         command.args(["--hostname", &self.name.replace(['.', '_'], "-"), "--network", &self.network()]);
-        command.args(self.settings.lan_address().map(|ip| format!("--ip={ip}")));
-        for Forward { host, guest } in self.settings.publish.iter().flatten() {
-            command.arg(format!("--publish={host}:{guest}"));
+        command.args(self.settings.lan_address().map(|ip| format!("--ip{}={ip}", if ip.is_ipv6() { "6" } else { "" })));
+        for forward in self.settings.publish.iter().flatten() {
+            command.arg(format!("--publish={}:{}", forward.host, forward.guest_port()));
         }
         for (from, to, options) in [
             (folder.join("stub"), STUB_MOUNT.into(), "ro,exec"),

@@ -1,6 +1,6 @@
 //! A container machine's record, and the names that follow from it.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -60,17 +60,26 @@ impl Oci {
     }
 
     /// The subnet of its address and the host's address in it, where Knarr is to make a network for that.
-    pub(super) fn subnet(&self) -> Option<(String, Ipv4Addr)> {
+    pub(super) fn subnet(&self) -> Option<(String, IpAddr)> {
         let address = self.settings.address.as_ref().filter(|_| self.settings.own("network").is_none())?;
         let (ip, length) = address.split_once('/')?;
-        let mask = u32::MAX << (32 - length.parse::<u32>().ok()?.min(32));
-        let first = ip.parse::<Ipv4Addr>().ok()?.to_bits() & mask;
-        Some((format!("{}/{length}", Ipv4Addr::from(first)), Ipv4Addr::from(first | 1)))
+        let length: u32 = length.parse().ok()?;
+        let [first, gateway]: [IpAddr; 2] = match ip.parse().ok()? {
+            IpAddr::V4(ip) => {
+                let first = ip.to_bits() & (u32::MAX << (32 - length.clamp(1, 32)));
+                [first, first | 1].map(|bits| Ipv4Addr::from(bits).into())
+            }
+            IpAddr::V6(ip) => {
+                let first = ip.to_bits() & (u128::MAX << (128 - length.clamp(1, 128)));
+                [first, first | 1].map(|bits| Ipv6Addr::from(bits).into())
+            }
+        };
+        Some((format!("{first}/{length}"), gateway))
     }
 
     /// All machines with an address in one subnet share its network.
     pub(super) fn network(&self) -> String {
-        let made = self.subnet().map(|(subnet, _)| format!("knarr-{}", subnet.replace('/', "-")));
+        let made = self.subnet().map(|(subnet, _)| format!("knarr-{}", subnet.replace('/', "-").replace(':', ".")));
         made.unwrap_or_else(|| self.settings.own("network").unwrap_or("host").to_owned())
     }
 }

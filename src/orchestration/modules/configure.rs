@@ -47,8 +47,8 @@ impl SteeringModule for ConfigureModule {
 /// Sets the var `MACHINE.address`: where the machine's apps are reached.
 pub(super) fn publish_address(context: &mut RunContext, machine: &str) -> Result<()> {
     let (settings, _) = context.session.desired.settings(machine, &context.names().lenient())?;
-    let published = settings.forwards([]).first().map(|forward| *forward.host.ip()).filter(|ip| !ip.is_unspecified());
-    let address = settings.lan_address().unwrap_or(published.unwrap_or(std::net::Ipv4Addr::LOCALHOST).into());
+    let published = settings.forwards([]).first().map(|forward| crate::net::loopback_for(forward.host.ip()));
+    let address = settings.lan_address().unwrap_or(published.unwrap_or(std::net::Ipv4Addr::LOCALHOST.into()));
     context.vars.insert(format!("{machine}.address"), address.to_string());
     // The plan goes by the outputs that the machine gave last.
     if context.boot && context.session.planning {

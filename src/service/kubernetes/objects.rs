@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::name::is_label;
 use crate::escape::kubernetes::literal;
+use crate::net::Port;
 use crate::product::{Health, Probe};
 use crate::service::spec::{ServiceSpec, path_text};
 
@@ -98,9 +99,12 @@ pub fn objects(spec: &ServiceSpec) -> Result<Vec<Value>> {
     if !volumes.is_empty() {
         pod["volumes"] = volumes.into();
     }
-    if !spec.ports.is_empty() {
-        let ports =
-            Value::from_iter(spec.ports.iter().map(|port| json!({"name": format!("tcp-{port}"), "port": port})));
+    if !spec.all_ports().is_empty() {
+        let named = |port: Port| {
+            let name = format!("{}-{}", port.protocol.name(), port.number);
+            with_protocol(json!({"name": name, "port": port.number}), port)
+        };
+        let ports = Value::from_iter(spec.all_ports().into_iter().map(named));
         let service = json!({"type": choices.service_type, "selector": labels(name), "ports": ports});
         objects.push(object(name, "", "Service", "spec", service));
     }
@@ -121,6 +125,14 @@ pub fn objects(spec: &ServiceSpec) -> Result<Vec<Value>> {
     }
     objects.push(object(name, "", "Deployment", "spec", deployment));
     Ok(objects)
+}
+
+/// TCP is the default.
+fn with_protocol(mut entry: Value, port: Port) -> Value {
+    if !port.protocol.is_tcp() {
+        entry["protocol"] = "UDP".into();
+    }
+    entry
 }
 
 fn is_unprivileged(spec: &ServiceSpec) -> bool {
@@ -159,7 +171,8 @@ fn container(spec: &ServiceSpec) -> Result<Value> {
     let open = spec.env.iter().map(|(name, value)| json!({"name": name, "value": literal(value)}));
     let secret = |key| json!({"name": key, "valueFrom": {"secretKeyRef": {"name": spec.name, "key": key}}});
     list("env", open.chain(spec.secret_env.keys().map(secret)).collect());
-    list("ports", spec.ports.iter().map(|port| json!({"containerPort": port})).collect());
+    let ports = spec.all_ports().into_iter();
+    list("ports", ports.map(|port| with_protocol(json!({"containerPort": port.number}), port)).collect());
     let mount = |(index, folder): (usize, &std::path::PathBuf)| {
         let part = if *folder == spec.log_dir { "log".to_owned() } else { format!("data-{index}") };
         Ok(json!({"name": "data", "mountPath": path_text(folder)?, "subPath": part}))
@@ -198,10 +211,15 @@ fn container(spec: &ServiceSpec) -> Result<Value> {
 fn probe(health: &Health, period: u32, failures: u32) -> Value {
     let (kind, action) = match &health.probe {
         Probe::Http { port, path, tls } => {
-            ("httpGet", json!({"port": port, "path": path, "scheme": if *tls { "HTTPS" } else { "HTTP" }}))
+            let mut get = json!({"port": port, "path": path, "scheme": if *tls { "HTTPS" } else { "HTTP" }});
+            // A kubelet connects to the pod's own address.
+            if let Some(name) = health.host.as_ref().filter(|host| host.parse::<std::net::IpAddr>().is_err()) {
+                get["httpHeaders"] = json!([{"name": "Host", "value": Port::tcp(*port).at(name)}]);
+            }
+            ("httpGet", get)
         }
         Probe::Tcp { port } => ("tcpSocket", json!({"port": port})),
         Probe::Exec { argv } => ("exec", json!({"command": Value::from_iter(argv.iter().map(|word| literal(word)))})),
     };
-    json!({kind: action, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures})
+    json!({kind: action, "periodSeconds": period, "timeoutSeconds": health.try_secs(), "failureThreshold": failures})
 }

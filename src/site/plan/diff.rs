@@ -147,7 +147,7 @@ fn access(wanted: &Resolved, app: &App) -> Change {
         None if wanted.by_root => Account::Root,
         None => Account::Installer,
     };
-    Change::Access { app: app.name().to_owned(), account, ports: service.ports.clone(), relaxed: service.relax.clone() }
+    Change::Access { app: app.name().to_owned(), account, ports: service.all_ports(), relaxed: service.relax.clone() }
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::install::packages::PackageChange;
 use crate::machine::{Findings, Transition};
+use crate::net::Port;
 use crate::product::Version;
 use crate::runtime::Node;
 use crate::service::Backend;
@@ -118,7 +119,7 @@ pub enum Change {
     Access {
         app: String,
         account: Account,
-        ports: Vec<u16>,
+        ports: Vec<Port>,
         /// The hardening settings that it goes without.
         relaxed: Vec<String>,
     },

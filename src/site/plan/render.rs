@@ -103,7 +103,7 @@ impl fmt::Display for Change {
             }
             Self::Access { app, account, ports, relaxed } => {
                 write!(out, "app {app} runs as {account}")?;
-                let ports: Vec<String> = ports.iter().map(u16::to_string).collect();
+                let ports: Vec<String> = ports.iter().map(ToString::to_string).collect();
                 match &ports[..] {
                     [] => Ok(()),
                     [port] => write!(out, ", and listens on port {port}"),

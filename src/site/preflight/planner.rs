@@ -45,7 +45,7 @@ pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variabl
         plan.changes.extend(drift::outdated_machines(site, &wanted));
     }
     edits::check(site, &wanted, &mut plan);
-    check(site, &wanted, &snapshots, &mut plan)?;
+    check(site, &wanted, &names.lenient(), &snapshots, &mut plan)?;
     for list in [&mut plan.problems, &mut plan.warnings] {
         let mut seen = BTreeSet::new();
         list.retain(|line| seen.insert(line.clone()));
@@ -70,7 +70,13 @@ fn resolve<'a>(site: &Site, desired: &'a DesiredState, names: &Variables) -> Res
     })
 }
 
-fn check(site: &mut Site, wanted: &Resolved, snapshots: &[(u64, u64)], plan: &mut Plan) -> Result<()> {
+fn check(
+    site: &mut Site,
+    wanted: &Resolved,
+    names: &Variables,
+    snapshots: &[(u64, u64)],
+    plan: &mut Plan,
+) -> Result<()> {
     // While a change is half made, its own files and ports look like someone else's.
     let clean = site.is_clean();
     version::check(site, wanted, plan)?;
@@ -80,7 +86,7 @@ fn check(site: &mut Site, wanted: &Resolved, snapshots: &[(u64, u64)], plan: &mu
     apps::check(site, wanted, clean, plan)?;
     packages::check(site, wanted, plan)?;
     if clean {
-        plan.add(ports::check(site, wanted)?);
+        plan.add(ports::check(site, wanted, names)?);
         let control = ControlProgram(&site.host).path();
         let ours = site.state().current.is_some() || site.store.was_in_cluster();
         if site.host.stub.is_some() && !ours && fsx::exists(&control) {

@@ -6,6 +6,7 @@ use super::context::Transaction;
 use super::{claims, edits, hooks, packages, quiesce, software};
 use crate::event;
 use crate::install::{Op, Owned, Variables, is_image_only};
+use crate::net::Port;
 use crate::product::part;
 use crate::runtime::{self, App, Node, Strategy};
 use crate::site::declarations::DeclaredApp;
@@ -136,9 +137,9 @@ fn warn_of_loopback(site: &mut Site, App { node, plan }: &App) -> Result<()> {
     let Some(machine) = site.machine_of(node).filter(|machine| !machine.info().shares_host_network) else {
         return Ok(());
     };
-    let published = machine.info().forwards.iter().map(|forward| forward.guest);
-    let published = published.filter(|port| plan.service.ports.contains(port)).collect();
-    for port in site.executor(node).call::<Vec<u16>>(Op::LoopbackOnly(published))? {
+    let published = machine.info().forwards.iter().map(|forward| forward.guest_port());
+    let published = published.filter(|port| plan.service.all_ports().contains(port)).collect();
+    for port in site.executor(node).call::<Vec<Port>>(Op::LoopbackOnly(published))? {
         site.events().warn(format!(
             "{} listens on port {port} at its machine's loopback address only, so the published port cannot reach it; \
              have it listen on 0.0.0.0",

@@ -1,8 +1,11 @@
 //! The stored forms of the types that lie below `state`. A type above it has its conversion beside its definition.
 
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+
 use super::stored::{Stored, stored_enum, stored_struct};
 use super::v1;
 use crate::module::{self, Action};
+use crate::net::Protocol;
 use crate::product::manifest::Limits;
 use crate::product::{
     ComponentSpec, Constraint, DiskFormat, FileSource, Firmware, Forward, Health, Hooks, ImageSpec, KeyChanges,
@@ -35,9 +38,9 @@ stored_struct!(Product => v1::Product {
     name, version, upgrades_from, machines, apps, images, modules, values, requires, keys, uses_filters
 });
 stored_struct!(ComponentSpec => v1::AppSpec {
-    name, exec, image, user, args, env, ports, health, files, hooks, after, stop, relax, owns
+    name, exec, image, user, args, env, ports, port_templates, health, files, hooks, after, stop, relax, owns
 });
-stored_struct!(Health => v1::Health { probe, timeout_secs });
+stored_struct!(Health => v1::Health { probe, timeout_secs, port_template, host });
 stored_enum!(Probe => v1::Probe { Http { port, path, tls }, Tcp { port }, Exec { argv } });
 stored_enum!(FileSource => v1::FileSource { Template(text), Value(name) });
 stored_struct!(Hooks => v1::Hooks { init, migrate, timeout_secs });
@@ -65,16 +68,47 @@ stored_struct!(TerraformSpec => v1::TerraformSpec { variables, built_in, ssh, se
 stored_struct!(Settings => v1::Settings {
     memory_mib, cpus, data_gib, boot_timeout_secs, publish, bridge, address, gateway, dns, own
 });
-stored_struct!(Forward => v1::Forward { host, guest });
+
+impl Stored for Forward {
+    type Form = v1::Forward;
+
+    fn to_stored(&self) -> v1::Forward {
+        let (host, ipv6) = match self.host {
+            SocketAddr::V4(host) => (host, None),
+            SocketAddr::V6(host) => (SocketAddrV4::new(Ipv4Addr::LOCALHOST, host.port()), Some(*host.ip())),
+        };
+        v1::Forward { host, guest: self.guest, ipv6, udp: !self.protocol.is_tcp() }
+    }
+
+    fn from_stored(v1::Forward { host, guest, ipv6, udp }: v1::Forward) -> Self {
+        let host = ipv6.map_or(host.into(), |ip| (ip, host.port()).into());
+        Self { host, guest, protocol: if udp { Protocol::Udp } else { Protocol::Tcp } }
+    }
+}
 
 stored_enum!(Backend => v1::Manager {
     SystemdSystem, SystemdUser, OpenRc, Runit, S6Rc, Dinit, SysV, Oci, Quadlet, WindowsService, Kubernetes, Detached
 });
 stored_struct!(ServiceSpec => v1::Service {
-    name, description, exec, args, env, secret_env, user, working_dir, writable, readable, log_dir, ports, after, stop,
-    health, relax, image, volumes, mounts, pod
+    name, description, exec, args, env, secret_env, user, working_dir, writable, readable, log_dir, ports, udp_ports,
+    after, stop, health, relax, image, volumes, mounts, pod
 });
 stored_struct!(Pod => v1::Pod {
     replicas, storage, storage_class, access_mode, service_type, rollout_timeout_secs, files, identity_dir, pull_secret
 });
 stored_struct!(Access => v1::ClusterAccess { kubeconfig, context, namespace });
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_forward_comes_back_whole_and_has_the_ipv4_address_that_release_1_reads() {
+        for (text, host) in [("0.0.0.0:80", "0.0.0.0:80"), ("[2001:db8::1]:514:5140/udp", "127.0.0.1:514")] {
+            let forward: Forward = text.parse().unwrap();
+            let stored = serde_json::to_value(forward.to_stored()).unwrap();
+            assert_eq!(stored["host"], host);
+            assert_eq!(Forward::from_stored(serde_json::from_value(stored).unwrap()), forward);
+        }
+    }
+}

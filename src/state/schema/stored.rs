@@ -1,7 +1,7 @@
 //! Converting between a live type and its stored form.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, SocketAddrV4};
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 /// A live type that has a stored form.
@@ -84,7 +84,7 @@ macro_rules! stored_as_itself {
     )*};
 }
 
-stored_as_itself!(bool, u8, u16, u32, u64, i64, usize, String, PathBuf, IpAddr, SocketAddrV4, BTreeSet<String>);
+stored_as_itself!(bool, u8, u16, u32, u64, i64, usize, String, PathBuf, IpAddr, BTreeSet<String>);
 stored_as_itself!((u32, u32), serde_json::Value);
 
 impl<T: Stored> Stored for Option<T> {

@@ -22,7 +22,7 @@ fn all_mistakes_of_form_come_at_once_and_cause_no_others() {
         machine: {},
         machines: {"vm": Xen(disk: "disk")},
         apps: {
-            "a": App(exec: 7, ports: [70000, "80"], args: "-v", env: {"A": "1", "A": "2", "B": "\0"},
+            "a": App(exec: 7, ports: [70000, true], args: "-v", env: {"A": "1", "A": "2", "B": "\0"},
                 health: Htp(port: 1), files: {"f": "a.in"}, stop: (signl: "INT"), after: ["b"]),
             "b": Ap(exec: "/bin/true"),
         },
@@ -34,7 +34,7 @@ fn all_mistakes_of_form_come_at_once_and_cause_no_others() {
         "Xen => known: Kvm",
         "7 => a string in double quotes",
         "70000 => up to 65535",
-        "80 => without quotes",
+        "true => a whole number",
         "-v => square brackets",
         "A => given twice",
         "\\0 => NUL",

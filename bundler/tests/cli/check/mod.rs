@@ -5,6 +5,7 @@ mod disks;
 mod flow;
 mod manifest;
 mod packages;
+mod ports;
 mod redfish;
 mod sensitive;
 mod size;

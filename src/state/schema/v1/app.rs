@@ -72,6 +72,8 @@ pub struct Service {
     pub readable: Vec<PathBuf>,
     pub log_dir: PathBuf,
     pub ports: Vec<u16>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub udp_ports: Vec<u16>,
     pub after: Vec<String>,
     pub stop: Stop,
     pub health: Option<Health>,
@@ -125,6 +127,10 @@ impl Default for Pod {
 pub struct Health {
     pub probe: Probe,
     pub timeout_secs: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port_template: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

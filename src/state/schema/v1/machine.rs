@@ -1,7 +1,7 @@
 //! Machines, as the manifest describes them and as a site records them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, SocketAddrV4};
+use std::net::{IpAddr, Ipv6Addr, SocketAddrV4};
 
 use serde::{Deserialize, Serialize};
 
@@ -163,4 +163,9 @@ pub struct Settings {
 pub struct Forward {
     pub host: SocketAddrV4,
     pub guest: u16,
+    /// Takes the place of the address in `host`, where release 1 reads only IPv4.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ipv6: Option<Ipv6Addr>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub udp: bool,
 }

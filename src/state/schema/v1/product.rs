@@ -80,6 +80,8 @@ pub struct AppSpec {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub ports: Vec<u16>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub port_templates: Vec<String>,
     pub health: Option<Health>,
     pub files: BTreeMap<String, FileSource>,
     pub hooks: Hooks,
