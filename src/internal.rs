@@ -94,7 +94,7 @@ pub mod product {
     }
     pub mod part {
         pub use crate::product::part::{
-            DOCS, FLOW, PACKAGE_LIST, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages, image, machine,
+            DOCS, FLOW, NEEDS, PACKAGE_LIST, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages, image, machine,
             machine_packages, module, package_headers, providers, terraform,
         };
     }
@@ -164,6 +164,10 @@ pub mod install {
     pub use crate::install::outline::Outline;
     pub use crate::install::payload::{Loose, Payload};
     pub use crate::install::plan::AppPlan;
+}
+
+pub mod needs {
+    pub use crate::install::needs::{Kind, Need, Needs, When, describe, read};
 }
 
 pub mod packages {

@@ -10,12 +10,12 @@ use crate::project::Project;
 /// About what a frame and a part take in the index.
 const INDEX_ROW_BYTES: (u64, u64) = (88, 256);
 
-/// Whether a probe carries this part of the project: only what describes the packages, and the modules that are asked
-/// for a plan on the host.
+/// Whether a probe carries this part of the project: only what describes the packages and the needs, and the
+/// modules that are asked for a plan on the host.
 pub fn carries(project: &Project, name: &str) -> bool {
     let on_host = |kind: &str| project.host_steps().any(|step| step.module_kind() == kind);
     let mut modules = project.product.modules.iter();
-    name == part::PACKAGE_LIST
+    [part::PACKAGE_LIST, part::NEEDS].contains(&name)
         || project.product.apps.keys().any(|app| name == part::package_headers(&part::app_packages(app)))
         || modules.any(|(kind, spec)| part::module(kind) == name && (spec.on == Placement::Host || on_host(kind)))
 }

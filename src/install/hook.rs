@@ -1,12 +1,15 @@
 //! Programs that run as an app would: its user, environment and working folder.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::{Pid, Signal};
 
 use super::account;
+use super::plan::DEFAULT_LOCALE;
 use crate::process::{self, Capture, Command, Orphans};
+use crate::product::{Hooks, template};
 use crate::service::{Manager, ServiceSpec, podman, run_as};
 use crate::{fsx, poll, text};
 
@@ -41,6 +44,21 @@ pub(super) fn check(manager: &Manager, service: &ServiceSpec, argv: &[String], t
         native(service, argv, &[])?
     };
     finish(&mut command, program, timeout_secs).map(drop)
+}
+
+/// Runs the `unpack` hook, if there is one, in the release at `folder`. It has this process's account, which owns the
+/// release, and none of the app's environment, whose paths still lead to the release before.
+pub(super) fn unpack(app: &str, folder: &Path, hooks: &Hooks) -> Result<String> {
+    let app_dir = |name: &str| {
+        ensure!(name == "app_dir", "it cannot use {name}, only app_dir");
+        Ok(folder.display().to_string())
+    };
+    let mut argv: Vec<String> =
+        hooks.unpack.iter().map(|word| template::expand(word, app_dir)).collect::<Result<_>>()?;
+    let Some(program) = argv.first_mut() else { return Ok(String::new()) };
+    *program = folder.join(&program).display().to_string();
+    let service = ServiceSpec { user: None, working_dir: folder.to_owned(), ..ServiceSpec::new(app, "") };
+    finish(native(&service, &argv, &[])?.env("LANG", DEFAULT_LOCALE), &argv[0], hooks.timeout_secs)
 }
 
 /// podman leaves processes of its own behind, which tidy up after the container.

@@ -9,6 +9,7 @@ mod config_stash;
 mod conflict;
 pub(crate) mod container;
 mod exec_limit;
+mod file_list;
 mod guest;
 #[allow(missing_docs)]
 pub(crate) mod health;
@@ -17,6 +18,8 @@ pub(crate) mod identity;
 mod image;
 mod image_ref;
 mod image_volumes;
+#[allow(missing_docs)]
+pub(crate) mod needs;
 mod op;
 #[allow(missing_docs)]
 pub(crate) mod outline;
@@ -38,7 +41,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::layout::Layout;
-use crate::product::{ComponentSpec, part};
+use crate::product::{ComponentSpec, Hooks, part};
 use crate::service::{Backend, Rendered, renderer_for};
 
 pub(crate) use config::{Edit, SAVED_SUFFIX, Save};
@@ -59,16 +62,16 @@ pub fn install_product(spec: &ComponentSpec, bundle: &Path, layout: &Layout, bac
     let mut payload = Payload::default();
     payload.add(part::app(&spec.name), Loose::Path(bundle.to_owned()));
     let plan = AppPlan::resolve(spec, &Variables::default(), layout, backend, &payload)?;
-    build_tree(&plan, layout, &payload)
+    build_tree(&plan, &spec.hooks, layout, &payload)
 }
 
-pub(crate) fn build_tree(plan: &AppPlan, layout: &Layout, payload: &Payload) -> Result<Rendered> {
+pub(crate) fn build_tree(plan: &AppPlan, hooks: &Hooks, layout: &Layout, payload: &Payload) -> Result<Rendered> {
     let rendered = renderer_for(plan.manager).render(&plan.service, layout)?;
     let target = Target::host(layout);
     if let Some(account) = &plan.service.user {
         account::create(account, &layout.data_dir(plan.name()))?;
     }
-    software::stage(layout, plan.name(), &plan.release, &|to| payload.unfold(&plan.part, to, &|_| ()))?;
+    software::stage(layout, plan.name(), &plan.release, hooks, &|to| payload.unfold(&plan.part, to, &|_| ()))?;
     // With no record of what was written before, any other content may be an edit.
     config::to_save(layout, None, Some(plan), true)?.iter().try_for_each(config::save)?;
     tree::prepare(&target, plan)?;

@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
 
 use super::conflict::{self, Owned};
+use super::needs::{self, Need};
 use super::plan::AppPlan;
 use super::target::Target;
 use super::{account, config, config_stash, container, guest, health, hook, image, packages, software, tree};
 use crate::data::{self, Claim, Record, Snapshots};
 use crate::module;
 use crate::net::Port;
-use crate::product::ModuleSpec;
+use crate::product::{Hooks, ModuleSpec};
 use crate::service::{Account, Backend};
 
 /// How a machine gets at the release's parts.
@@ -44,11 +45,20 @@ pub(crate) enum Op {
         app: String,
         release: String,
     },
+    /// Gives the end of what the `unpack` hook printed.
     Stage {
         app: String,
         release: String,
         part: String,
+        hooks: Hooks,
     },
+    /// Takes what has changed in a release since it was found whole for the app's own work.
+    AcceptChanges {
+        app: String,
+        release: String,
+    },
+    /// Gives those of these needs that the node does not meet for this app.
+    UnmetNeeds(AppPlan, Vec<Need>),
     /// Removes an app's other releases, and with a record its other snapshots. Gives what stays of them.
     Prune {
         app: String,
@@ -167,9 +177,11 @@ impl Op {
             Op::AwaitBoot => to_value(guest::await_boot()?),
             Op::Conflicts { plan, owned } => to_value(conflict::find(target, plan, owned)?),
             Op::Staged { app, release } => to_value(software::examine(layout, app, release)?),
-            Op::Stage { app, release, part } => {
-                to_value(software::stage(layout, app, release, &|to| parts.unfold(part, to))?)
+            Op::Stage { app, release, part, hooks } => {
+                to_value(software::stage(layout, app, release, hooks, &|to| parts.unfold(part, to))?)
             }
+            Op::AcceptChanges { app, release } => to_value(software::accept_changes(layout, app, release)?),
+            Op::UnmetNeeds(plan, wanted) => to_value(needs::unmet(&plan.service, wanted)),
             Op::Prune { app, release, snapshots } => {
                 let prune = |(record, keep): &(Record, Vec<u64>)| Snapshots::of(target.volume(app), record).prune(keep);
                 let left_over = snapshots.as_ref().map(prune).transpose()?.unwrap_or_default();

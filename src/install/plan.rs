@@ -26,6 +26,7 @@ pub struct AppPlan {
     /// The part that the release is unfolded from: the app's bundle, or its image.
     pub part: String,
     pub files: BTreeMap<String, ConfigFile>,
+    /// Without `unpack`, which release 1 could not read in a state.
     pub hooks: Hooks,
     /// The links and mounts in its data folder that lead to more of its data.
     pub owns: Vec<String>,
@@ -64,7 +65,7 @@ pub(crate) const NO_BUNDLE: &str = "empty";
 /// Any other release is named by this much of its part's digest.
 pub(super) const RELEASE_DIGITS: usize = 16;
 /// The UTF-8 locale that a system has without a language pack.
-const DEFAULT_LOCALE: &str = "C.UTF-8";
+pub(super) const DEFAULT_LOCALE: &str = "C.UTF-8";
 
 impl AppPlan {
     pub fn resolve(
@@ -140,7 +141,7 @@ impl AppPlan {
         service.writable = vec![layout.data_dir(app), layout.log_dir(app)];
         service.readable = vec![layout.software_dir(app), layout.config_dir(app), layout.identity_dir(app)];
         let part = Self::part_of(spec, manager, payload);
-        let release = Self::release_of(&part, payload)?;
+        let release = Self::release_of(&part, &spec.hooks.unpack, payload)?;
         let mut has_locale = spec.env.contains_key("LANG");
         if contained {
             service.readable.remove(0);
@@ -176,7 +177,12 @@ impl AppPlan {
             part,
             owns: spec.owns.clone(),
             files: files.collect::<Result<_>>()?,
-            hooks: Hooks { init: command(&spec.hooks.init)?, migrate: command(&spec.hooks.migrate)?, ..spec.hooks },
+            hooks: Hooks {
+                init: command(&spec.hooks.init)?,
+                migrate: command(&spec.hooks.migrate)?,
+                unpack: Vec::new(),
+                ..spec.hooks
+            },
         })
     }
 
@@ -184,8 +190,15 @@ impl AppPlan {
         image_ref::used(spec, manager, payload).map_or_else(|| part::app(&spec.name), part::image)
     }
 
-    fn release_of(part: &str, payload: &Payload) -> Result<String> {
-        Ok(payload.measure(part)?.map_or(NO_BUNDLE.to_owned(), |bundle| bundle.digest[..RELEASE_DIGITS].to_owned()))
+    /// Another `unpack` hook makes another release of the same bundle.
+    fn release_of(part: &str, unpack: &[String], payload: &Payload) -> Result<String> {
+        let Some(mut digest) = payload.measure(part)?.map(|bundle| bundle.digest) else {
+            return Ok(NO_BUNDLE.to_owned());
+        };
+        if !unpack.is_empty() {
+            digest = hex::encode(Sha256::digest(serde_json::to_vec(&(digest, unpack))?));
+        }
+        Ok(digest[..RELEASE_DIGITS].to_owned())
     }
 
     pub fn name(&self) -> &str {

@@ -32,7 +32,7 @@ pub(super) fn prepare(target: &Target, plan: &AppPlan) -> Result<()> {
     }
     config::write(layout, plan, account)?;
 
-    fsx::link(&layout.app_dir(app), &Path::new("releases").join(&plan.release))?;
+    software::switch(layout, app, &plan.release)?;
     let exec = &plan.service.exec;
     let runs = plan.manager.runs_images() || process::is_executable(Path::new(exec));
     ensure!(runs, "app {app} cannot run: {exec} is missing or not executable");

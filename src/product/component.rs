@@ -30,7 +30,7 @@ pub struct ComponentSpec {
     pub health: Option<Health>,
     /// Files for its configuration folder, by relative path.
     pub files: BTreeMap<String, FileSource>,
-    /// Programs that prepare its data.
+    /// Programs that prepare its release and its data.
     pub hooks: Hooks,
     /// The apps that start before it and stop after it.
     pub after: Vec<String>,
@@ -159,11 +159,14 @@ pub enum FileSource {
     Value(String),
 }
 
-/// Programs that run as the app's user while it is stopped. An empty list is no hook.
+/// Programs that prepare an app. An empty list is no hook. Those for its data run as its user while it is stopped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Hooks {
+    /// Runs in each release that is unpacked, with the installer's account, and may change its files.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unpack: Vec<String>,
     /// Runs once, on new data.
     pub init: Vec<String>,
     /// Runs on data that another release left.
@@ -174,7 +177,7 @@ pub struct Hooks {
 
 impl Default for Hooks {
     fn default() -> Self {
-        Self { init: Vec::new(), migrate: Vec::new(), timeout_secs: 3600 }
+        Self { unpack: Vec::new(), init: Vec::new(), migrate: Vec::new(), timeout_secs: 3600 }
     }
 }
 

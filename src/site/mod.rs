@@ -13,6 +13,7 @@ mod federate;
 mod given;
 mod handle;
 mod journal;
+mod needs;
 pub mod operate;
 mod packages;
 pub mod plan;

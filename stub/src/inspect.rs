@@ -5,6 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use bytesize::ByteSize;
 use knarr::internal::lifecycle::{self, Installer};
+use knarr::internal::needs::{self, Needs};
 use knarr::internal::product::{MachineSpec, Product, Requirements, Runtime, ValueSpec, written_ports};
 use knarr::internal::site::{DesiredState, ReleaseNotes};
 use knarr::internal::transit::patch::Patch;
@@ -37,6 +38,8 @@ pub fn inspect(cli: &Invocation) -> Result<u8> {
     fields["notes"] = json!(notes);
     let packages = packages::carried(&desired)?;
     fields["packages"] = packages.iter().map(Carried::json).collect();
+    let needs = needs::read(&desired.payload)?;
+    fields["needs"] = json!(needs);
     fields["flow"] = json!(flow.steps);
     let parts = installer.archive.parts().iter().map(|part| {
         json!({"name": part.name, "digest": part.digest, "bytes": part.bytes, "packed_bytes": part.packed_bytes, "entries": part.entries})
@@ -46,7 +49,7 @@ pub fn inspect(cli: &Invocation) -> Result<u8> {
     cli.display.report(
         "inspect",
         fields,
-        knarr::internal::text::printable(&describe(&installer, &desired.product, &flow, notes, &packages)?),
+        knarr::internal::text::printable(&describe(&installer, &desired.product, &flow, notes, &packages, &needs)?),
     );
     Ok(0)
 }
@@ -57,6 +60,7 @@ fn describe(
     flow: &Flow,
     notes: Option<ReleaseNotes>,
     packages: &[Carried],
+    needs: &Needs,
 ) -> Result<String> {
     let archive = &installer.archive;
     let size = ByteSize(archive.source().size());
@@ -84,6 +88,7 @@ fn describe(
     section("Values", product.values.iter().map(|(name, spec)| format!("{name}: {}", value(spec))).collect())?;
     section("Upgrades from", product.upgrades_from.iter().map(|oldest| format!("{oldest} or later")).collect())?;
     section("Requires of the host", requirements(&product.requires))?;
+    section("Needs from the site", needs::describe(needs))?;
     let introduced =
         product.keys.introduce.iter().map(|key| Ok(format!("adds {}", TrustedKey::from_public_key(key)?.fingerprint)));
     let retired = product.keys.retire.iter().map(|key| Ok(format!("revokes {key}")));
@@ -100,6 +105,8 @@ fn describe(
 fn as_root(product: &Product, flow: &Flow) -> Vec<String> {
     let apps = product.apps.values().filter(|spec| ["root", "0"].contains(&spec.account().as_str()));
     let mut rows: Vec<String> = apps.map(|spec| format!("app {}, with its hooks", spec.name)).collect();
+    let unpacks = product.apps.values().filter(|spec| !spec.hooks.unpack.is_empty());
+    rows.extend(unpacks.map(|spec| format!("the unpack hook of app {}", spec.name)));
     for (kind, spec) in &product.modules {
         match (spec.runtime, &spec.run[..]) {
             (Runtime::Native, _) => rows.push(format!("module {kind}, which is not confined")),
@@ -123,6 +130,7 @@ fn app(spec: &ComponentSpec) -> String {
         ("ports", list(written_ports(spec))),
         ("environment", list(spec.env.keys().cloned().collect())),
         ("files", list(spec.files.keys().cloned().collect())),
+        ("unpack hook", words(&spec.hooks.unpack)),
         ("init hook", words(&spec.hooks.init)),
         ("migrate hook", words(&spec.hooks.migrate)),
         ("after", list(spec.after.clone())),

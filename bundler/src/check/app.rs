@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::Context;
+use knarr::internal::needs::{Need, When};
 use knarr::internal::product::{check_name, check_owned_path, check_variable};
 use knarr::internal::service::{check_relax, check_signal};
 use knarr::product::{ComponentSpec, FileSource, Probe};
@@ -13,8 +14,8 @@ use super::checker::Checker;
 use super::document::{Document, Location};
 use super::names::{Scope, Secrets};
 use super::packages::{self, PackageFile};
-use super::{ports, program, quoting, sensitive};
-use crate::import::{self, Bundle, Contents};
+use super::{needs, ports, program, quoting, sensitive};
+use crate::import::{self, Bundle, Contents, Destination};
 use crate::manifest::{App, File};
 use crate::project::PackedKey;
 
@@ -26,6 +27,7 @@ pub struct Checked {
     pub bundle: Option<Bundle>,
     pub packed_keys: Vec<PackedKey>,
     pub packages: Vec<PackageFile>,
+    pub needs: Vec<Need>,
     /// By the names of the files that they make.
     templates: Vec<(String, Document)>,
 }
@@ -43,6 +45,7 @@ pub fn check(checker: &Checker, name: &str, app: &App, accounts: &mut Accounts) 
         bundle: path.map(|path| Bundle { path, strip: app.strip }),
         packed_keys: Vec::new(),
         packages: packages::load(checker, &location, app.packages.as_deref()),
+        needs: Vec::new(),
         templates: Vec::new(),
     };
     checked.spec.name = name.to_owned();
@@ -55,6 +58,7 @@ pub fn check(checker: &Checker, name: &str, app: &App, accounts: &mut Accounts) 
         account(accounts, &checked.spec, &if location.has("user") { location.get("user") } else { key });
     }
     service(checker, &checked.spec, &location);
+    unpack_hook(&checked.spec, &location);
     programs(checker, &mut checked, &location);
     files(checker, app, &location.get("files"), &mut checked);
     checked
@@ -112,42 +116,63 @@ fn service(checker: &Checker, spec: &ComponentSpec, location: &Location) {
     }
 }
 
-/// The hooks and the health check's program, each as its location and its words.
-fn commands<'a>(spec: &'a ComponentSpec, location: &Location<'a>) -> Vec<(Location<'a>, &'a [String])> {
+fn unpack_hook(spec: &ComponentSpec, location: &Location) {
+    let at = location.get("hooks").get("unpack");
+    let fits = spec.hooks.unpack.is_empty() || location.has("bundle") && !location.has("container");
+    at.require(fits, "`unpack` changes a bundle on site, so it needs `bundle` and cannot go with `container`");
+    for word in &spec.hooks.unpack {
+        let names = at.item(word).ok(knarr::internal::product::template::names(word)).unwrap_or_default();
+        let rule = "`unpack` runs once for each release, so it knows only `app_dir`; use values in `init` or `migrate`";
+        at.item(word).require(names.iter().all(|name| name == "app_dir"), rule);
+    }
+}
+
+/// The hooks and the health check's program, each as its location, its words, its name and when it runs.
+fn commands<'a>(
+    spec: &'a ComponentSpec,
+    location: &Location<'a>,
+) -> Vec<(Location<'a>, &'a [String], &'static str, When)> {
     let hooks = location.get("hooks");
-    let mut commands = vec![(hooks.get("init"), &*spec.hooks.init), (hooks.get("migrate"), &*spec.hooks.migrate)];
+    let mut commands = vec![
+        (hooks.get("unpack"), &*spec.hooks.unpack, "the unpack hook", When::Always),
+        (hooks.get("init"), &*spec.hooks.init, "the init hook", When::Init),
+        (hooks.get("migrate"), &*spec.hooks.migrate, "the migrate hook", When::Migrate),
+    ];
     if let Some(Probe::Exec { argv }) = spec.health.as_ref().map(|health| &health.probe) {
-        commands.push((location.get("health").get("argv"), argv));
+        commands.insert(0, (location.get("health").get("argv"), argv, "the health check", When::Always));
     }
     commands
 }
 
-fn programs(checker: &Checker, Checked { spec, bundle, packed_keys, .. }: &mut Checked, location: &Location) {
+fn programs(checker: &Checker, Checked { spec, bundle, packed_keys, needs, .. }: &mut Checked, location: &Location) {
     let first = commands(spec, location)
         .into_iter()
-        .filter_map(|(location, argv)| Some((location.item(argv.first()?), &argv[0])));
-    let exec = location.get("exec").is(&spec.exec).then(|| (location.get("exec"), &spec.exec));
-    let mut wanted = Vec::new();
-    for (at, written) in exec.into_iter().chain(first) {
+        .filter_map(|(location, argv, field, when)| Some((location.item(argv.first()?), &argv[0], field, when)));
+    let exec = location.get("exec").is(&spec.exec).then(|| (location.get("exec"), &spec.exec, "exec", When::Always));
+    let mut run = Vec::new();
+    for (at, written, field, when) in exec.into_iter().chain(first) {
         let path = written.strip_prefix("${{ app_dir }}/").unwrap_or(written);
         match path {
             "" => at.error("name a program: a path in the bundle, or an absolute one on the machine"),
-            _ if path.starts_with('/') || path.contains("${{") || location.has("image") => {}
-            _ if !location.has("bundle") => {
+            _ if path.contains("${{") || location.has("image") => {}
+            _ if !path.starts_with('/') && !location.has("bundle") => {
                 at.error(format!(
                     "`{path}` would be in the bundle, but there is none; add `bundle`, or give an absolute path"
                 ));
             }
-            _ => wanted.push((at, path)),
+            _ => run.push(needs::Command { location: at, field, path, when }),
         }
     }
-    let paths: Vec<&str> = wanted.iter().map(|(_, path)| *path).collect();
+    let wanted = || run.iter().filter(|it| !it.path.starts_with('/')).map(|it| (&it.location, it.path));
+    let paths: Vec<&str> = wanted().map(|(_, path)| path).collect();
+    let probed = bundle.as_ref().map_or(Ok(Contents::default()), |bundle| import::probe(bundle, &paths));
+    let Some(found) = location.get("bundle").ok(probed) else { return };
+    *needs = needs::find(checker, spec, (bundle.as_ref().map(|it| &*it.path), &location.get("bundle")), &found, &run);
     let Some(bundle) = bundle else { return };
-    let Some(found) = location.get("bundle").ok(import::probe(bundle, &paths)) else { return };
     *packed_keys = sensitive::check(&location.get("bundle"), &bundle.path, &found.sensitive);
     // A folder that is closed to others was made under a strict umask, which packing takes out.
     let opened_up = bundle.path.metadata().is_ok_and(|meta| meta.is_dir() && meta.mode() & 0o007 == 0);
-    for (at, path) in wanted {
+    for (at, path) in wanted().filter(|(_, path)| matches!(found.follow(path.as_bytes()), Destination::Inside(_))) {
         let Some(file) = found.files.get(path) else {
             at.error(format!(
                 "the bundle {} has no file `{path}`; {}",
@@ -220,7 +245,8 @@ fn template(checker: &Checker, location: &Location, written: &str) -> Option<Doc
 pub fn check_names(scope: &Scope, location: &Location, Checked { spec, templates, .. }: &Checked) {
     let public = Secrets::Refused("every user of a machine can read a command line; pass it in `env` or `files`");
     scope.text(&location.get("exec"), &spec.exec, public);
-    for (location, words) in commands(spec, location).into_iter().chain([(location.get("args"), &*spec.args)]) {
+    let commands = commands(spec, location).into_iter().map(|(location, words, ..)| (location, words));
+    for (location, words) in commands.chain([(location.get("args"), &*spec.args)]) {
         words.iter().for_each(|word| scope.text(&location.item(word), word, public));
     }
     if let Some(Probe::Http { path, .. }) = spec.health.as_ref().map(|health| &health.probe) {

@@ -9,6 +9,7 @@ use super::app;
 use super::checker::Checker;
 use super::document::Location;
 use crate::image::{self, Image};
+use crate::import::Destination;
 use crate::manifest::{App, Container, Manifest};
 use crate::project::{Project, Source};
 
@@ -88,8 +89,9 @@ fn of_app(
         Container::Base(name) => Some(checker.find("images", name, &at).then(|| images.get(name.as_str()))??),
         Container::Scratch => {
             let exec = spec.exec.strip_prefix("${{ app_dir }}/").unwrap_or(&spec.exec);
-            let head = crate::import::probe(bundle, &[exec]).ok()?.files.remove(exec).map(|file| file.head);
-            let alone = head.map_or(!exec.starts_with('/'), |head| crate::stub::is_static(&head));
+            let found = crate::import::probe(bundle, &[exec]).ok()?;
+            let inside = !exec.starts_with('/') && matches!(found.follow(exec.as_bytes()), Destination::Inside(_));
+            let alone = found.files.get(exec).map_or(inside, |file| crate::stub::is_static(&file.head));
             at.require(
                 alone,
                 format!("`{exec}` is no static program in the bundle; give `Base(\"image\")` to run it on"),

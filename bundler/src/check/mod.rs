@@ -15,6 +15,7 @@ mod keys;
 mod machine;
 mod module;
 mod names;
+mod needs;
 mod packages;
 mod ports;
 mod program;
@@ -58,8 +59,10 @@ impl Check {
     pub fn run(&self) -> Result<()> {
         let stub = self.stub.as_deref().map(|path| Stub::load(Some(path))).transpose()?;
         let options = Options { arch: stub.map(|stub| stub.arch).unwrap_or_default(), flow: None };
-        let product = load(&self.manifest, &options)?.product;
-        output::print(format!("{} {}: no mistakes found\n", product.name, product.version))
+        let Project { product, needs, .. } = load(&self.manifest, &options)?;
+        let needs = knarr::internal::needs::describe(&needs).join("\n  ");
+        let needs = if needs.is_empty() { needs } else { format!("From the site:\n  {needs}\n") };
+        output::print(format!("{needs}{} {}: no mistakes found\n", product.name, product.version))
     }
 }
 
@@ -128,6 +131,7 @@ impl Checker<'_> {
         let used = flow::check(&self, &catalogue, flow, &steps);
         project.flow = Flow::new(steps.into_iter().filter_map(|written| written.step));
         project.flow_text = flow.text.clone();
+        root.ok(needs::carry(&mut project, &catalogue));
 
         // A step that could not be read may be the one that uses it.
         let keep = |section: &str, name: &str| {

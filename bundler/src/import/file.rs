@@ -1,11 +1,14 @@
 //! Looking at one file of a bundle, in whatever form the bundle comes.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::Read;
-use std::path::Path;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::program::Program;
 use super::sensitive::Sensitive;
 
 /// How much of a file [`head`] returns.
@@ -25,6 +28,26 @@ pub struct Contents {
     pub top_folders: Vec<String>,
     /// A few of its executables, if a wanted file is missing.
     pub programs: Vec<String>,
+    /// Every symbolic link, with its target.
+    pub links: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// The wanted files, the commands and the libraries, by their paths without links.
+    pub code: BTreeMap<Vec<u8>, Program>,
+}
+
+impl Contents {
+    /// Where `path` leads once links are followed.
+    pub fn follow(&self, path: &[u8]) -> Destination {
+        follow(path, |path| self.links.get(path).cloned())
+    }
+}
+
+/// Where a path of a bundle leads.
+#[derive(Debug, PartialEq)]
+pub enum Destination {
+    Inside(Vec<u8>),
+    /// An absolute path, or one from the bundle that starts with `..`.
+    Outside(PathBuf),
+    Circle,
 }
 
 /// A regular file in a bundle.
@@ -49,21 +72,36 @@ pub(super) fn implied_mode(head: &[u8]) -> u32 {
 
 /// Where `path` leads once links are followed; nowhere if it leaves the bundle or goes round in circles.
 pub(super) fn resolve(path: &str, read_link: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Option<Vec<u8>> {
+    match follow(path.as_bytes(), read_link) {
+        Destination::Inside(path) => Some(path),
+        _ => None,
+    }
+}
+
+fn follow(path: &[u8], read_link: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Destination {
     let backwards = |path: &[u8]| path.rsplit(|byte| *byte == b'/').map(<[u8]>::to_vec).collect::<Vec<_>>();
-    let (mut ahead, mut behind, mut hops) = (backwards(path.as_bytes()), Vec::new(), 0..40);
+    let outside = |first: Vec<u8>, ahead: Vec<Vec<u8>>| {
+        Destination::Outside([first].into_iter().chain(ahead.into_iter().rev()).map(OsString::from_vec).collect())
+    };
+    let (mut ahead, mut behind, mut hops) = (backwards(path), Vec::new(), 0..40);
     while let Some(name) = ahead.pop() {
         match &name[..] {
             b"" | b"." => continue,
-            b".." => drop(behind.pop()?),
+            b".." if behind.is_empty() => return outside(name, ahead),
+            b".." => drop(behind.pop()),
             _ => behind.push(name),
         }
-        if let Some(target) = read_link(&behind.join(&b'/')) {
-            hops.next().filter(|_| !target.starts_with(b"/"))?;
-            behind.pop();
-            ahead.extend(backwards(&target));
+        match read_link(&behind.join(&b'/')) {
+            None => {}
+            Some(_) if hops.next().is_none() => return Destination::Circle,
+            Some(target) if target.starts_with(b"/") => return outside(target, ahead),
+            Some(target) => {
+                behind.pop();
+                ahead.extend(backwards(&target));
+            }
         }
     }
-    Some(behind.join(&b'/'))
+    Destination::Inside(behind.join(&b'/'))
 }
 
 /// A name from a bundle, for a message.

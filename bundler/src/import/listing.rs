@@ -13,19 +13,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use knarr::internal::archive::{Content, Entry, EntryKind, Feed, Owner, limits};
 use knarr::internal::os_metadata::is_os_metadata;
 
-use super::file::{Contents, HEAD_BYTES, MAX_PROGRAMS, PROGRAM_DEPTH, Probed, resolve, show};
-use super::sensitive::KEY_FILE_BYTES;
-
-/// An archive's members, by their position in it. Positions and offsets only ascend.
-pub(super) trait Members: Send {
-    /// Goes to a member that is a file, and describes it.
-    fn go_to(&mut self, position: u32) -> Result<Entry>;
-
-    fn read_at(&mut self, buf: &mut [u8], offset: u64) -> Result<()>;
-
-    /// Fails if the archive has changed since it was listed.
-    fn check_unchanged(&self) -> Result<()>;
-}
+use super::file::{Contents, MAX_PROGRAMS, PROGRAM_DEPTH, resolve, show};
+use super::members::{Members, Reasons};
+use super::program::{is_command, is_library};
 
 /// Kept small, since there is one for every name.
 #[derive(Clone)]
@@ -134,12 +124,13 @@ impl Listing {
     }
 
     /// The regular file that `path` is, or leads to.
-    fn file_at(&self, path: &str) -> Option<&Node> {
+    fn file_at(&self, path: &str) -> Option<(&[u8], &Node)> {
         let read_link = |path: &[u8]| match &self.nodes.get(path)?.shape {
             Shape::Symlink(to) => Some(to.to_vec()),
             _ => None,
         };
-        self.nodes.get(&resolve(path, read_link)?[..]).filter(|node| node.shape == Shape::File)
+        let (path, node) = self.nodes.get_key_value(&resolve(path, read_link)?[..])?;
+        (node.shape == Shape::File).then_some((path, node))
     }
 
     /// The first few executables near the top.
@@ -199,33 +190,33 @@ impl Listed {
     }
 
     pub fn probe(mut self, wanted: &[&str]) -> Result<Contents> {
-        // By position: the wanted names of each file, and those under which it may be a key.
-        let (mut found, mut files) = (Contents::default(), BTreeMap::<u32, (Vec<&str>, Vec<&[u8]>)>::new());
+        let (mut found, mut files) = (Contents::default(), BTreeMap::<u32, Reasons>::new());
         for name in wanted {
-            if let Some(node) = self.listing.file_at(name) {
-                files.entry(node.position).or_default().0.push(name);
+            if let Some((path, node)) = self.listing.file_at(name) {
+                let reasons = files.entry(node.position).or_default();
+                reasons.wanted.push(name);
+                reasons.code.push(path);
             } else if found.top_folders.is_empty() {
                 found.top_folders = self.listing.top_folders_above(name).unwrap_or_default();
                 found.programs = self.listing.programs();
             }
         }
         for (path, node) in &self.listing.nodes {
-            match node.shape {
+            match &node.shape {
                 Shape::Folder => found.sensitive.note_folder(path),
-                Shape::File if found.sensitive.note_file(path) => files.entry(node.position).or_default().1.push(path),
-                _ => {}
+                Shape::Symlink(to) => drop(found.links.insert(path.to_vec(), to.to_vec())),
+                Shape::File => {
+                    if found.sensitive.note_file(path) {
+                        files.entry(node.position).or_default().keys.push(path);
+                    }
+                    if is_library(path) || is_command(path) && node.mode & 0o111 != 0 {
+                        files.entry(node.position).or_default().code.push(path);
+                    }
+                }
             }
         }
-        for (position, (names, keys)) in files {
-            let entry = self.members.go_to(position)?;
-            let mut head = vec![0; entry.size().min(KEY_FILE_BYTES) as usize];
-            self.members.read_at(&mut head, 0)?;
-            if entry.size() <= KEY_FILE_BYTES {
-                keys.iter().for_each(|path| found.sensitive.note_content(path, &head));
-            }
-            head.truncate(HEAD_BYTES as usize);
-            let probed = Probed { mode: entry.mode, head };
-            found.files.extend(names.into_iter().map(|name| (name.to_owned(), probed.clone())));
+        for (position, reasons) in files {
+            reasons.read(&mut *self.members, position, &mut found)?;
         }
         Ok(found)
     }

@@ -11,7 +11,8 @@ use rawzip::{CompressionMethod, CreatorSystem, FileReader, ZipArchive, ZipArchiv
 use rustix::fs::FileType;
 
 use super::file::{HEAD_BYTES, implied_mode, show};
-use super::listing::{Listed, Listing, Members, in_os_metadata};
+use super::listing::{Listed, Listing, in_os_metadata};
+use super::members::Members;
 
 const BROKEN: &str = "the zip is truncated or damaged; make it or fetch it again";
 

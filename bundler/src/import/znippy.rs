@@ -10,7 +10,8 @@ use znippy_common::fsmeta::{FsKind, read_fsmeta};
 use znippy_common::{ArchiveReader, ChunkLoc, ZnippyArchive, ZnippyReader, blake3, codec};
 
 use super::file::implied_mode;
-use super::listing::{Listed, Listing, Members};
+use super::listing::{Listed, Listing};
+use super::members::Members;
 
 const BROKEN: &str = "it is not a whole .znippy file; make it or fetch it again";
 

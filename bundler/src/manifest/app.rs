@@ -69,6 +69,7 @@ fn component(fields: &mut Fields) -> ComponentSpec {
     spec.relax = fields.or_default("relax");
     spec.owns = fields.or_default("owns");
     fields.nested("hooks", |fields| {
+        spec.hooks.unpack = words(fields.or_default("unpack"));
         spec.hooks.init = words(fields.or_default("init"));
         spec.hooks.migrate = words(fields.or_default("migrate"));
         fields.update("timeout_secs", &mut spec.hooks.timeout_secs);

@@ -43,3 +43,8 @@ fn a_filter_anywhere_needs_a_later_knarr() {
         ("knarr.ron", r#"exec: "serve","#, r#"exec: "serve", env: {"PLACE": "${{ place | url }}"},"#),
     ]);
 }
+
+#[test]
+fn an_unpack_hook_needs_a_later_knarr() {
+    assert_need_a_later_knarr(&[("knarr.ron", "hooks: (", r#"hooks: (unpack: ["/bin/true"], "#)]);
+}

@@ -1,29 +1,15 @@
 //! A throwaway host, and the packages and installers that are made for it.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
-
 use knarr::internal::packages::Format;
-use tempfile::TempDir;
 
-use crate::support::{Outcome, Project, run};
-
-/// An overlay over `/` whose changes stay in memory, with the project at `/project` and an empty database for rpm.
-const BOOT: &str = r#"
-mount -t tmpfs none "$0"; cd "$0"; mkdir upper work root
-mount -t overlay -o lowerdir=/,upperdir=upper,workdir=work none root
-mkdir root/project; mount --bind "$1" root/project
-mount -t proc none root/proc; mount --rbind /dev root/dev; mount -t tmpfs none root/run; mount -t tmpfs none root/tmp
-mkdir -p root/etc/rpm; echo '%_dbpath /var/lib/throwaway-rpm' >root/etc/rpm/macros
-ip link set lo up
-echo ready
-read -r _"#;
+use crate::support::overlay::Overlay;
+use crate::support::{Outcome, Project};
 
 pub struct Host {
+    /// First, so that it ends before the project's folder is deleted.
+    overlay: Overlay,
     pub project: Project,
     pub format: Format,
-    namespaces: Child,
-    folder: TempDir,
 }
 
 /// A package with one file, `/usr/share/NAME/version`.
@@ -43,15 +29,9 @@ pub fn package<'a>(name: &'a str, version: &'a str) -> Package<'a> {
 
 impl Host {
     pub fn new(format: Format) -> Self {
-        let (project, folder) = (Project::new(), TempDir::new().unwrap());
-        let mut unshare = Command::new("unshare");
-        unshare.args(["--mount", "--net", "--pid", "--kill-child", "bash", "-ec", BOOT]);
-        unshare.arg(folder.path()).arg(project.path("")).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let (mut namespaces, mut line) = (unshare.spawn().unwrap(), String::new());
-        BufReader::new(namespaces.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        assert_eq!(line, "ready\n", "run this through scripts/suites/packages");
+        let project = Project::new();
         project.flow(r#"[InstallApp(spec: "web")]"#);
-        let host = Self { project, format, namespaces, folder };
+        let host = Self { overlay: Overlay::new(&project), project, format };
         if format == Format::Rpm {
             host.site_installs(&[Package { relations: &[("Provides", "/bin/sh")], ..package("shell", "1-1") }]);
         }
@@ -60,12 +40,7 @@ impl Host {
 
     /// Runs shell lines on the host, in `/project`.
     pub fn shell(&self, lines: &str) -> Outcome {
-        let mut enter = Command::new("nsenter");
-        for (option, name) in [("mount", "mnt"), ("net", "net"), ("pid", "pid_for_children")] {
-            enter.arg(format!("--{option}=/proc/{}/ns/{name}", self.namespaces.id()));
-        }
-        enter.arg("chroot").arg(self.folder.path().join("root"));
-        run(enter.args(["sh", "-ec", &format!("cd /project; {lines}")]).env("TMPDIR", "/tmp"))
+        self.overlay.shell(lines)
     }
 
     /// Makes `folder` hold just these packages.
@@ -156,12 +131,5 @@ impl Host {
             assert_eq!(self.shell(&format!("cat /usr/share/{name}/version")).stdout, *version, "the file of {name}");
         }
         self.shell("! grep -s Knarr /usr/sbin/policy-rc.d && test ! -e /var/lib/knarr/packages").exits(0);
-    }
-}
-
-impl Drop for Host {
-    /// The namespaces end with their first process, which ends with its input.
-    fn drop(&mut self) {
-        self.namespaces.wait().unwrap();
     }
 }

@@ -100,7 +100,7 @@ impl SteeringModule for InstallAppModule {
             desired.resolve_app(&declared, &names, &layout, desired.manager.unwrap_or(Backend::SystemdSystem))?.plan;
         let bundled = desired.payload.has(&part::app(name));
         if bundled && context.work_dir.is_some() {
-            let rendered = install::build_tree(&plan, &layout, &desired.payload)?;
+            let rendered = install::build_tree(&plan, &declared.spec.hooks, &layout, &desired.payload)?;
             let outcome = StepOutcome::lacking(format!("the tree of {name} is built; it is not started"), needs);
             return Ok(outcome.with_data(data("tree_built", name, plan.manager, &rendered)));
         }

@@ -3,11 +3,13 @@
 use anyhow::Result;
 
 use crate::install::Owned;
+use crate::install::needs::When;
 use crate::product::part;
 use crate::runtime::{self, App, Preflight};
 use crate::service::kubernetes::Access;
 use crate::site::cluster_settings::PREFIX;
 use crate::site::handle::Site;
+use crate::site::needs;
 use crate::site::plan::{Action, Change, Plan, Resolved};
 use crate::site::release::Intent;
 use crate::site::state::State;
@@ -28,6 +30,7 @@ pub(super) fn check(site: &mut Site, wanted: &Resolved, clean: bool, plan: &mut 
             owned: clean.then(|| owned(site.state(), wanted, app)),
         };
         plan.add(site.runtime(app).preflight(&known)?);
+        check_needs(site, wanted, app, plan)?;
 
         let installs = wanted.desired.intent == Intent::Install && plan.action != Action::Repair;
         let migrates = installs && !app.plan.hooks.migrate.is_empty() && site.state().data(&app.node, name).is_some();
@@ -36,6 +39,26 @@ pub(super) fn check(site: &mut Site, wanted: &Resolved, clean: bool, plan: &mut 
                 .push(format!("a failure cannot undo what `migrate` does to {name}: back its volume up first"));
         }
     }
+    Ok(())
+}
+
+/// For an app that the plan starts anew.
+fn check_needs(site: &mut Site, wanted: &Resolved, app: &App, plan: &mut Plan) -> Result<()> {
+    let due_hooks = plan.changes.iter().find_map(|change| match change {
+        Change::App { name, init, migrate, .. } if name == app.name() => {
+            Some([init.then_some(When::Init), migrate.then_some(When::Migrate)].into_iter().flatten().collect())
+        }
+        Change::RepairApp { name, .. } if name == app.name() => Some(Vec::new()),
+        _ => None,
+    });
+    let Some(due_hooks) = due_hooks else { return Ok(()) };
+    let mut found = needs::check(site, wanted.desired, app, &due_hooks)?;
+    // A module may yet install it. The transaction looks again.
+    if wanted.desired.declared.modules.iter().any(|module| module.node.is_host()) {
+        let hedged = found.problems.drain(..).map(|problem| format!("unless a module supplies it, {problem}"));
+        found.warnings.extend(hedged);
+    }
+    plan.add(found);
     Ok(())
 }
 

@@ -13,7 +13,7 @@ use crate::site::declarations::DeclaredApp;
 use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
 use crate::site::journal::Operation;
-use crate::site::volumes;
+use crate::site::{needs, volumes};
 
 /// Installs, starts and checks an app on a node that is up. In a repair, one that is whole and healthy is left alone.
 pub(crate) fn install_app(
@@ -38,6 +38,7 @@ pub(crate) fn install_app(
         && tx.site.runtime(&app).drift()?.is_none()
         && tx.site.runtime(&app).wait_healthy().is_ok();
     if !intact {
+        check_needs(tx, desired, &app)?;
         packages::prepare(tx, desired, node)?;
         software::stage_all(tx, desired, node, names)?;
         quiesce::quiesce(tx, desired)?;
@@ -99,7 +100,18 @@ fn deploy(tx: &mut Transaction, app: &App, names_user: bool) -> Result<()> {
     });
     tx.site.runtime(app).activate()?;
     tx.site.runtime(app).wait_healthy()?;
+    software::accept_changes(tx, app)?;
     warn_of_loopback(&mut tx.site, app)
+}
+
+/// Makes sure that the node has what the app cannot start without. Preflight could not look into a machine, nor know
+/// what a module would bring.
+fn check_needs(tx: &mut Transaction, desired: &DesiredState, app: &App) -> Result<()> {
+    let found = needs::check(&mut tx.site, desired, app, &[])?;
+    ensure!(found.problems.is_empty(), found.problems.join("; "));
+    // The host's were in the plan.
+    found.warnings.into_iter().filter(|_| !app.node.is_host()).for_each(|warning| tx.site.events().warn(warning));
+    Ok(())
 }
 
 /// Whether an interrupted run had begun to put this app in place.

@@ -38,6 +38,19 @@ pub(super) fn stage(tx: &mut Transaction, desired: &DesiredState, app: &App, sto
     tx.record(node, Operation::Stage(name.to_owned()))?;
     let bytes = desired.payload.measure(part)?.unwrap_or_default().packed_bytes;
     tx.site.events().transfer(format!("Unpacking {name}"), bytes);
-    let op = Op::Stage { app: name.to_owned(), release: release.clone(), part: part.clone() };
-    tx.site.executor(node).call_with(op, &[], &desired.payload)
+    let hooks = desired.declared.app(node, name).map(|declared| declared.spec.hooks.clone()).unwrap_or_default();
+    let op = Op::Stage { app: name.to_owned(), release: release.clone(), part: part.clone(), hooks };
+    let printed: String = tx.site.executor(node).call_with(op, &[], &desired.payload)?;
+    tx.site.events().log(name, &printed);
+    Ok(())
+}
+
+/// What an app and its hooks have changed in its release on the way to being healthy is no damage.
+pub(super) fn accept_changes(tx: &mut Transaction, app: &App) -> Result<()> {
+    if !runtime::class_of(app).uses_node {
+        return Ok(());
+    }
+    tx.site
+        .executor(&app.node)
+        .call(Op::AcceptChanges { app: app.name().to_owned(), release: app.plan.release.clone() })
 }

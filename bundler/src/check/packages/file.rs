@@ -1,8 +1,8 @@
 //! A carried package file.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use knarr::internal::packages::Package;
+use knarr::internal::packages::{Format, Package};
 
 use crate::stub::Arch;
 
@@ -15,6 +15,17 @@ pub struct PackageFile {
     pub(super) contents: Vec<PathBuf>,
     /// The text of its scripts.
     pub(super) scripts: String,
+}
+
+impl PackageFile {
+    /// Whether it has a file of this name in any folder, or a script that names the path: scripts make links such as
+    /// `/usr/bin/java`. One whose contents could not be read may have anything.
+    pub fn may_supply(&self, path: &Path) -> bool {
+        let named = |word: &str| Path::new(word).file_name() == path.file_name();
+        self.contents.iter().any(|file| file.file_name() == path.file_name())
+            || self.scripts.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace).any(named)
+            || self.contents.is_empty() && self.package.format == Format::Deb
+    }
 }
 
 pub fn fits(package: &Package, arch: Arch) -> bool {

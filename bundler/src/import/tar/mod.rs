@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use knarr::internal::archive::{Entry, EntryKind, Extent, Stamp};
 
-use super::listing::{Listed, Listing, Members};
+use super::listing::{Listed, Listing};
+use super::members::Members;
 pub(super) use stream::Compression;
 use stream::Stream;
 

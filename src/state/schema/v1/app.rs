@@ -143,6 +143,9 @@ pub enum Probe {
 #[derive(Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Hooks {
+    /// Only in `product.json`, since release 1 refuses a state that has it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unpack: Vec<String>,
     pub init: Vec<String>,
     pub migrate: Vec<String>,
     pub timeout_secs: u32,
@@ -150,7 +153,7 @@ pub struct Hooks {
 
 impl Default for Hooks {
     fn default() -> Self {
-        Self { init: Vec::new(), migrate: Vec::new(), timeout_secs: 3600 }
+        Self { unpack: Vec::new(), init: Vec::new(), migrate: Vec::new(), timeout_secs: 3600 }
     }
 }
 
