@@ -78,6 +78,7 @@ pub mod transit {
 // The product, as the bundler reads, checks and describes it.
 
 pub mod product {
+    pub use crate::certificate::Name as CertificateName;
     pub use crate::data::check_owned_path;
     pub use crate::product::backends::{OciSpec, TerraformSpec};
     pub use crate::product::machine::{DiskFormat, KvmSpec, MachineSpec};
@@ -86,7 +87,7 @@ pub mod product {
     pub use crate::product::ports::{health_host, health_port, written_ports};
     pub use crate::product::redfish::RedfishSpec;
     pub use crate::product::settings::{SettingTable, Settings};
-    pub use crate::product::value::{Constraint, ValueSpec};
+    pub use crate::product::value::{CertificateSpec, Constraint, ValueSpec};
     pub use crate::product::version::Version;
 
     pub mod cloud_config {
@@ -140,7 +141,8 @@ pub mod lifecycle {
 
 pub mod site {
     pub use crate::site::operate::{
-        Status, Switch, follow_logs, installed_product, logs, shell, status, support_report, values,
+        Status, Switch, certificate_authority, certificate_request, follow_logs, installed_product, logs, shell,
+        status, support_report, values,
     };
     pub use crate::site::plan::PlanReport;
     pub use crate::site::preflight::host_summary;

@@ -34,6 +34,7 @@ pub mod trust;
 #[doc(hidden)]
 pub mod internal;
 
+mod certificate;
 mod data;
 mod dir;
 mod error;

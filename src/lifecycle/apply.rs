@@ -7,7 +7,7 @@ use super::outcome::{Installed, Outcome};
 use crate::error::Refused;
 use crate::orchestration::prepared::PreparedFlow;
 use crate::site::plan::Action;
-use crate::site::{DesiredState, Intent, Release, Site};
+use crate::site::{DesiredState, Intent, Release, Site, certificates};
 use crate::state::{audit, pins};
 
 /// The state that installs a release again from the site's own copy of its installer.
@@ -23,15 +23,24 @@ pub(super) fn choose(frontend: &dyn Frontend, desired: &mut DesiredState) -> Res
     let options = frontend.options();
     desired.accel = options.accel.unwrap_or(desired.accel);
     desired.manager = options.manager.or(desired.manager);
-    desired.answers.take(&desired.product, &options.given)?;
-    Ok(desired.answers.complete(&desired.product).into_iter().map(|(name, _)| name.clone()).collect())
+    let DesiredState { answers, product, regenerate, .. } = desired;
+    let taken = answers.take(product, &options.given)?;
+    regenerate.iter().try_for_each(|name| answers.regenerate(product, name, &taken))?;
+    let unanswered = answers.complete(product).into_iter().map(|(name, _)| name.clone()).collect();
+    certificates::import(answers, product, &taken.certificates)?;
+    certificates::complete(answers, product)?;
+    Ok(unanswered)
 }
 
 /// The same, and has the operator answer those.
 pub(super) fn choose_all(frontend: &dyn Frontend, desired: &mut DesiredState) -> Result<()> {
     let unanswered = choose(frontend, desired)?;
     let missing: Vec<_> = desired.product.values.iter().filter(|(name, _)| unanswered.contains(name)).collect();
-    if missing.is_empty() { Ok(()) } else { frontend.ask_values(&mut desired.answers, &desired.product, &missing) }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    frontend.ask_values(&mut desired.answers, &desired.product, &missing)?;
+    certificates::complete(&mut desired.answers, &desired.product)
 }
 
 /// Brings a site to the state of an installer. `recovered` says that this run has dealt with an interruption first.

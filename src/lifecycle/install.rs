@@ -45,12 +45,13 @@ pub fn plan(frontend: &dyn Frontend, installer: &Installer, consent: &Consent) -
     Ok((site, plan.report(frontend.events())))
 }
 
-/// Installs the current release again, with new values or settings.
-pub fn configure(frontend: &dyn Frontend, product: &str) -> Result<Outcome> {
+/// Installs the current release again, with new values or settings. The secrets and certificates in `regenerate` are
+/// made anew.
+pub fn configure(frontend: &dyn Frontend, product: &str, regenerate: &[String]) -> Result<Outcome> {
     let site = recovery::offer(frontend, open_site(frontend, product)?)?;
     let current =
         site.state().current.as_ref().with_context(|| Refused::because(format!("{product} is not installed")))?;
-    let desired = reinstall(&site, current, Intent::Configure)?;
+    let desired = DesiredState { regenerate: regenerate.to_vec(), ..reinstall(&site, current, Intent::Configure)? };
     apply(frontend, site, desired, false)
 }
 

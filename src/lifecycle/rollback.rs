@@ -7,7 +7,7 @@ use super::frontend::{Frontend, open_site};
 use super::outcome::Outcome;
 use super::recovery;
 use crate::error::{Failed, Refused};
-use crate::site::{Answers, DesiredState, Intent, Site, transaction};
+use crate::site::{Answers, DesiredState, Intent, Site, certificates, transaction};
 
 /// Returns to the previous release. `restore_data` is what the operator said of the data, if anything.
 pub fn rollback(frontend: &dyn Frontend, product: &str, restore_data: Option<bool>) -> Result<Outcome> {
@@ -63,6 +63,13 @@ fn previous_release(site: &Site, restore_data: Option<bool>) -> Result<DesiredSt
 /// A password or a certificate may have been changed because it leaked or expired, so it returns only with the data,
 /// which may depend on it.
 fn stays(older: &DesiredState, newer: &Answers, name: &str) -> bool {
+    if certificates::part_of(newer, name).is_some() || certificates::is_authority(name) {
+        return !(older.intent.restores_data() && older.answers.given.contains_key(name));
+    }
+    if certificates::part_of(&older.answers, name).is_some() {
+        // The newer release has no such certificate, and one part alone would not fit the others.
+        return false;
+    }
     let is_secret = newer.secret.contains(name);
     if !older.product.values.contains_key(name) {
         // A login to a registry or a BMC is no part of the data. Data that stays may need the newer release's secrets.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::component::ComponentSpec;
 use super::machine::MachineSpec;
-use super::value::ValueSpec;
+use super::value::{CertificateSpec, ValueSpec};
 use super::version::Version;
 
 /// The archive's `product.json`. Fields are only ever added, each with a default.
@@ -45,6 +45,24 @@ impl Default for Product {
             keys: KeyChanges::default(),
             uses_filters: false,
         }
+    }
+}
+
+impl Product {
+    pub(crate) fn certificates(&self) -> impl Iterator<Item = (&String, &CertificateSpec)> {
+        self.values.iter().filter_map(|(name, spec)| Some((name, spec.certificate.as_ref()?)))
+    }
+
+    /// The certificate that `name` is, or is an input of: `tls` for `tls` and for `tls.key`.
+    pub(crate) fn certificate_of<'a>(&self, name: &'a str) -> Option<&'a str> {
+        let input = name.rsplit_once('.').filter(|(_, input)| CertificateSpec::INPUTS.contains(input));
+        let is_certificate = |name: &&str| self.values.get(*name).is_some_and(|spec| spec.certificate.is_some());
+        [name].into_iter().chain(input.map(|(value, _)| value)).find(is_certificate)
+    }
+
+    /// Whether `name` is a value, or belongs to one.
+    pub(crate) fn has_value(&self, name: &str) -> bool {
+        self.values.contains_key(name) || self.certificate_of(name).is_some()
     }
 }
 

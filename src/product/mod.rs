@@ -35,6 +35,6 @@ pub(crate) use {
     name::{check_name, check_variable},
     redfish::RedfishSpec,
     settings::Settings,
-    value::{Constraint, ValueSpec},
+    value::{CertificateSpec, Constraint, ValueSpec},
     version::Version,
 };

@@ -23,6 +23,22 @@ pub struct ValueSpec {
     /// `None` takes any answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub constraint: Option<Constraint>,
+    /// It is a TLS certificate, which is never asked for, and is used by its parts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<CertificateSpec>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CertificateSpec {
+    /// The host names and addresses that it must cover. They may use other values.
+    pub names: Vec<String>,
+}
+
+impl CertificateSpec {
+    /// An app uses `NAME.PART`.
+    pub const PARTS: [&str; 3] = ["cert", "key", "ca"];
+    /// A site gives `NAME`, or `NAME.INPUT`.
+    pub const INPUTS: [&str; 5] = ["cert", "key", "ca", "chain", "password"];
 }
 
 impl ValueSpec {
@@ -33,6 +49,9 @@ impl ValueSpec {
 
     /// What kind of answer it takes, such as "secret file" or "a port from 1 to 65535".
     pub fn describe(&self) -> String {
+        if let Some(certificate) = &self.certificate {
+            return format!("certificate for {}", certificate.names.join(", "));
+        }
         let kind = match (&self.constraint, self.secret, self.file) {
             (Some(constraint), true, _) => &format!("secret {constraint}"),
             (Some(constraint), false, _) => &constraint.to_string(),

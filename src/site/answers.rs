@@ -5,15 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use rand::distributions::{Alphanumeric, DistString};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::cluster_settings;
-use super::given::{Given, read, read_text};
-use crate::escape::filter::Filter;
-use crate::event::Events;
+use super::given::{Given, content, file_content};
 use crate::install::Variables;
-use crate::product::{Product, Settings, ValueSpec, template};
+use crate::product::{CertificateSpec, Product, Settings, ValueSpec};
 use crate::state::schema::{stored_struct, v1};
 use crate::text::{self, Bytes};
 use crate::{data, registry};
@@ -26,19 +22,41 @@ const OWNS: &str = "owns";
 /// What was given, asked or generated. A default is no answer, so a later release can change it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Answers {
-    /// By a value's name, or by `MACHINE.KEY`.
+    /// By a value's name, by `CERTIFICATE.PART` or by `MACHINE.KEY`. Knarr's own records start with `/`.
     pub given: BTreeMap<String, Bytes>,
     pub secret: BTreeSet<String>,
 }
 
 stored_struct!(Answers => v1::Answers { given, secret });
 
+/// What one command line has given.
+#[derive(Default)]
+pub struct Taken {
+    pub names: BTreeSet<String>,
+    /// The files and passwords of certificates, each with the name that it was given under. They are no answers yet.
+    pub certificates: Vec<(String, Bytes)>,
+}
+
 impl Answers {
     /// Lays what is given over these answers.
-    pub fn take(&mut self, product: &Product, given: &Given) -> Result<()> {
-        given.each(&|name| product.values.contains_key(name), |name, text, is_path| match is_path {
-            true => self.set_file(product, name, text.as_ref()),
-            false => self.set_text(product, name, text),
+    pub fn take(&mut self, product: &Product, given: &Given) -> Result<Taken> {
+        let (mut taken, mut from_files) = (Taken::default(), BTreeSet::new());
+        given.each(&|name| product.has_value(name), |name, text, is_path| {
+            let certificate = product.certificate_of(name);
+            taken.names.insert(certificate.unwrap_or(name).to_owned());
+            match (certificate, is_path) {
+                (Some(of), _) => {
+                    let is_password = name.strip_prefix(of) == Some(".password");
+                    // Only files add up: the last of anything else counts.
+                    if is_password || !is_path || from_files.insert(name.to_owned()) {
+                        taken.certificates.retain(|(earlier, _)| earlier != name);
+                    }
+                    taken.certificates.push((name.to_owned(), content(name, text, is_path, !is_password)?));
+                    Ok(())
+                }
+                (None, true) => self.set_file(product, name, text.as_ref()),
+                (None, false) => self.set_text(product, name, text),
+            }
         })?;
         self.secret.extend(product.values.iter().filter(|(_, spec)| spec.secret).map(|(name, _)| name.clone()));
         // What was given just now has passed, so what fails is remembered from another release.
@@ -50,6 +68,21 @@ impl Answers {
             product.name,
             product.version
         );
+        Ok(taken)
+    }
+
+    /// Forgets a generated secret or a certificate, so that a new one is made.
+    pub(crate) fn regenerate(&mut self, product: &Product, name: &str, taken: &Taken) -> Result<()> {
+        let generated = product.values.iter().filter(|(_, spec)| spec.generate || spec.certificate.is_some());
+        let generated = Vec::from_iter(generated.map(|(name, _)| name.as_str()));
+        ensure!(
+            generated.contains(&name),
+            "`{name}` is not among the generated secrets and certificates of {}; {}",
+            product.name,
+            text::suggest(name, &generated)
+        );
+        ensure!(!taken.names.contains(name), "{name} is both given and to be regenerated; leave one of the two out");
+        self.given.retain(|known, _| product.certificate_of(known).unwrap_or(known) != name);
         Ok(())
     }
 
@@ -60,19 +93,12 @@ impl Answers {
 
     pub fn set_text(&mut self, product: &Product, name: &str, value: &str) -> Result<()> {
         let wants_file = product.values.get(name).is_some_and(|spec| spec.file);
-        ensure!(
-            !(wants_file && Path::new(value).is_file()),
-            "{name} takes a file's content, not its path; use --set-file {name}={value}"
-        );
-        self.set(product, name, value.into())
+        self.set(product, name, content(name, value, false, wants_file)?)
     }
 
-    /// A `File` value gets the bytes as they are. Any other gets the text, less the newline that editors add.
     pub fn set_file(&mut self, product: &Product, name: &str, path: &Path) -> Result<()> {
-        if product.values.get(name).is_some_and(|spec| spec.file) {
-            return self.set(product, name, read(path)?);
-        }
-        self.set(product, name, read_text(path)?.as_str().into())
+        let wants_file = product.values.get(name).is_some_and(|spec| spec.file);
+        self.set(product, name, file_content(path, wants_file)?)
     }
 
     fn set(&mut self, product: &Product, name: &str, value: Bytes) -> Result<()> {
@@ -105,10 +131,13 @@ impl Answers {
                     .machines
                     .iter()
                     .flat_map(|(machine, spec)| spec.keys().names().map(move |key| format!("{machine}.{key}")));
+                let inputs = product
+                    .certificates()
+                    .flat_map(|(name, _)| CertificateSpec::INPUTS.map(|input| format!("{name}.{input}")));
                 bail!(
                     "{} has no value `{name}`; {}",
                     product.name,
-                    text::suggest(name, product.values.keys().cloned().chain(settings))
+                    text::suggest(name, product.values.keys().cloned().chain(inputs).chain(settings))
                 );
             }
         }
@@ -126,7 +155,9 @@ impl Answers {
         product
             .values
             .iter()
-            .filter(|(name, spec)| spec.fallback().is_none() && !self.given.contains_key(*name))
+            .filter(|(name, spec)| {
+                spec.fallback().is_none() && spec.certificate.is_none() && !self.given.contains_key(*name)
+            })
             .collect()
     }
 
@@ -138,12 +169,12 @@ impl Answers {
         let known: BTreeMap<_, _> = product.values.iter().filter_map(value).collect();
         let absent =
             known.iter().filter(|(name, content)| product.values[*name].optional && content.as_ref().is_empty());
-        Variables {
-            absent: absent.map(|(name, _)| name.clone()).collect(),
-            known,
-            secret: self.secret.clone(),
-            lenient: false,
-        }
+        let absent = absent.map(|(name, _)| name.clone()).collect();
+        let mut names = Variables { absent, known, secret: self.secret.clone(), lenient: false };
+        let parts = self.given.iter().filter(|(name, _)| product.certificate_of(name).is_some());
+        names.known.extend(parts.map(|(name, content)| (name.clone(), content.clone())));
+        names.secret.extend(product.certificates().map(|(name, _)| format!("{name}.key")));
+        names
     }
 
     pub(crate) fn settings<'a>(&'a self, machine: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
@@ -160,7 +191,13 @@ impl Answers {
     /// The names of the answers that are not the same in both.
     pub(super) fn differing_from(&self, other: &Self) -> Vec<String> {
         let names: BTreeSet<&String> = self.given.keys().chain(other.given.keys()).collect();
-        names.into_iter().filter(|name| self.given.get(*name) != other.given.get(*name)).cloned().collect()
+        let differs = |name: &&String| !Self::is_record(name) && self.given.get(*name) != other.given.get(*name);
+        names.into_iter().filter(differs).cloned().collect()
+    }
+
+    /// Whether an entry is one of Knarr's own records, which nobody gives or is shown.
+    pub(crate) fn is_record(name: &str) -> bool {
+        name.starts_with('/')
     }
 
     /// The paths that the operator has added to an app's `owns`.
@@ -172,96 +209,8 @@ impl Answers {
     pub(crate) fn describes_disks(product: &Product, name: &str) -> bool {
         name.rsplit_once('.').is_some_and(|(app, key)| key == OWNS && product.apps.contains_key(app))
     }
-
-    fn secrets(&self) -> impl Iterator<Item = (&String, &str)> {
-        self.secret
-            .iter()
-            .filter_map(|name| Some((name, self.given.get(name)?.text().filter(|text| !text.is_empty())?)))
-    }
-
-    pub fn hide_in(&self, events: &Events) {
-        self.secrets().for_each(|(_, secret)| events.hide(secret));
-    }
-
-    /// Each secret under its name, and before that, what a filter changes it to, under `NAME|FILTER`.
-    fn spellings(&self) -> Vec<(String, String)> {
-        let mut spellings = Vec::new();
-        for (name, secret) in self.secrets() {
-            for filter in Filter::ALL {
-                let changed = filter.content(secret).ok().filter(|filtered| filtered != secret);
-                spellings.extend(changed.map(|filtered| (format!("{name}|{}", filter.name()), filtered)));
-            }
-            spellings.push((name.clone(), secret.to_owned()));
-        }
-        spellings
-    }
-
-    /// Puts each secret's name, between NULs, in the place of the secret.
-    pub(super) fn conceal<T: Serialize + DeserializeOwned>(&self, item: &T) -> Result<T> {
-        let spellings = self.spellings();
-        rewrite(item, |text| {
-            let mut pieces = vec![text.to_owned()];
-            for (name, secret) in &spellings {
-                // The odd pieces are names already.
-                let cut = |(at, piece): (usize, &String)| {
-                    if at % 2 == 0 { piece.replace(secret, &format!("\0{name}\0")) } else { piece.clone() }
-                };
-                pieces = pieces
-                    .iter()
-                    .enumerate()
-                    .map(cut)
-                    .collect::<Vec<_>>()
-                    .join("\0")
-                    .split('\0')
-                    .map(String::from)
-                    .collect();
-            }
-            pieces.join("\0")
-        })
-    }
-
-    pub(super) fn reveal<T: Serialize + DeserializeOwned>(&self, item: &T) -> Result<T> {
-        let spellings = self.spellings();
-        rewrite(item, |text| {
-            spellings.iter().fold(text.to_owned(), |text, (name, secret)| text.replace(&format!("\0{name}\0"), secret))
-        })
-    }
 }
 
 fn paths(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|path| !path.is_empty())
-}
-
-fn rewrite<T: Serialize + DeserializeOwned>(item: &T, change: impl Fn(&str) -> String) -> Result<T> {
-    Ok(serde_json::from_value(template::map_strings(&serde_json::to_value(item)?, &mut |text| Ok(change(text)))?)?)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_concealed_secret_comes_back_exactly() {
-        let given = [("a", "word"), ("password", "s3\"cret")].map(|(name, value)| (name.to_owned(), value.into()));
-        let answers = Answers { secret: given.iter().map(|(name, _)| name.clone()).collect(), given: given.into() };
-        let item = serde_json::json!({"url": "db://u:s3\"cret@host/word", "n": 1});
-        let concealed = answers.conceal(&item).unwrap();
-        assert!(!concealed.to_string().contains("cret"));
-        assert_eq!(answers.reveal(&concealed).unwrap(), item);
-    }
-
-    #[test]
-    fn a_filtered_secret_is_concealed_and_redacted() {
-        for secret in ["hush'\"<& \u{7f}å", "hush'1\nhush\"2\n", "hu\nsh"] {
-            let answers = Answers { given: [("pin".into(), secret.into())].into(), secret: ["pin".into()].into() };
-            let events = Events::default();
-            answers.hide_in(&events);
-            for filter in Filter::ALL {
-                let text = filter.apply(secret).unwrap();
-                let concealed = answers.conceal(&text).unwrap();
-                assert!(!concealed.contains("hu") && !events.redact(&text).contains("hu"), "{text}");
-                assert_eq!(answers.reveal(&concealed).unwrap(), text);
-            }
-        }
-    }
 }

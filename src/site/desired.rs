@@ -44,6 +44,8 @@ pub struct DesiredState {
     pub(crate) allow_downgrade: bool,
     /// The apps and machines whose data is to be taken as it is found.
     pub(crate) adopt: Vec<String>,
+    /// The generated secrets and certificates that are to be made again.
+    pub(crate) regenerate: Vec<String>,
     pub(crate) declared: Declarations,
 }
 
@@ -62,7 +64,7 @@ impl DesiredState {
     /// What `${{ name }}` stands for. The manifest's names win over vars, and a var that holds a secret is one.
     pub(crate) fn names(&self, vars: &BTreeMap<String, String>, events: &Events) -> Variables {
         let mut names = self.answers.names(&self.product);
-        for (name, value) in vars.iter().filter(|(name, _)| !self.product.values.contains_key(*name)) {
+        for (name, value) in vars.iter().filter(|(name, _)| !self.product.has_value(name)) {
             names.known.insert(name.clone(), value.as_str().into());
             names.secret.extend((events.redact(value) != *value).then(|| name.clone()));
         }

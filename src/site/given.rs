@@ -65,7 +65,24 @@ fn split(pair: &str) -> Result<(&str, &str)> {
     pair.split_once('=').map(|(name, value)| (name.trim(), value)).context("write NAME=VALUE")
 }
 
-pub(super) fn read_text(path: &Path) -> Result<String> {
+/// What `--set` gives, or with `is_path` what `--set-file` does.
+pub(super) fn content(name: &str, text: &str, is_path: bool, wants_file: bool) -> Result<Bytes> {
+    if is_path {
+        return file_content(text.as_ref(), wants_file);
+    }
+    ensure!(
+        !(wants_file && Path::new(text).is_file()),
+        "{name} takes a file's content, not its path; use --set-file {name}={text}"
+    );
+    Ok(text.into())
+}
+
+/// What wants a file gets the bytes as they are. Any other value gets the text, less the newline that editors add.
+pub(super) fn file_content(path: &Path, wants_file: bool) -> Result<Bytes> {
+    if wants_file { read(path) } else { Ok(read_text(path)?.as_str().into()) }
+}
+
+fn read_text(path: &Path) -> Result<String> {
     Ok(decode(path)?.trim_end_matches('\n').to_owned())
 }
 
@@ -77,7 +94,7 @@ fn decode(path: &Path) -> Result<String> {
     Ok(text::clean(&text))
 }
 
-pub(super) fn read(path: &Path) -> Result<Bytes> {
+fn read(path: &Path) -> Result<Bytes> {
     let mut bytes = Vec::new();
     fs_err::File::open(path)?.take(LARGEST_VALUE + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= LARGEST_VALUE, "{} is larger than 1 MiB, the limit for values", path.display());

@@ -4,6 +4,7 @@
 //! state and gives a [`plan`]; a [`transaction`] carries it out and reports events. [`operate`] takes no part in that.
 
 mod answers;
+pub(crate) mod certificates;
 mod cluster_settings;
 mod control_program;
 mod declarations;
@@ -20,6 +21,7 @@ pub mod plan;
 pub mod preflight;
 mod release;
 mod release_notes;
+mod secrets;
 mod state;
 mod store;
 pub mod transaction;

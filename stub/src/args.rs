@@ -209,7 +209,16 @@ pub enum OperateCommand {
     /// Stop, start, and wait until healthy
     Restart(Selected),
     /// Change values or machine settings. It is checked, and undone on failure, like an upgrade
-    Configure(Shared),
+    Configure {
+        /// Make a new generated secret, or have Knarr's authority issue a new certificate and key (repeatable)
+        #[arg(long, value_name = "NAME")]
+        regenerate: Vec<String>,
+        #[command(flatten)]
+        shared: Shared,
+    },
+    /// Print the authority of a certificate, or a signing request
+    #[command(subcommand)]
+    Certificate(CertificateAction),
     /// Show the values and machine settings
     Values {
         /// Show secrets too
@@ -236,6 +245,22 @@ pub enum OperateCommand {
     History(Shared),
     /// Print one report for the vendor, with the secrets taken out
     Support(Shared),
+}
+
+#[derive(Subcommand)]
+pub enum CertificateAction {
+    /// Print the root certificate that clients must trust
+    Ca(CertificateName),
+    /// Print a signing request for the site's own authority. `configure --set-file NAME=PATH` installs its answer
+    Request(CertificateName),
+}
+
+#[derive(Args)]
+pub struct CertificateName {
+    /// The certificate's value, if there are several
+    pub name: Option<String>,
+    #[command(flatten)]
+    pub shared: Shared,
 }
 
 #[derive(Subcommand)]

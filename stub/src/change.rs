@@ -28,9 +28,9 @@ pub fn plan(cli: &Invocation, consent: &Consent) -> Result<u8> {
     show_plan(cli, &verified(cli, false)?, consent)
 }
 
-pub fn configure(cli: &Invocation) -> Result<u8> {
+pub fn configure(cli: &Invocation, regenerate: &[String]) -> Result<u8> {
     let product = cli.product()?;
-    Ok(report(cli, &product, lifecycle::configure(cli, &product)?))
+    Ok(report(cli, &product, lifecycle::configure(cli, &product, regenerate)?))
 }
 
 pub fn rollback(cli: &Invocation, restore_data: Option<bool>) -> Result<u8> {

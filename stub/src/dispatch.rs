@@ -8,7 +8,8 @@ use knarr::internal::site::Switch;
 use knarr::internal::trust::TrustedKey;
 
 use crate::args::{
-    FileCommand, Key, On, OperateCommand, ProductCommand, Selected, Shared, TrustAction, TrustCommand, Which,
+    CertificateAction, FileCommand, Key, On, OperateCommand, ProductCommand, Selected, Shared, TrustAction,
+    TrustCommand, Which,
 };
 use crate::invocation::Invocation;
 use crate::program::Program;
@@ -61,7 +62,15 @@ impl OperateCommand {
             Self::Start(selected) => switch(selected, Switch::Start),
             Self::Stop(selected) => switch(selected, Switch::Stop),
             Self::Restart(selected) => switch(selected, Switch::Restart),
-            Self::Configure(shared) => Invocation::run(program, None, &shared, true, change::configure),
+            Self::Configure { regenerate, shared } => {
+                Invocation::run(program, None, &shared, true, |cli| change::configure(cli, &regenerate))
+            }
+            Self::Certificate(CertificateAction::Ca(of)) => {
+                look(&of.shared, &|cli| operate::certificate_authority(cli, of.name.as_deref()))
+            }
+            Self::Certificate(CertificateAction::Request(of)) => {
+                look(&of.shared, &|cli| operate::certificate_request(cli, of.name.as_deref()))
+            }
             Self::Values { template: true, shared, .. } => look(&shared, &values_template::print),
             Self::Values { reveal, shared, .. } => look(&shared, &|cli| operate::values(cli, reveal)),
             Self::Shell { machine, command, shared } => {

@@ -144,6 +144,7 @@ fn app(spec: &ComponentSpec) -> String {
 fn value(spec: &ValueSpec) -> String {
     let source = match &spec.default {
         _ if spec.generate => "generated".to_owned(),
+        _ if spec.certificate.is_some() => "issued on site unless given".to_owned(),
         Some(default) => format!("default {default:?}"),
         None if spec.optional => "no default".to_owned(),
         None => "must be answered".to_owned(),

@@ -40,6 +40,9 @@ fn describe(report: &Status) -> Result<String> {
             files.iter().try_for_each(|file| writeln!(text, "    {} is {state}", file.display()))?;
         }
     }
+    for certificate in &report.certificates {
+        writeln!(text, "  certificate {}: {}", certificate.name, certificate.summary)?;
+    }
     for folder in &report.kept_data {
         writeln!(text, "  data kept in {}", folder.display())?;
     }
@@ -82,7 +85,7 @@ pub fn values(cli: &Invocation, reveal: bool) -> Result<u8> {
     let (values, mut text) = (site::values(&cli.site()?, reveal)?, String::new());
     for (name, known) in &values {
         match &known.value {
-            None if known.secret && !reveal => writeln!(text, "{name}=[secret]")?,
+            None if known.secret && (!reveal || known.is_key) => writeln!(text, "{name}=[secret]")?,
             Some(value) if reveal || !value.contains('\n') => {
                 writeln!(text, "{name}={}", value.trim_end_matches('\n'))?
             }
@@ -90,6 +93,18 @@ pub fn values(cli: &Invocation, reveal: bool) -> Result<u8> {
         }
     }
     cli.display.report("values", json!({"values": values}), text);
+    Ok(0)
+}
+
+pub fn certificate_authority(cli: &Invocation, name: Option<&str>) -> Result<u8> {
+    let pem = site::certificate_authority(&cli.site()?, name)?;
+    cli.display.report("certificate", json!({"pem": pem}), &pem);
+    Ok(0)
+}
+
+pub fn certificate_request(cli: &Invocation, name: Option<&str>) -> Result<u8> {
+    let pem = site::certificate_request(&cli.site()?, name, &cli.options().given)?;
+    cli.display.report("certificate", json!({"pem": pem}), &pem);
     Ok(0)
 }
 

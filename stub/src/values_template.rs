@@ -44,6 +44,7 @@ fn template(product: &Product) -> String {
 fn instructions(name: &str, spec: &ValueSpec) -> String {
     let need = match spec.default {
         _ if spec.generate => "It is generated unless you give it.",
+        _ if spec.certificate.is_some() => "Knarr issues it unless you give it.",
         Some(_) if spec.secret => "It has a default.",
         Some(_) => "Its default is shown.",
         None if spec.optional => "It may be left out.",
@@ -52,6 +53,13 @@ fn instructions(name: &str, spec: &ValueSpec) -> String {
     let mut text = format!("Type: {}. {need}", spec.describe());
     if spec.file {
         text += &format!("\nPut the file's text between single quotes, or use --set-file {name}=PATH instead.");
+    }
+    if spec.certificate.is_some() {
+        text += &format!(
+            "\nPut the certificate, its key and its chain between single quotes as PEM, or use --set-file {name}=PATH,\n\
+             which also takes PKCS#12. Separate files are {name}.cert, {name}.key and {name}.ca; a password is \
+             {name}.password."
+        );
     }
     text
 }

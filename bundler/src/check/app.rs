@@ -220,7 +220,7 @@ fn files(checker: &Checker, app: &App, location: &Location, checked: &mut Checke
         }
         let source = match file {
             File::Value(value) => {
-                checker.find("values", value, &location.get(name).item(value));
+                checker.find_value(value, &location.get(name).item(value));
                 FileSource::Value(value.clone())
             }
             File::Template(written) => {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use knarr::internal::fsx;
+use knarr::internal::product::CertificateSpec;
 use knarr::internal::text::suggest;
 
 use super::document::Location;
@@ -55,6 +56,37 @@ impl<'a> Checker<'a> {
             location.error(format!("`{name}` is not among the manifest's `{section}`; {remedy}"));
         }
         found
+    }
+
+    fn is_certificate(&self, name: &str) -> bool {
+        self.manifest.values.get(name).is_some_and(|value| value.0.certificate.is_some())
+    }
+
+    /// Which part of a certificate `name` is, if it is one.
+    pub(super) fn certificate_part<'n>(&self, name: &'n str) -> Option<&'n str> {
+        let (value, part) = name.rsplit_once('.')?;
+        (self.is_certificate(value) && CertificateSpec::PARTS.contains(&part)).then_some(part)
+    }
+
+    pub(super) fn is_secret(&self, name: &str) -> bool {
+        self.manifest.values.get(name).is_some_and(|value| value.0.secret) || self.certificate_part(name) == Some("key")
+    }
+
+    /// What to write instead, if `name` is a whole certificate or a part that it does not have.
+    pub(super) fn misused_certificate(&self, name: &str) -> Option<String> {
+        let unknown = !self.declares("values", name) && self.certificate_part(name).is_none();
+        let before_dot = name.rsplit_once('.').filter(|_| unknown).map(|(value, _)| value);
+        let value = [name].into_iter().chain(before_dot).find(|it| self.is_certificate(it))?;
+        Some(format!("`{value}` is a certificate; use `{value}.cert`, `{value}.key` or `{value}.ca`"))
+    }
+
+    /// Whether `name` is a value with content, or a certificate's part. Says at `location` if it is not.
+    pub(super) fn find_value(&self, name: &str, location: &Location) -> bool {
+        if let Some(mistake) = self.misused_certificate(name) {
+            location.error(mistake);
+            return false;
+        }
+        self.certificate_part(name).is_some() || self.find("values", name, location)
     }
 
     /// Finds the file or folder that is named at `location`.

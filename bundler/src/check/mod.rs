@@ -5,6 +5,7 @@
 
 mod app;
 mod catalogue;
+mod certificate;
 mod checker;
 mod docs;
 mod document;

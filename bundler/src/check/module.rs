@@ -27,7 +27,7 @@ pub fn check(checker: &Checker, kind: &str, Module { spec, path }: &Module) -> O
     }
     for name in &spec.secrets {
         let location = location.get("secrets").item(name);
-        if checker.find("values", name, &location) && checker.manifest.values.get(name).is_some_and(|it| !it.0.secret) {
+        if checker.find_value(name, &location) && !checker.is_secret(name) {
             location.warn(format!("`{name}` is not a secret, so it need not be listed"));
         }
     }

@@ -49,8 +49,12 @@ impl Scope<'_> {
         // Finding the place takes a pass over the text, so it is done only for a mistake.
         let location = LazyCell::new(|| location.within(|source| use_of(source, |found| found == Some(name))));
         let own: &[&str] = if self.app { &template::APP_NAMES } else { &[] };
-        let is_known = self.checker.declares("values", name) || self.vars.known.contains(name) || own.contains(&name);
-        if self.checker.manifest.values.get(name).is_some_and(|value| value.0.secret) {
+        let is_value = self.checker.declares("values", name) || self.checker.certificate_part(name).is_some();
+        let is_var = self.vars.known.contains(name) || own.contains(&name);
+        let is_known = is_value || is_var;
+        if let Some(mistake) = self.checker.misused_certificate(name).filter(|_| is_value || !is_var) {
+            location.error(mistake);
+        } else if self.checker.is_secret(name) {
             match secrets {
                 Secrets::Refused(reason) => location.error(format!("`{name}` is a secret, and {reason}")),
                 Secrets::Declared(names) if !names.iter().any(|declared| declared == name) => {

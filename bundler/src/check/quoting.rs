@@ -26,11 +26,13 @@ pub fn check(checker: &Checker, file: &str, document: &Document) {
     for (span, inside) in template::placeholders(text) {
         let Ok(Reference { name, filter }) = Reference::parse(inside) else { continue };
         let free_text = checker.manifest.values.get(name).is_some_and(|value| value.0.constraint.is_none());
+        let is_pem = checker.certificate_part(name).is_some();
         let in_quotes =
             ['"', '\''].iter().any(|&it| text[..span.start].ends_with(it) && text[span.end..].starts_with(it));
         let message = match filter {
-            None if free_text => format!(
-                "`{name}` can be any text, which could add structure to this {language} file; write `${{{{ {name} | {} }}}}`{}",
+            None if free_text || is_pem => format!(
+                "`{name}` {}, which could add structure to this {language} file; write `${{{{ {name} | {} }}}}`{}",
+                if is_pem { "has several lines" } else { "can be any text" },
                 wanted.name(),
                 if wanted == Filter::Xml { "" } else { ", with no quotes around it" }
             ),

@@ -1,7 +1,7 @@
 //! The entries of `values`.
 
 use knarr::internal::flow::{Fields, Mistake, Node, Plain, Read};
-use knarr::internal::product::{Constraint, ValueSpec};
+use knarr::internal::product::{CertificateSpec, Constraint, ValueSpec};
 
 use super::structs::{ReadFields, one_of};
 
@@ -17,12 +17,13 @@ impl Read for Value {
             ("Port", port),
             ("Number", number),
             ("Choice", choice),
+            ("Certificate", certificate),
         ];
         one_of(&kinds, "value", node, mistakes).map(Self)
     }
 }
 
-/// The fields that every kind has.
+/// The fields that every kind but a certificate has.
 fn common(fields: &mut Fields, constraint: Option<Constraint>) -> ValueSpec {
     let default = fields.optional("default").map(|Plain(text)| text);
     ValueSpec { help: fields.or_default("help"), default, constraint, ..ValueSpec::default() }
@@ -54,4 +55,9 @@ fn number(fields: &mut Fields) -> ValueSpec {
 fn choice(fields: &mut Fields) -> ValueSpec {
     let choices = fields.required::<Vec<Plain>>("of");
     common(fields, choices.map(|of| Constraint::Choice { of: of.into_iter().map(|Plain(text)| text).collect() }))
+}
+
+fn certificate(fields: &mut Fields) -> ValueSpec {
+    let certificate = Some(CertificateSpec { names: fields.required("names").unwrap_or_default() });
+    ValueSpec { help: fields.or_default("help"), certificate, ..ValueSpec::default() }
 }

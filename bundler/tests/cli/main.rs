@@ -7,6 +7,7 @@ mod approval;
 mod archive;
 mod archive_forms;
 mod build;
+mod certificates;
 mod check;
 mod children;
 mod docs;

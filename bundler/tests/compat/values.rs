@@ -36,6 +36,15 @@ fn a_typed_value_needs_a_later_knarr() {
 }
 
 #[test]
+fn a_certificate_needs_a_later_knarr() {
+    assert_need_a_later_knarr(&[(
+        "knarr.ron",
+        r#""place": "#,
+        r#""tls": Certificate(names: ["shop.test"]), "place": "#,
+    )]);
+}
+
+#[test]
 fn a_filter_anywhere_needs_a_later_knarr() {
     assert_need_a_later_knarr(&[
         ("web.conf.in", "${{ password }}", "${{ password | json }}"),

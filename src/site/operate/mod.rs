@@ -1,5 +1,6 @@
 //! The days after an install: status, logs, start and stop, a shell, and the report for the vendor.
 
+mod certificate;
 mod logs;
 mod power;
 mod selection;
@@ -8,6 +9,7 @@ mod status;
 mod support;
 mod values;
 
+pub use certificate::{certificate_authority, certificate_request};
 pub use logs::{follow_logs, logs};
 pub use power::Switch;
 pub(crate) use power::switch;

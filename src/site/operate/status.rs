@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::install::{Condition, Edit};
 use crate::product::Version;
 use crate::runtime::App;
+use crate::site::certificates::{self, Certificate};
 use crate::site::handle::Site;
 
 /// Serialised, it is the `status` event of `docs/json.md`.
@@ -25,6 +26,7 @@ pub struct Status {
     pub locked_by: Option<String>,
     pub machines: Vec<MachineStatus>,
     pub apps: Vec<AppStatus>,
+    pub certificates: Vec<Certificate>,
     /// Where an uninstalled product's data still lies.
     pub kept_data: Vec<PathBuf>,
 }
@@ -86,6 +88,8 @@ pub fn status(site: &mut Site) -> Result<Status> {
     let apps: Vec<AppStatus> = state.apps.iter().map(of_app).collect();
     let well = machines.iter().all(|machine| machine.running && machine.paused.is_none())
         && apps.iter().all(|app| app.condition == Condition::Healthy);
+    let certificates = state.current.as_ref().map_or(Ok(Vec::new()), |it| certificates::describe_all(&it.answers))?;
+    certificates.iter().filter_map(Certificate::warning).for_each(|warning| site.events().warn(warning));
     let unfinished = site.interrupted().map(|interrupted| interrupted.to_string());
     Ok(Status {
         product: site.product().to_owned(),
@@ -98,6 +102,7 @@ pub fn status(site: &mut Site) -> Result<Status> {
         locked_by: site.locked_by(),
         machines,
         apps,
+        certificates,
     })
 }
 

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::logs::logs;
 use super::status::status;
 use crate::log_tail;
+use crate::site::answers::Answers;
 use crate::site::handle::Site;
 use crate::state::{audit, pins};
 
@@ -32,11 +33,12 @@ pub fn support_report(site: &mut Site) -> Result<String> {
     section("Status", status(site).and_then(|status| Ok(serde_json::to_string_pretty(&status)?)))?;
 
     let answers = site.state().latest().map(|release| release.answers.clone()).unwrap_or_default();
-    let shown = answers.given.iter().map(|(name, value)| match value.text() {
-        _ if answers.secret.contains(name) => format!("{name} = [secret]\n"),
-        Some(text) if !text.contains('\n') => format!("{name} = {text}\n"),
-        _ => format!("{name} = ({} bytes)\n", value.as_ref().len()),
-    });
+    let shown =
+        answers.given.iter().filter(|(name, _)| !Answers::is_record(name)).map(|(name, value)| match value.text() {
+            _ if answers.secret.contains(name) => format!("{name} = [secret]\n"),
+            Some(text) if !text.contains('\n') => format!("{name} = {text}\n"),
+            _ => format!("{name} = ({} bytes)\n", value.as_ref().len()),
+        });
     section("Values", Ok(shown.collect()))?;
     section("Trust", pins::load(site.layout()).and_then(|pins| Ok(serde_json::to_string_pretty(&pins)?)))?;
     let history = audit::read(site.layout())

@@ -7,6 +7,8 @@ use serde::Serialize;
 
 use super::selection::installed;
 use crate::product::Product;
+use crate::site::answers::Answers;
+use crate::site::certificates;
 use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
 use crate::state::audit;
@@ -20,12 +22,16 @@ pub struct Value {
     pub default: bool,
     #[serde(skip)]
     pub bytes: usize,
+    /// Whether it is a certificate's key.
+    #[serde(skip)]
+    pub is_key: bool,
 }
 
-/// With `reveal`, secrets are shown too, and the audit log says so.
+/// With `reveal`, secrets are shown too, and the audit log says so. A certificate's key is never shown.
 pub fn values(site: &Site, reveal: bool) -> Result<BTreeMap<String, Value>> {
     let release = installed(site)?;
     let mut known = release.answers.given.clone();
+    known.retain(|name, _| !Answers::is_record(name));
     if release.installer.is_some() {
         known.extend(release.answers.names(&installed_product(site)?).known);
     }
@@ -35,8 +41,9 @@ pub fn values(site: &Site, reveal: bool) -> Result<BTreeMap<String, Value>> {
     }
     let values = known.into_iter().map(|(name, content)| {
         let (secret, default) = (release.answers.secret.contains(&name), !release.answers.given.contains_key(&name));
-        let value = content.text().filter(|_| reveal || !secret).map(str::to_owned);
-        (name, Value { value, secret, default, bytes: content.as_ref().len() })
+        let is_key = certificates::part_of(&release.answers, &name) == Some("key");
+        let value = content.text().filter(|_| (reveal && !is_key) || !secret).map(str::to_owned);
+        (name, Value { value, secret, default, bytes: content.as_ref().len(), is_key })
     });
     Ok(values.collect())
 }

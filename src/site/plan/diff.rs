@@ -9,6 +9,8 @@ use super::model::{Account, Action, AppChange, Change};
 use crate::machine::{Machine, MachineConfig, Transition};
 use crate::product::part;
 use crate::runtime::{self, App, Strategy};
+use crate::site::answers::Answers;
+use crate::site::certificates;
 use crate::site::desired::DesiredState;
 use crate::site::release::{Intent, Release};
 use crate::site::state::State;
@@ -57,7 +59,7 @@ pub(crate) fn action(installed: &State, release: &Release) -> Action {
 
 pub(crate) fn diff(installed: &State, wanted: &Resolved) -> Result<Vec<Change>> {
     let DesiredState { declared, product, intent, .. } = wanted.desired;
-    let mut changes = Vec::new();
+    let mut changes = new_certificates(installed, &wanted.release.answers)?;
     if let Some(current) = &installed.current {
         changes.extend(values(installed, current, wanted));
         let stops = |app| runtime::class_of(app).strategy == Strategy::Recreate;
@@ -92,17 +94,33 @@ fn values(installed: &State, current: &Release, wanted: &Resolved) -> Vec<Change
     let older = installed.previous.as_ref().filter(|_| matches!(wanted.release.intent, Intent::Rollback { .. }));
     let change = |(name, value): (&String, &Bytes)| {
         let is_in = |release: &Release| release.answers.given.get(name) == Some(value);
-        let private = answers.is_private(product, name);
+        let part = certificates::part_of(answers, name);
+        let private = answers.is_private(product, name) || part.is_some();
         match older.map(is_in) {
+            _ if Answers::is_record(name) || part.is_some_and(|part| part != "cert") => None,
             Some(false) if is_in(current) => Some(Change::KeepNewerValue(name.clone())),
             _ if is_in(current) => None,
             Some(true) if private => Some(Change::RevertValue(name.clone())),
+            _ if part.is_some() => None,
             _ => {
                 Some(Change::SetValue { name: name.clone(), value: value.text().filter(|_| !private).map(Into::into) })
             }
         }
     };
     answers.given.iter().filter_map(change).collect()
+}
+
+fn new_certificates(installed: &State, answers: &Answers) -> Result<Vec<Change>> {
+    let none = Answers::default();
+    let earlier = installed.latest().map_or(&none, |release| &release.answers);
+    let (old, changed) = (certificates::describe_all(earlier)?, answers.differing_from(earlier));
+    let mut new = certificates::describe_all(answers)?;
+    new.retain(|new| ["cert", "ca"].iter().any(|part| changed.contains(&format!("{}.{part}", new.name))));
+    let change = |new: certificates::Certificate| {
+        let replaces_own = !new.own && old.iter().any(|old| old.own && old.name == new.name);
+        Change::Certificate { new, replaces_own }
+    };
+    Ok(new.into_iter().map(change).collect())
 }
 
 fn machine(installed: &State, wanted: &Resolved, machine: &Machine) -> Option<Change> {

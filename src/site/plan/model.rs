@@ -10,6 +10,7 @@ use crate::net::Port;
 use crate::product::Version;
 use crate::runtime::Node;
 use crate::service::Backend;
+use crate::site::certificates::Certificate;
 use crate::site::declarations::DeclaredModule;
 use crate::site::federate::PendingPush;
 use crate::site::release::Interrupted;
@@ -67,6 +68,11 @@ pub enum Change {
     SetValue {
         name: String,
         value: Option<String>,
+    },
+    Certificate {
+        new: Certificate,
+        /// One from Knarr's authority takes the place of the site's own.
+        replaces_own: bool,
     },
     /// A rollback keeps the answer that was given after the release it returns to.
     KeepNewerValue(String),

@@ -75,6 +75,10 @@ impl fmt::Display for Change {
             }
             Self::SetValue { name, value: Some(text) } => write!(out, "value {name}: set to {text:?}"),
             Self::SetValue { name, value: None } => write!(out, "value {name}: set anew"),
+            Self::Certificate { new, replaces_own } => {
+                write!(out, "certificate {}: use one {}", new.name, new.summary)?;
+                if *replaces_own { write!(out, ", in place of the site's own and its key") } else { Ok(()) }
+            }
             Self::KeepNewerValue(name) => write!(out, "value {name}: keep the newer answer"),
             Self::RevertValue(name) => write!(out, "value {name}: return to the older answer, as the data does"),
             Self::StopAndSnapshot => write!(out, "stop all apps and snapshot their data; a failure restores both"),

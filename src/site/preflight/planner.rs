@@ -8,6 +8,7 @@ use super::{apps, data, drift, edits, host, machines, packages, ports, resources
 use crate::fsx;
 use crate::install::Variables;
 use crate::machine::Machine;
+use crate::site::certificates::{self, Certificate};
 use crate::site::control_program::ControlProgram;
 use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
@@ -24,7 +25,7 @@ pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variabl
         installed: site.state().current.as_ref().map(|current| current.version.clone()),
         action: plan::action(site.state(), &wanted.release),
         changes: Vec::from_iter(site.interrupted().map(Change::Recover)),
-        warnings: Vec::new(),
+        warnings: certificates::describe_all(&desired.answers)?.iter().filter_map(Certificate::warning).collect(),
         problems: Vec::new(),
         overrides: desired.admission.iter().flat_map(|admission| admission.overrides.clone()).collect(),
         notes: new_installer.map(|archive| ReleaseNotes::of(archive)).transpose()?.flatten(),

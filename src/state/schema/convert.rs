@@ -8,9 +8,9 @@ use crate::module::{self, Action};
 use crate::net::Protocol;
 use crate::product::manifest::Limits;
 use crate::product::{
-    ComponentSpec, Constraint, DiskFormat, FileSource, Firmware, Forward, Health, Hooks, ImageSpec, KeyChanges,
-    KvmSpec, MachineSpec, ModuleSpec, OciSpec, Placement, Probe, Product, RedfishSpec, Requirements, Runtime, Settings,
-    Stop, TerraformSpec, ValueSpec, Version,
+    CertificateSpec, ComponentSpec, Constraint, DiskFormat, FileSource, Firmware, Forward, Health, Hooks, ImageSpec,
+    KeyChanges, KvmSpec, MachineSpec, ModuleSpec, OciSpec, Placement, Probe, Product, RedfishSpec, Requirements,
+    Runtime, Settings, Stop, TerraformSpec, ValueSpec, Version,
 };
 use crate::service::kubernetes::{Access, Pod};
 use crate::service::{Backend, ServiceSpec};
@@ -46,7 +46,8 @@ stored_enum!(FileSource => v1::FileSource { Template(text), Value(name) });
 stored_struct!(Hooks => v1::Hooks { unpack, init, migrate, timeout_secs });
 stored_struct!(Stop => v1::Stop { signal, timeout_secs });
 stored_struct!(ImageSpec => v1::ImageSpec { digest, index });
-stored_struct!(ValueSpec => v1::ValueSpec { help, default, secret, generate, file, optional, constraint });
+stored_struct!(ValueSpec => v1::ValueSpec { help, default, secret, generate, file, optional, constraint, certificate });
+stored_struct!(CertificateSpec => v1::CertificateSpec { names });
 stored_enum!(Constraint => v1::Constraint { Port, Number { min, max }, Choice { of }, Pattern(pattern) });
 stored_struct!(Requirements => v1::Requirements { os, memory_mib, disk_mib, commands });
 stored_struct!(KeyChanges => v1::KeyChanges { introduce, retire });

@@ -56,3 +56,26 @@ fn free_text_in_a_structured_template_wants_a_filter() {
     ];
     finds(&project, &expected);
 }
+
+#[test]
+fn a_certificate_has_public_names_and_is_used_by_its_parts() {
+    let fields = r#"apps: {"a": App(bundle: "app", exec: "run", args: ["${{ tls.key }}", "${{ tls.cert }}"],
+        env: {"A": "${{ tls.crt }}", "B": "${{ tls.key }}"}, files: {"whole": Value("tls"), "ca": Value("tls.ca")})},
+        values: {"pin": Secret(), "host": Text(),
+        "tls": Certificate(names: ["${{ host }}", "${{ hots }}", "${{ pin }}", "a.test:443", "*.a.test", "::1"]),
+        "tls.chain": File(),
+        "registry": Certificate(names: []),
+    }"#;
+    let expected = [
+        "${{ tls.key }} => `tls.key` is a secret",
+        "${{ tls.crt }} => use `tls.cert`, `tls.key` or `tls.ca`",
+        "tls => `tls` is a certificate",
+        "${{ hots }} => did you mean `host`?",
+        "${{ pin }} => every client sees",
+        "a.test:443 => is no host name or IP address",
+        "tls.chain => belongs to the certificate `tls`",
+        "registry => is a setting already",
+        "[] => at least one host name",
+    ];
+    finds(&project(fields, r#"[InstallApp(spec: "a")]"#), &expected);
+}

@@ -158,6 +158,13 @@ pub struct ValueSpec {
     pub optional: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub constraint: Option<Constraint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<CertificateSpec>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CertificateSpec {
+    pub names: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
