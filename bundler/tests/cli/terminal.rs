@@ -95,7 +95,7 @@ fn a_report_that_cannot_be_stored_is_a_failure() {
 fn ctrl_c_during_a_hook_is_answered_before_the_safe_point() {
     let (project, site) = (Project::new(), Site::new());
     project
-        .program("app/init", &format!("#!/bin/sh\nkill -INT {INSTALLER_PID}; sleep 1\n"))
+        .program("app/init", format!("#!/bin/sh\nkill -INT {INSTALLER_PID}; sleep 1\n"))
         .flow(r#"[InstallApp(spec: "app")]"#);
     let app = r#"App(bundle: "app", exec: "/bin/sleep", args: [1000], hooks: (init: ["init"]))"#;
     project.manifest("1.0.0", &format!(r#"apps: {{"app": {app}}}"#));

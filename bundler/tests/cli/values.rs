@@ -118,7 +118,7 @@ fn a_secret_is_only_in_files_that_others_cannot_read() {
     // Killed by its own hook, an upgrade leaves its journal behind.
     let second = shop.release("2.0.0", Flaw::None);
     shop.project
-        .program("web/hook", &format!("#!/bin/sh\necho $PASSWORD; kill -KILL {INSTALLER_PID}\n"))
+        .program("web/hook", format!("#!/bin/sh\necho $PASSWORD; kill -KILL {INSTALLER_PID}\n"))
         .build_as("2.0.0.run");
     said += &site.install(&second, &shop.project, &["--json"]).text();
     assert!(site.read("var/lib/knarr/products/site/journal").contains("Stamp"));
