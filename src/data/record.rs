@@ -62,6 +62,8 @@ impl Record {
 pub(super) struct Found {
     /// Its user and group, if it exists.
     pub owner: Option<(u32, u32)>,
+    /// Its permissions, which a hook may change.
+    pub mode: Option<u32>,
     pub used: bool,
     /// The app that it is marked for.
     pub marker: Option<String>,
@@ -126,5 +128,5 @@ impl Claim {
 }
 
 stored_struct!(Record => v1::Volume { marked, mounts, owns, adopted, blank });
-stored_struct!(Found => v1::FoundFolder { owner, used, marker });
+stored_struct!(Found => v1::FoundFolder { owner, mode, used, marker });
 stored_struct!(Claim => v1::Claim { data, logs, identity });

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use rustix::fs::Mode;
 use serde::{Deserialize, Serialize};
 
 use super::contents::{clear, is_used};
@@ -66,7 +67,7 @@ fn stranger(volume: &Volume, record: &Record, seen: &Path, real: &Path) -> Resul
     Ok(is_strange.then(|| format!("{} is a link or a mount that Knarr has no record of", shown(seen))))
 }
 
-/// Undoes a claim: what held nothing is emptied, what did not exist is removed, and the rest gets its owner back.
+/// Undoes a claim: what held nothing is emptied, what did not exist is removed, and the rest is as it was found.
 /// Adopted data is its snapshot's to restore. Gives the links and mounts behind which nothing is undone.
 pub fn release(volume: &Volume, claim: &Claim) -> Result<Vec<String>> {
     let mut foreign = Vec::new();
@@ -84,6 +85,9 @@ pub fn release(volume: &Volume, claim: &Claim) -> Result<Vec<String>> {
         unlink_from_system(volume, &seen, &real);
         change_folder_owner(&real, owner)?;
         if let Some(folder) = Dir::find(&real)? {
+            if let Some(mode) = found.mode.map(Mode::from_raw_mode).filter(|mode| *mode != folder.stat.permissions()) {
+                rustix::fs::fchmod(&folder, mode).with_context(|| folder.failed("restore the mode of", ""))?;
+            }
             marker::remove(&folder);
             found.marker.iter().for_each(|app| marker::write(&folder, app));
             folder.sync_file_system()?;

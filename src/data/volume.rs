@@ -53,7 +53,8 @@ impl Volume<'_> {
         let found = |path: &Path| {
             let folder = Dir::find(path)?;
             let (owner, marker) = (folder.as_ref().map(|it| it.stat.owner), folder.as_ref().and_then(marker::read));
-            anyhow::Ok(Found { owner, used: is_used(path), marker })
+            let mode = folder.map(|it| it.stat.permissions().bits());
+            anyhow::Ok(Found { owner, mode, used: is_used(path), marker })
         };
         let places = [(&seen_data, &data), (&seen_logs, &logs), (&identity, &identity), (&snapshots, &snapshots)];
         Ok(Inventory {

@@ -84,7 +84,7 @@ fn files_that_come_while_the_prompt_waits_stay() {
 fn no_link_or_mount_is_crossed_and_each_is_named() {
     for own_disk in [false, true] {
         let rig = Rig::new();
-        rig.sh(if own_disk { OWN_DISK } else { "" });
+        rig.sh(if own_disk { r#"mkdir -p "$D"; mount -t tmpfs data "$D"; mkdir "$D/lost+found""# } else { "" });
         rig.install(GOOD[0], &[]).exits(0);
         HAZARDS.iter().for_each(|hazard| drop(rig.sh(hazard.lines)));
         let (data, foreign) = (rig.data(), rig.foreign());

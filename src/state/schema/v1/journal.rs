@@ -37,6 +37,7 @@ pub struct Claim {
 #[derive(Serialize, Deserialize)]
 pub struct FoundFolder {
     pub owner: Option<(u32, u32)>,
+    pub mode: Option<u32>,
     pub used: bool,
     pub marker: Option<String>,
 }
