@@ -95,7 +95,7 @@ pub mod product {
     }
     pub mod part {
         pub use crate::product::part::{
-            DOCS, FLOW, NEEDS, PACKAGE_LIST, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages, image, machine,
+            DOCS, FLOW, PACKAGE_LIST, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages, image, machine,
             machine_packages, module, package_headers, providers, terraform,
         };
     }
@@ -169,7 +169,7 @@ pub mod install {
 }
 
 pub mod needs {
-    pub use crate::install::needs::{Kind, Need, Needs, When, describe, read};
+    pub use crate::install::needs::{Kind, Need, Needs, When, describe};
 }
 
 pub mod packages {

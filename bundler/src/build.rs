@@ -73,7 +73,7 @@ impl Build {
                 let mut whole = Packer::new(nowhere.file_mut(), &[], options)?;
                 pack(&mut whole, &project, &bar, |_| true)?;
                 pack(&mut packer, &project, &ProgressBar::hidden(), |name| probe::carries(&project, name))?;
-                probe::add_outline(&mut packer, &stub.bytes, whole.parts())?;
+                probe::add_outline(&mut packer, &stub.bytes, &project, whole.parts())?;
             } else {
                 pack(&mut packer, &project, &bar, |_| true)?;
                 packer.add_bytes(part::SBOM, 0o644, &sbom::write(&project, &stub, packer.parts(), &inventory)?)?;

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::Result;
-use knarr::internal::fsx;
 use knarr::internal::needs::Needs;
 use knarr::internal::packages::ListedPackage;
 use knarr::internal::product::Product;
@@ -31,7 +29,7 @@ pub struct Project {
     pub packages: BTreeMap<String, ListedPackage>,
     /// What the site must supply.
     pub needs: Needs,
-    /// Keeps the files that describe the packages and the needs.
+    /// Keeps the files that describe the packages.
     pub generated: Vec<tempfile::TempPath>,
     /// Every file and folder that the manifest names, and the manifest itself.
     pub inputs: Vec<PathBuf>,
@@ -48,15 +46,6 @@ pub struct PackedKey {
 }
 
 impl Project {
-    /// Writes a file that lasts as long as the project.
-    pub fn generate(&mut self, content: &[u8]) -> Result<PathBuf> {
-        let file = tempfile::NamedTempFile::new()?.into_temp_path();
-        fsx::write(&file, 0o644, content)?;
-        let path = file.to_path_buf();
-        self.generated.push(file);
-        Ok(path)
-    }
-
     /// The steps before the first machine, which are about the host.
     pub fn host_steps(&self) -> impl Iterator<Item = &Step> {
         self.flow.steps.iter().take_while(|step| !matches!(step, Step::BootOS { .. }))

@@ -48,6 +48,7 @@ impl Run {
             };
             desired.payload.add(part.clone(), loose);
         }
+        desired.payload.set_needs(project.needs.clone());
         desired.product = project.product.clone();
         Ok(knarr_stub::run_unpacked(desired, project.flow.clone(), &self.shared, stub, self.dry_run))
     }

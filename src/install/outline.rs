@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::needs::Needs;
 use crate::archive::Part;
 
 /// A probe's `probe.json`: all that preflight asks of the parts that the probe leaves out.
@@ -10,4 +11,6 @@ pub struct Outline {
     /// The size of the installer.
     pub bytes: u64,
     pub parts: Vec<Part>,
+    #[serde(default)]
+    pub needs: Needs,
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::needs::{self, Needs};
 use super::outline::Outline;
 use crate::archive::{self, Archive, PackOptions, Packer, Part};
 use crate::product::part;
@@ -28,6 +29,8 @@ pub struct Payload {
     /// Where the archive is a probe, which knows its parts' sizes and digests but does not hold them.
     outline: Option<Outline>,
     loose: BTreeMap<String, Loose>,
+    /// Those of the loose parts.
+    needs: Needs,
 }
 
 /// What a part is and what it takes.
@@ -43,7 +46,7 @@ impl Payload {
     pub fn of(archive: Arc<Archive>) -> Result<Self> {
         let outline =
             archive.part(part::PROBE).map(|_| anyhow::Ok(serde_json::from_slice(&archive.pluck(part::PROBE)?)?));
-        Ok(Self { outline: outline.transpose()?, archive: Some(archive), loose: BTreeMap::new() })
+        Ok(Self { outline: outline.transpose()?, archive: Some(archive), ..Self::default() })
     }
 
     /// The size of the installer, if there is one.
@@ -66,6 +69,19 @@ impl Payload {
 
     pub fn add(&mut self, part: String, source: Loose) {
         self.loose.insert(part, source);
+    }
+
+    pub fn set_needs(&mut self, needs: Needs) {
+        self.needs = needs;
+    }
+
+    /// What the apps need from outside their bundles.
+    pub fn needs(&self) -> Result<Needs> {
+        match &self.outline {
+            Some(outline) => Ok(outline.needs.clone()),
+            None if self.has(part::SBOM) => needs::from_sbom(&self.read(part::SBOM)?),
+            None => Ok(self.needs.clone()),
+        }
     }
 
     pub(crate) fn archive(&self) -> Option<&Arc<Archive>> {

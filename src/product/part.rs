@@ -9,8 +9,6 @@ pub const PROBE: &str = "probe.json";
 pub const DOCS: &str = "docs";
 /// What the carried packages are.
 pub const PACKAGE_LIST: &str = "packages.json";
-/// What the apps need from outside their bundles.
-pub const NEEDS: &str = "needs.json";
 
 pub fn app(name: &str) -> String {
     format!("apps/{name}")

@@ -38,7 +38,7 @@ pub fn inspect(cli: &Invocation) -> Result<u8> {
     fields["notes"] = json!(notes);
     let packages = packages::carried(&desired)?;
     fields["packages"] = packages.iter().map(Carried::json).collect();
-    let needs = needs::read(&desired.payload)?;
+    let needs = desired.payload.needs()?;
     fields["needs"] = json!(needs);
     fields["flow"] = json!(flow.steps);
     let parts = installer.archive.parts().iter().map(|part| {

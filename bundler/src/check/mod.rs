@@ -132,7 +132,7 @@ impl Checker<'_> {
         let used = flow::check(&self, &catalogue, flow, &steps);
         project.flow = Flow::new(steps.into_iter().filter_map(|written| written.step));
         project.flow_text = flow.text.clone();
-        root.ok(needs::carry(&mut project, &catalogue));
+        needs::carry(&mut project, &catalogue);
 
         // A step that could not be read may be the one that uses it.
         let keep = |section: &str, name: &str| {

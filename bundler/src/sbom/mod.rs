@@ -47,6 +47,9 @@ pub fn write(project: &Project, stub: &Stub, parts: &[Part], inventory: &Invento
         "dependencies": [{"ref": "knarr:product", "dependsOn": references}],
     });
     document["components"] = components.into();
+    if !project.needs.is_empty() {
+        document["metadata"]["properties"] = json!([property("needs", serde_json::to_string(&project.needs)?)]);
+    }
     if !incomplete.is_empty() {
         document["compositions"] = json!([{"aggregate": "incomplete", "assemblies": incomplete}]);
     }

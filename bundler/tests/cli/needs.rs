@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::{Outcome, Project, Site};
+use crate::support::{KNARR, Outcome, Project, Site};
 
 /// A project whose app `web` has the bundle `web`, which `script` fills, and these further fields.
 fn project(script: &str, fields: &str) -> Project {
@@ -37,6 +37,7 @@ fn a_missing_interpreter_is_listed_and_refused_also_by_a_probe() {
     check(&project).exits(0).says(need);
     site.install(&project.build(), &project, &[]).exits(4).says(need).says("which the host lacks");
     assert!(!site.path("opt").exists());
+    site.run(KNARR, &["run", project.path("flow.ron").to_str().unwrap()]).exits(4).says(need);
     project.knarr(&["inspect", "site.run"]).exits(0).says(need);
     project.knarr(&["build", "--probe", "--key", "key", "-o", "probe.run"]).exits(0);
     site.install(&project.path("probe.run"), &project, &[]).exits(4).says("NOT READY").says(need);

@@ -1,13 +1,15 @@
-//! `needs.json`.
+//! The list of needs.
+//!
+//! An installer has it in its bill of materials, the only part that release 1 leaves out of the payload digest. Anywhere
+//! else it would make two builds of one project two releases.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::install::payload::Payload;
-use crate::product::part;
 use crate::text::printable;
 
 /// The needs of each app that has any.
@@ -79,10 +81,14 @@ pub fn describe(needs: &Needs) -> Vec<String> {
     needs.iter().flat_map(|(app, needs)| needs.iter().map(move |need| line(app, need))).collect()
 }
 
-/// Empty for an installer of release 1, whatever it needs.
-pub fn read(payload: &Payload) -> Result<Needs> {
-    if !payload.has(part::NEEDS) {
-        return Ok(Needs::new());
+/// The list in a bill of materials. It is empty in one of release 1, whatever the apps need.
+pub fn from_sbom(sbom: &[u8]) -> Result<Needs> {
+    #[derive(Default, Deserialize)]
+    struct Sbom {
+        metadata: Value,
     }
-    serde_json::from_slice(&payload.read(part::NEEDS)?).context("the installer's list of needs is malformed")
+    let Sbom { metadata } = serde_json::from_slice(sbom).unwrap_or_default();
+    let mut properties = metadata["properties"].as_array().into_iter().flatten();
+    let list = properties.find(|it| it["name"] == "knarr:needs").and_then(|it| it["value"].as_str());
+    serde_json::from_str(list.unwrap_or("{}")).context("the installer's list of needs is malformed")
 }

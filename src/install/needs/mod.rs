@@ -3,5 +3,6 @@
 mod list;
 mod lookup;
 
-pub use list::{Kind, Need, Needs, When, describe, read};
+pub(super) use list::from_sbom;
+pub use list::{Kind, Need, Needs, When, describe};
 pub(super) use lookup::unmet;

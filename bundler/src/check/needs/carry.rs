@@ -1,14 +1,12 @@
-//! The part that lists the apps' needs.
+//! The needs that the installer lists.
 
-use anyhow::Result;
-use knarr::internal::product::part;
 use knarr::orchestration::Step;
 
 use crate::check::catalogue::Catalogue;
-use crate::project::{Project, Source};
+use crate::project::Project;
 
 /// Lists the needs of the flow's apps, less what the packages for the same system may supply.
-pub fn carry(project: &mut Project, catalogue: &Catalogue) -> Result<()> {
+pub fn carry(project: &mut Project, catalogue: &Catalogue) {
     let (mut machine, mut apps) = (None, Vec::new());
     for step in &project.flow.steps {
         match step {
@@ -27,9 +25,4 @@ pub fn carry(project: &mut Project, catalogue: &Catalogue) -> Result<()> {
             project.needs.insert(app.spec.name.clone(), needs);
         }
     }
-    if !project.needs.is_empty() {
-        let file = project.generate(&serde_json::to_vec(&project.needs)?)?;
-        project.parts.insert(part::NEEDS.to_owned(), Source::File(file, 0o644));
-    }
-    Ok(())
 }
