@@ -16,4 +16,5 @@ mod manifests;
 mod ports;
 mod shared_root;
 mod values;
+mod versions;
 mod vm;
