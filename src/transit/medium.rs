@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result};
 
+use super::error::DataLoss;
 use crate::archive::Source;
 use crate::event::Events;
 use crate::sha256::Sha256;
@@ -36,28 +37,45 @@ pub(super) fn before(size: u64, buf: &mut [u8], offset: u64) -> &mut [u8] {
     inside
 }
 
-/// Reads all that can be read. Each unreadable sector becomes zeros.
-pub(super) fn salvage(source: &dyn Source, buf: &mut [u8], offset: u64) {
-    if source.read_exact_at(buf, offset).is_err() {
-        let head = ((offset.next_multiple_of(SECTOR as u64) - offset) as usize).min(buf.len());
-        let (first, rest) = buf.split_at_mut(head);
-        let mut at = offset;
-        for sector in [first].into_iter().chain(rest.chunks_mut(SECTOR)) {
-            if source.read_exact_at(sector, at).is_err() {
-                sector.fill(0);
-            }
-            at += sector.len() as u64;
+/// Reads all that can be read. Each unreadable sector becomes zeros, and the first one's error is returned.
+pub(super) fn salvage(source: &dyn Source, buf: &mut [u8], offset: u64) -> Option<anyhow::Error> {
+    source.read_exact_at(buf, offset).err()?;
+    let head = ((offset.next_multiple_of(SECTOR as u64) - offset) as usize).min(buf.len());
+    let (first, rest) = buf.split_at_mut(head);
+    let (mut at, mut unread) = (offset, None);
+    for sector in [first].into_iter().chain(rest.chunks_mut(SECTOR)) {
+        if let Err(error) = source.read_exact_at(sector, at) {
+            sector.fill(0);
+            unread.get_or_insert_with(|| read_error(at, error));
         }
+        at += sector.len() as u64;
     }
+    unread
 }
 
-/// Copies what can be read of `source` to `out` at `to`, and gives the SHA-256 of that.
-pub(super) fn salvage_to(source: &dyn Source, out: &File, to: u64, events: &Events) -> Result<[u8; 32]> {
-    hash_chunks(source.size(), |chunk, offset| {
-        salvage(source, chunk, offset);
-        events.progress(chunk.len() as u64);
-        out.write_all_at(chunk, to + offset).context(CANNOT_WRITE)
-    })
+/// Copies from media that may be scratched, and remembers the first read that failed.
+#[derive(Default)]
+pub(super) struct Salvager {
+    unread: Option<anyhow::Error>,
+}
+
+impl Salvager {
+    /// Copies what can be read of `source` to `out` at `to`, and gives the SHA-256 of that.
+    pub fn copy(&mut self, source: &dyn Source, out: &File, to: u64, events: &Events) -> Result<[u8; 32]> {
+        hash_chunks(source.size(), |chunk, offset| {
+            self.unread = self.unread.take().or(salvage(source, chunk, offset));
+            events.progress(chunk.len() as u64);
+            out.write_all_at(chunk, to + offset).context(CANNOT_WRITE)
+        })
+    }
+
+    /// Gives a loss of data the failed read as its cause, if there was one.
+    pub fn explain(self, error: anyhow::Error) -> anyhow::Error {
+        match self.unread {
+            Some(unread) if error.is::<DataLoss>() => unread.context(DataLoss(format!("{error:#}"))),
+            _ => error,
+        }
+    }
 }
 
 pub(super) fn sha256(source: &dyn Source) -> Result<[u8; 32]> {
@@ -65,7 +83,11 @@ pub(super) fn sha256(source: &dyn Source) -> Result<[u8; 32]> {
 }
 
 pub(super) fn read(source: &dyn Source, buf: &mut [u8], offset: u64) -> Result<()> {
-    Ok(source.read_exact_at(buf, offset).map_err(|source| crate::archive::Error::Read { offset, source })?)
+    source.read_exact_at(buf, offset).map_err(|error| read_error(offset, error))
+}
+
+fn read_error(offset: u64, source: io::Error) -> anyhow::Error {
+    crate::archive::Error::Read { offset, source }.into()
 }
 
 /// The SHA-256 of `size` bytes, which `fill` gives a chunk at a time.

@@ -15,10 +15,12 @@ const OTHER_KIND: &str = "it is not an Ed25519 or ECDSA P-256 key; `knarr keygen
 
 /// Rewrites each public key that is an RFC 4716 or PEM block as OpenSSH's one line. All lines keep their numbers.
 pub fn openssh_lines(text: &str) -> Result<String> {
+    // RFC 4716 also allows lines that end in CR alone.
+    let text = crate::text::clean(text).replace('\r', "\n");
     let (mut out, mut lines) = (String::new(), text.lines());
     while let Some(line) = lines.next() {
         let convert = match line.trim() {
-            "---- BEGIN SSH2 PUBLIC KEY ----" => from_rfc4716,
+            line if line.starts_with("---- BEGIN SSH2 PUBLIC KEY ----") => from_rfc4716,
             "-----BEGIN PUBLIC KEY-----" => from_spki,
             "-----BEGIN RSA PUBLIC KEY-----" => bail!(OTHER_KIND),
             _ => {

@@ -80,13 +80,10 @@ impl<'a> Input<'a> {
         let Some(files) = self.as_it_lies().filter(|_| is_damage(&error) && !error.is::<DataLoss>()) else {
             return error;
         };
-        let range = match error.downcast_ref() {
-            Some(archive::Error::Damaged { range, .. }) => Some(range.clone()),
-            Some(archive::Error::Read { offset, .. }) => Some(*offset..offset + 1),
-            _ => None,
-        };
-        if let (InputFiles::Split(volumes), Some(range)) = (files, range) {
-            error = error.context(format!("in {}", volumes.holding(&range)));
+        if let (InputFiles::Split(volumes), Some(archive::Error::Damaged { range, .. })) = (files, error.downcast_ref())
+        {
+            let place = format!("in {}", volumes.holding(range));
+            error = error.context(place);
         }
         if files.has_parity() {
             error = error.context("there is parity, so try `repair` or `install`");

@@ -10,9 +10,9 @@ fn a_public_key_may_be_rfc_4716_or_pem() {
     project.knarr(&["sign", "site.run", "--key", "other"]).exits(0);
     project.bash(
         r#"ssh-keygen -e -f key.pub > ssh2; ssh-keygen -e -m PKCS8 -f other.pub > pem; cat ssh2 pem > both
-           sed '2s/.*/Comment: "the \\\nvendor"/; s/$/\r/' ssh2 > putty; sed 3d ssh2 > cut"#,
+           sed '2s/.*/Comment: "the \\\nvendor"/; s/$/\r/' ssh2 > putty; sed 3d ssh2 > cut; tr '\n' '\r' < ssh2 > mac"#,
     );
-    for (file, threshold) in [("ssh2", "1"), ("putty", "1"), ("pem", "1"), ("both", "2")] {
+    for (file, threshold) in [("ssh2", "1"), ("putty", "1"), ("mac", "1"), ("pem", "1"), ("both", "2")] {
         project.knarr(&["verify", "site.run", "--trust", file, "--threshold", threshold]).exits(0);
     }
     project.knarr(&["verify", "site.run", "--trust", "cut"]).exits(2).says("cut short");

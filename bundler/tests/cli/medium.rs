@@ -31,6 +31,27 @@ fn a_read_error_is_neither_bad_usage_nor_a_bad_file() {
 }
 
 #[test]
+fn a_part_or_a_patch_that_cannot_be_read_is_not_taken_for_a_bad_one() {
+    let project = Project::web(free_port(), "page");
+    let file = project.build();
+    project.knarr(&["split", "site.run", "--size", "100MiB", "-o", "parts"]).exits(0);
+    project.knarr(&["protect", "site.run", "--parity", "1%"]).exits(0);
+    project.write("web/more", "").build_as("next.run");
+    project.knarr(&["diff", "site.run", "next.run", "-o", "patch"]).exits(0);
+    let (part, patch) = (project.path("parts/site.run.001"), project.path("patch"));
+    for (unreadable, first, args, said) in [
+        (&part, 8, &["verify", "parts"][..], "part 1 of 1"),
+        (&part, 8, &["join", "parts", "-o", "out"], "part 1 of 1"),
+        (&file, 20, &["repair", "site.run", "-o", "out"], "read error"),
+        (&patch, 1, &["patch", "site.run", "patch", "-o", "out"], "read error"),
+    ] {
+        let command = project.command(&[args, &["--trust", "key.pub"]].concat());
+        let outcome = with_fault(&project, unreadable, &format!("error=EIO:when={first}+"), &command);
+        outcome.exits(1).says("check the medium").says(said);
+    }
+}
+
+#[test]
 fn a_bus_error_ends_with_a_message() {
     let project = Project::web(free_port(), "page");
     let file = project.build();

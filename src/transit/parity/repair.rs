@@ -12,7 +12,7 @@ use super::geometry::{Geometry, Grid, Record, checksum};
 use crate::archive::Source;
 use crate::event::Events;
 use crate::transit::error::DataLoss;
-use crate::transit::medium::{self, CANNOT_WRITE, SECTOR, Window};
+use crate::transit::medium::{self, CANNOT_WRITE, SECTOR, Salvager, Window};
 
 /// How many ranges a message lists.
 const LISTED: usize = 32;
@@ -28,9 +28,10 @@ pub fn restore(damaged: &dyn Source, parity: &dyn Source, out: &File, events: &E
         ))
     );
     events.transfer("Reading what can be read", have.min(need));
-    medium::salvage_to(&Window(damaged, 0..need), out, 0, events)?;
+    let mut salvager = Salvager::default();
+    salvager.copy(&Window(damaged, 0..need), out, 0, events)?;
     out.set_len(need).context(CANNOT_WRITE)?;
-    repair_with(&geometry, out, &Window(parity, origin..u64::MAX), events)
+    repair_with(&geometry, out, &Window(parity, origin..u64::MAX), events).map_err(|error| salvager.explain(error))
 }
 
 /// Repairs the start of `file` in place.

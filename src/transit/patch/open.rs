@@ -27,7 +27,8 @@ impl Patch {
 
     /// `None` if `source` is something other than a patch.
     pub fn open(source: Arc<dyn Source>) -> Result<Option<Self>> {
-        if !Self::starts(&*source) {
+        let length = FAMILY.len() as u64;
+        if source.size() < length || read(&*source, 0..length)? != FAMILY {
             return Ok(None);
         }
         let damaged = || DataLoss("the patch is damaged or cut short; copy it again from the original".to_owned());

@@ -150,7 +150,9 @@ impl Source for Volumes {
             let slice = self.set.slice(number);
             let (here, rest) = buf.split_at_mut((slice.end - offset).min(buf.len() as u64) as usize);
             let source = archive::open_source(&place.path).map_err(io::Error::other)?;
-            source.read_exact_at(here, place.start() + offset - slice.start)?;
+            let name_part =
+                |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", self.set.part_name(number)));
+            source.read_exact_at(here, place.start() + offset - slice.start).map_err(name_part)?;
             (offset, buf) = (offset + here.len() as u64, rest);
         }
         Ok(())

@@ -12,7 +12,7 @@ use super::place::Place;
 use crate::archive;
 use crate::event::Events;
 use crate::transit::error::DataLoss;
-use crate::transit::medium::{self, CANNOT_WRITE, Window};
+use crate::transit::medium::{self, CANNOT_WRITE, Salvager, Window};
 use crate::transit::parity;
 
 /// A part that is not at hand.
@@ -36,12 +36,17 @@ enum Part {
 
 impl Volumes {
     pub(in crate::transit) fn gather(&self, out: &File, ask: Ask, events: &Events) -> Result<()> {
+        let mut salvager = Salvager::default();
+        self.gather_with(&mut salvager, out, ask, events).map_err(|error| salvager.explain(error))
+    }
+
+    fn gather_with(&self, salvager: &mut Salvager, out: &File, ask: Ask, events: &Events) -> Result<()> {
         let (set, mut at_hand, mut parts) = (&self.set, self.clone(), BTreeMap::new());
         let is_whole = |parts: &BTreeMap<_, _>| set.needed().all(|number| parts.get(&number) == Some(&Part::Sound));
         loop {
             for (number, place) in std::mem::take(&mut at_hand.found) {
                 if !is_whole(&parts) && parts.get(&number).is_none_or(|part| *part == Part::Missing) {
-                    parts.insert(number, self.copy(number, &place, out, events)?);
+                    parts.insert(number, self.copy(salvager, number, &place, out, events)?);
                 }
             }
             if is_whole(&parts) {
@@ -79,14 +84,14 @@ impl Volumes {
         out.set_len(set.bytes).context(CANNOT_WRITE)
     }
 
-    fn copy(&self, number: u64, place: &Place, out: &File, events: &Events) -> Result<Part> {
+    fn copy(&self, salvager: &mut Salvager, number: u64, place: &Place, out: &File, events: &Events) -> Result<Part> {
         let Ok(source) = archive::open_source(&place.path).inspect_err(|error| events.warn(error.to_string())) else {
             return Ok(Part::Missing);
         };
         let slice = self.set.slice(number);
         events.transfer(format!("Reading {}", self.set.part_name(number)), slice.end - slice.start);
         let content = Window(&*source, place.start()..place.start() + slice.end - slice.start);
-        let sha256 = medium::salvage_to(&content, out, slice.start, events)?;
+        let sha256 = salvager.copy(&content, out, slice.start, events)?;
         let end = place.within.as_ref().map_or(source.size(), |range| range.end);
         let sound = Label::before(&*source, end).is_some_and(|label| label.sha256 == hex::encode(sha256));
         Ok(if sound { Part::Sound } else { Part::Damaged })
