@@ -82,6 +82,7 @@ impl std::fmt::Debug for ServiceSpec {
             .field("readable", &self.readable)
             .field("log_dir", &self.log_dir)
             .field("ports", &self.ports)
+            .field("udp_ports", &self.udp_ports)
             .field("after", &self.after)
             .field("stop", &self.stop)
             .field("health", &self.health)
