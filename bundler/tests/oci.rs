@@ -273,11 +273,13 @@ fn a_container_has_an_ipv6_address_and_forwards_of_both_protocols() {
     wait_until("it answers at its address", || page(&format!("[fd00:89::5]:{port}")) == "x");
 
     podman(&["network", "create", "--disable-dns", "--subnet=fd00:90::/64", "lan6"]);
-    let publish = format!("--set=six.publish=[::]:{outer}:{port},[::]:{outer}:5140/udp");
+    run(Command::new("ip").args(["address", "add", "fd00:91::1/128", "dev", "lo"])).exits(0);
+    let publish = format!("--set=six.publish=[fd00:91::1]:{outer}:{port},[fd00:91::1]:{outer}:5140/udp");
     site.ctl(&["configure", "--yes", "--set=six.network=lan6", "--set=six.address=fd00:90::5/64", &publish]).exits(0);
-    wait_until("it answers through the forward", || page(&format!("[fd00:90::1]:{outer}")) == "xx");
+    wait_until("it answers through the forward", || page(&format!("[fd00:91::1]:{outer}")) == "xx");
     podman(&["port", &containers("six")[0]]).says("5140/udp -> ");
 
+    site.ctl(&["configure", "--yes", "--set=six.publish=[::1]:80"]).exits(2).says("podman cannot forward [::1]:80");
     site.ctl(&["uninstall", "--purge", "--yes"]).exits(0);
     podman(&["network", "ls"]).lacks("fd00.89");
 }

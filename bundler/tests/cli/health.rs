@@ -70,3 +70,10 @@ fn only_a_program_that_ended_well_is_told_to_stay_in_the_foreground() {
     install("#!/bin/sh\nsleep 1000 &\n", "Tcp(port: PORT)").exits(1).says("keeps it in the foreground");
     install("#!/bin/sh\nexit 3\n", "Tcp(port: PORT)").exits(1).says("exit status: 3").lacks("foreground");
 }
+
+#[test]
+fn an_app_that_may_not_bind_a_low_port_is_told_to_list_it() {
+    // A user whom the new namespace does not map has no capability, and its network has the kernel's defaults.
+    let server = "#!/bin/sh\nexec unshare --user --net busybox httpd -f -p 80\n";
+    install(server, "Tcp(port: PORT)").exits(1).says("`ports` in the manifest must list that port");
+}
