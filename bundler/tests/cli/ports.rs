@@ -72,7 +72,10 @@ fn a_chosen_port_is_held_against_the_others_and_against_other_products() {
     let (project, site, port) = (Project::new(), Site::new(), free_port());
     let (a, b) = (format!("a={port}"), format!("b={port}"));
     let both = idle(&project, "both", r#""${{ a }}", "${{ b }}""#);
-    site.install(&both, &project, &["--set", &a, "--set", &b]).exits(4).says("is wanted by both").says("--set b=PORT");
+    site.install(&both, &project, &["--set", &a, "--set", &b])
+        .exits(4)
+        .says("is wanted twice by app both")
+        .says("--set b=PORT");
     site.install(&both, &project, &["--set", "a=http"]).exits(2).says(r#"the value a: "http" is no port"#);
 
     site.install(&idle(&project, "first", r#""${{ a }}/udp""#), &project, &["--set", &a]).exits(0);
@@ -106,7 +109,7 @@ fn the_forwards_of_a_machine_follow_its_apps() {
         .says(&format!("port {port}/udp at [::1]:{port}, port 80 at [::1]:{other}, "))
         .says(&format!("publishes its port 80, which no app lists, and not port {port} of app web"))
         .lacks("needs port")
-        .lacks("wanted by both");
+        .lacks("is wanted");
 }
 
 #[test]

@@ -48,9 +48,12 @@ pub(super) fn check(site: &Site, wanted: &Resolved, names: &Variables) -> Result
         let (user, port) = (&need.user, need.endpoint.port);
         if let Some(first) = needs[..index].iter().find(|first| first.clashes_with(need)) {
             let choice = need.choice.as_deref().or(first.choice.as_deref()).unwrap_or_default();
-            found
-                .problems
-                .push(format!("port {port} is wanted by both {} and {user}: choose another with {choice}", first.user));
+            let by = if first.user == *user {
+                format!("twice by {user}")
+            } else {
+                format!("by both {} and {user}", first.user)
+            };
+            found.problems.push(format!("port {port} is wanted {by}: choose another with {choice}"));
         } else if let Some(trouble) = need.node.is_host().then(|| why_taken(need, &ours, &others)).flatten() {
             let remedy = need.choice.as_ref().map(|it| format!(", or choose another with {it}")).unwrap_or_default();
             found.problems.push(format!("{user} needs port {port}, but {trouble}{remedy}"));
