@@ -93,6 +93,7 @@ in_workspace() {
 build_release() {
     say "Building Knarr"
     in_workspace build --release
+    [ "$(stat -c %s "$target/release/knarr-stub")" -lt $((14 << 20)) ] || die "the stub is not under 14 MiB"
 }
 
 # Builds them unless KNARR_UNDER_TEST names another knarr, with its stub beside it.
