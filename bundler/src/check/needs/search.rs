@@ -55,7 +55,7 @@ struct Search<'a> {
     spec: &'a ComponentSpec,
     contents: &'a Contents,
     arch: Arch,
-    places: Places,
+    places: Places<'a>,
     /// The file names of the bundle's code and links.
     names: BTreeSet<&'a [u8]>,
     /// By their names, and when they are needed.
