@@ -89,6 +89,8 @@ fn a_guest_has_an_account_of_its_own_and_outlives_a_full_disk() {
     let write = "yes | head -c 32000000 >/var/lib/knarr/written && sync";
     let mut writer =
         Command::new(CONTROL).args(["shell", "--", "sh", "-c", write]).stdin(Stdio::null()).spawn().unwrap();
+    // A `status` that is talking to the guest when it is paused would wait until its link times out.
+    wait_until("the disk is full", || rustix::fs::statvfs("/var/lib").unwrap().f_bavail == 0);
     wait_until("the guest is paused", || ctl(&["status"]).text().contains("machine vm: paused"));
     ctl(&["status"]).exits(1).says("the host's disk ran full").says("app web: unhealthy");
     ctl(&["start"]).exits(1).says("paused again");
