@@ -10,7 +10,7 @@ use super::account;
 use super::plan::DEFAULT_LOCALE;
 use crate::process::{self, Capture, Command, Orphans};
 use crate::product::{Hooks, template};
-use crate::service::{Manager, ServiceSpec, podman, run_as};
+use crate::service::{Manager, ServiceSpec, limits, podman, run_as};
 use crate::{fsx, poll, text};
 
 /// In the environment of a hook. It finds one that has lost its reaper, or that release 1 started.
@@ -86,6 +86,7 @@ fn native(service: &ServiceSpec, argv: &[String], env: &[(String, String)]) -> R
     command
         .envs(account.iter().flat_map(|account| [("USER", account.name.as_ref()), ("HOME", account.home.as_os_str())]));
     command.envs(&service.env).envs(&service.secret_env).envs(env.iter().cloned());
+    limits::apply(&mut command, service);
     run_as(command.supervise(Orphans::Kill)?, account.as_ref());
     Ok(command)
 }

@@ -15,7 +15,7 @@ use crate::data::{self, Claim, Record, Snapshots};
 use crate::module;
 use crate::net::Port;
 use crate::product::{Hooks, ModuleSpec};
-use crate::service::{Account, Backend};
+use crate::service::{Account, Backend, limits};
 
 /// How a machine gets at the release's parts.
 pub(crate) trait Parts {
@@ -66,6 +66,8 @@ pub(crate) enum Op {
         snapshots: Option<(Record, Vec<u64>)>,
     },
     Packages(packages::Request),
+    /// Gives a warning for each of the app's limits that the node does not enforce.
+    UnenforcedLimits(AppPlan),
     /// Gives those of these packages that are not installed.
     MissingPackages(Vec<String>),
     HasAccount(String),
@@ -192,6 +194,9 @@ impl Op {
                 to_value([left_over, software::prune(layout, app, release.as_deref())?].concat())
             }
             Op::Packages(request) => Ok(request.perform(layout, &|part, to| parts.unfold(part, to))?),
+            Op::UnenforcedLimits(AppPlan { manager, service, .. }) => {
+                to_value([limits::unsupported(*manager, service), limits::unavailable(*manager, service)].concat())
+            }
             Op::MissingPackages(names) => to_value(packages::missing(names)?),
             Op::HasAccount(name) => to_value(Account::lookup(name)?.is_some()),
             Op::AddAccount { name, app } => to_value(account::create(name, &layout.data_dir(app))?),

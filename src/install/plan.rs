@@ -155,6 +155,7 @@ impl AppPlan {
         }
         service.after.clone_from(&spec.after);
         service.stop.clone_from(&spec.stop);
+        service.limits = spec.limits;
         service.relax.clone_from(&spec.relax);
         service.health.clone_from(&spec.health);
         ports::apply(spec, &names, &mut service)?;

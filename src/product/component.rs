@@ -36,6 +36,9 @@ pub struct ComponentSpec {
     pub after: Vec<String>,
     /// How it is stopped.
     pub stop: Stop,
+    /// What its service may use.
+    #[serde(skip_serializing_if = "ResourceLimits::is_unset")]
+    pub limits: ResourceLimits,
     /// The hardening settings that its service goes without.
     pub relax: Vec<String>,
     /// The links and mounts in its data folder that lead to more of its data, by relative path.
@@ -178,6 +181,23 @@ pub struct Hooks {
 impl Default for Hooks {
     fn default() -> Self {
         Self { unpack: Vec::new(), init: Vec::new(), migrate: Vec::new(), timeout_secs: 3600 }
+    }
+}
+
+/// What a service may use. A limit that is `None` is its manager's default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ResourceLimits {
+    /// The soft and the hard limit on the open files of each of its processes.
+    pub open_files: Option<u32>,
+    /// The memory of all its processes together.
+    pub memory_mib: Option<u32>,
+}
+
+impl ResourceLimits {
+    pub(crate) fn is_unset(&self) -> bool {
+        *self == Self::default()
     }
 }
 

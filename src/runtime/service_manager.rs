@@ -10,7 +10,7 @@ use crate::data::{Claim, Inventory, Purged, Record, Survey};
 use crate::install::{AppPlan, Condition, Edit, Op, Owned};
 use crate::machine::Findings;
 use crate::process;
-use crate::service::Manager;
+use crate::service::{Manager, limits};
 
 pub const CLASS: RuntimeClass = RuntimeClass {
     strategy: Strategy::Recreate,
@@ -38,6 +38,7 @@ impl Runtime for Service<'_> {
         let (AppPlan { service, manager, .. }, layout) = (self.plan, &self.executor.host.layout);
         let (name, exec) = (&service.name, Path::new(&service.exec));
         let mut found = Findings::of_service(&self.host_manager(), service);
+        found.warnings.extend(limits::unavailable(*manager, service));
         if manager.runs_images() && service.image.is_none() {
             found.problems.push(format!(
                 "app {name} has no image for {manager}: choose another --service-manager, or have it built with `container:`"

@@ -13,7 +13,7 @@ use super::instance::{SECRETS, Service, own_folder};
 use super::rendered::{Rendered, ServiceRenderer};
 use super::spec::ServiceSpec;
 use super::status::Status;
-use super::tracked;
+use super::{limits, tracked};
 use crate::fsx;
 use crate::layout::Layout;
 use crate::process::{self, Command};
@@ -26,7 +26,7 @@ impl ServiceRenderer for Detached {
     fn render(&self, spec: &ServiceSpec, layout: &Layout) -> Result<Rendered> {
         spec.check_native()?;
         let service = Service { backend: Backend::Detached, spec, layout };
-        let definition = serde_json::json!({
+        let mut definition = serde_json::json!({
             "argv": spec.argv().collect::<Vec<_>>(),
             "env": spec.env,
             "user": spec.user,
@@ -34,6 +34,9 @@ impl ServiceRenderer for Detached {
             "log": service.log().to_string_lossy(),
             "stop": spec.stop,
         });
+        if let Some(files) = spec.limits.open_files {
+            definition["open_files"] = files.into();
+        }
         let mut rendered = Rendered::default();
         rendered.file(service.own(DEFINITION), 0o644, format!("{definition:#}\n"));
         if !spec.secret_env.is_empty() {
@@ -41,6 +44,7 @@ impl ServiceRenderer for Detached {
         }
         rendered.verb(spec.argv());
         rendered.note("a detached process does not survive a reboot, and is not restarted if it exits");
+        rendered.notes.extend(limits::unsupported(Backend::Detached, spec));
         Ok(rendered)
     }
 }
@@ -103,6 +107,7 @@ fn spawn(service: Service) -> Result<()> {
     command.envs(&spec.env).envs(&spec.secret_env).env(tracked::MARK, service.own(tracked::RECORD));
     command.output_to(super::logs::open(service, other)?)?.new_session().isolate()?;
     record_itself(&mut command, service)?;
+    limits::apply(&mut command, spec);
     if other.is_some() && spec.binds_low_port() {
         run_with_low_ports(&mut command, other);
     } else {

@@ -13,6 +13,7 @@ use super::account::Account;
 use super::backend::Backend;
 use super::driver;
 use super::instance::{SECRETS, Service};
+use super::limits;
 use super::rendered::Rendered;
 use super::spec::path_text;
 use super::status::Status;
@@ -105,7 +106,7 @@ if [ $# = 0 ]; then
         if grep -qsf {BOOT_ID} "$record"; then echo restarted; fi
     }} >"$record.new"
     mv -f "$record.new" "$record"
-    # A supervisor that was started with `&` passes on an ignored INT and QUIT. Not every env can undo that.
+{open_files}    # A supervisor that was started with `&` passes on an ignored INT and QUIT. Not every env can undo that.
     fresh=--default-signal
     env $fresh true 2>/dev/null || fresh=
     exec env $fresh {become_user} /bin/sh "$0" app </dev/null{open_secrets}
@@ -117,6 +118,7 @@ umask 022
 {read_secrets}{variables}export {MARK}={record}
 exec {argv}
 "#,
+        open_files = limits::shell_line(spec),
         log = quote_path(&service.log())?,
         mounts = spec.mounts.iter().map(|mount| require_mount(mount)).collect::<Result<String>>()?,
         folder = quote_path(spec.folder())?,
@@ -124,6 +126,7 @@ exec {argv}
         argv = shell::join(&words),
     );
     rendered.file(service.own(SCRIPT), 0o644, script);
+    rendered.notes.extend(limits::unsupported(service.backend, spec));
     if !spec.secret_env.is_empty() {
         rendered.secret_file(service.own(SECRETS), exports(&spec.secret_env)?);
     }

@@ -9,6 +9,7 @@ mod drivers;
 pub(crate) mod hardening;
 mod instance;
 mod launcher;
+pub(crate) mod limits;
 mod logs;
 pub(crate) mod manager;
 mod pod;

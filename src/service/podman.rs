@@ -28,6 +28,8 @@ pub(super) fn options(service: Service) -> Result<Vec<String>> {
     if spec.binds_low_port() {
         options.push("--cap-add=NET_BIND_SERVICE".into());
     }
+    options.extend(spec.limits.open_files.map(|files| format!("--ulimit=nofile={files}:{files}")));
+    options.extend(spec.limits.memory_mib.map(|mib| format!("--memory={mib}m")));
     if !spec.working_dir.as_os_str().is_empty() {
         options.push(format!("--workdir={}", path_text(&spec.working_dir)?));
     }

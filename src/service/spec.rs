@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::hardening::check_relax;
 use super::pod::Pod;
 use crate::net::Port;
-use crate::product::{Health, Stop, check_name, check_variable};
+use crate::product::{Health, ResourceLimits, Stop, check_name, check_variable};
 use crate::redact::HIDDEN;
 
 /// A program to keep running.
@@ -51,6 +51,9 @@ pub struct ServiceSpec {
     pub stop: Stop,
     /// Its health check, for managers that probe.
     pub health: Option<Health>,
+    /// What it may use.
+    #[serde(skip_serializing_if = "ResourceLimits::is_unset")]
+    pub limits: ResourceLimits,
     /// The hardening settings that it goes without; `all` drops every one.
     pub relax: Vec<String>,
     /// The container image that it runs in, under a container manager.
@@ -86,6 +89,7 @@ impl std::fmt::Debug for ServiceSpec {
             .field("after", &self.after)
             .field("stop", &self.stop)
             .field("health", &self.health)
+            .field("limits", &self.limits)
             .field("relax", &self.relax)
             .field("image", &self.image)
             .finish_non_exhaustive()

@@ -50,6 +50,12 @@ impl ServiceRenderer for Systemd {
         }
         unit.set("SyslogIdentifier", &spec.name);
         unit.set("UMask", "0022");
+        if let Some(files) = spec.limits.open_files {
+            unit.set("LimitNOFILE", files);
+        }
+        if let Some(mib) = spec.limits.memory_mib {
+            unit.set("MemoryMax", format_args!("{mib}M"));
+        }
         unit.supervise(spec)?;
         unit.set("KillMode", "mixed");
         unit.set("KillSignal", format_args!("SIG{}", spec.stop.signal));

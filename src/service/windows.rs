@@ -61,6 +61,7 @@ impl ServiceRenderer for Windows {
         rendered.note("copy the program there first; it must itself speak to Windows' service control manager");
         rendered.note("Windows starts a service in System32, and stops it with a request and not a signal");
         rendered.note("Windows makes no health check and keeps no output; `user` becomes a virtual account");
+        rendered.notes.extend(super::limits::unsupported(Backend::WindowsService, spec));
         Ok(rendered)
     }
 }

@@ -134,6 +134,8 @@ fn app(spec: &ComponentSpec) -> String {
         ("init hook", words(&spec.hooks.init)),
         ("migrate hook", words(&spec.hooks.migrate)),
         ("after", list(spec.after.clone())),
+        ("open files", spec.limits.open_files.map(|files| files.to_string()).unwrap_or_default()),
+        ("memory", spec.limits.memory_mib.map(|mib| format!("{mib} MiB")).unwrap_or_default()),
         ("hardening relaxed", list(spec.relax.clone())),
     ];
     let facts: String =

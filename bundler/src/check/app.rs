@@ -20,6 +20,8 @@ use crate::manifest::{App, File};
 use crate::project::PackedKey;
 
 const MAX_ACCOUNT: usize = 32;
+/// A shell needs a descriptor above 9, and podman refuses less than 6 MiB.
+const LOWEST_LIMIT: u32 = 16;
 const MAX_TEMPLATE_BYTES: u64 = 1 << 20;
 
 pub struct Checked {
@@ -99,6 +101,11 @@ fn service(checker: &Checker, spec: &ComponentSpec, location: &Location) {
     ];
     for (field, seconds) in timeouts {
         location.get(field).get("timeout_secs").require(seconds > 0, "nothing can finish in no time; give 1 or more");
+    }
+    for (field, limit) in [("open_files", spec.limits.open_files), ("memory_mib", spec.limits.memory_mib)] {
+        let rule =
+            format!("that is too little to start a service; give {LOWEST_LIMIT} or more, or leave `{field}` out");
+        location.get("limits").get(field).require(limit.is_none_or(|limit| limit >= LOWEST_LIMIT), rule);
     }
     ports::check(checker, spec, location);
     let (location, probe) = (location.get("health"), health.map(|health| &health.probe));

@@ -74,6 +74,10 @@ fn component(fields: &mut Fields) -> ComponentSpec {
         spec.hooks.migrate = words(fields.or_default("migrate"));
         fields.update("timeout_secs", &mut spec.hooks.timeout_secs);
     });
+    fields.nested("limits", |fields| {
+        spec.limits.open_files = fields.optional("open_files");
+        spec.limits.memory_mib = fields.optional("memory_mib");
+    });
     fields.nested("stop", |fields| {
         fields.update("signal", &mut spec.stop.signal);
         fields.update("timeout_secs", &mut spec.stop.timeout_secs);

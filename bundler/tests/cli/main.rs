@@ -19,6 +19,7 @@ mod images;
 mod init;
 mod key_forms;
 mod lifecycle;
+mod limits;
 mod locale;
 mod medium;
 mod modules;

@@ -57,3 +57,8 @@ fn a_filter_anywhere_needs_a_later_knarr() {
 fn an_unpack_hook_needs_a_later_knarr() {
     assert_need_a_later_knarr(&[("knarr.ron", "hooks: (", r#"hooks: (unpack: ["/bin/true"], "#)]);
 }
+
+#[test]
+fn limits_need_a_later_knarr() {
+    assert_need_a_later_knarr(&[("knarr.ron", "hooks: (", "limits: (open_files: 512, memory_mib: 64), hooks: (")]);
+}

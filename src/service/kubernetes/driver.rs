@@ -52,6 +52,7 @@ impl ServiceRenderer for Kubernetes {
         }
         rendered.verb(["kubectl", "rollout", "status", &format!("deployment/{}", spec.name)]);
         rendered.notes.extend(spec.lacks_image());
+        rendered.notes.extend(crate::service::limits::unsupported(Backend::Kubernetes, spec));
         if spec.stop.signal != "TERM" {
             rendered.note(format!("Kubernetes stops a pod with its image's signal, not with {}", spec.stop.signal));
         }

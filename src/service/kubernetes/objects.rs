@@ -200,6 +200,9 @@ fn container(spec: &ServiceSpec) -> Result<Value> {
     if is_unprivileged(spec) && spec.is_hardened_by("CapabilityBoundingSet") {
         container["securityContext"]["capabilities"] = json!({"drop": ["ALL"]});
     }
+    if let Some(mib) = spec.limits.memory_mib {
+        container["resources"] = json!({"limits": {"memory": format!("{mib}Mi")}});
+    }
     if let Some(health) = &spec.health {
         container["startupProbe"] = probe(health, 1, health.timeout_secs.max(1));
         container["readinessProbe"] = probe(health, 5, 3);

@@ -107,7 +107,10 @@ fn deploy(tx: &mut Transaction, app: &App, names_user: bool) -> Result<()> {
 /// Makes sure that the node has what the app cannot start without. Preflight could not look into a machine, nor know
 /// what a module would bring.
 fn check_needs(tx: &mut Transaction, desired: &DesiredState, app: &App) -> Result<()> {
-    let found = needs::check(&mut tx.site, desired, app, &[])?;
+    let mut found = needs::check(&mut tx.site, desired, app, &[])?;
+    if !app.plan.service.limits.is_unset() && !app.node.is_host() {
+        found.warnings.extend(tx.site.executor(&app.node).call::<Vec<String>>(Op::UnenforcedLimits(app.plan.clone()))?);
+    }
     ensure!(found.problems.is_empty(), found.problems.join("; "));
     // The host's were in the plan.
     found.warnings.into_iter().filter(|_| !app.node.is_host()).for_each(|warning| tx.site.events().warn(warning));

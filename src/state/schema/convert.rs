@@ -10,7 +10,7 @@ use crate::product::manifest::Limits;
 use crate::product::{
     CertificateSpec, ComponentSpec, Constraint, DiskFormat, FileSource, Firmware, Forward, Health, Hooks, ImageSpec,
     KeyChanges, KvmSpec, MachineSpec, ModuleSpec, OciSpec, Placement, Probe, Product, RedfishSpec, Requirements,
-    Runtime, Settings, Stop, TerraformSpec, ValueSpec, Version,
+    ResourceLimits, Runtime, Settings, Stop, TerraformSpec, ValueSpec, Version,
 };
 use crate::service::kubernetes::{Access, Pod};
 use crate::service::{Backend, ServiceSpec};
@@ -38,13 +38,14 @@ stored_struct!(Product => v1::Product {
     name, version, upgrades_from, machines, apps, images, modules, values, requires, keys, uses_filters
 });
 stored_struct!(ComponentSpec => v1::AppSpec {
-    name, exec, image, user, args, env, ports, port_templates, health, files, hooks, after, stop, relax, owns
+    name, exec, image, user, args, env, ports, port_templates, health, files, hooks, after, stop, limits, relax, owns
 });
 stored_struct!(Health => v1::Health { probe, timeout_secs, port_template, host });
 stored_enum!(Probe => v1::Probe { Http { port, path, tls }, Tcp { port }, Exec { argv } });
 stored_enum!(FileSource => v1::FileSource { Template(text), Value(name) });
 stored_struct!(Hooks => v1::Hooks { unpack, init, migrate, timeout_secs });
 stored_struct!(Stop => v1::Stop { signal, timeout_secs });
+stored_struct!(ResourceLimits => v1::ResourceLimits { open_files, memory_mib });
 stored_struct!(ImageSpec => v1::ImageSpec { digest, index });
 stored_struct!(ValueSpec => v1::ValueSpec { help, default, secret, generate, file, optional, constraint, certificate });
 stored_struct!(CertificateSpec => v1::CertificateSpec { names });
@@ -92,7 +93,7 @@ stored_enum!(Backend => v1::Manager {
 });
 stored_struct!(ServiceSpec => v1::Service {
     name, description, exec, args, env, secret_env, user, working_dir, writable, readable, log_dir, ports, udp_ports,
-    after, stop, health, relax, image, volumes, mounts, pod
+    after, stop, health, limits, relax, image, volumes, mounts, pod
 });
 stored_struct!(Pod => v1::Pod {
     replicas, storage, storage_class, access_mode, service_type, rollout_timeout_secs, files, identity_dir, pull_secret

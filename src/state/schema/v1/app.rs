@@ -77,6 +77,8 @@ pub struct Service {
     pub after: Vec<String>,
     pub stop: Stop,
     pub health: Option<Health>,
+    #[serde(skip_serializing_if = "ResourceLimits::is_unset")]
+    pub limits: ResourceLimits,
     pub relax: Vec<String>,
     pub image: Option<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -120,6 +122,19 @@ impl Default for Pod {
             identity_dir: None,
             pull_secret: None,
         }
+    }
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ResourceLimits {
+    pub open_files: Option<u32>,
+    pub memory_mib: Option<u32>,
+}
+
+impl ResourceLimits {
+    pub(super) fn is_unset(&self) -> bool {
+        *self == Self::default()
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::app::{Health, Hooks, Stop};
+use super::app::{Health, Hooks, ResourceLimits, Stop};
 use super::machine::MachineSpec;
 
 /// Every key that release 1 knows, by the path of its object. `*` stands for any name. This list never changes.
@@ -87,6 +87,8 @@ pub struct AppSpec {
     pub hooks: Hooks,
     pub after: Vec<String>,
     pub stop: Stop,
+    #[serde(skip_serializing_if = "ResourceLimits::is_unset")]
+    pub limits: ResourceLimits,
     pub relax: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owns: Vec<String>,
