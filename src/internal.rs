@@ -79,7 +79,7 @@ pub mod transit {
 
 pub mod product {
     pub use crate::certificate::Name as CertificateName;
-    pub use crate::data::check_owned_path;
+    pub use crate::data::check_data_path;
     pub use crate::product::backends::{OciSpec, TerraformSpec};
     pub use crate::product::machine::{DiskFormat, KvmSpec, MachineSpec};
     pub use crate::product::manifest::{ImageSpec, KeyChanges, ModuleSpec, Placement, Product, Requirements, Runtime};

@@ -6,6 +6,7 @@
 
 mod contents;
 mod disk;
+mod draft;
 mod marker;
 mod mounts;
 mod owner;
@@ -14,6 +15,7 @@ mod removal;
 mod replace;
 mod snapshot;
 mod survey;
+mod transient;
 mod volume;
 
 pub use contents::is_used;
@@ -22,5 +24,5 @@ pub use owner::change_owner;
 pub use record::{Claim, Inventory, Record};
 pub use removal::{Purged, purge, release};
 pub use snapshot::Snapshots;
-pub use survey::{Survey, check_owned_path};
+pub use survey::{Survey, check_data_path};
 pub use volume::Volume;

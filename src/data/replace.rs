@@ -3,12 +3,10 @@
 //! The folder itself stays, and so do its mounts and the folders that lead to them. What it holds is put aside only once
 //! the replacement is whole on the same file system. Each function can be repeated after it was cut short.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rustix::fs::{self as sys, AtFlags};
-use rustix::io::Errno;
 
 use super::contents::LOST_AND_FOUND;
 use crate::dir::{self, Cursor, Dir, Entry, Step};
@@ -36,7 +34,7 @@ impl Destination<'_> {
         };
         let (work, copy) = match stage() {
             // The snapshot is whole, so the failed data can go first.
-            Err(error) if is_out_of_room(&error) => {
+            Err(error) if dir::is_out_of_room(&error) => {
                 dir::remove(self.folder, WORK)?;
                 self.vacate(None)?;
                 stage()?
@@ -137,10 +135,4 @@ fn move_entry(from: &Dir, entry: &Entry, to: &Dir) -> Result<()> {
 /// Failed data that cannot be deleted, such as an immutable file, must not hold up the rest of an undo.
 fn discard(parent: &Dir, name: &str) -> Option<String> {
     dir::remove(parent, name).err().map(|error| format!("some of the failed data is only put aside ({error:#})"))
-}
-
-fn is_out_of_room(error: &anyhow::Error) -> bool {
-    let kind = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
-    let kind = kind.or(error.downcast_ref::<Errno>().map(|errno| errno.kind()));
-    matches!(kind, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
 }

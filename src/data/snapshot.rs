@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::draft::{Draft, is_draft};
 use super::record::Record;
 use super::replace::{Destination, moving};
 use super::survey::{Extent, Tree, abridged, open_without_links};
@@ -27,24 +28,24 @@ impl<'a> Snapshots<'a> {
         Self { volume, record }
     }
 
+    /// Copies the data while the app runs, so that [`Self::take`] has only the difference to copy.
+    pub fn draft(&self, transient: &[String], tag: u64) -> Result<()> {
+        // A running app can move a folder from under the walk. What is wrong for good, `take` reports.
+        let Some(extent) = (0..3).find_map(|_| self.extent(transient).ok()) else { return Ok(()) };
+        Draft { home: &self.make_home()?, tag }.make(&extent)
+    }
+
     /// A snapshot has its name only once it is whole. The app is stopped.
-    pub fn take(&self, tag: u64) -> Result<()> {
+    pub fn take(&self, transient: &[String], tag: u64) -> Result<()> {
         let (volume, snapshot) = (&self.volume, self.path(&tag.to_string()));
         volume.create()?;
-        fsx::make_dir(&volume.layout.state_dir().join("snapshots"), 0o700)?;
-        fsx::make_dir(&volume.snapshots(), 0o700)?;
-        self.remove(|name| is_of(name, tag))?;
-        let (home, extent) = (Dir::open(&volume.snapshots())?, Extent::of(volume, self.record.owns())?);
-        let (draft, mut links) = (format!(".{tag}.new"), Vec::new());
-        for tree in &extent.trees {
-            let is_link = !tree.path.as_os_str().is_empty();
-            let name = if is_link { link_name(tag, links.len()) } else { draft.clone() };
-            let copied = home.make(name).and_then(|copy| dir::copy(&tree.root, &copy, |step| tree.holds(step)));
-            copied.with_context(|| {
-                format!("cannot snapshot {}, which needs as much space again", shown(tree.root.path()))
-            })?;
+        let (home, extent) = (self.make_home()?, self.extent(transient)?);
+        self.remove(|name| is_of(name, tag) && !is_draft(name))?;
+        let (copies, mut links) = (Draft { home: &home, tag }.finish(&extent)?, Vec::new());
+        for (tree, copy) in extent.trees.iter().zip(&copies).skip(1) {
+            home.rename(copy, &home, link_name(tag, links.len()))?;
             let (target, user) = (tree.root.path().to_owned(), tree.root.stat.owner.0);
-            links.extend(is_link.then(|| SnapshotLink { path: tree.path.clone(), target, user }));
+            links.push(SnapshotLink { path: tree.path.clone(), target, user });
         }
         let foreign = extent.foreign.iter().map(|(path, what)| (path.to_string_lossy().into_owned(), what.clone()));
         let Record { owns, mounts, .. } = volume.refresh(self.record.clone())?;
@@ -53,7 +54,17 @@ impl<'a> Snapshots<'a> {
             document::save(&self.index_path(tag), 0o600, &index)?;
         }
         home.sync_file_system()?;
-        fsx::rename(&self.path(&draft), &snapshot)
+        fsx::rename(&self.path(copies.first().context("the data folder is gone")?), &snapshot)
+    }
+
+    fn extent(&self, transient: &[String]) -> Result<Extent> {
+        Extent::of_snapshot(&self.volume, self.record.owns(), transient, |_| ())
+    }
+
+    fn make_home(&self) -> Result<Dir> {
+        fsx::make_dir(&self.volume.layout.state_dir().join("snapshots"), 0o700)?;
+        fsx::make_dir(&self.volume.snapshots(), 0o700)?;
+        Dir::open(&self.volume.snapshots())
     }
 
     /// Puts a snapshot in the place of the data, and says what it has not restored. With `keep`, the snapshot stays;
@@ -114,9 +125,9 @@ impl<'a> Snapshots<'a> {
         Ok(skipped.chain(untidy).collect())
     }
 
-    /// Removes every snapshot but these. Says what it could not remove.
+    /// Removes every snapshot but these, and every draft. Says what it could not remove.
     pub fn prune(&self, keep: &[u64]) -> Result<Vec<String>> {
-        let left_over = self.remove(|name| !keep.iter().any(|&tag| is_of(name, tag)))?;
+        let left_over = self.remove(|name| is_draft(name) || !keep.iter().any(|&tag| is_of(name, tag)))?;
         self.tidy();
         Ok(left_over)
     }

@@ -1,5 +1,6 @@
 //! What belongs to a volume: its folder, and what lies behind the links and mounts in it that `owns` names.
 
+use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -7,6 +8,7 @@ use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
 use super::contents::LOST_AND_FOUND;
+use super::transient::Transient;
 use super::volume::Volume;
 use crate::dir::{self, Dir, Step, shown};
 
@@ -20,13 +22,13 @@ pub struct Survey {
     pub owned: Vec<String>,
     /// Those that lead to someone else's.
     pub foreign: Vec<String>,
-    /// What a snapshot takes.
+    /// The room that a snapshot takes at first. A reflink takes none.
     pub bytes: u64,
     pub inodes: u64,
 }
 
-/// Checks an entry of `owns`.
-pub fn check_owned_path(path: &str) -> Result<()> {
+/// Checks an entry of `owns` or `transient`.
+pub fn check_data_path(path: &str) -> Result<()> {
     let plain = path.split('/').all(|name| !["", ".", ".."].contains(&name)) && !path.contains(char::is_control);
     ensure!(plain, "{path:?} is no path within the app's data folder: write one such as \"wal\" or \"db/wal\"");
     Ok(())
@@ -39,11 +41,15 @@ pub(super) struct Tree {
     pub root: Dir,
     /// From `root`, each with whether the app owns it.
     pub mounts: Vec<(PathBuf, bool)>,
+    transient: Transient,
 }
 
 impl Tree {
     /// Whether a step of a walk from `root` is at the app's data.
     pub fn holds(&self, step: &Step) -> bool {
+        if self.transient.covers(&self.path, step) {
+            return false;
+        }
         let owned = |path: &Path| self.mounts.iter().any(|(mount, owned)| *owned && mount == path);
         let at_top = || step.path.parent().is_some_and(|parent| parent.as_os_str().is_empty() || owned(parent));
         if step.entry.is_mount { owned(step.path) } else { !(step.entry.name == LOST_AND_FOUND && at_top()) }
@@ -61,12 +67,20 @@ pub(super) struct Extent {
     pub trees: Vec<Tree>,
     /// Each link and mount that leads to someone else's files, from the data folder, with a description.
     pub foreign: Vec<(PathBuf, String)>,
-    bytes: u64,
-    inodes: u64,
 }
 
 impl Extent {
     pub fn of(volume: &Volume, owns: &[String]) -> Result<Self> {
+        Self::of_snapshot(volume, owns, &[], |_| ())
+    }
+
+    /// The same without what is `transient`. `count` sees each entry of it.
+    pub fn of_snapshot(
+        volume: &Volume,
+        owns: &[String],
+        transient: &[String],
+        mut count: impl FnMut(&Step),
+    ) -> Result<Self> {
         let mut extent = Self::default();
         let Some(data) = Dir::find(&volume.data())? else { return Ok(extent) };
         let (owner, mut pending) = (data.stat.owner.0, vec![(PathBuf::new(), data)]);
@@ -77,10 +91,11 @@ impl Extent {
         ours.extend(others.iter().filter_map(|folder| std::fs::canonicalize(folder).ok()));
 
         while let Some((path, root)) = pending.pop() {
-            let mut tree = Tree { path, root: root.try_clone()?, mounts: Vec::new() };
+            let transient = Transient::new(transient, owns);
+            let mut tree = Tree { path, root: root.try_clone()?, mounts: Vec::new(), transient };
             dir::walk(&root, |step| {
                 let Step { entry, .. } = step;
-                if step.left.is_some() {
+                if step.left.is_some() || tree.transient.covers(&tree.path, &step) {
                     return Ok(false);
                 }
                 let path = || tree.path.join(step.path);
@@ -110,9 +125,7 @@ impl Extent {
                 }
                 let held = tree.holds(&step);
                 if held {
-                    let names = if entry.stat.is_dir() { 1 } else { entry.stat.links.max(1) };
-                    extent.bytes += entry.stat.disk_bytes / u64::from(names);
-                    extent.inodes += 1;
+                    count(&step);
                 }
                 Ok(held)
             })?;
@@ -171,11 +184,21 @@ pub(super) fn abridged(mut names: Vec<String>) -> Vec<String> {
 }
 
 impl Survey {
-    pub fn of(volume: &Volume, owns: &[String]) -> Result<Self> {
-        let extent = Extent::of(volume, owns)?;
+    pub fn of(volume: &Volume, owns: &[String], transient: &[String]) -> Result<Self> {
+        let home = volume.snapshots().ancestors().find_map(|folder| Dir::open(folder).ok());
+        let (mut bytes, mut inodes, mut reflinks) = (0, 0, HashMap::new());
+        let extent = Extent::of_snapshot(volume, owns, transient, |Step { parent, entry, .. }| {
+            let has_reflinks = || home.as_ref().is_some_and(|home| dir::has_reflinks(parent, home));
+            if entry.stat.is_dir() {
+                bytes += entry.stat.disk_bytes;
+            } else if !*reflinks.entry(parent.stat.id.0).or_insert_with(has_reflinks) {
+                bytes += entry.stat.disk_bytes / u64::from(entry.stat.links.max(1));
+            }
+            inodes += 1;
+        })?;
         let links = extent.trees.iter().skip(1).map(|tree| tree.path.clone());
         let mounts = extent.trees.iter().flat_map(|tree| tree.owned_mounts().map(|mount| tree.path.join(mount)));
         let owned = links.chain(mounts).map(|path| shown(&volume.layout.data_dir(volume.app).join(path))).collect();
-        Ok(Self { owned, foreign: abridged(extent.descriptions()), bytes: extent.bytes, inodes: extent.inodes })
+        Ok(Self { owned, foreign: abridged(extent.descriptions()), bytes, inodes })
     }
 }

@@ -49,6 +49,19 @@ pub(super) fn copy_attributes_at(from: &Dir, name: &OsStr, stat: &Stat, to: &Dir
     Ok(sys::utimensat(to, name, &stat.times(), AtFlags::SYMLINK_NOFOLLOW)?)
 }
 
+/// Removes the extended attributes that an earlier copy has given a file.
+pub(super) fn clear_xattrs(file: impl AsFd) -> Result<()> {
+    let mut names = vec![0; sys::flistxattr(&file, &mut [0; 0]).unwrap_or(0)];
+    let length = if names.is_empty() { 0 } else { sys::flistxattr(&file, &mut names)? };
+    for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+        // A label cannot be removed, only replaced.
+        if name != b"security.selinux" {
+            sys::fremovexattr(&file, name)?;
+        }
+    }
+    Ok(())
+}
+
 /// Only root can give a file away.
 fn as_owner_may(changed: rustix::io::Result<()>) -> rustix::io::Result<()> {
     match changed {

@@ -46,6 +46,8 @@ pub struct Stat {
     pub device: u64,
     pub accessed: Timespec,
     pub modified: Timespec,
+    /// When its content or its metadata last changed.
+    pub changed: Timespec,
 }
 
 impl Stat {
@@ -224,6 +226,7 @@ pub(super) fn stat_at(folder: BorrowedFd, name: &OsStr) -> rustix::io::Result<(S
         device: sys::makedev(found.stx_rdev_major, found.stx_rdev_minor),
         accessed: time(found.stx_atime),
         modified: time(found.stx_mtime),
+        changed: time(found.stx_ctime),
     };
     Ok((stat, (found.stx_mask & StatxFlags::MNT_ID.bits() != 0).then_some(found.stx_mnt_id)))
 }

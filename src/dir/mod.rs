@@ -4,13 +4,17 @@
 //! whole path goes to the kernel and only a few handles are open at once, so a tree may have any depth.
 
 mod attributes;
+mod content;
 mod copy;
 mod handle;
 mod remove;
+mod stamps;
 mod walk;
 
 pub use attributes::copy_attributes;
-pub use copy::copy;
+pub use content::{has_reflinks, is_out_of_room};
+pub use copy::{copy, draft_copy, finish_copy};
 pub use handle::{Dir, Entry, shown};
 pub use remove::{remove, unlock};
+pub use stamps::Stamps;
 pub use walk::{Cursor, Step, walk};

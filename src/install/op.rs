@@ -135,10 +135,19 @@ pub(crate) enum Op {
     Survey {
         app: String,
         owns: Vec<String>,
+        transient: Vec<String>,
+    },
+    /// Copies the data of an app that is running, for the `Snapshot` of the same tag to finish.
+    DraftSnapshot {
+        app: String,
+        record: Record,
+        transient: Vec<String>,
+        tag: u64,
     },
     Snapshot {
         app: String,
         record: Record,
+        transient: Vec<String>,
         tag: u64,
     },
     /// Puts a snapshot in the place of the data, and gives what it has not restored. With `keep`, the snapshot stays.
@@ -250,8 +259,13 @@ impl Op {
             Op::Inventory(app) => to_value(target.volume(app).inventory()?),
             Op::CheckData(app, record) => to_value(target.volume(app).check(record)?),
             Op::RefreshRecord(app, record) => to_value(target.volume(app).refresh(record.clone())?),
-            Op::Survey { app, owns } => to_value(data::Survey::of(&target.volume(app), owns)?),
-            Op::Snapshot { app, record, tag } => to_value(Snapshots::of(target.volume(app), record).take(*tag)?),
+            Op::Survey { app, owns, transient } => to_value(data::Survey::of(&target.volume(app), owns, transient)?),
+            Op::DraftSnapshot { app, record, transient, tag } => {
+                to_value(Snapshots::of(target.volume(app), record).draft(transient, *tag)?)
+            }
+            Op::Snapshot { app, record, transient, tag } => {
+                to_value(Snapshots::of(target.volume(app), record).take(transient, *tag)?)
+            }
             Op::Restore { app, record, tag, keep } => {
                 to_value(Snapshots::of(target.volume(app), record).restore(*tag, *keep)?)
             }

@@ -30,6 +30,8 @@ pub struct AppPlan {
     pub hooks: Hooks,
     /// The links and mounts in its data folder that lead to more of its data.
     pub owns: Vec<String>,
+    /// The paths in its data folder that are in no snapshot.
+    pub transient: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,7 +59,7 @@ impl ConfigFile {
     }
 }
 
-stored_struct!(AppPlan => v1::AppPlan { service, manager, release, part, files, hooks, owns });
+stored_struct!(AppPlan => v1::AppPlan { service, manager, release, part, files, hooks, owns, transient });
 stored_struct!(ConfigFile => v1::ConfigFile { content, secret, digest });
 
 /// The release of an app that has no bundle.
@@ -177,6 +179,7 @@ impl AppPlan {
             release,
             part,
             owns: spec.owns.clone(),
+            transient: spec.transient.clone(),
             files: files.collect::<Result<_>>()?,
             hooks: Hooks {
                 init: command(&spec.hooks.init)?,

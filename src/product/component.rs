@@ -44,6 +44,9 @@ pub struct ComponentSpec {
     /// The links and mounts in its data folder that lead to more of its data, by relative path.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub owns: Vec<String>,
+    /// The folders and files in its data folder that are in no snapshot, by relative path.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub transient: Vec<String>,
 }
 
 impl ComponentSpec {

@@ -140,9 +140,15 @@ pub trait Storage {
     fn refresh(&mut self, record: Record) -> Result<Record>;
 
     /// What a snapshot would take and leave out, if the app owns these links and mounts.
-    fn survey(&mut self, owns: &[String]) -> Result<Survey>;
+    fn survey(&mut self, owns: &[String], transient: &[String]) -> Result<Survey>;
 
-    fn snapshot(&mut self, record: &Record, tag: u64) -> Result<()>;
+    /// Does as much of a snapshot as can be done while the app runs. [`prune`](Self::prune) removes what it leaves.
+    fn draft_snapshot(&mut self, _record: &Record, _transient: &[String], _tag: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// Takes a snapshot of all but the `transient` paths. The app is stopped.
+    fn snapshot(&mut self, record: &Record, transient: &[String], tag: u64) -> Result<()>;
 
     /// Puts a snapshot in the place of the data, and says what it has not restored. With `keep`, the snapshot stays.
     fn restore(&mut self, record: &Record, tag: u64, keep: bool) -> Result<Vec<String>>;

@@ -177,11 +177,11 @@ impl Storage for Claim<'_> {
         Ok(record.in_use())
     }
 
-    fn survey(&mut self, _: &[String]) -> Result<Survey> {
+    fn survey(&mut self, _: &[String], _: &[String]) -> Result<Survey> {
         Ok(Survey::default())
     }
 
-    fn snapshot(&mut self, _: &Record, _: u64) -> Result<()> {
+    fn snapshot(&mut self, _: &Record, _: &[String], _: u64) -> Result<()> {
         bail!("Knarr takes no snapshot of a volume claim")
     }
 

@@ -154,12 +154,18 @@ impl Storage for Folders<'_> {
         self.executor.call(Op::RefreshRecord(self.app.to_owned(), record))
     }
 
-    fn survey(&mut self, owns: &[String]) -> Result<Survey> {
-        self.executor.call(Op::Survey { app: self.app.to_owned(), owns: owns.to_vec() })
+    fn survey(&mut self, owns: &[String], transient: &[String]) -> Result<Survey> {
+        self.executor.call(Op::Survey { app: self.app.to_owned(), owns: owns.to_vec(), transient: transient.to_vec() })
     }
 
-    fn snapshot(&mut self, record: &Record, tag: u64) -> Result<()> {
-        self.executor.call(Op::Snapshot { app: self.app.to_owned(), record: record.clone(), tag })
+    fn draft_snapshot(&mut self, record: &Record, transient: &[String], tag: u64) -> Result<()> {
+        let (app, record, transient) = (self.app.to_owned(), record.clone(), transient.to_vec());
+        self.executor.call(Op::DraftSnapshot { app, record, transient, tag })
+    }
+
+    fn snapshot(&mut self, record: &Record, transient: &[String], tag: u64) -> Result<()> {
+        let (app, record, transient) = (self.app.to_owned(), record.clone(), transient.to_vec());
+        self.executor.call(Op::Snapshot { app, record, transient, tag })
     }
 
     fn restore(&mut self, record: &Record, tag: u64, keep: bool) -> Result<Vec<String>> {

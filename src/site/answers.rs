@@ -109,7 +109,7 @@ impl Answers {
             }
             (None, Some((app, OWNS))) if product.apps.contains_key(app) => {
                 let list = value.text().with_context(|| format!("{name} is not UTF-8 text"))?;
-                paths(list).try_for_each(data::check_owned_path).context(name.to_owned())?;
+                paths(list).try_for_each(data::check_data_path).context(name.to_owned())?;
             }
             (None, Some((machine, key))) if product.machines.contains_key(machine) => {
                 let keys = product.machines[machine].keys();

@@ -78,6 +78,8 @@ pub(crate) enum Operation {
     Stage(String),
     /// The installed app is taken down.
     Stop(String),
+    /// This app's data is copied while it runs. Nothing is restored from that copy.
+    DraftSnapshot(String),
     Snapshot {
         app: String,
         tag: u64,
@@ -113,7 +115,7 @@ stored_enum!(Task => v2::Task {
 stored_struct!(MachineChange => v1::MachineChange { name, machine, new_system, new_data, disposable });
 stored_enum!(Operation => v1::Operation {
     Stage(app), Stop(app), Snapshot { app, tag }, NewData(app), Claim { app, claim }, Account { name, app }, Packages(part), Activate(plan),
-    Displace(index), Applying(record), Applied { step, record, vars }
+    Displace(index), Applying(record), Applied { step, record, vars }, DraftSnapshot(app)
 });
 stored_enum!(Entry => v2::Entry { Began(task), Ended(task), Machine(change), On(node, operation), SaveEdit { node, path, saved_as } });
 

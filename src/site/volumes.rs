@@ -23,6 +23,11 @@ pub(super) fn record(site: &Site, node: &Node, name: &str) -> Option<Record> {
         .or_else(|| site.entries().iter().any(is_new).then(Record::of_format_1_journal))
 }
 
+/// What a snapshot of an app's data leaves out. The installed release decides, since it is that which a restore serves.
+pub(super) fn transient(site: &Site, node: &Node, app: &str) -> Vec<String> {
+    site.state().app(node, app).map(|app| app.plan.transient.clone()).unwrap_or_default()
+}
+
 /// Why an app's folders are not those that the state knows, such as a disk that is not mounted.
 pub(super) fn problem(site: &mut Site, node: &Node, app: &str) -> Result<Option<String>> {
     let Some(record) = site.state().data(node, app).map(|data| data.volume.clone()) else { return Ok(None) };

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use knarr::internal::needs::{Need, When};
-use knarr::internal::product::{check_name, check_owned_path, check_variable};
+use knarr::internal::product::{check_data_path, check_name, check_variable};
 use knarr::internal::service::{check_relax, check_signal};
 use knarr::product::{ComponentSpec, FileSource, Probe};
 
@@ -86,8 +86,10 @@ fn service(checker: &Checker, spec: &ComponentSpec, location: &Location) {
     for setting in &spec.relax {
         location.get("relax").item(setting).ok(check_relax(setting));
     }
-    for path in &spec.owns {
-        location.get("owns").item(path).ok(check_owned_path(path));
+    for (field, paths) in [("owns", &spec.owns), ("transient", &spec.transient)] {
+        for path in paths {
+            location.get(field).item(path).ok(check_data_path(path));
+        }
     }
     for other in &spec.after {
         checker.find("apps", other, &location.get("after").item(other));

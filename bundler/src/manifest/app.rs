@@ -68,6 +68,7 @@ fn component(fields: &mut Fields) -> ComponentSpec {
     spec.after = fields.or_default("after");
     spec.relax = fields.or_default("relax");
     spec.owns = fields.or_default("owns");
+    spec.transient = fields.or_default("transient");
     fields.nested("hooks", |fields| {
         spec.hooks.unpack = words(fields.or_default("unpack"));
         spec.hooks.init = words(fields.or_default("init"));

@@ -30,6 +30,7 @@ mod release_files;
 mod render;
 mod rollback;
 mod signing;
+mod snapshots;
 mod terminal;
 mod transit;
 mod trust;

@@ -68,8 +68,17 @@ fn the_new_one_plans_an_old_file_and_a_new_file() {
 
 #[test]
 fn the_old_one_installs_a_file_with_owns_but_does_not_plan_it() {
+    assert_installed_but_not_planned(r#"owns: ["wal"],"#);
+}
+
+#[test]
+fn the_old_one_installs_a_file_with_transient_but_does_not_plan_it() {
+    assert_installed_but_not_planned(r#"transient: ["cache"],"#);
+}
+
+fn assert_installed_but_not_planned(app_fields: &str) {
     let (mut product, site) = (Product::on_host("shop"), Site::new());
-    product.app_fields = r#"owns: ["wal"],"#.to_owned();
+    product.app_fields = app_fields.to_owned();
     let next = product.release(New, "2.0.0");
     product.app_fields.clear();
     let shop = Deployment::install(&product, &site, Old);

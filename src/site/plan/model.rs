@@ -84,6 +84,11 @@ pub enum Change {
         app: String,
         path: String,
     },
+    /// A transient path, from the app's data folder.
+    LeaveOutOfSnapshot {
+        app: String,
+        path: String,
+    },
     AdoptData {
         app: String,
         node: Node,

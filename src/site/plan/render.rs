@@ -83,6 +83,9 @@ impl fmt::Display for Change {
             Self::RevertValue(name) => write!(out, "value {name}: return to the older answer, as the data does"),
             Self::StopAndSnapshot => write!(out, "stop all apps and snapshot their data; a failure restores both"),
             Self::IncludeInSnapshot { app, path } => write!(out, "app {app}: snapshot {path} too, which it owns"),
+            Self::LeaveOutOfSnapshot { app, path } => {
+                write!(out, "app {app}: leave {path} out of the snapshot, since it is transient")
+            }
             Self::AdoptData { app, node } => {
                 write!(out, "app {app} on {node}: adopt the data that is there, and run no init on it")
             }

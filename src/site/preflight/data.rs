@@ -107,7 +107,9 @@ fn check_app(
     if plan.action == Action::Repair || !site.storage(node, app).has_snapshots() {
         return Ok(None);
     }
-    let survey = site.storage(node, app).survey(&wanted.desired.owned_paths(node, app, &record))?;
+    let transient = volumes::transient(site, node, app);
+    let survey = site.storage(node, app).survey(&wanted.desired.owned_paths(node, app, &record), &transient)?;
+    plan.changes.extend(transient.into_iter().map(|path| Change::LeaveOutOfSnapshot { app: app.to_owned(), path }));
     plan.changes.extend(survey.owned.into_iter().map(|path| Change::IncludeInSnapshot { app: app.to_owned(), path }));
     plan.warnings.extend(survey.foreign.iter().map(|place| {
         let warning = format!(

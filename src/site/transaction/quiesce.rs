@@ -27,6 +27,7 @@ pub(super) fn quiesce(tx: &mut Transaction, desired: &DesiredState) -> Result<()
         let nodes: Vec<Node> = machines.map(|(name, _)| Node::Machine(name.clone())).chain([Node::Host]).collect();
         nodes.iter().try_for_each(|node| check_before_stopping(tx, desired, node))?;
         let stops = |app: &&App| nodes.contains(&app.node) && runtime::class_of(app).strategy == Strategy::Recreate;
+        state.apps.iter().filter(stops).try_for_each(|app| draft_snapshot(tx, desired, app))?;
         state.apps.iter().rev().filter(stops).try_for_each(|app| stop(tx, app))?;
         nodes.iter().try_for_each(|node| snapshot(tx, desired, node))?;
         let mut dropped =
@@ -89,7 +90,17 @@ fn snapshot_app(tx: &mut Transaction, desired: &DesiredState, node: &Node, app: 
     let tag = if tx.site.state().data(node, app).is_some() { tx.next.generation } else { ADOPTED_TAG };
     tx.site.events().task(format!("Taking a snapshot of the data of {app}"));
     tx.record(node, Operation::Snapshot { app: app.to_owned(), tag })?;
-    tx.site.storage(node, app).snapshot(&record, tag)
+    let transient = volumes::transient(&tx.site, node, app);
+    tx.site.storage(node, app).snapshot(&record, &transient, tag)
+}
+
+/// Copies the data of an app that still runs, so that its snapshot has only the difference to copy.
+fn draft_snapshot(tx: &mut Transaction, desired: &DesiredState, app: &App) -> Result<()> {
+    let (node, name) = (&app.node, app.name());
+    let Some(record) = claims::record(tx, desired, node, name) else { return Ok(()) };
+    tx.record(node, Operation::DraftSnapshot(name.to_owned()))?;
+    tx.site.events().task(format!("Copying the data of {name} ahead of its snapshot"));
+    tx.site.storage(node, name).draft_snapshot(&record, &app.plan.transient, tx.next.generation)
 }
 
 /// For a rollback: puts back the data from before the installed release.

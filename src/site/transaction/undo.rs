@@ -78,7 +78,7 @@ fn undo_operation(site: &mut Site, node: &Node, operation: Operation) -> Result<
     let answers = site.state().pending.as_ref().map(|pending| pending.answers.clone()).unwrap_or_default();
     // A module, or an old app that is unwell, must not stand in the way of the data.
     let optional = match operation {
-        Operation::Stage(app) => return cleanup::prune_app(site, node, &app),
+        Operation::Stage(app) | Operation::DraftSnapshot(app) => return cleanup::prune_app(site, node, &app),
         Operation::Snapshot { app, tag } => {
             // A machine that was wiped has lost the record with the data.
             let Some(record) = volumes::record(site, node, &app) else { return Ok(()) };

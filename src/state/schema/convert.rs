@@ -38,7 +38,8 @@ stored_struct!(Product => v1::Product {
     name, version, upgrades_from, machines, apps, images, modules, values, requires, keys, uses_filters
 });
 stored_struct!(ComponentSpec => v1::AppSpec {
-    name, exec, image, user, args, env, ports, port_templates, health, files, hooks, after, stop, limits, relax, owns
+    name, exec, image, user, args, env, ports, port_templates, health, files, hooks, after, stop, limits, relax, owns,
+    transient
 });
 stored_struct!(Health => v1::Health { probe, timeout_secs, port_template, host });
 stored_enum!(Probe => v1::Probe { Http { port, path, tls }, Tcp { port }, Exec { argv } });

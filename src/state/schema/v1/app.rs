@@ -24,6 +24,8 @@ pub struct AppPlan {
     pub hooks: Hooks,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owns: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub transient: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

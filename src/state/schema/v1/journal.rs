@@ -46,6 +46,7 @@ pub struct FoundFolder {
 pub enum Operation {
     Stage(String),
     Stop(String),
+    DraftSnapshot(String),
     Snapshot { app: String, tag: u64 },
     NewData(String),
     Claim { app: String, claim: Claim },

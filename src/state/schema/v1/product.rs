@@ -92,6 +92,8 @@ pub struct AppSpec {
     pub relax: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owns: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub transient: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
