@@ -128,6 +128,11 @@ pub fn exists(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
+/// The first folder on the way up that exists.
+pub(crate) fn nearest(path: &Path) -> &Path {
+    path.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("/"))
+}
+
 fn parent(path: &Path) -> Result<&Path> {
     let parent = path.parent().with_context(|| format!("{} is not a file name", path.display()))?;
     Ok(if parent.as_os_str().is_empty() { Path::new(".") } else { parent })

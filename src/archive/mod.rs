@@ -41,3 +41,4 @@ pub use seal::{SEAL_BYTES, Seal};
 pub use source::Source;
 pub(crate) use source::open as open_source;
 pub use statement::Statement;
+pub(crate) use unfold::Earlier;

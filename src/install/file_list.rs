@@ -70,16 +70,23 @@ impl FileList {
         self.files.iter().filter_map(|(_, mark)| mark.filter(is_file)).map(|(_, _, seconds, _)| seconds)
     }
 
-    /// Makes every file newer than those of `other`, unless it is. A damaged file stays damaged.
+    /// Makes every file newer than those of `other`, unless it is, or is a hard link to the file that it replaces. A
+    /// damaged file stays damaged.
     pub fn date_after(mut self, other: &Self) -> Result<()> {
         let Some(time) = other.times().max().map(|newest| newest + 1) else { return Ok(()) };
-        if self.times().all(|own| own >= time) {
-            return Ok(());
+        let inode = |folder: &Path, name: &Path| Some(folder.join(name).symlink_metadata().ok()?.ino());
+        let is_shared =
+            |name: &Path| inode(&self.folder, name).is_some_and(|own| inode(&other.folder, name) == Some(own));
+        let mut listed = BTreeMap::<PathBuf, Mark>::new();
+        for (name, mark) in &mut self.files {
+            let is_older = |mark: &&mut (u32, u64, i64, i64)| is_file(mark) && mark.2 < time;
+            if let Some(mark) = mark.as_mut().filter(|mark| is_older(mark) && !is_shared(path_of(name))) {
+                listed.insert(path_of(name).to_owned(), Some(*mark));
+                (mark.2, mark.3) = (time, 0);
+            }
         }
-        let listed: BTreeMap<PathBuf, Mark> =
-            self.files.iter().map(|(name, mark)| (path_of(name).to_owned(), *mark)).collect();
-        for mark in self.files.iter_mut().filter_map(|(_, mark)| mark.as_mut()).filter(|mark| is_file(mark)) {
-            (mark.2, mark.3) = (time, 0);
+        if listed.is_empty() {
+            return Ok(());
         }
         // The list is written first, so a full disk changes nothing, and renamed last, so this can be repeated.
         fsx::replace_with(&Self::path(&self.folder), 0o644, |list| {

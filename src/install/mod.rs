@@ -31,6 +31,7 @@ pub(crate) mod payload;
 pub(crate) mod plan;
 pub(crate) mod ports;
 mod probe;
+mod room;
 mod software;
 mod target;
 mod tree;
@@ -52,7 +53,8 @@ pub(crate) use image_ref::is_image_only;
 pub(crate) use op::{Op, Parts};
 pub(crate) use payload::{Loose, Payload};
 pub(crate) use plan::AppPlan;
-pub(crate) use software::Staged;
+pub(crate) use room::Room;
+pub(crate) use software::{NewRelease, Staged};
 pub(crate) use target::Target;
 pub(crate) use variables::Variables;
 
@@ -71,7 +73,7 @@ pub(crate) fn build_tree(plan: &AppPlan, hooks: &Hooks, layout: &Layout, payload
     if let Some(account) = &plan.service.user {
         account::create(account, &layout.data_dir(plan.name()))?;
     }
-    software::stage(layout, plan.name(), &plan.release, hooks, &|to| payload.unfold(&plan.part, to, &|_| ()))?;
+    software::stage(layout, &NewRelease::of(plan, hooks, None), &|to, _| payload.unfold(&plan.part, to, &|_| ()))?;
     // With no record of what was written before, any other content may be an edit.
     config::to_save(layout, None, Some(plan), true)?.iter().try_for_each(config::save)?;
     tree::prepare(&target, plan)?;

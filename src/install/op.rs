@@ -9,17 +9,22 @@ use serde_json::{Value, to_value};
 use super::conflict::{self, Owned};
 use super::needs::{self, Need};
 use super::plan::AppPlan;
+use super::room::Room;
+use super::software::NewRelease;
 use super::target::Target;
 use super::{account, config, config_stash, container, guest, health, hook, image, packages, software, tree};
+use crate::archive::Earlier;
 use crate::data::{self, Claim, Record, Snapshots};
 use crate::module;
 use crate::net::Port;
-use crate::product::{Hooks, ModuleSpec};
+use crate::product::ModuleSpec;
 use crate::service::{Account, Backend, limits};
 
 /// How a machine gets at the release's parts.
 pub(crate) trait Parts {
-    fn unfold(&self, part: &str, to: &Path) -> Result<()>;
+    fn unfold(&self, part: &str, to: &Path, earlier: Option<&Earlier>) -> Result<()>;
+
+    fn shared_bytes(&self, part: &str, earlier: &Earlier) -> Result<u64>;
 }
 
 /// One request. Each can be repeated, and is on the disk before it is answered. Requests are never stored.
@@ -46,12 +51,11 @@ pub(crate) enum Op {
         release: String,
     },
     /// Gives the end of what the `unpack` hook printed.
-    Stage {
-        app: String,
-        release: String,
-        part: String,
-        hooks: Hooks,
-    },
+    Stage(NewRelease),
+    /// Gives the bytes that a release would share with the current one.
+    SharedBytes(NewRelease),
+    /// Gives a sentence for each file system that has no room for these bytes and inodes at these paths.
+    Room(Vec<(PathBuf, (u64, u64))>),
     /// Takes what has changed in a release since it was found whole for the app's own work.
     AcceptChanges {
         app: String,
@@ -172,7 +176,9 @@ impl Op {
     /// The part of the release that this request reads.
     pub fn part(&self) -> Option<String> {
         match self {
-            Self::Stage { release, part, .. } if release != super::plan::NO_BUNDLE => Some(part.clone()),
+            Self::Stage(new) | Self::SharedBytes(new) if new.release != super::plan::NO_BUNDLE => {
+                Some(new.part.clone())
+            }
             Self::Packages(request) => request.part(),
             _ => None,
         }
@@ -188,9 +194,13 @@ impl Op {
             Op::AwaitBoot => to_value(guest::await_boot()?),
             Op::Conflicts { plan, owned } => to_value(conflict::find(target, plan, owned)?),
             Op::Staged { app, release } => to_value(software::examine(layout, app, release)?),
-            Op::Stage { app, release, part, hooks } => {
-                to_value(software::stage(layout, app, release, hooks, &|to| parts.unfold(part, to))?)
+            Op::Stage(new) => {
+                to_value(software::stage(layout, new, &|to, earlier| parts.unfold(&new.part, to, earlier))?)
             }
+            Op::SharedBytes(new) => {
+                to_value(new.earlier(layout).map_or(Ok(0), |earlier| parts.shared_bytes(&new.part, &earlier))?)
+            }
+            Op::Room(needs) => to_value(Room::from_iter(needs.clone()).problems()?),
             Op::AcceptChanges { app, release } => to_value(software::accept_changes(layout, app, release)?),
             Op::UnmetNeeds(plan, wanted) => to_value(needs::unmet(&plan.service, wanted)),
             Op::Prune { app, release, snapshots } => {
@@ -202,7 +212,7 @@ impl Op {
                 image::prune(layout, app, release.as_deref())?;
                 to_value([left_over, software::prune(layout, app, release.as_deref())?].concat())
             }
-            Op::Packages(request) => Ok(request.perform(layout, &|part, to| parts.unfold(part, to))?),
+            Op::Packages(request) => Ok(request.perform(layout, &|part, to| parts.unfold(part, to, None))?),
             Op::UnenforcedLimits(AppPlan { manager, service, .. }) => {
                 to_value([limits::unsupported(*manager, service), limits::unavailable(*manager, service)].concat())
             }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::needs::{self, Needs};
 use super::outline::Outline;
-use crate::archive::{self, Archive, PackOptions, Packer, Part};
+use crate::archive::{self, Archive, Earlier, PackOptions, Packer, Part};
 use crate::product::part;
 use crate::sha256::Sha256;
 use crate::{fsx, process};
@@ -155,18 +155,34 @@ impl Payload {
 
     /// Makes `to`, which does not exist yet, a copy of a part.
     pub(crate) fn unfold(&self, part: &str, to: &Path, progress: &(dyn Fn(u64) + Sync)) -> Result<()> {
+        self.unfold_sharing(part, to, None, progress)
+    }
+
+    /// The same, sharing the files that an earlier version has too, unless the part is loose.
+    pub(crate) fn unfold_sharing(
+        &self,
+        part: &str,
+        to: &Path,
+        earlier: Option<&Earlier>,
+        progress: &(dyn Fn(u64) + Sync),
+    ) -> Result<()> {
         let copy = |from: &Path, to: &Path| {
             let options = ["-RP", "--preserve=mode,timestamps,links"];
             process::command("cp").args(options).arg(fs_err::canonicalize(from)?).arg(to).run().map(drop)
         };
         match self.loose.get(part) {
-            None => Ok(self.packed(part)?.unfold_part(part, to, progress)?),
+            None => Ok(self.packed(part)?.unfold_part_sharing(part, to, earlier, progress)?),
             Some(Loose::Path(path)) => copy(path, to),
             Some(Loose::Files(files)) => {
                 fsx::make_dir(to, 0o755)?;
                 files.iter().try_for_each(|(name, path)| copy(path, &to.join(name)))
             }
         }
+    }
+
+    /// How many bytes [`Self::unfold_sharing`] would share.
+    pub(crate) fn shared_bytes(&self, part: &str, earlier: &Earlier) -> Result<u64> {
+        if self.loose.contains_key(part) { Ok(0) } else { Ok(self.packed(part)?.shared_bytes(part, earlier)?) }
     }
 
     /// An archive that holds `part`. A link carries nothing but frames, so a loose part is framed for the crossing.

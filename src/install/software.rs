@@ -8,10 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::file_list::{self, FileList};
 use super::hook;
-use super::plan::{NO_BUNDLE, RELEASE_DIGITS};
+use super::plan::{AppPlan, NO_BUNDLE, RELEASE_DIGITS};
+use crate::archive::Earlier;
 use crate::data::is_used;
 use crate::layout::Layout;
 use crate::product::Hooks;
+use crate::service::Account;
 use crate::{dir, fsx};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,25 +27,54 @@ pub(crate) enum Staged {
     Whole,
 }
 
+/// A release that is to be unfolded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct NewRelease {
+    app: String,
+    pub(super) release: String,
+    pub(super) part: String,
+    hooks: Hooks,
+    /// The accounts that it and the installed release run as. `None` is the installer's own, or one that is not known.
+    users: [Option<String>; 2],
+}
+
+impl NewRelease {
+    pub fn of(plan: &AppPlan, hooks: &Hooks, installed: Option<&AppPlan>) -> Self {
+        let (app, release, part) = (plan.name().to_owned(), plan.release.clone(), plan.part.clone());
+        let users = [Some(plan), installed].map(|plan| plan?.service.user.clone());
+        Self { app, release, part, hooks: hooks.clone(), users }
+    }
+
+    /// The current release, if this one can share files with it. A repair takes nothing from the one that it replaces.
+    pub(super) fn earlier(&self, layout: &Layout) -> Option<Earlier> {
+        let current = layout.app_dir(&self.app).read_link().ok().filter(|it| !it.ends_with(&self.release))?;
+        let is_confined = |user: &Option<String>| {
+            user.as_ref().is_some_and(|user| Account::lookup(user).is_ok_and(|it| it.is_none_or(|it| it.uid != 0)))
+        };
+        let may_link = self.hooks.unpack.is_empty() && self.users.iter().all(is_confined);
+        Earlier::open(&layout.software_dir(&self.app).join(current), may_link)
+    }
+}
+
 /// Unfolds a release beside the running one, runs the `unpack` hook in it, and lists its files. Gives what the hook
 /// printed.
 pub(super) fn stage(
     layout: &Layout,
-    app: &str,
-    release: &str,
-    hooks: &Hooks,
-    unfold: &dyn Fn(&Path) -> Result<()>,
+    new: &NewRelease,
+    unfold: &dyn Fn(&Path, Option<&Earlier>) -> Result<()>,
 ) -> Result<String> {
+    let (NewRelease { app, release, hooks, .. }, earlier) = (new, new.earlier(layout));
     let folder = folder_of(layout, app, release);
     let draft = fsx::draft_of(&folder);
     fsx::make_dir(&layout.releases_dir(app), 0o755)?;
     fsx::remove(&draft)?;
-    if release == NO_BUNDLE { fsx::make_dir(&draft, 0o755) } else { unfold(&draft) }?;
+    if release == NO_BUNDLE { fsx::make_dir(&draft, 0o755) } else { unfold(&draft, earlier.as_ref()) }?;
     // The bundle's own folder may have been private to whoever built it.
     fs_err::set_permissions(&draft, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
     // Every build gives its files one time, by which no cache could tell two releases apart.
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    file_list::set_times(&draft, now.as_secs().cast_signed(), |_| true)?;
+    let is_own = |step: &dir::Step| earlier.as_ref().is_none_or(|earlier| !earlier.is_linked(step.entry.stat.id.1));
+    file_list::set_times(&draft, now.as_secs().cast_signed(), is_own)?;
     fsx::sync_all_of(&draft)?;
     fsx::remove(&FileList::path(&folder))?;
     fsx::remove(&folder)?;
@@ -65,7 +96,7 @@ pub(super) fn accept_changes(layout: &Layout, app: &str, release: &str) -> Resul
     FileList::read(&folder_of(layout, app, release)).map_or(Ok(()), FileList::release_changed)
 }
 
-/// Makes this release the current one. Its files become newer than those that they replace, whatever the clock says.
+/// Makes this release the current one. Its own files become newer than those that they replace, whatever the clock says.
 pub(super) fn switch(layout: &Layout, app: &str, release: &str) -> Result<()> {
     let (link, next) = (layout.app_dir(app), Path::new("releases").join(release));
     let list = |release: &Path| FileList::read(&layout.software_dir(app).join(release));

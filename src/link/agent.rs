@@ -14,7 +14,7 @@ use super::message::{Offer, ToAgent, ToHost};
 use super::shell;
 use super::stub::Stub;
 use super::wire::{self, Received};
-use crate::archive::{Archive, Source};
+use crate::archive::{Archive, Earlier, Source};
 use crate::install::{AppPlan, Parts, Target};
 use crate::layout::Layout;
 use crate::process::{self, Command};
@@ -124,15 +124,26 @@ struct HostParts<'a> {
     offer: Option<Offer>,
 }
 
-impl Parts for HostParts<'_> {
-    fn unfold(&self, part: &str, to: &Path) -> Result<()> {
+impl HostParts<'_> {
+    fn archive(&self) -> Result<Archive> {
         let offer = self.offer.as_ref().context("the host offers no archive")?;
         let archive =
             Archive::from_source(Arc::new(HostSource { request: Mutex::new(self.request.clone()), size: offer.size }))?;
         ensure!(archive.seal().statement.text() == offer.statement, "the installer changed after it was verified");
+        Ok(archive)
+    }
+}
+
+impl Parts for HostParts<'_> {
+    fn unfold(&self, part: &str, to: &Path, earlier: Option<&Earlier>) -> Result<()> {
         let channel = &self.request.channel;
         // A broken link fails the next read, so progress need not say so.
-        Ok(archive.unfold_part(part, to, &|bytes| drop(channel.send(&ToHost::Progress(bytes), &[])))?)
+        let progress = |bytes| drop(channel.send(&ToHost::Progress(bytes), &[]));
+        Ok(self.archive()?.unfold_part_sharing(part, to, earlier, &progress)?)
+    }
+
+    fn shared_bytes(&self, part: &str, earlier: &Earlier) -> Result<u64> {
+        Ok(self.archive()?.shared_bytes(part, earlier)?)
     }
 }
 

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 
 use super::app::Node;
+use crate::archive::Earlier;
 use crate::event::{self, Events};
 use crate::install::{Boot, Op, Parts, Payload, Target};
 use crate::link::{Link, LinkLost};
@@ -160,7 +161,11 @@ struct LocalParts<'a> {
 }
 
 impl Parts for LocalParts<'_> {
-    fn unfold(&self, part: &str, to: &Path) -> Result<()> {
-        self.payload.unfold(part, to, &|bytes| self.events.progress(bytes))
+    fn unfold(&self, part: &str, to: &Path, earlier: Option<&Earlier>) -> Result<()> {
+        self.payload.unfold_sharing(part, to, earlier, &|bytes| self.events.progress(bytes))
+    }
+
+    fn shared_bytes(&self, part: &str, earlier: &Earlier) -> Result<u64> {
+        self.payload.shared_bytes(part, earlier)
     }
 }

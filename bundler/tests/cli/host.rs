@@ -190,6 +190,30 @@ fn data_on_a_mount_inside_the_data_folder_is_restored() {
 }
 
 #[test]
+fn a_snapshot_needs_room_for_all_but_transient_data() {
+    let (project, site) = (Project::new(), Site::new());
+    project.program("db/run", "#!/bin/sh\nexec sleep 999\n").flow(r#"[InstallApp(spec: "db")]"#);
+    for version in ["1.0.0", "2.0.0"] {
+        project.write("db/page", version);
+        project
+            .manifest(version, r#"apps: {"db": App(bundle: "db", exec: "run", transient: ["cache"])}"#)
+            .build_as(version);
+    }
+    site.install(&project.path("1.0.0"), &project, &[]).exits(0);
+    let plan_with = |file: &str| {
+        let lines = format!(
+            r#"root='{}'; data=$root/var/lib/db; mount -t tmpfs -o size=1g none "$data"; mkdir "$data/cache"
+            mount -t tmpfs -o size=200m none state; cp -a "$root/var/lib/knarr/." state; mount --bind state "$root/var/lib/knarr"
+            fallocate -l 200M "$data/{file}"; ./2.0.0 plan --root "$root" "#,
+            site.root.display()
+        );
+        with_mounts(project.write("state/.keep", ""), &lines)
+    };
+    plan_with("rows").exits(4).says("of disk space free");
+    plan_with("cache/rows").exits(0);
+}
+
+#[test]
 fn a_data_disk_with_no_record_is_refused_and_outlasts_a_purge() {
     let (project, site) = (Project::new(), Site::new());
     let app = project.web_app("web", free_port(), "up");

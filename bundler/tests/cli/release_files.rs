@@ -50,6 +50,15 @@ fn what_an_app_changes_in_its_release_is_no_damage() {
 }
 
 #[test]
+fn what_an_app_writes_to_its_new_release_does_not_reach_the_old() {
+    let (project, site) = (Project::new(), Site::new());
+    project.write("web/same", "as shipped");
+    install(&project, &site, "1.0.0", IDLE, "").exits(0);
+    install(&project, &site, "2.0.0", "echo spoilt >>same; exit 1", "").exits(1).says("All is undone");
+    assert_eq!(site.read("opt/web/current/same"), "as shipped");
+}
+
+#[test]
 fn the_unpack_hook_runs_in_every_release_that_is_unpacked() {
     let (project, site) = (Project::new(), Site::new());
     project.program("web/relocate", "#!/bin/sh\necho \"$1 $2\" >>prefix; echo relocating; test \"$2\" != fails\n");

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod disks;
 mod hazards;
 mod lives;
 mod rig;

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags, openat};
 
+use super::earlier::Earlier;
 use crate::archive::entry::{names, split};
 use crate::archive::error::{Error, Result};
 use crate::fsx;
@@ -16,23 +17,25 @@ use crate::fsx;
 const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
 /// The folder that is unfolded into.
-pub(super) struct Root {
+pub(super) struct Root<'a> {
     path: PathBuf,
     handle: OwnedFd,
     /// How many folders had to be made for it, itself included.
     made: usize,
     /// Whether this process may give files away.
     pub privileged: bool,
+    /// What its files may be shared with.
+    pub earlier: Option<&'a Earlier>,
 }
 
-impl Root {
-    pub fn open(path: &Path) -> Result<Self> {
+impl<'a> Root<'a> {
+    pub fn open(path: &Path, earlier: Option<&'a Earlier>) -> Result<Self> {
         let fail = |source| Error::Write { path: path.to_owned(), source };
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
         let made = path.ancestors().take_while(|folder| !fsx::exists(folder)).count();
         fsx::make_dir(path, 0o755).map_err(|error| fail(error.downcast().unwrap_or_else(io::Error::other)))?;
         let handle = rustix::fs::open(path, FOLDER, Mode::empty()).map_err(|error| fail(error.into()))?;
-        Ok(Self { path: path.to_owned(), handle, made, privileged: rustix::process::geteuid().is_root() })
+        Ok(Self { path: path.to_owned(), handle, made, privileged: rustix::process::geteuid().is_root(), earlier })
     }
 
     pub fn path_of(&self, place: &[u8]) -> PathBuf {
@@ -54,7 +57,7 @@ impl Root {
 
 /// The open folders on the way to the last place that one thread used.
 pub(super) struct Cursor<'a> {
-    pub root: &'a Root,
+    pub root: &'a Root<'a>,
     open: Vec<(Vec<u8>, OwnedFd)>,
     /// The place of the innermost, unless the way there failed.
     here: Option<Vec<u8>>,
@@ -63,7 +66,7 @@ pub(super) struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    pub fn new(root: &'a Root) -> Self {
+    pub fn new(root: &'a Root<'a>) -> Self {
         Self { root, open: Vec::new(), here: None, granted: None }
     }
 
@@ -76,7 +79,7 @@ impl<'a> Cursor<'a> {
 
     /// Makes a file, and says whether it got `mode`. That spares most files a call of their own to set it.
     pub fn create(&mut self, place: &[u8], mode: u32) -> Result<(File, bool)> {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let file =
             self.at(place, |folder, name| Ok(openat(folder, name, flags, Mode::from_raw_mode(mode & 0o777))?))?;
         let granted = match self.granted {

@@ -1,6 +1,7 @@
 //! Turns parts back into files.
 
 mod cursor;
+mod earlier;
 mod pass;
 mod scheduler;
 mod selection;
@@ -10,9 +11,12 @@ mod write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::entry::DISK_BLOCK;
 use super::error::{Error, Result};
 use super::open::{Archive, Progress};
+use super::walk::Walker;
 use cursor::Root;
+pub(crate) use earlier::Earlier;
 use selection::Selection;
 use tree::Tree;
 
@@ -23,22 +27,59 @@ impl Archive {
     /// bits and capabilities of files are restored for root only. `progress` adds up to the packed size of the parts
     /// that are touched.
     pub fn unfold(&self, paths: &[String], to: &Path, progress: Progress) -> Result<()> {
-        self.unfold_selection(Selection::of_paths(self, paths)?, to, progress)
+        self.unfold_selection(Selection::of_paths(self, paths)?, to, None, progress)
     }
 
     /// Unfolds one part so that the file or folder itself becomes `to`, which must not exist.
     pub fn unfold_part(&self, name: &str, to: &Path, progress: Progress) -> Result<()> {
-        let number = self.parts().iter().position(|part| part.name == name).ok_or_else(|| self.not_found(name))?;
+        self.unfold_part_sharing(name, to, None, progress)
+    }
+
+    /// The same, sharing the files that an earlier version has too.
+    pub(crate) fn unfold_part_sharing(
+        &self,
+        name: &str,
+        to: &Path,
+        earlier: Option<&Earlier>,
+        progress: Progress,
+    ) -> Result<()> {
+        let number = self.part_number(name)?;
         match (to.parent(), to.file_name()) {
             (Some(folder), Some(name)) if !crate::fsx::exists(to) => {
-                self.unfold_selection(Selection::of_part(number, name.as_bytes()), folder, progress)
+                self.unfold_selection(Selection::of_part(number, name.as_bytes()), folder, earlier, progress)
             }
             _ => Err(Error::Exists(to.to_owned())),
         }
     }
 
-    fn unfold_selection(&self, selection: Selection, to: &Path, progress: Progress) -> Result<()> {
-        let root = Root::open(to)?;
+    /// How many bytes of a part would be shared with an earlier version. It reads the part, and writes nothing.
+    pub(crate) fn shared_bytes(&self, name: &str, earlier: &Earlier) -> Result<u64> {
+        let (number, mut reader, mut walker) = (self.part_number(name)?, self.reader(), Walker::default());
+        let (mut bytes, mut same) = (0, None);
+        for frame in self.index.frames_of(number) {
+            for span in walker.read(&self.parts()[number], reader.load(frame)?.decompress()?)? {
+                same = if span.first() { earlier.find(&span.entry) } else { same }
+                    .filter(|old| earlier::holds(old, &span));
+                if span.last && same.is_some() {
+                    bytes += span.entry.stored().next_multiple_of(DISK_BLOCK);
+                }
+            }
+        }
+        Ok(bytes)
+    }
+
+    fn part_number(&self, name: &str) -> Result<usize> {
+        self.parts().iter().position(|part| part.name == name).ok_or_else(|| self.not_found(name))
+    }
+
+    fn unfold_selection(
+        &self,
+        selection: Selection,
+        to: &Path,
+        earlier: Option<&Earlier>,
+        progress: Progress,
+    ) -> Result<()> {
+        let root = Root::open(to, earlier)?;
         let mut tree = Tree::new(&root, selection);
         let outcome = self.fill(&root, &mut tree, progress);
         if outcome.is_err() {

@@ -1,7 +1,6 @@
 //! Makes the files, folders and links, and remembers enough to take them away again.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -10,21 +9,21 @@ use rustix::io::Errno;
 
 use super::cursor::{Cursor, Root};
 use super::selection::Selection;
-use super::write::{Attributes, Inside, Write};
+use super::write::{Attributes, Inside, Output, Write};
 use crate::archive::entry::{EntryKind, split};
 use crate::archive::error::Result;
 use crate::archive::thread_pool;
 use crate::archive::walk::{Rest, Span};
 
 /// A file's place, and its handle if it has been made.
-type Target = (Vec<u8>, Option<Arc<File>>);
+type Target = (Vec<u8>, Option<Arc<Output>>);
 
 type Folder = (Box<[u8]>, Attributes);
 
 /// What must happen in the order of the tar.
 pub(super) struct Tree<'a> {
     pub selection: Selection,
-    root: &'a Root,
+    root: &'a Root<'a>,
     /// Folders that were there before.
     foreign: BTreeSet<Vec<u8>>,
     /// What was made directly in those.
@@ -33,11 +32,11 @@ pub(super) struct Tree<'a> {
     /// Each link's place and its file's. They wait, since another thread may not have made the file yet.
     hard_links: Vec<[Box<[u8]>; 2]>,
     /// The file that runs on into the next frame.
-    writing: Option<(Vec<u8>, Arc<File>)>,
+    writing: Option<(Vec<u8>, Arc<Output>)>,
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(root: &'a Root, selection: Selection) -> Self {
+    pub fn new(root: &'a Root<'a>, selection: Selection) -> Self {
         let foreign = [Vec::new()].into();
         Self { selection, root, foreign, tops: Vec::new(), folders: Vec::new(), hard_links: Vec::new(), writing: None }
     }
@@ -92,7 +91,7 @@ impl<'a> Tree<'a> {
                 return Ok(Some((place, None)));
             }
             EntryKind::File { .. } => {
-                let (file, _) = cursor.create(&place, 0o600)?;
+                let file = Output::create(&place, &span.entry, 0o600, cursor)?;
                 self.made(&place);
                 return Ok(Some((place, Some(Arc::new(file)))));
             }
@@ -127,6 +126,9 @@ impl<'a> Tree<'a> {
     pub fn finish(&mut self) -> Result<()> {
         let (mut cursor, mut other) = (Cursor::new(self.root), Cursor::new(self.root));
         for [place, target] in std::mem::take(&mut self.hard_links) {
+            if let Some(earlier) = self.root.earlier {
+                cursor.at(&target, |folder, name| earlier.unlink(folder, name))?;
+            }
             let (from, old) = split(&target);
             cursor.at(&place, |to, new| Ok(sys::linkat(other.enter(from)?, old, to, new, AtFlags::empty())?))?;
             self.made(&place);

@@ -8,10 +8,10 @@ use crate::site::handle::Site;
 use crate::site::plan::{Action, Change, Plan, Resolved};
 use crate::site::volumes::{self, located};
 
-/// The size of each snapshot on the host, in bytes and inodes.
-pub(super) type SnapshotSizes = Vec<(u64, u64)>;
+/// The size of a snapshot on its node, in bytes and inodes.
+pub(super) type SnapshotSize = (Node, (u64, u64));
 
-pub(super) fn check(site: &mut Site, wanted: &Resolved, plan: &mut Plan) -> Result<SnapshotSizes> {
+pub(super) fn check(site: &mut Site, wanted: &Resolved, plan: &mut Plan) -> Result<Vec<SnapshotSize>> {
     let desired = wanted.desired;
     for name in &desired.adopt {
         let is_known = wanted.apps.iter().any(|app| app.name() == name) || desired.declared.machines.contains_key(name);
@@ -39,7 +39,7 @@ pub(super) fn check(site: &mut Site, wanted: &Resolved, plan: &mut Plan) -> Resu
             return Ok(());
         }
         match check_app(site, wanted, node, app, plan) {
-            Ok(size) => sizes.extend(size.filter(|_| is_local)),
+            Ok(size) => sizes.extend(size.map(|size| (node.clone(), size))),
             Err(error) if is_local => return Err(error),
             Err(_) => {}
         }

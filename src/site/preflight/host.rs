@@ -1,9 +1,8 @@
 //! What this host is, and whether that is what a product requires.
 
-use std::path::Path;
-
 use bytesize::ByteSize;
 
+use crate::fsx::nearest;
 use crate::machine::Accel;
 use crate::process;
 use crate::product::Requirements;
@@ -56,9 +55,4 @@ pub(super) fn memory_mib(key: &str) -> Option<u64> {
     let table = std::fs::read_to_string("/proc/meminfo").ok()?;
     let kib: u64 = table.lines().find_map(|line| line.strip_prefix(key))?.trim_matches([' ', 'k', 'B']).parse().ok()?;
     Some(kib >> 10)
-}
-
-/// The first folder on the way up that exists.
-pub(super) fn nearest(path: &Path) -> &Path {
-    path.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("/"))
 }

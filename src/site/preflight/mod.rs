@@ -10,6 +10,7 @@ mod packages;
 mod planner;
 mod ports;
 mod resources;
+mod room;
 mod version;
 
 pub use host::host_summary;

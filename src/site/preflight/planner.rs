@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{apps, data, drift, edits, host, machines, packages, ports, resources, version};
+use super::{apps, data, drift, edits, host, machines, packages, ports, resources, room, version};
 use crate::fsx;
 use crate::install::Variables;
 use crate::machine::Machine;
@@ -75,14 +75,15 @@ fn check(
     site: &mut Site,
     wanted: &Resolved,
     names: &Variables,
-    snapshots: &[(u64, u64)],
+    snapshots: &[data::SnapshotSize],
     plan: &mut Plan,
 ) -> Result<()> {
     // While a change is half made, its own files and ports look like someone else's.
     let clean = site.is_clean();
     version::check(site, wanted, plan)?;
     plan.problems.extend(host::unmet(&wanted.desired.product.requires));
-    resources::check(site, wanted, snapshots, plan)?;
+    resources::check(site, wanted, plan)?;
+    room::check(site, wanted, snapshots, plan)?;
     machines::check(site, wanted, clean, plan)?;
     apps::check(site, wanted, clean, plan)?;
     packages::check(site, wanted, plan)?;

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::context::Transaction;
-use crate::install::{AppPlan, Op, Staged, Variables};
+use crate::install::{AppPlan, NewRelease, Op, Staged, Variables};
 use crate::runtime::{self, App, Node};
 use crate::site::desired::DesiredState;
 use crate::site::journal::Operation;
@@ -39,7 +39,7 @@ pub(super) fn stage(tx: &mut Transaction, desired: &DesiredState, app: &App, sto
     let bytes = desired.payload.measure(part)?.unwrap_or_default().packed_bytes;
     tx.site.events().transfer(format!("Unpacking {name}"), bytes);
     let hooks = desired.declared.app(node, name).map(|declared| declared.spec.hooks.clone()).unwrap_or_default();
-    let op = Op::Stage { app: name.to_owned(), release: release.clone(), part: part.clone(), hooks };
+    let op = Op::Stage(NewRelease::of(&app.plan, &hooks, installed.as_ref().map(|old| &old.plan)));
     let printed: String = tx.site.executor(node).call_with(op, &[], &desired.payload)?;
     tx.site.events().log(name, &printed);
     Ok(())
