@@ -185,7 +185,7 @@ pub mod service {
     pub use crate::service::account::Account;
     pub use crate::service::hardening::check_relax;
     pub use crate::service::manager::Manager;
-    pub use crate::service::spec::check_signal;
+    pub use crate::service::spec::{check_reload_signal, check_signal};
     pub use crate::service::status::Status;
 }
 

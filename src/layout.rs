@@ -14,6 +14,9 @@ pub struct Layout {
     data: PathBuf,
     logs: PathBuf,
     commands: PathBuf,
+    /// The release that stands for an app's current one.
+    #[serde(skip)]
+    staged: Option<String>,
 }
 
 impl Layout {
@@ -28,6 +31,7 @@ impl Layout {
             logs: root.join("var/log"),
             commands: root.join("usr/local/sbin"),
             root: Some(root),
+            staged: None,
         }
     }
 
@@ -46,7 +50,17 @@ impl Layout {
             data: xdg("XDG_DATA_HOME", ".local/share"),
             logs: xdg("XDG_STATE_HOME", ".local/state"),
             commands: home.join(".local/bin"),
+            staged: None,
         })
+    }
+
+    /// The folders as a `check` hook sees them: a release that is not current yet, and configuration that is not live.
+    pub(crate) fn staged(&self, release: &str) -> Self {
+        Self { config: self.state_dir().join("check"), staged: Some(release.to_owned()), ..self.clone() }
+    }
+
+    pub(crate) fn is_staged(&self) -> bool {
+        self.staged.is_some()
     }
 
     /// The root folder; `None` for a user's XDG folders.
@@ -82,7 +96,10 @@ impl Layout {
 
     /// `opt/APP/current`: a link to the running release, and the app's working folder.
     pub fn app_dir(&self, app: &str) -> PathBuf {
-        self.software_dir(app).join("current")
+        match &self.staged {
+            Some(release) => self.releases_dir(app).join(release),
+            None => self.software_dir(app).join("current"),
+        }
     }
 
     /// `etc/APP`.

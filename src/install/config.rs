@@ -1,5 +1,6 @@
 //! An app's configuration files. Only a file that holds just what Knarr wrote is ever replaced or deleted.
 
+use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::io::{Read, Write};
 use std::os::unix::fs::{PermissionsExt, fchown};
@@ -82,13 +83,35 @@ pub(super) fn missing(layout: &Layout, plan: &AppPlan) -> Option<PathBuf> {
 
 /// Writes the plan's files, but for those that are edited. A secret one is for `account` alone, edited or not.
 pub(super) fn write(layout: &Layout, plan: &AppPlan, account: Option<&Account>) -> Result<()> {
+    write_over(layout, &BTreeMap::new(), plan, account)
+}
+
+/// Goes from one plan's files to another's under an app that runs. The folder stays, as a container has it mounted.
+pub(super) fn swap(layout: &Layout, from: &AppPlan, to: &AppPlan, account: Option<&Account>) -> Result<()> {
+    let config = layout.config_dir(to.name());
+    let mut dropped = from.files.iter().filter(|(name, _)| !to.files.contains_key(*name));
+    dropped.try_for_each(|(name, file)| remove_file(&config, name, file))?;
+    write_over(layout, &from.files, to, account)
+}
+
+fn write_over(
+    layout: &Layout,
+    older: &BTreeMap<String, ConfigFile>,
+    plan: &AppPlan,
+    account: Option<&Account>,
+) -> Result<()> {
     let config = layout.config_dir(plan.name());
     fsx::make_dir(&config, 0o750)?;
     chown(&config, None, account.map(|account| account.gid))?;
     for (name, file) in &plan.files {
         let (path, owner) = (config.join(name), account.filter(|_| file.secret));
         let (uid, gid) = owner.map(|owner| (owner.uid, owner.gid)).unzip();
-        if examine(&path, file)? != Condition::Edited {
+        let is_due = match (examine(&path, file)?, older.get(name)) {
+            (Condition::Edited, Some(older)) => examine(&path, older)? == Condition::Pristine,
+            (Condition::Pristine, Some(older)) => older != file,
+            (found, _) => found != Condition::Edited,
+        };
+        if is_due {
             fsx::replace_with(&path, if file.secret { 0o600 } else { 0o644 }, |draft| {
                 draft.write_all(file.content.as_ref())?;
                 Ok(fchown(draft, uid, gid)?)
@@ -112,17 +135,20 @@ fn restrict(path: &Path, uid: Option<u32>, gid: Option<u32>) -> Result<()> {
 /// Removes the plan's files, but for those that are edited, and the folders that this leaves empty.
 pub(super) fn remove(layout: &Layout, plan: &AppPlan) -> Result<()> {
     let config = layout.config_dir(plan.name());
-    for (name, file) in &plan.files {
-        let path = config.join(name);
-        if examine(&path, file)? == Condition::Pristine {
-            fs_err::remove_file(&path)?;
-        }
-        if fsx::exists(&fsx::draft_of(&path)) {
-            fsx::remove(&fsx::draft_of(&path))?;
-        }
-        path.ancestors().skip(1).take_while(|folder| folder.starts_with(&config)).for_each(fsx::remove_if_empty);
-    }
+    plan.files.iter().try_for_each(|(name, file)| remove_file(&config, name, file))?;
     fsx::remove_if_empty(&config);
+    Ok(())
+}
+
+fn remove_file(config: &Path, name: &str, file: &ConfigFile) -> Result<()> {
+    let path = config.join(name);
+    if examine(&path, file)? == Condition::Pristine {
+        fs_err::remove_file(&path)?;
+    }
+    if fsx::exists(&fsx::draft_of(&path)) {
+        fsx::remove(&fsx::draft_of(&path))?;
+    }
+    path.ancestors().skip(1).take_while(|folder| *folder != config).for_each(fsx::remove_if_empty);
     Ok(())
 }
 

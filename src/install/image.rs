@@ -13,12 +13,17 @@ fn in_podman(plan: &AppPlan) -> Option<&str> {
     plan.service.image.as_deref().filter(|_| plan.manager.runs_podman())
 }
 
-/// Loads the image, and makes the folders of its volumes.
-pub(super) fn load(target: &Target, plan: &AppPlan) -> Result<()> {
+/// Loads the image of a release that is staged.
+pub(super) fn load(layout: &Layout, plan: &AppPlan) -> Result<()> {
     let (Some(image), own) = (in_podman(plan), name(plan.name(), &plan.release)) else { return Ok(()) };
-    podman::load_image(&target.layout.app_dir(plan.name()), &own)?;
-    podman::alias_image(&own, image)?;
-    target.manager(plan).create_volumes(&plan.service)
+    podman::load_image(&layout.releases_dir(plan.name()).join(&plan.release), &own)?;
+    podman::alias_image(&own, image)
+}
+
+/// Loads the image, and makes the folders of its volumes.
+pub(super) fn prepare(target: &Target, plan: &AppPlan) -> Result<()> {
+    load(&target.layout, plan)?;
+    in_podman(plan).map_or(Ok(()), |_| target.manager(plan).create_volumes(&plan.service))
 }
 
 pub(super) fn is_missing(plan: &AppPlan) -> bool {

@@ -4,6 +4,7 @@
 //! on failure, use [`run_flow`](crate::orchestration::run_flow) with `boot` on.
 
 pub(crate) mod account;
+mod check;
 mod config;
 mod config_stash;
 mod conflict;
@@ -31,6 +32,7 @@ pub(crate) mod payload;
 pub(crate) mod plan;
 pub(crate) mod ports;
 mod probe;
+mod reload;
 mod room;
 mod software;
 mod target;
@@ -45,6 +47,7 @@ use crate::layout::Layout;
 use crate::product::{ComponentSpec, Hooks, part};
 use crate::service::{Backend, Rendered, renderer_for};
 
+pub(crate) use check::Check;
 pub(crate) use config::{Edit, SAVED_SUFFIX, Save};
 pub(crate) use conflict::Owned;
 pub(crate) use guest::{Boot, DATA_SERIAL};

@@ -6,13 +6,14 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
 
+use super::check::{self, Check};
 use super::conflict::{self, Owned};
 use super::needs::{self, Need};
 use super::plan::AppPlan;
 use super::room::Room;
 use super::software::NewRelease;
 use super::target::Target;
-use super::{account, config, config_stash, container, guest, health, hook, image, packages, software, tree};
+use super::{account, config, config_stash, container, guest, health, hook, image, packages, reload, software, tree};
 use crate::archive::Earlier;
 use crate::data::{self, Claim, Record, Snapshots};
 use crate::module;
@@ -80,6 +81,17 @@ pub(crate) enum Op {
         app: String,
     },
     RemoveAccount(String),
+    /// Loads the image of a staged release into podman, if the app runs there.
+    LoadImage(AppPlan),
+    /// Gives the end of what the `check` hook printed.
+    Check(Box<Check>),
+    /// Replaces the configuration files of an app that runs, but for those that are edited.
+    SwapFiles {
+        from: Box<AppPlan>,
+        to: Box<AppPlan>,
+    },
+    /// Has the app read its files again, and gives the end of what its command printed.
+    Reload(AppPlan),
     /// Makes the app's folders, identity and configuration, and switches to its release.
     Prepare(AppPlan),
     /// Gives the end of what the hook printed.
@@ -209,6 +221,7 @@ impl Op {
                 if release.is_some() {
                     config_stash::discard(target, app)?;
                 }
+                check::discard(layout, app)?;
                 image::prune(layout, app, release.as_deref())?;
                 to_value([left_over, software::prune(layout, app, release.as_deref())?].concat())
             }
@@ -220,9 +233,13 @@ impl Op {
             Op::HasAccount(name) => to_value(Account::lookup(name)?.is_some()),
             Op::AddAccount { name, app } => to_value(account::create(name, &layout.data_dir(app))?),
             Op::RemoveAccount(name) => to_value(account::remove(name)?),
+            Op::LoadImage(plan) => to_value(image::load(layout, plan)?),
+            Op::Check(check) => to_value(check.run(target)?),
+            Op::SwapFiles { from, to } => to_value(reload::swap_files(target, from, to)?),
+            Op::Reload(plan) => to_value(reload::run(target, plan)?),
             Op::Prepare(plan) => {
                 tree::prepare(target, plan)?;
-                to_value(image::load(target, plan)?)
+                to_value(image::prepare(target, plan)?)
             }
             Op::Hook { plan, argv, env } => {
                 let printed = hook::run(&target.manager(plan), &plan.service, argv, env, plan.hooks.timeout_secs)?;

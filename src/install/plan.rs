@@ -1,6 +1,6 @@
 //! An app with every name in it resolved.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -10,7 +10,7 @@ use super::payload::Payload;
 use super::variables::Variables;
 use super::{exec_limit, image_ref, image_volumes, ports};
 use crate::layout::Layout;
-use crate::product::{self, ComponentSpec, FileSource, Hooks, Probe, part, template};
+use crate::product::{self, ComponentSpec, FileSource, Hooks, Probe, Reload, part, template};
 use crate::service::{Backend, ServiceSpec};
 use crate::sha256::Sha256;
 use crate::state::schema::{stored_struct, v1};
@@ -26,12 +26,13 @@ pub struct AppPlan {
     /// The part that the release is unfolded from: the app's bundle, or its image.
     pub part: String,
     pub files: BTreeMap<String, ConfigFile>,
-    /// Without `unpack`, which release 1 could not read in a state.
+    /// Release 1 could not read `unpack` or `check` in a state. So only a plan for a staged layout has `check`.
     pub hooks: Hooks,
     /// The links and mounts in its data folder that lead to more of its data.
     pub owns: Vec<String>,
     /// The paths in its data folder that are in no snapshot.
     pub transient: Vec<String>,
+    pub reload: Option<Reload>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,7 +60,7 @@ impl ConfigFile {
     }
 }
 
-stored_struct!(AppPlan => v1::AppPlan { service, manager, release, part, files, hooks, owns, transient });
+stored_struct!(AppPlan => v1::AppPlan { service, manager, release, part, files, hooks, owns, transient, reload });
 stored_struct!(ConfigFile => v1::ConfigFile { content, secret, digest });
 
 /// The release of an app that has no bundle.
@@ -180,11 +181,16 @@ impl AppPlan {
             part,
             owns: spec.owns.clone(),
             transient: spec.transient.clone(),
+            reload: match &spec.reload {
+                Some(Reload::Command(argv)) => Some(Reload::Command(command(argv)?)),
+                other => other.clone(),
+            },
             files: files.collect::<Result<_>>()?,
             hooks: Hooks {
                 init: command(&spec.hooks.init)?,
                 migrate: command(&spec.hooks.migrate)?,
                 unpack: Vec::new(),
+                check: if layout.is_staged() { command(&spec.hooks.check)? } else { Vec::new() },
                 ..spec.hooks
             },
         })
@@ -207,6 +213,18 @@ impl AppPlan {
 
     pub fn name(&self) -> &str {
         &self.service.name
+    }
+
+    /// Whether a process that was started by one plan is just what the other would start, its files aside.
+    pub(crate) fn runs_as(&self, other: &Self) -> bool {
+        (&self.service, self.manager, &self.release, &self.owns)
+            == (&other.service, other.manager, &other.release, &other.owns)
+    }
+
+    /// The names of the files that differ between two plans, or that only one of them has.
+    pub(crate) fn files_differing_from(&self, other: &Self) -> Vec<String> {
+        let names: BTreeSet<&String> = self.files.keys().chain(other.files.keys()).collect();
+        names.into_iter().filter(|name| self.files.get(*name) != other.files.get(*name)).cloned().collect()
     }
 
     /// Enough of this plan to remove the app again.

@@ -8,13 +8,26 @@ use super::plan::AppPlan;
 use super::software::{self, Staged};
 use super::target::Target;
 use super::{account, config, identity, image};
+use crate::service::Account;
 use crate::{data, fsx, process};
 
 /// Makes all that the app's process expects to find. The switch to its release comes last.
 pub(super) fn prepare(target: &Target, plan: &AppPlan) -> Result<()> {
     let (layout, app) = (&target.layout, plan.name());
     let account = account::of(plan.service.user.as_deref())?;
-    let account = account.as_ref();
+    make_folders(target, plan, account.as_ref())?;
+    config::write(layout, plan, account.as_ref())?;
+
+    software::switch(layout, app, &plan.release)?;
+    let exec = &plan.service.exec;
+    let runs = plan.manager.runs_images() || process::is_executable(Path::new(exec));
+    ensure!(runs, "app {app} cannot run: {exec} is missing or not executable");
+    fsx::sync_all_of(&layout.state_dir())
+}
+
+/// Makes the app's data and log folders and its identity.
+pub(super) fn make_folders(target: &Target, plan: &AppPlan, account: Option<&Account>) -> Result<()> {
+    let (layout, app) = (&target.layout, plan.name());
     let volume = target.volume(app);
     volume.create()?;
     for (seen, real) in volume.folders() {
@@ -30,13 +43,7 @@ pub(super) fn prepare(target: &Target, plan: &AppPlan) -> Result<()> {
     if let Some(account) = account {
         data::change_owner(&volume, &plan.owns, (account.uid, account.gid))?;
     }
-    config::write(layout, plan, account)?;
-
-    software::switch(layout, app, &plan.release)?;
-    let exec = &plan.service.exec;
-    let runs = plan.manager.runs_images() || process::is_executable(Path::new(exec));
-    ensure!(runs, "app {app} cannot run: {exec} is missing or not executable");
-    fsx::sync_all_of(&layout.state_dir())
+    Ok(())
 }
 
 /// The first thing that is not as the plan has it.

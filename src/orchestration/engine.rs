@@ -118,7 +118,11 @@ pub(super) fn apply(
         Ok(release) => Transaction::new(site, release, plan.map(|plan| plan.overrides.clone()).unwrap_or_default()),
         Err(error) => return (site, Err(error)),
     };
-    let begun = transaction::begin(&mut tx, desired);
+    let session = &context.session;
+    let scope = plan.map(|plan| Ok(plan.scope.clone())).unwrap_or_else(|| {
+        preflight::resumed_scope(&tx.site, desired, &desired.names(&session.planned_vars, &session.events))
+    });
+    let begun = scope.and_then(|scope| transaction::begin(&mut tx, desired, scope, &context.names()));
     context.session.transaction = Some(tx);
     let result = begun.and_then(|()| dispatch(flow, registry, context)).and_then(|()| {
         let names = context.names();

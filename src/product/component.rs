@@ -47,6 +47,12 @@ pub struct ComponentSpec {
     /// The folders and files in its data folder that are in no snapshot, by relative path.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub transient: Vec<String>,
+    /// The other apps whose data a new release of this one may change. `None` stands for all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writes: Option<Vec<String>>,
+    /// How it takes up new `files` while it runs. Without this, it is restarted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reload: Option<Reload>,
 }
 
 impl ComponentSpec {
@@ -173,6 +179,9 @@ pub struct Hooks {
     /// Runs in each release that is unpacked, with the installer's account, and may change its files.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unpack: Vec<String>,
+    /// Judges a new release and new files while the installed ones still serve.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub check: Vec<String>,
     /// Runs once, on new data.
     pub init: Vec<String>,
     /// Runs on data that another release left.
@@ -183,7 +192,7 @@ pub struct Hooks {
 
 impl Default for Hooks {
     fn default() -> Self {
-        Self { unpack: Vec::new(), init: Vec::new(), migrate: Vec::new(), timeout_secs: 3600 }
+        Self { unpack: Vec::new(), check: Vec::new(), init: Vec::new(), migrate: Vec::new(), timeout_secs: 3600 }
     }
 }
 
@@ -202,6 +211,16 @@ impl ResourceLimits {
     pub(crate) fn is_unset(&self) -> bool {
         *self == Self::default()
     }
+}
+
+/// How a running app is told to read its files again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Reload {
+    /// This signal goes to its main process; a name without `SIG`.
+    Signal(String),
+    /// This program runs as a hook does.
+    Command(Vec<String>),
 }
 
 /// How a service is stopped.

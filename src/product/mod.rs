@@ -25,7 +25,7 @@ pub(crate) mod value;
 pub(crate) mod version;
 pub(crate) mod yaml;
 
-pub use component::{ComponentSpec, FileSource, Health, Hooks, Probe, ResourceLimits, Stop};
+pub use component::{ComponentSpec, FileSource, Health, Hooks, Probe, Reload, ResourceLimits, Stop};
 pub use machine::Firmware;
 pub(crate) use {
     backends::{OciSpec, TerraformSpec},

@@ -7,7 +7,7 @@ use crate::layout::Layout;
 use crate::state::schema::{Stored, stored_struct, v1};
 
 /// Where Knarr's own code runs on behalf of an app or a module. An app in a cluster is driven from the host.
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(untagged)]
 pub enum Node {
     #[default]
@@ -54,6 +54,9 @@ impl Stored for Node {
     }
 }
 
+/// An app's node and name, which tell it from any other of its product.
+pub type AppId = (Node, String);
+
 /// An app with every name in it resolved, on its node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct App {
@@ -66,6 +69,10 @@ stored_struct!(App => v1::App { node: place, plan });
 impl App {
     pub fn name(&self) -> &str {
         self.plan.name()
+    }
+
+    pub fn id(&self) -> AppId {
+        (self.node.clone(), self.name().to_owned())
     }
 
     pub fn is(&self, node: &Node, name: &str) -> bool {

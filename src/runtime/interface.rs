@@ -72,6 +72,11 @@ pub trait Runtime {
 
     fn stop(&mut self) -> Result<()>;
 
+    /// Has the running app read its files again, and gives the end of what that printed.
+    fn reload(&mut self) -> Result<String> {
+        bail!("{} cannot be reloaded under {}", self.plan().name(), self.plan().manager)
+    }
+
     /// The first thing that is not as the plan has it.
     fn drift(&mut self) -> Result<Option<String>>;
 

@@ -7,7 +7,7 @@ mod kubernetes;
 mod registry;
 mod service_manager;
 
-pub use app::{App, Node};
+pub use app::{App, AppId, Node};
 pub use executor::{Executor, Links};
 pub use interface::{LogFollower, Preflight, Runtime, Storage, Strategy};
 pub use registry::{class_of, storage};

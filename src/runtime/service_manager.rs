@@ -91,6 +91,10 @@ impl Runtime for Service<'_> {
         self.executor.call(Op::Stop(self.plan.clone()))
     }
 
+    fn reload(&mut self) -> Result<String> {
+        self.executor.call(Op::Reload(self.plan.clone()))
+    }
+
     fn drift(&mut self) -> Result<Option<String>> {
         self.executor.call(Op::Drift(self.plan.clone()))
     }

@@ -48,6 +48,11 @@ impl Backend {
         matches!(self, Self::Oci | Self::Quadlet)
     }
 
+    /// Whether stopping a service also stops those that are `after` it.
+    pub(crate) fn stops_dependants(self) -> bool {
+        self == Self::S6Rc
+    }
+
     /// Whether it runs container images, and not the machine's own programs.
     pub fn runs_images(self) -> bool {
         matches!(self, Self::Oci | Self::Quadlet | Self::Kubernetes)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::backend::Backend;
 use super::driver::Driver;
@@ -11,6 +11,7 @@ use super::kubernetes::{Cluster, Kubernetes};
 use super::rendered::Rendered;
 use super::spec::ServiceSpec;
 use super::status::Status;
+use super::tracked::Process;
 use super::{podman, podman_volumes};
 use crate::fsx;
 use crate::layout::Layout;
@@ -93,6 +94,24 @@ impl Manager {
         self.verb("query", spec, |service| self.driver.status(service))
     }
 
+    /// The number that its main process has on this machine.
+    pub(crate) fn main_pid(&self, spec: &ServiceSpec) -> Result<u32> {
+        match self.status(spec)? {
+            // Quadlet's main process is podman's monitor.
+            Status::Running { .. } if self.backend.runs_podman() => podman::main_pid(&spec.name),
+            Status::Running { pid: Some(pid) } => Ok(pid),
+            status => bail!("{} has no main process: it is {status}", spec.name),
+        }
+    }
+
+    /// Sends its main process a signal, such as `HUP`.
+    pub(crate) fn signal(&self, spec: &ServiceSpec, name: &str) -> Result<()> {
+        self.verb("signal", spec, |_| {
+            let process = Process::find(self.main_pid(spec)?).context("its main process has just ended")?;
+            process.signal(super::spec::signal(name)?)
+        })
+    }
+
     /// The last `lines` lines of its output.
     pub fn logs(&self, spec: &ServiceSpec, lines: usize) -> Result<String> {
         self.verb("read the log of", spec, |service| self.driver.logs(service, lines))
@@ -130,6 +149,12 @@ impl Manager {
     /// Ends what a command from [`Self::in_container`] has left running.
     pub(crate) fn end_in_container(&self, spec: &ServiceSpec) -> Result<()> {
         self.verb("end a command in", spec, podman::end_helper)
+    }
+
+    /// Under podman, takes the secrets of a service that is not installed out of podman's store.
+    pub(crate) fn forget_secrets(&self, spec: &ServiceSpec) -> Result<()> {
+        let has_any = self.backend.runs_podman() && !spec.secret_env.is_empty();
+        if has_any { self.verb("forget the secrets of", spec, podman::forget_secrets) } else { Ok(()) }
     }
 
     /// Under podman, makes the folders of the image's volumes. The service is stopped.

@@ -118,6 +118,15 @@ pub fn has_container(name: &str) -> bool {
     process::command("podman").args(["container", "exists", name]).succeeds()
 }
 
+/// The first process of a running container. `podman kill` would keep the container from being restarted.
+pub(super) fn main_pid(name: &str) -> Result<u32> {
+    Ok(process::command("podman")
+        .args(["container", "inspect", "--format={{.State.Pid}}", name])
+        .run()?
+        .trim()
+        .parse()?)
+}
+
 pub fn has_image(name: &str) -> bool {
     process::command("podman").args(["image", "exists", name]).succeeds()
 }

@@ -186,6 +186,13 @@ pub fn check_signal(name: &str) -> Result<()> {
     signal(name).map(drop)
 }
 
+/// Checks the name of a signal that has an app read its files again.
+pub fn check_reload_signal(name: &str) -> Result<()> {
+    let fits = signal(name).is_ok_and(|signal| signal != Signal::KILL);
+    anyhow::ensure!(fits, "{name:?} is no signal to reload with: use one such as HUP, USR1 or USR2, without SIG");
+    Ok(())
+}
+
 pub(super) fn signal(name: &str) -> Result<Signal> {
     const KNOWN: [(&str, Signal); 8] = [
         ("TERM", Signal::TERM),

@@ -73,7 +73,7 @@ impl Process {
         self.now().is_some_and(|now| now.ended.is_none())
     }
 
-    fn signal(&self, signal: Signal) -> Result<()> {
+    pub fn signal(&self, signal: Signal) -> Result<()> {
         let Some(pid) = Pid::from_raw(self.pid as i32) else { return Ok(()) };
         // A handle taken before the check cannot come to mean another process. Kernels before 5.3 have none.
         let handle = rustix::process::pidfd_open(pid, PidfdFlags::empty());

@@ -44,11 +44,16 @@ pub struct DeclaredModule {
     pub node: Node,
     pub summary: Option<String>,
     pub grants: Vec<String>,
+    /// The digest of its code.
+    pub(crate) code: String,
+    pub(crate) request: crate::module::Request,
+    /// How many apps come before it in the flow.
+    pub(crate) earlier_apps: usize,
 }
 
 impl std::fmt::Display for DeclaredModule {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Self { kind, node, summary, grants } = self;
+        let Self { kind, node, summary, grants, .. } = self;
         write!(out, "module {kind} on {node}: {} ({})", summary.as_deref().unwrap_or("apply"), grants.join("; "))
     }
 }

@@ -31,13 +31,18 @@ pub(crate) enum Entry {
 /// Work that cannot be repeated, and that a resumed transaction skips once it has ended.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Task {
-    /// The installed apps are stopped, and their data is snapshotted.
+    /// The apps that the plan names are stopped, and their data is snapshotted.
     Quiesce,
     Snapshot {
         node: Node,
     },
     /// The data that an app adopts is snapshotted.
     Adopt {
+        node: Node,
+        app: String,
+    },
+    /// An app that the plan did not name is stopped, and its data is snapshotted.
+    QuiesceApp {
         node: Node,
         app: String,
     },
@@ -98,6 +103,10 @@ pub(crate) enum Operation {
     /// This part's packages are installed.
     Packages(String),
     Activate(Box<AppPlan>),
+    /// The installed app is to take up the files of this plan while it runs.
+    Reload(Box<AppPlan>),
+    /// Those files take the place of the installed ones. It follows `Reload` and the saving of edits.
+    SwapFiles(Box<AppPlan>),
     /// The effect of the state's module of this index is undone or overwritten.
     Displace(usize),
     /// A module runs. `Applied` follows if it succeeds.
@@ -110,12 +119,13 @@ pub(crate) enum Operation {
 }
 
 stored_enum!(Task => v2::Task {
-    Quiesce, Snapshot { node }, Adopt { node, app }, RestoreData, UndoModules, Init { node, app }, Migrate { node, app }, Boot { machine, entry }
+    Quiesce, Snapshot { node }, Adopt { node, app }, RestoreData, UndoModules, Init { node, app }, Migrate { node, app }, Boot { machine, entry },
+    QuiesceApp { node, app }
 });
 stored_struct!(MachineChange => v1::MachineChange { name, machine, new_system, new_data, disposable });
 stored_enum!(Operation => v1::Operation {
     Stage(app), Stop(app), Snapshot { app, tag }, NewData(app), Claim { app, claim }, Account { name, app }, Packages(part), Activate(plan),
-    Displace(index), Applying(record), Applied { step, record, vars }, DraftSnapshot(app)
+    Reload(plan), SwapFiles(plan), Displace(index), Applying(record), Applied { step, record, vars }, DraftSnapshot(app)
 });
 stored_enum!(Entry => v2::Entry { Began(task), Ended(task), Machine(change), On(node, operation), SaveEdit { node, path, saved_as } });
 

@@ -7,8 +7,8 @@ use std::path::Path;
 use anyhow::Context;
 use knarr::internal::needs::{Need, When};
 use knarr::internal::product::{check_data_path, check_name, check_variable};
-use knarr::internal::service::{check_relax, check_signal};
-use knarr::product::{ComponentSpec, FileSource, Probe};
+use knarr::internal::service::{check_relax, check_reload_signal, check_signal};
+use knarr::product::{ComponentSpec, FileSource, Probe, Reload};
 
 use super::checker::Checker;
 use super::document::{Document, Location};
@@ -61,6 +61,7 @@ pub fn check(checker: &Checker, name: &str, app: &App, accounts: &mut Accounts) 
     }
     service(checker, &checked.spec, &location);
     unpack_hook(&checked.spec, &location);
+    reload(&checked.spec, &location.get("reload"));
     programs(checker, &mut checked, &location);
     files(checker, app, &location.get("files"), &mut checked);
     checked
@@ -94,6 +95,9 @@ fn service(checker: &Checker, spec: &ComponentSpec, location: &Location) {
     for other in &spec.after {
         checker.find("apps", other, &location.get("after").item(other));
     }
+    for other in spec.writes.iter().flatten() {
+        checker.find("apps", other, &location.get("writes").item(other));
+    }
     location.get("stop").get("signal").ok(check_signal(&spec.stop.signal));
     let health = spec.health.as_ref();
     let timeouts = [
@@ -125,6 +129,16 @@ fn service(checker: &Checker, spec: &ComponentSpec, location: &Location) {
     }
 }
 
+fn reload(spec: &ComponentSpec, location: &Location) {
+    let rule = r#"give either a signal or a program: (signal: "HUP") or (argv: ["bin/app", "reload"])"#;
+    match &spec.reload {
+        Some(Reload::Signal(_)) if location.has("argv") => location.error(rule),
+        Some(Reload::Signal(name)) => drop(location.get("signal").ok(check_reload_signal(name))),
+        Some(Reload::Command(argv)) => location.require(!argv.is_empty(), rule),
+        _ => {}
+    }
+}
+
 fn unpack_hook(spec: &ComponentSpec, location: &Location) {
     let at = location.get("hooks").get("unpack");
     let fits = spec.hooks.unpack.is_empty() || location.has("bundle") && !location.has("container");
@@ -144,11 +158,15 @@ fn commands<'a>(
     let hooks = location.get("hooks");
     let mut commands = vec![
         (hooks.get("unpack"), &*spec.hooks.unpack, "the unpack hook", When::Always),
+        (hooks.get("check"), &*spec.hooks.check, "the check hook", When::Always),
         (hooks.get("init"), &*spec.hooks.init, "the init hook", When::Init),
         (hooks.get("migrate"), &*spec.hooks.migrate, "the migrate hook", When::Migrate),
     ];
     if let Some(Probe::Exec { argv }) = spec.health.as_ref().map(|health| &health.probe) {
         commands.insert(0, (location.get("health").get("argv"), argv, "the health check", When::Always));
+    }
+    if let Some(Reload::Command(argv)) = &spec.reload {
+        commands.push((location.get("reload").get("argv"), argv, "the reload command", When::Always));
     }
     commands
 }

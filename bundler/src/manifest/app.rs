@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use knarr::internal::flow::{Body, Fields, Mistake, Node, Plain, Read, choose, expect};
 use knarr::internal::net::Port;
-use knarr::product::{ComponentSpec, Health, Probe};
+use knarr::product::{ComponentSpec, Health, Probe, Reload};
 
 use super::structs::{named, one_of};
 
@@ -69,8 +69,11 @@ fn component(fields: &mut Fields) -> ComponentSpec {
     spec.relax = fields.or_default("relax");
     spec.owns = fields.or_default("owns");
     spec.transient = fields.or_default("transient");
+    spec.writes = fields.optional("writes");
+    spec.reload = fields.nested("reload", reload);
     fields.nested("hooks", |fields| {
         spec.hooks.unpack = words(fields.or_default("unpack"));
+        spec.hooks.check = words(fields.or_default("check"));
         spec.hooks.init = words(fields.or_default("init"));
         spec.hooks.migrate = words(fields.or_default("migrate"));
         fields.update("timeout_secs", &mut spec.hooks.timeout_secs);
@@ -84,6 +87,12 @@ fn component(fields: &mut Fields) -> ComponentSpec {
         fields.update("timeout_secs", &mut spec.stop.timeout_secs);
     });
     spec
+}
+
+/// The checks refuse one that has both fields, or neither.
+fn reload(fields: &mut Fields) -> Reload {
+    let (signal, argv) = (fields.optional("signal"), words(fields.or_default("argv")));
+    signal.map_or(Reload::Command(argv), Reload::Signal)
 }
 
 fn words(list: Vec<Plain>) -> Vec<String> {

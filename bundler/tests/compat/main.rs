@@ -14,6 +14,7 @@ mod interrupted;
 mod lifecycle;
 mod manifests;
 mod ports;
+mod scope;
 mod shared_root;
 mod values;
 mod versions;

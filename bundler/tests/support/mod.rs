@@ -8,6 +8,7 @@ pub mod image;
 pub mod overlay;
 mod parts;
 pub mod shop;
+pub mod trio;
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};

@@ -10,6 +10,7 @@ use crate::orchestration::flow::Step;
 use crate::orchestration::steering::SteeringModule;
 use crate::product::{ModuleSpec, Placement, part, template};
 use crate::runtime::Node;
+use crate::sha256::Sha256;
 use crate::site::{DeclaredModule, transaction};
 
 /// The bundled module of this kind.
@@ -31,15 +32,17 @@ impl BundledModule {
     /// A module in a machine is asked for no plan: the machine may not exist yet.
     fn ask_plan(&self, step: &Step, context: &mut RunContext) -> Result<(Reply, DeclaredModule)> {
         let (spec, node, call) = self.prepare(step, context, Action::Plan)?;
-        let code = || context.session.desired.payload.read(&part::module(&self.0));
+        let code = context.session.desired.payload.read(&part::module(&self.0))?;
         let refused = |error| Refused::because(format!("{error:#}"));
         let reply = match node {
-            Node::Host => module::run(&code()?, &spec, &context.layout()?, &call).map_err(refused)?,
+            Node::Host => module::run(&code, &spec, &context.layout()?, &call).map_err(refused)?,
             Node::Machine(_) => Reply::default(),
         };
         context.vars.extend(reply.vars.clone());
         let (kind, summary) = (self.0.clone(), reply.summary.clone());
-        Ok((reply, DeclaredModule { kind, node, summary, grants: module::grants(&spec) }))
+        let (code, grants) = (hex::encode(Sha256::digest(&code)), module::grants(&spec));
+        let earlier_apps = context.session.desired.declared.apps.len();
+        Ok((reply, DeclaredModule { kind, node, summary, grants, code, request: call, earlier_apps }))
     }
 }
 

@@ -1,9 +1,17 @@
 //! The plan: what a desired state would change on a site. Nothing here reads or writes anything.
 
+mod decision;
 mod diff;
 mod model;
 mod render;
+mod scope;
+#[cfg(test)]
+mod tests;
+mod wanted;
 
-pub(crate) use diff::{Resolved, action, diff};
+pub(crate) use decision::{AppAction, Reason};
+pub(crate) use diff::{action, diff, pause};
 pub use model::{Action, Change, EditFate, Plan};
 pub use render::PlanReport;
+pub(crate) use scope::Scope;
+pub(crate) use wanted::Resolved;

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::decision::Decision;
+use super::scope::Scope;
 use crate::install::packages::PackageChange;
 use crate::machine::{Findings, Transition};
 use crate::net::Port;
@@ -23,6 +25,7 @@ pub struct Plan {
     pub installed: Option<Version>,
     pub action: Action,
     pub changes: Vec<Change>,
+    pub(crate) scope: Scope,
     pub warnings: Vec<String>,
     /// Each with its remedy. Any of them refuses the plan.
     pub problems: Vec<String>,
@@ -78,7 +81,8 @@ pub enum Change {
     KeepNewerValue(String),
     /// A rollback returns to the older answer, since the data does.
     RevertValue(String),
-    StopAndSnapshot,
+    /// The apps that are stopped, where those are not all.
+    StopAndSnapshot(Option<Vec<String>>),
     /// What lies behind a link or mount that the app owns.
     IncludeInSnapshot {
         app: String,
@@ -104,6 +108,10 @@ pub enum Change {
     },
     RestoreData {
         before: Version,
+        /// The apps that have a snapshot from then.
+        restored: Vec<String>,
+        /// Those that have none.
+        kept: Vec<String>,
     },
     Machine {
         name: String,
@@ -121,10 +129,9 @@ pub enum Change {
         node: Node,
         /// Known ahead only on the host.
         manager: Option<Backend>,
-        change: AppChange,
+        decision: Decision,
         packages: bool,
         init: bool,
-        migrate: bool,
     },
     /// What an app is allowed on its node.
     Access {
@@ -145,6 +152,7 @@ pub enum Change {
     },
     RepairApp {
         name: String,
+        node: Node,
         cause: String,
     },
     /// A configuration file that is not as Knarr wrote it.
@@ -178,15 +186,4 @@ pub enum EditFate {
     Saved,
     /// It was deleted.
     Rewritten,
-}
-
-/// What differs about an app.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AppChange {
-    Install,
-    InstallOnKeptData,
-    NewSoftware,
-    NewConfiguration,
-    Restart,
-    Keep,
 }

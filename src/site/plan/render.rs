@@ -4,10 +4,12 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::model::{Account, Action, AppChange, Change, EditFate, Plan};
+use super::decision::{AppAction, Decision, Reason};
+use super::model::{Account, Action, Change, EditFate, Plan};
 use crate::event::Events;
 use crate::install::SAVED_SUFFIX;
 use crate::product::Version;
+use crate::runtime::{AppId, Node};
 use crate::site::federate::PendingPush;
 use crate::site::release_notes::ReleaseNotes;
 
@@ -19,16 +21,37 @@ pub struct PlanReport {
     pub installed: Option<Version>,
     pub action: Action,
     pub changes: Vec<String>,
+    pub apps: Vec<AppReport>,
     pub warnings: Vec<String>,
     pub problems: Vec<String>,
     pub overrides: Vec<String>,
     pub notes: Option<ReleaseNotes>,
 }
 
+/// What happens to one app, and why.
+#[derive(Clone, Debug, Serialize)]
+pub struct AppReport {
+    name: String,
+    machine: Node,
+    action: AppAction,
+    reason: String,
+    stops: bool,
+    snapshot: bool,
+}
+
 impl Plan {
     pub(crate) fn report(&self, events: &Events) -> PlanReport {
         let redacted = |lines: &[String]| lines.iter().map(|line| events.redact(line)).collect();
+        let app = |((node, name), decision): (&AppId, &Decision)| AppReport {
+            name: name.clone(),
+            machine: node.clone(),
+            action: decision.action,
+            reason: events.redact(&decision.reason.to_string()),
+            stops: decision.stops,
+            snapshot: decision.snapshot,
+        };
         PlanReport {
+            apps: self.scope.decisions().map(app).collect(),
             product: self.product.clone(),
             version: self.version.clone(),
             installed: self.installed.clone(),
@@ -81,7 +104,11 @@ impl fmt::Display for Change {
             }
             Self::KeepNewerValue(name) => write!(out, "value {name}: keep the newer answer"),
             Self::RevertValue(name) => write!(out, "value {name}: return to the older answer, as the data does"),
-            Self::StopAndSnapshot => write!(out, "stop all apps and snapshot their data; a failure restores both"),
+            Self::StopAndSnapshot(apps) => {
+                let whose = if apps.as_ref().is_some_and(|apps| apps.len() == 1) { "its" } else { "their" };
+                let apps = apps.as_ref().map_or("all apps".to_owned(), |apps| apps.join(", "));
+                write!(out, "stop {apps} and snapshot {whose} data; a failure restores both")
+            }
             Self::IncludeInSnapshot { app, path } => write!(out, "app {app}: snapshot {path} too, which it owns"),
             Self::LeaveOutOfSnapshot { app, path } => {
                 write!(out, "app {app}: leave {path} out of the snapshot, since it is transient")
@@ -93,8 +120,14 @@ impl fmt::Display for Change {
             Self::StartAfresh { app, node } => {
                 write!(out, "app {app} on {node}: start afresh on its empty data folder, with init in place of migrate")
             }
-            Self::RestoreData { before } => {
-                write!(out, "put the data back as it was before {before}: all that was written since is lost")
+            Self::RestoreData { before, restored, .. } if restored.is_empty() => {
+                write!(out, "leave the data as it is, since no app has a snapshot from before {before}")
+            }
+            Self::RestoreData { before, restored, kept } => {
+                let whose = if kept.is_empty() { String::new() } else { format!(" of {}", restored.join(", ")) };
+                write!(out, "put the data{whose} back as it was before {before}: all that was written since is lost")?;
+                let stays = || format!(". The data of {} stays, as it has no snapshot from then", kept.join(", "));
+                if kept.is_empty() { Ok(()) } else { out.write_str(&stays()) }
             }
             Self::Machine { name, meaning, summary, .. } => {
                 write!(out, "machine {name}: {meaning}")?;
@@ -102,10 +135,16 @@ impl fmt::Display for Change {
             }
             Self::Provision(text) => write!(out, "{text}"),
             Self::Module(module) => write!(out, "{module}"),
-            Self::App { name, node, manager, change, packages, init, migrate } => {
+            Self::App { name, node, manager, decision, packages, init } => {
                 let under = manager.map(|manager| format!(" ({manager})")).unwrap_or_default();
-                write!(out, "app {name} on {node}{under}: {change}")?;
-                let more = [(packages, "with its packages"), (init, "run init"), (migrate, "run migrate")];
+                write!(out, "app {name} on {node}{under}: {decision}")?;
+                let Decision { check, migrate, .. } = decision;
+                let more = [
+                    (packages, "with its packages"),
+                    (check, "run check"),
+                    (init, "run init"),
+                    (migrate, "run migrate"),
+                ];
                 more.iter().filter(|(applies, _)| **applies).try_for_each(|(_, work)| write!(out, ", {work}"))
             }
             Self::Access { app, account, ports, relaxed } => {
@@ -121,7 +160,7 @@ impl fmt::Display for Change {
             Self::Package { node, change } => write!(out, "package {} on {node}: {}", change.name, change.transition),
             Self::PackageScripts => write!(out, "the packages' own scripts run as root"),
             Self::RemoveApp { name, node } => write!(out, "app {name} on {node}: remove; its data stays"),
-            Self::RepairApp { name, cause } => write!(out, "app {name}: repair and start, since {cause}"),
+            Self::RepairApp { name, cause, .. } => write!(out, "app {name}: repair and start, since {cause}"),
             Self::Edit { node, path, fate } => {
                 write!(out, "file {} on {node}: ", path.display())?;
                 match fate {
@@ -149,15 +188,44 @@ impl fmt::Display for Account {
     }
 }
 
-impl fmt::Display for AppChange {
+impl fmt::Display for Decision {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(match self {
-            Self::Install => "install",
-            Self::InstallOnKeptData => "install on the data that was kept",
-            Self::NewSoftware => "new software",
-            Self::NewConfiguration => "new configuration",
-            Self::Restart => "restart",
-            Self::Keep => "keep as it is",
-        })
+        let verb = match self.action {
+            AppAction::Install if self.reason == Reason::New => return out.write_str("install"),
+            AppAction::Install => return out.write_str("install on the data that was kept"),
+            AppAction::Nothing => "keep as it is",
+            AppAction::Reload => "reload",
+            AppAction::Restart => "restart",
+            AppAction::Replace => "replace",
+            AppAction::Remove => "remove",
+        };
+        write!(out, "{verb}, since {}", self.reason)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Unchanged => write!(out, "nothing that it sees changes"),
+            Self::New => write!(out, "it is not installed"),
+            Self::KeptData => write!(out, "only its data was kept"),
+            Self::Dropped => write!(out, "the release does not have it"),
+            Self::Software => write!(out, "it has new software"),
+            Self::NewSystem => write!(out, "its machine gets a new system"),
+            Self::Migration => write!(out, "its data is of another release"),
+            Self::Adoption => write!(out, "its data folder is taken as it is found"),
+            Self::RestoreData => write!(out, "its data is put back"),
+            Self::Configuration => write!(out, "it has new configuration"),
+            Self::Files(names) => write!(out, "only its files change ({})", names.join(", ")),
+            Self::MachineRestart => write!(out, "its machine changes"),
+            Self::Module(kind) => write!(out, "the work of module {kind} changes, which may touch any app"),
+            Self::ModuleValues(kind) => write!(out, "module {kind} comes before it, and gets other values"),
+            Self::WrittenBy(app) => write!(out, "{app} writes to its data"),
+            Self::Undeclared(app) => write!(out, "{app} has no `writes`, and so may change any app's data"),
+            Self::WritesTo(app) => write!(out, "it writes to the data of {app}"),
+            Self::MayWriteTo(app) => write!(out, "it has no `writes`, and so may write to the data of {app}"),
+            Self::After(app) => write!(out, "its service manager stops it together with {app}"),
+            Self::Trouble(cause) => write!(out, "{cause}"),
+        }
     }
 }

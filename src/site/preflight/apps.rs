@@ -10,8 +10,7 @@ use crate::service::kubernetes::Access;
 use crate::site::cluster_settings::PREFIX;
 use crate::site::handle::Site;
 use crate::site::needs;
-use crate::site::plan::{Action, Change, Plan, Resolved};
-use crate::site::release::Intent;
+use crate::site::plan::{Change, Plan, Resolved};
 use crate::site::state::State;
 
 pub(super) fn check(site: &mut Site, wanted: &Resolved, clean: bool, plan: &mut Plan) -> Result<()> {
@@ -32,9 +31,11 @@ pub(super) fn check(site: &mut Site, wanted: &Resolved, clean: bool, plan: &mut 
         plan.add(site.runtime(app).preflight(&known)?);
         check_needs(site, wanted, app, plan)?;
 
-        let installs = wanted.desired.intent == Intent::Install && plan.action != Action::Repair;
-        let migrates = installs && !app.plan.hooks.migrate.is_empty() && site.state().data(&app.node, name).is_some();
-        if migrates && !site.storage(&app.node, name).has_snapshots() {
+        let has_check = wanted.desired.declared.app(&app.node, name).is_some_and(|it| !it.spec.hooks.check.is_empty());
+        if has_check && !runtime::class_of(app).uses_node {
+            plan.warnings.push(format!("the check hook of {name} does not run in a cluster"));
+        }
+        if plan.scope.get(&app.node, name).migrate && !site.storage(&app.node, name).has_snapshots() {
             plan.warnings
                 .push(format!("a failure cannot undo what `migrate` does to {name}: back its volume up first"));
         }
@@ -45,9 +46,9 @@ pub(super) fn check(site: &mut Site, wanted: &Resolved, clean: bool, plan: &mut 
 /// For an app that the plan starts anew.
 fn check_needs(site: &mut Site, wanted: &Resolved, app: &App, plan: &mut Plan) -> Result<()> {
     let due_hooks = plan.changes.iter().find_map(|change| match change {
-        Change::App { name, init, migrate, .. } if name == app.name() => {
-            Some([init.then_some(When::Init), migrate.then_some(When::Migrate)].into_iter().flatten().collect())
-        }
+        Change::App { name, init, decision, .. } if name == app.name() && !decision.keeps_running() => Some(
+            [init.then_some(When::Init), decision.migrate.then_some(When::Migrate)].into_iter().flatten().collect(),
+        ),
         Change::RepairApp { name, .. } if name == app.name() => Some(Vec::new()),
         _ => None,
     });

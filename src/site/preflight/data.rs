@@ -1,9 +1,11 @@
 //! Whether the apps' data is there and is Knarr's, and what a snapshot of it would leave out.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use crate::machine::Purpose;
-use crate::runtime::{Links, Node};
+use crate::runtime::{App, AppId, Links, Node};
 use crate::site::handle::Site;
 use crate::site::plan::{Action, Change, Plan, Resolved};
 use crate::site::volumes::{self, located};
@@ -23,11 +25,9 @@ pub(super) fn check(site: &mut Site, wanted: &Resolved, plan: &mut Plan) -> Resu
     if site.is_clean() {
         check_disks(site, wanted, plan);
     }
-    let mut apps: Vec<(Node, String)> = Vec::new();
-    for app in wanted.apps.iter().chain(&site.state().apps) {
-        let app = (app.node.clone(), app.name().to_owned());
-        apps.extend((!apps.contains(&app)).then_some(app));
-    }
+    let mut seen = BTreeSet::new();
+    let apps: Vec<AppId> =
+        wanted.apps.iter().chain(&site.state().apps).map(App::id).filter(|id| seen.insert(id.clone())).collect();
     // Looking must not power a machine on. What cannot be seen now is seen before anything on that node is changed.
     let links = std::mem::replace(&mut site.links, Links::new(Purpose::Observe));
     let mut sizes = Vec::new();
@@ -104,7 +104,8 @@ fn check_app(
             }
         },
     };
-    if plan.action == Action::Repair || !site.storage(node, app).has_snapshots() {
+    let is_left = site.state().app(node, app).is_some() && !plan.scope.get(node, app).snapshot;
+    if plan.action == Action::Repair || is_left || !site.storage(node, app).has_snapshots() {
         return Ok(None);
     }
     let transient = volumes::transient(site, node, app);

@@ -5,8 +5,8 @@ use crate::machine::{Host, Machine, Purpose, Transition};
 use crate::runtime::{App, Links};
 use crate::site::control_program::ControlProgram;
 use crate::site::handle::Site;
-use crate::site::operate;
-use crate::site::plan::{Change, Resolved};
+use crate::site::plan::{Change, Resolved, Scope};
+use crate::site::{operate, volumes};
 
 pub(super) fn repairs(site: &mut Site) -> Vec<Change> {
     let (mut repairs, mut down) = (Vec::new(), Vec::new());
@@ -21,7 +21,11 @@ pub(super) fn repairs(site: &mut Site) -> Vec<Change> {
     // Looking must not power a machine on.
     let links = std::mem::replace(&mut site.links, Links::new(Purpose::Observe));
     for app in &apps {
-        repairs.extend(app_trouble(site, app).map(|cause| Change::RepairApp { name: app.name().to_owned(), cause }));
+        repairs.extend(app_trouble(site, app).map(|cause| Change::RepairApp {
+            name: app.name().to_owned(),
+            node: app.node.clone(),
+            cause,
+        }));
     }
     site.links = links;
 
@@ -30,6 +34,32 @@ pub(super) fn repairs(site: &mut Site) -> Vec<Change> {
     let packed = site.state().current.as_ref().filter(|current| current.installer.is_some());
     repairs.extend(packed.is_some_and(|current| site.installer(current).is_err()).then_some(Change::RestoreInstaller));
     repairs
+}
+
+/// Notes what is wrong with the apps that would otherwise keep running. A repair has looked at them already.
+pub(super) fn find_troubles(site: &mut Site, wanted: &mut Resolved, repairs: Option<&[Change]>) {
+    for repair in repairs.into_iter().flatten() {
+        if let Change::RepairApp { name, node, cause } = repair {
+            wanted.troubles.insert((node.clone(), name.clone()), cause.clone());
+        }
+    }
+    // While a change is half made, its own work looks like trouble.
+    if !site.is_clean() {
+        return;
+    }
+    let scope = Scope::of(site.state(), wanted);
+    let links = std::mem::replace(&mut site.links, Links::new(Purpose::Observe));
+    for app in &site.state().apps.clone() {
+        let (node, name) = (&app.node, app.name());
+        let is_blank = site.state().data(node, name).is_some_and(|data| data.volume.is_blank());
+        if is_blank || wanted.desired.adopts(node, name) && matches!(volumes::problem(site, node, name), Ok(Some(_))) {
+            wanted.adopted.insert(app.id());
+        } else if repairs.is_none() && scope.get(node, name).keeps_running() {
+            let trouble = if site.is_up(node) { app_trouble(site, app) } else { Some(format!("{node} is stopped")) };
+            wanted.troubles.extend(trouble.map(|cause| (app.id(), cause)));
+        }
+    }
+    site.links = links;
 }
 
 /// A repair also restarts a machine that this Knarr, on this host, defines otherwise than its record does.

@@ -9,9 +9,10 @@ mod machines;
 mod packages;
 mod planner;
 mod ports;
+mod resolve;
 mod resources;
 mod room;
 mod version;
 
 pub use host::host_summary;
-pub(crate) use planner::make_plan;
+pub(crate) use planner::{make_plan, resumed_scope};

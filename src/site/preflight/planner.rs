@@ -4,26 +4,30 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
+use super::resolve::resolve;
 use super::{apps, data, drift, edits, host, machines, packages, ports, resources, room, version};
 use crate::fsx;
 use crate::install::Variables;
-use crate::machine::Machine;
 use crate::site::certificates::{self, Certificate};
 use crate::site::control_program::ControlProgram;
 use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
-use crate::site::plan::{self, Action, Change, Plan, Resolved};
+use crate::site::plan::{self, Action, Change, Plan, Resolved, Scope};
 use crate::site::release_notes::ReleaseNotes;
 
 /// The plan that leads to `desired`, with all that stands in its way.
 pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variables) -> Result<Plan> {
-    let wanted = resolve(site, desired, &names.lenient())?;
+    let mut wanted = resolve(site, desired, &names.lenient())?;
+    let action = plan::action(site.state(), &wanted.release);
+    let repairs = if action == Action::Repair { drift::repairs(site) } else { Vec::new() };
+    drift::find_troubles(site, &mut wanted, (action == Action::Repair).then_some(&repairs));
     let new_installer = desired.payload.archive().filter(|_| site.state().is_new_release(&wanted.release));
     let mut plan = Plan {
         product: site.product().to_owned(),
         version: wanted.release.version.clone(),
         installed: site.state().current.as_ref().map(|current| current.version.clone()),
-        action: plan::action(site.state(), &wanted.release),
+        action,
+        scope: Scope::of(site.state(), &wanted),
         changes: Vec::from_iter(site.interrupted().map(Change::Recover)),
         warnings: certificates::describe_all(&desired.answers)?.iter().filter_map(Certificate::warning).collect(),
         problems: Vec::new(),
@@ -32,9 +36,9 @@ pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variabl
     };
     check_registry(desired, &mut plan);
     if plan.action == Action::Repair {
-        plan.changes.extend(drift::repairs(site));
+        plan.changes.extend(plan::pause(site.state(), &plan.scope).into_iter().chain(repairs));
     } else {
-        plan.changes.extend(plan::diff(site.state(), &wanted)?);
+        plan.changes.extend(plan::diff(site.state(), &wanted, &plan.scope)?);
     }
     let snapshots = data::check(site, &wanted, &mut plan)?;
     if plan.action == Action::Repair {
@@ -54,21 +58,9 @@ pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variabl
     Ok(plan)
 }
 
-fn resolve<'a>(site: &Site, desired: &'a DesiredState, names: &Variables) -> Result<Resolved<'a>> {
-    let (state, layout) = (site.state(), site.layout());
-    let machine = |name: &String| {
-        let config = desired.machine(name, names, layout)?;
-        Ok((Machine::resolve(&site.host, &config, state.machines.get(name))?, config))
-    };
-    let lost = state.machines.iter().filter(|(_, machine)| !machine.exists(&site.host));
-    Ok(Resolved {
-        desired,
-        release: desired.release(state, layout)?,
-        machines: desired.declared.machines.keys().map(machine).collect::<Result<_>>()?,
-        apps: desired.declared.apps.iter().map(|app| desired.preview_app(app, names, layout)).collect::<Result<_>>()?,
-        lost_machines: lost.map(|(name, _)| name.clone()).collect(),
-        by_root: rustix::process::geteuid().is_root(),
-    })
+/// The scope of an interrupted transaction that is resumed.
+pub(crate) fn resumed_scope(site: &Site, desired: &DesiredState, names: &Variables) -> Result<Scope> {
+    Ok(Scope::of(site.state(), &resolve(site, desired, &names.lenient())?))
 }
 
 fn check(

@@ -1,21 +1,22 @@
-//! One app within a transaction: stage, stop, snapshot, migrate, switch, check.
+//! One app within a transaction: left alone, reloaded, or stopped, switched, migrated and started.
 
 use anyhow::{Result, ensure};
 
 use super::context::Transaction;
-use super::{claims, edits, hooks, packages, quiesce, software};
+use super::{claims, edits, hooks, packages, preparation, quiesce, reload, software};
 use crate::event;
-use crate::install::{Op, Owned, Variables, is_image_only};
+use crate::install::{Condition, Op, Owned, Variables};
 use crate::net::Port;
 use crate::product::part;
-use crate::runtime::{self, App, Node, Strategy};
+use crate::runtime::{self, App, Strategy};
 use crate::site::declarations::DeclaredApp;
 use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
 use crate::site::journal::Operation;
-use crate::site::{needs, volumes};
+use crate::site::plan::AppAction;
+use crate::site::volumes;
 
-/// Installs, starts and checks an app on a node that is up. In a repair, one that is whole and healthy is left alone.
+/// Brings an app on a node that is up to its wanted state, by the least that will do.
 pub(crate) fn install_app(
     tx: &mut Transaction,
     desired: &DesiredState,
@@ -23,37 +24,79 @@ pub(crate) fn install_app(
     names: &Variables,
 ) -> Result<App> {
     let (node, name) = (&declared.node, &declared.spec.name);
-    let manager = match node {
-        Node::Host => tx.release.manager,
-        Node::Machine(_) if is_image_only(&declared.spec, &desired.payload) => {
-            tx.site.executor(node).call(Op::ImageManager)?
+    let app = preparation::resolve(tx, desired, declared, names)?;
+    if !claims::is_claimed(tx, node, name) {
+        claims::claim_data(tx, desired, node)?;
+    }
+    match tx.installed(node, name) {
+        Some(old) if can_keep_running(tx, &old, &app)? => {
+            if old.plan.files != app.plan.files {
+                preparation::prepare_all(tx, desired, names)?;
+                preparation::check(tx, desired, &app, names, Some(&old))?;
+                reload::reload(tx, &old, &app)?;
+            }
+            keep(tx, &app)?;
         }
-        Node::Machine(_) => tx.site.executor(node).call(Op::Manager)?,
-    };
-    let app = desired.resolve_app(declared, names, &node.layout(tx.site.layout()), manager)?;
-    claims::claim_data(tx, desired, node)?;
-    let installed = tx.installed(node, name);
-    let intact = !tx.differs
-        && installed.as_ref() == Some(&app)
-        && tx.site.runtime(&app).drift()?.is_none()
-        && tx.site.runtime(&app).wait_healthy().is_ok();
-    if !intact {
-        check_needs(tx, desired, &app)?;
-        packages::prepare(tx, desired, node)?;
-        software::stage_all(tx, desired, node, names)?;
-        quiesce::quiesce(tx, desired)?;
-        quiesce::snapshot(tx, desired, node)?;
-        if let Some(old) = installed.filter(|old| runtime::class_of(old).strategy == Strategy::Recreate) {
-            quiesce::stop(tx, &old)?;
-            tx.site.runtime(&old).remove()?;
+        installed => {
+            preparation::prepare_app(tx, desired, &app, names)?;
+            quiesce::quiesce(tx, desired)?;
+            quiesce::snapshot(tx, desired, node)?;
+            if let Some(old) = installed.filter(|old| runtime::class_of(old).strategy == Strategy::Recreate) {
+                take_down(tx, desired, &old, &app)?;
+            }
+            software::stage(tx, desired, &app, true)?;
+            packages::install(tx, desired, node, part::app_packages(name))?;
+            deploy(tx, desired, &app, names)?;
         }
-        software::stage(tx, desired, &app, true)?;
-        packages::install(tx, desired, node, part::app_packages(name))?;
-        deploy(tx, &app, declared.spec.user.is_some())?;
     }
     tx.next.apps.retain(|other| !other.is(node, name));
     tx.next.apps.push(app.clone());
     Ok(app)
+}
+
+/// Whether the installed app is whole and healthy, and differs from the wanted one by no more than a reload takes up.
+/// The plan could not know every var, nor what has happened since.
+fn can_keep_running(tx: &mut Transaction, old: &App, new: &App) -> Result<bool> {
+    let decision = tx.scope.get(&new.node, new.name());
+    let is_planned = tx.differs && (decision.stops || decision.migrate || decision.action == AppAction::Replace);
+    let suits = old.plan.runs_as(&new.plan) && (old.plan.files == new.plan.files || new.plan.reload.is_some());
+    if is_planned || !suits || is_blank(tx, new) || tx.has_stopped(old) || has_begun(tx, new) {
+        return Ok(false);
+    }
+    let is_swapped = reload::has_swapped(tx, new);
+    let mut runtime = tx.site.runtime(old);
+    Ok((is_swapped || runtime.drift()?.is_none())
+        && (runtime.probe(false)? == Condition::Healthy || runtime.wait_healthy().is_ok()))
+}
+
+/// Whether `init` is due on an empty folder that has taken the place of the app's data.
+fn is_blank(tx: &Transaction, app: &App) -> bool {
+    tx.site.state().data(&app.node, app.name()).is_some_and(|data| data.volume.is_blank())
+}
+
+/// Takes an app that keeps running into the new release. No hook is due for it.
+fn keep(tx: &mut Transaction, app: &App) -> Result<()> {
+    if !tx.differs {
+        return Ok(());
+    }
+    hooks::init_or_migrate(tx, app)?;
+    let [before, now] = [tx.site.state(), &tx.next].map(|state| Some(&state.data(&app.node, app.name())?.volume));
+    // The data may be on a new mount, which the service is to wait for.
+    if before != now { tx.site.runtime(app).activate() } else { Ok(()) }
+}
+
+/// Stops and removes the installed app. One that is only in trouble needs no snapshot.
+fn take_down(tx: &mut Transaction, desired: &DesiredState, old: &App, new: &App) -> Result<()> {
+    let differs = !old.plan.runs_as(&new.plan) || old.plan.files != new.plan.files || is_blank(tx, new);
+    if tx.differs && !tx.has_stopped(old) {
+        let cause = if differs { "it has changed" } else { "it is no longer whole and healthy" };
+        tx.site.events().warn(format!("{} is restarted too: since the plan was made, {cause}", old.name()));
+    }
+    if differs {
+        quiesce::add_app(tx, desired, old)?;
+    }
+    quiesce::stop(tx, old)?;
+    tx.site.runtime(old).remove()
 }
 
 /// Removes the apps that the release no longer has. Their data stays.
@@ -70,21 +113,25 @@ pub(super) fn remove_dropped(tx: &mut Transaction, desired: &DesiredState) -> Re
 }
 
 /// Takes an app whose software is in place to a healthy service.
-fn deploy(tx: &mut Transaction, app: &App, names_user: bool) -> Result<()> {
+fn deploy(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &Variables) -> Result<()> {
     let (node, name, events) = (&app.node, app.name(), tx.site.events().clone());
     let class = runtime::class_of(app);
     if class.uses_node {
         events.task(format!("Installing {name} on {node}"));
-        claim(tx, app, names_user)?;
-        add_account(tx, app)?;
+        claim(tx, app, desired.declared.app(node, name).is_some_and(|declared| declared.spec.user.is_some()))?;
+        preparation::add_account(tx, app)?;
     }
     // An undo goes last first, and must have removed the new files when it gives the edits their names back.
     let (old, new_system) = (tx.site.state().app(node, name).map(|old| old.plan.clone()), tx.has_new_system(node));
-    let begun = has_begun(tx, app);
+    let begun = has_begun(tx, app) || reload::has_swapped(tx, app);
     if class.uses_node && !new_system {
         edits::save(&mut tx.site, node, old.as_ref(), Some(&app.plan), begun)?;
     }
-    tx.record(node, Operation::Activate(Box::new(app.plan.without_secrets())))?;
+    let mut journalled = app.plan.without_secrets();
+    if tx.scope.get(node, name).carries_data {
+        journalled.hooks.migrate.clear();
+    }
+    tx.record(node, Operation::Activate(Box::new(journalled)))?;
     // A new system is dropped whole. Until it is journalled, a resumed run would take the edits for someone else's.
     if new_system {
         tx.site.executor(node).call::<()>(Op::UnstashEdits(name.to_owned()))?;
@@ -92,6 +139,7 @@ fn deploy(tx: &mut Transaction, app: &App, names_user: bool) -> Result<()> {
     }
     tx.site.runtime(app).prepare()?;
     hooks::init_or_migrate(tx, app)?;
+    preparation::check(tx, desired, app, names, Some(app))?;
 
     event::safe_point()?;
     events.task(match class.strategy {
@@ -102,19 +150,6 @@ fn deploy(tx: &mut Transaction, app: &App, names_user: bool) -> Result<()> {
     tx.site.runtime(app).wait_healthy()?;
     software::accept_changes(tx, app)?;
     warn_of_loopback(&mut tx.site, app)
-}
-
-/// Makes sure that the node has what the app cannot start without. Preflight could not look into a machine, nor know
-/// what a module would bring.
-fn check_needs(tx: &mut Transaction, desired: &DesiredState, app: &App) -> Result<()> {
-    let mut found = needs::check(&mut tx.site, desired, app, &[])?;
-    if !app.plan.service.limits.is_unset() && !app.node.is_host() {
-        found.warnings.extend(tx.site.executor(&app.node).call::<Vec<String>>(Op::UnenforcedLimits(app.plan.clone()))?);
-    }
-    ensure!(found.problems.is_empty(), found.problems.join("; "));
-    // The host's were in the plan.
-    found.warnings.into_iter().filter(|_| !app.node.is_host()).for_each(|warning| tx.site.events().warn(warning));
-    Ok(())
 }
 
 /// Whether an interrupted run had begun to put this app in place.
@@ -137,15 +172,6 @@ fn claim(tx: &mut Transaction, app: &App, names_user: bool) -> Result<()> {
     let problems = tx.site.runtime(app).conflicts(&owned)?;
     ensure!(problems.is_empty(), "on {node}, {}", problems.join("; "));
     Ok(())
-}
-
-fn add_account(tx: &mut Transaction, App { node, plan }: &App) -> Result<()> {
-    let Some(account) = &plan.service.user else { return Ok(()) };
-    if tx.site.executor(node).call(Op::HasAccount(account.clone()))? {
-        return Ok(());
-    }
-    tx.record(node, Operation::Account { name: account.clone(), app: plan.name().to_owned() })?;
-    tx.site.executor(node).call(Op::AddAccount { name: account.clone(), app: plan.name().to_owned() })
 }
 
 fn warn_of_loopback(site: &mut Site, App { node, plan }: &App) -> Result<()> {

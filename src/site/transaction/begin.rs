@@ -3,16 +3,19 @@
 use anyhow::Result;
 
 use super::context::Transaction;
-use super::{claims, modules, quiesce};
+use super::{claims, modules, preparation, quiesce};
 use crate::fsx;
+use crate::install::Variables;
 use crate::runtime::Node;
 use crate::site::control_program::ControlProgram;
 use crate::site::desired::DesiredState;
+use crate::site::plan::Scope;
 use crate::site::release::Intent;
 use crate::state::pins;
 
 /// Opens the journal, unless this resumes one, and keeps what later runs need with the installer gone.
-pub(crate) fn begin(tx: &mut Transaction, desired: &DesiredState) -> Result<()> {
+pub(crate) fn begin(tx: &mut Transaction, desired: &DesiredState, scope: Scope, names: &Variables) -> Result<()> {
+    tx.scope = scope;
     if tx.site.state().pending.is_some() {
         tx.audit("resumed", "")?;
         ControlProgram(&tx.site.host).take_over()?;
@@ -30,6 +33,7 @@ pub(crate) fn begin(tx: &mut Transaction, desired: &DesiredState) -> Result<()> 
     keep_installer(tx, desired)?;
     claims::claim_data(tx, desired, &Node::Host)?;
     if let Intent::Rollback { restore_data, .. } = tx.release.intent {
+        preparation::prepare_all(tx, desired, names)?;
         quiesce::quiesce(tx, desired)?;
         modules::undo_installed(tx)?;
         if restore_data {

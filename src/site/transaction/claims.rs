@@ -16,7 +16,7 @@ pub(super) fn claim_data(tx: &mut Transaction, desired: &DesiredState, node: &No
     let installed = tx.site.state().apps.iter().filter(|app| app.node == *node).map(|app| app.name().to_owned());
     let apps: Vec<String> = desired.declared.apps_on(node).map(|app| app.spec.name.clone()).chain(installed).collect();
     for app in &apps {
-        if tx.checked.contains(&(node.clone(), app.clone())) && volumes::record(&tx.site, node, app).is_some() {
+        if is_claimed(tx, node, app) {
             continue;
         }
         let adopt = desired.adopts(node, app);
@@ -44,9 +44,13 @@ pub(super) fn claim_data(tx: &mut Transaction, desired: &DesiredState, node: &No
         }
         // `init` is due, which is more than a repair.
         tx.differs |= tx.site.state().data(node, app).is_some_and(|data| data.volume.is_blank());
-        tx.checked.push((node.clone(), app.clone()));
+        tx.checked.insert((node.clone(), app.clone()));
     }
     Ok(())
+}
+
+pub(super) fn is_claimed(tx: &Transaction, node: &Node, app: &str) -> bool {
+    tx.checked.contains(&(node.clone(), app.to_owned())) && volumes::record(&tx.site, node, app).is_some()
 }
 
 /// The operator has said that the folder is the app's as it is. That holds whatever becomes of this transaction.

@@ -2,6 +2,7 @@
 
 use anyhow::{Error, Result, bail};
 
+use super::bystanders::Bystanders;
 use super::context::Transaction;
 use super::{apps, cleanup, machines, undo};
 use crate::error::Failed;
@@ -18,6 +19,10 @@ pub(crate) fn commit(tx: &mut Transaction, desired: &DesiredState, names: &Varia
         machines::check_seed_packages(tx, desired, name, names)?;
     }
     apps::remove_dropped(tx, desired)?;
+    if tx.differs {
+        let bystanders = Bystanders::of(&tx.site);
+        tx.next.apps.iter().try_for_each(|app| bystanders.revive(&mut tx.site, app))?;
+    }
     event::safe_point()?;
 
     let (was, mut next) = (tx.site.state(), tx.next.clone());

@@ -1,13 +1,14 @@
 //! A transaction under way, and its view of the journal.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
 use crate::event;
-use crate::runtime::{App, Node};
+use crate::runtime::{App, AppId, Node};
 use crate::site::handle::Site;
 use crate::site::journal::{Entry, Operation, Task};
+use crate::site::plan::Scope;
 use crate::site::release::Release;
 use crate::site::state::State;
 use crate::state::audit;
@@ -23,9 +24,25 @@ pub(crate) struct Transaction {
     /// The machines that this run has brought up.
     pub(super) up: BTreeSet<String>,
     /// The apps whose data this run has checked or claimed.
-    pub(super) checked: Vec<(Node, String)>,
+    pub(super) checked: BTreeSet<AppId>,
+    /// What the plan has decided for each app.
+    pub(super) scope: Scope,
+    pub(super) prepared: Prepared,
     /// What the audit log says of it.
     record: audit::Record,
+}
+
+/// What this run has done ahead of the apps' own steps. All of it can be repeated.
+#[derive(Default)]
+pub(super) struct Prepared {
+    /// All that could be prepared before the first stop is.
+    pub all: bool,
+    /// The nodes that have their packages and their apps' releases unpacked.
+    pub nodes: BTreeSet<Node>,
+    /// The apps as they were when they were prepared.
+    pub apps: BTreeMap<AppId, App>,
+    /// The apps as they were when they passed their `check`.
+    pub checks: BTreeMap<AppId, App>,
 }
 
 impl Transaction {
@@ -44,7 +61,9 @@ impl Transaction {
             release,
             next,
             up: BTreeSet::new(),
-            checked: Vec::new(),
+            checked: BTreeSet::new(),
+            scope: Scope::default(),
+            prepared: Prepared::default(),
             record,
         }
     }
@@ -66,6 +85,11 @@ impl Transaction {
             Entry::On(at, operation) if at == node => Some(operation),
             _ => None,
         })
+    }
+
+    /// Whether the journal says that an installed app is taken down.
+    pub(super) fn has_stopped(&self, app: &App) -> bool {
+        self.operations(&app.node).any(|done| matches!(done, Operation::Stop(stopped) if stopped == app.name()))
     }
 
     pub(super) fn has_ended(&self, task: &Task) -> bool {

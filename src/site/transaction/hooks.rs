@@ -22,13 +22,15 @@ pub(super) fn init_or_migrate(tx: &mut Transaction, app: &App) -> Result<()> {
         }
         (Some(_), _) => false,
     };
-    let older = known.as_ref().filter(|data| !is_new && tx.site.state().migrates(&tx.release, data));
+    let is_carried = tx.scope.get(node, name).carries_data;
+    let older = known.as_ref().filter(|data| !is_new && !is_carried && tx.site.state().migrates(&tx.release, data));
     let from = older.map(|data| data.version.to_string());
 
     let volume = tx.site.storage(node, name).refresh(record.owning(app.plan.owns.clone()))?;
     let mut data = Data { volume: volume.clone(), ..known.unwrap_or_else(|| Data::new(app, &tx.release, volume)) };
     // After `rollback --keep-data` the data is still the newer release's.
-    if is_new || from.is_some() || matches!(tx.release.intent, Intent::Rollback { keeps_newer_data: false, .. }) {
+    let goes_back = matches!(tx.release.intent, Intent::Rollback { keeps_newer_data: false, .. });
+    if is_new || is_carried || from.is_some() || goes_back {
         (data.version, data.payload) = (tx.release.version.clone(), tx.release.payload.clone());
     }
     data.accounts.extend(tx.operations(node).filter_map(|done| match done {

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::context::Transaction;
-use super::{packages, quiesce, software, undo};
+use super::{packages, preparation, quiesce, software, undo};
 use crate::fsx;
 use crate::install::{Op, Variables};
 use crate::machine::{Machine, MachineConfig};
@@ -22,7 +22,9 @@ pub(crate) fn bring_up(tx: &mut Transaction, desired: &DesiredState, name: &str,
     let wanted = Machine::resolve(&host, &config, tx.site.machine(name))?;
     let unchanged = tx.site.machine(name) == Some(&wanted);
     if !(unchanged && wanted.exists(&host) && wanted.provisioning().is_up_to_date(&host, &config)) {
+        preparation::prepare_all(tx, desired, names)?;
         quiesce::quiesce(tx, desired)?;
+        quiesce::add_machine(tx, desired, &node)?;
         let mark = tx.site.journal.entries().len();
         if let Err(error) = replace(tx, desired, &config, &wanted) {
             let instead = wanted.fallback(&host, &config, error)?;
@@ -106,6 +108,8 @@ fn boot(
 
 /// What was installed on the machine's former system went with it.
 fn forget_system(tx: &mut Transaction, node: &Node) {
+    tx.prepared.nodes.remove(node);
+    tx.prepared.apps.retain(|(at, _), _| at != node);
     tx.next.packages.retain(|packages| packages.node != *node);
     tx.next.modules.retain(|applied| applied.node != *node);
 }

@@ -5,6 +5,7 @@
 
 mod apps;
 mod begin;
+mod bystanders;
 mod claims;
 mod cleanup;
 mod commit;
@@ -14,8 +15,10 @@ mod hooks;
 mod machines;
 mod modules;
 mod packages;
+mod preparation;
 mod quiesce;
 mod recovery;
+mod reload;
 mod software;
 mod undo;
 mod uninstall;

@@ -6,7 +6,7 @@ use super::claims;
 use super::context::Transaction;
 use super::edits;
 use crate::machine::Machine;
-use crate::runtime::{self, App, Node, Strategy};
+use crate::runtime::{App, Node};
 use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
 use crate::site::journal::{Entry, MachineChange, Operation, Task};
@@ -16,7 +16,7 @@ use crate::site::volumes::{self, located};
 /// The tag of the snapshot of data that is being adopted. No generation has this number.
 pub(super) const ADOPTED_TAG: u64 = 0;
 
-/// Stops the installed apps and snapshots their data. All of them, since one app's migration may change another's data.
+/// Stops the installed apps that the plan names, and snapshots their data.
 pub(super) fn quiesce(tx: &mut Transaction, desired: &DesiredState) -> Result<()> {
     if !tx.differs || tx.site.state().current.is_none() {
         return Ok(());
@@ -26,14 +26,36 @@ pub(super) fn quiesce(tx: &mut Transaction, desired: &DesiredState) -> Result<()
         let machines = state.machines.iter().filter(|(_, machine)| machine.exists(&tx.site.host));
         let nodes: Vec<Node> = machines.map(|(name, _)| Node::Machine(name.clone())).chain([Node::Host]).collect();
         nodes.iter().try_for_each(|node| check_before_stopping(tx, desired, node))?;
-        let stops = |app: &&App| nodes.contains(&app.node) && runtime::class_of(app).strategy == Strategy::Recreate;
-        state.apps.iter().filter(stops).try_for_each(|app| draft_snapshot(tx, desired, app))?;
-        state.apps.iter().rev().filter(stops).try_for_each(|app| stop(tx, app))?;
+        let stops = |app: &&App| nodes.contains(&app.node) && tx.scope.get(&app.node, app.name()).stops;
+        let apps: Vec<&App> = state.apps.iter().filter(stops).collect();
+        apps.iter().try_for_each(|app| draft_snapshot(tx, desired, app))?;
+        apps.iter().rev().try_for_each(|app| stop(tx, app))?;
         nodes.iter().try_for_each(|node| snapshot(tx, desired, node))?;
         let mut dropped =
             state.machines.values().filter(|machine| !desired.declared.machines.contains_key(machine.name()));
         dropped.try_for_each(|machine| drop_machine(&mut tx.site, machine))
     })
+}
+
+/// Does the same for an app whose need of it has shown only since the plan was made.
+pub(super) fn add_app(tx: &mut Transaction, desired: &DesiredState, app: &App) -> Result<()> {
+    if !tx.differs || tx.has_stopped(app) {
+        return Ok(());
+    }
+    tx.once(Task::QuiesceApp { node: app.node.clone(), app: app.name().to_owned() }, |tx| {
+        draft_snapshot(tx, desired, app)?;
+        stop(tx, app)?;
+        snapshot_app(tx, desired, &app.node, app.name())
+    })
+}
+
+/// And for all the apps of a machine that is about to be shut down.
+pub(super) fn add_machine(tx: &mut Transaction, desired: &DesiredState, node: &Node) -> Result<()> {
+    if tx.has_new_system(node) || !tx.site.machine_of(node).is_some_and(|machine| machine.exists(&tx.site.host)) {
+        return Ok(());
+    }
+    let apps = tx.site.state().apps.clone();
+    apps.iter().rev().filter(|app| app.node == *node).try_for_each(|app| add_app(tx, desired, app))
 }
 
 /// A node whose data is not there must fail the change while its apps still run. One with no app may have no agent.
@@ -48,16 +70,26 @@ fn check_before_stopping(tx: &mut Transaction, desired: &DesiredState, node: &No
 /// Takes an installed app down, unless the journal says that this is done.
 pub(super) fn stop(tx: &mut Transaction, app: &App) -> Result<()> {
     let name = app.name();
-    if !tx.operations(&app.node).any(|done| matches!(done, Operation::Stop(stopped) if stopped == name)) {
+    if !tx.has_stopped(app) {
         tx.record(&app.node, Operation::Stop(name.to_owned()))?;
         tx.site.events().task(format!("Stopping {name}"));
         // Disabled too, so that after a power cut it does not start on data that is half migrated.
         tx.site.runtime(app).deactivate()?;
+        if has_running_dependant(tx, app) {
+            // Its manager would start this app again whenever it restarts that one, and may just have done so.
+            tx.site.runtime(app).remove()?;
+            tx.site.runtime(app).stop()?;
+        }
     }
     Ok(())
 }
 
-/// Snapshots the data of a node's apps: what the state knows, and what this transaction adopts.
+fn has_running_dependant(tx: &Transaction, app: &App) -> bool {
+    let is_after = |other: &&App| other.plan.service.after.iter().any(|it| it == app.name()) && other.node == app.node;
+    tx.site.state().apps.iter().filter(is_after).any(|other| !tx.has_stopped(other))
+}
+
+/// Snapshots the data of a node's apps that do not keep running: what the state knows, and what this transaction adopts.
 pub(super) fn snapshot(tx: &mut Transaction, desired: &DesiredState, node: &Node) -> Result<()> {
     if !tx.differs {
         return Ok(());
@@ -68,9 +100,12 @@ pub(super) fn snapshot(tx: &mut Transaction, desired: &DesiredState, node: &Node
             claims::claim_data(tx, desired, node)?;
         }
         let state = tx.site.state().clone();
-        let in_use = |app: &str| state.app(node, app).is_some() || desired.declared.app(node, app).is_some();
-        let mut known = state.data.iter().filter(|data| data.node == *node && in_use(&data.app));
-        known.try_for_each(|data| snapshot_app(tx, desired, node, &data.app))
+        let is_due = |app: &str| match tx.installed(node, app) {
+            Some(installed) => tx.has_stopped(&installed),
+            None => state.app(node, app).is_some() || desired.declared.app(node, app).is_some(),
+        };
+        let known: Vec<&Data> = state.data.iter().filter(|data| data.node == *node && is_due(&data.app)).collect();
+        known.iter().try_for_each(|data| snapshot_app(tx, desired, node, &data.app))
     })?;
     for app in desired.declared.apps_on(node).map(|app| &app.spec.name) {
         if volumes::claim(&tx.site, node, app).is_some_and(|claim| claim.adopts()) {

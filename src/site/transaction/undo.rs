@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::{cleanup, modules, packages};
+use super::bystanders::Bystanders;
+use super::{cleanup, modules, packages, reload};
 use crate::data::{DiskRecord, Record};
 use crate::install::Op;
 use crate::machine::{self, Machine};
@@ -16,7 +17,11 @@ use crate::site::volumes::{self, located};
 pub(super) fn undo_all(site: &mut Site, purging: bool) -> Result<()> {
     if site.state().pending.is_some() {
         site.journal.start_undoing()?;
+        let bystanders = Bystanders::of(site);
         undo_to(site, 0, purging)?;
+        for app in site.state().apps.clone().iter().filter(|_| !purging) {
+            bystanders.revive(site, app).unwrap_or_else(|error| pass_over(site, &error));
+        }
         site.store.update(|state| state.pending = None)?;
     }
     cleanup::clean_up(site)
@@ -101,6 +106,8 @@ fn undo_operation(site: &mut Site, node: &Node, operation: Operation) -> Result<
         Operation::Activate(plan) => {
             return undo_activation(site, &App { node: node.clone(), plan: plan.journalled() });
         }
+        Operation::SwapFiles(plan) => return reload::undo_swap(site, node, &plan),
+        Operation::Reload(plan) => reload::undo_reload(site, node, *plan),
         Operation::Account { name, .. } => site.executor(node).call(Op::RemoveAccount(name)),
         Operation::Packages(_) => packages::undo(site, node),
         Operation::Stop(name) => {

@@ -9,8 +9,8 @@ use crate::net::Protocol;
 use crate::product::manifest::Limits;
 use crate::product::{
     CertificateSpec, ComponentSpec, Constraint, DiskFormat, FileSource, Firmware, Forward, Health, Hooks, ImageSpec,
-    KeyChanges, KvmSpec, MachineSpec, ModuleSpec, OciSpec, Placement, Probe, Product, RedfishSpec, Requirements,
-    ResourceLimits, Runtime, Settings, Stop, TerraformSpec, ValueSpec, Version,
+    KeyChanges, KvmSpec, MachineSpec, ModuleSpec, OciSpec, Placement, Probe, Product, RedfishSpec, Reload,
+    Requirements, ResourceLimits, Runtime, Settings, Stop, TerraformSpec, ValueSpec, Version,
 };
 use crate::service::kubernetes::{Access, Pod};
 use crate::service::{Backend, ServiceSpec};
@@ -39,12 +39,13 @@ stored_struct!(Product => v1::Product {
 });
 stored_struct!(ComponentSpec => v1::AppSpec {
     name, exec, image, user, args, env, ports, port_templates, health, files, hooks, after, stop, limits, relax, owns,
-    transient
+    transient, writes, reload
 });
 stored_struct!(Health => v1::Health { probe, timeout_secs, port_template, host });
 stored_enum!(Probe => v1::Probe { Http { port, path, tls }, Tcp { port }, Exec { argv } });
 stored_enum!(FileSource => v1::FileSource { Template(text), Value(name) });
-stored_struct!(Hooks => v1::Hooks { unpack, init, migrate, timeout_secs });
+stored_struct!(Hooks => v1::Hooks { unpack, check, init, migrate, timeout_secs });
+stored_enum!(Reload => v1::Reload { Signal(name), Command(argv) });
 stored_struct!(Stop => v1::Stop { signal, timeout_secs });
 stored_struct!(ResourceLimits => v1::ResourceLimits { open_files, memory_mib });
 stored_struct!(ImageSpec => v1::ImageSpec { digest, index });

@@ -52,6 +52,7 @@ pub enum Task {
     Quiesce,
     Snapshot { node: Node },
     Adopt { node: Node, app: String },
+    QuiesceApp { node: Node, app: String },
     RestoreData,
     UndoModules,
     Init { node: Node, app: String },

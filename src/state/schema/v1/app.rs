@@ -26,6 +26,14 @@ pub struct AppPlan {
     pub owns: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub transient: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reload: Option<Reload>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reload {
+    Signal(String),
+    Command(Vec<String>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -163,6 +171,9 @@ pub struct Hooks {
     /// Only in `product.json`, since release 1 refuses a state that has it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unpack: Vec<String>,
+    /// Likewise.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub check: Vec<String>,
     pub init: Vec<String>,
     pub migrate: Vec<String>,
     pub timeout_secs: u32,
@@ -170,7 +181,7 @@ pub struct Hooks {
 
 impl Default for Hooks {
     fn default() -> Self {
-        Self { unpack: Vec::new(), init: Vec::new(), migrate: Vec::new(), timeout_secs: 3600 }
+        Self { unpack: Vec::new(), check: Vec::new(), init: Vec::new(), migrate: Vec::new(), timeout_secs: 3600 }
     }
 }
 

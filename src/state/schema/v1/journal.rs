@@ -53,6 +53,8 @@ pub enum Operation {
     Account { name: String, app: String },
     Packages(String),
     Activate(Box<AppPlan>),
+    Reload(Box<AppPlan>),
+    SwapFiles(Box<AppPlan>),
     Displace(usize),
     Applying(Box<AppliedModule>),
     Applied { step: usize, record: Box<AppliedModule>, vars: BTreeMap<String, String> },

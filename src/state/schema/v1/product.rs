@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::app::{Health, Hooks, ResourceLimits, Stop};
+use super::app::{Health, Hooks, Reload, ResourceLimits, Stop};
 use super::machine::MachineSpec;
 
 /// Every key that release 1 knows, by the path of its object. `*` stands for any name. This list never changes.
@@ -94,6 +94,10 @@ pub struct AppSpec {
     pub owns: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub transient: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writes: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reload: Option<Reload>,
 }
 
 #[derive(Serialize, Deserialize)]
