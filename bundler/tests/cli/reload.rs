@@ -43,7 +43,7 @@ fn a_mistaken_reload_or_writes_is_named() {
         (r#"reload: (signal: "HUP", argv: ["/bin/true"])"#, "either a signal or a program"),
         (r#"reload: (signal: "SIGHUP")"#, "no signal to reload with"),
         (r#"reload: (argv: ["reload"])"#, "would be in the bundle"),
-        (r#"writes: ["wbe"]"#, "did you mean"),
+        (r#"writes: ["wbe"]"#, "`wbe` is not among"),
     ] {
         project.manifest("1.0.0", &format!(r#"apps: {{"web": App(exec: "/bin/true", {field})}}"#));
         assert_ne!(project.check().says(said).code, Some(0), "{field}");

@@ -9,7 +9,7 @@ mod scope;
 mod tests;
 mod wanted;
 
-pub(crate) use decision::{AppAction, Reason};
+pub(crate) use decision::AppAction;
 pub(crate) use diff::{action, diff, pause};
 pub use model::{Action, Change, EditFate, Plan};
 pub use render::PlanReport;

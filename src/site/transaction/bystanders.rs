@@ -35,7 +35,8 @@ impl Bystanders {
         if self.stopped.contains(&app.id()) || (self.stopped.is_empty() && !is_reloaded) || !site.is_up(&app.node) {
             return Ok(());
         }
-        let is_down = match site.runtime(app).probe(false) {
+        let condition = site.runtime(app).probe(false);
+        let is_down = match condition {
             Ok(Condition::Healthy) => false,
             _ if is_reloaded => site.runtime(app).wait_healthy().is_err(),
             condition => matches!(condition, Ok(Condition::Failed(_))),
