@@ -2,11 +2,14 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, RwLock};
+use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use crate::log::{Line, time};
 use crate::redact::Redactor;
+use crate::text;
 
 /// Something that happened. `docs/json.md` describes the serialised form, which is promised.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -33,6 +36,9 @@ pub enum Event {
     Log {
         source: String,
         line: String,
+        /// When it was written, for a line that `logs` shows and whose time is known.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        time: Option<String>,
     },
 }
 
@@ -82,8 +88,27 @@ impl Events {
 
     pub fn log(&self, source: &str, text: &str) {
         for line in text.lines() {
-            self.emit(Event::Log { source: source.to_owned(), line: self.redact(line) });
+            self.emit(Event::Log { source: source.to_owned(), line: self.redact(line), time: None });
         }
+    }
+
+    /// A line that `logs` shows. Neither it nor a file's name in `source` can drive the operator's terminal.
+    pub fn log_line(&self, source: &str, line: &Line) {
+        let time = line.time.map(time::print);
+        self.emit(Event::Log { source: self.redact(source), line: self.printable(&line.text), time });
+    }
+
+    /// The same for a line that has just been written. An empty one is dropped.
+    pub(crate) fn followed(&self, source: &str, text: &str) {
+        if !text.is_empty() {
+            self.log_line(source, &Line { time: Some(SystemTime::now()), text: text.to_owned() });
+        }
+    }
+
+    /// `text` without secrets and control characters. A secret may hold those, or be broken up by them.
+    pub(crate) fn printable(&self, text: &str) -> String {
+        let text = self.redact(text);
+        if text.contains(char::is_control) { self.redact(&text::printable(&text)) } else { text }
     }
 
     fn emit(&self, event: Event) {

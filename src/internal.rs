@@ -133,16 +133,16 @@ pub mod lifecycle {
     pub use crate::error::{Failed, Refused};
     pub use crate::lifecycle::{
         Consent, Frontend, Installed, Installer, KeyChange, Options, Outcome, Question, change_keys, configure,
-        install, judge, observe_site, patch_base, plan, require_trust, rollback, run_unpacked, switch, trace_unpacked,
-        uninstall, vouches_for,
+        install, judge, observe_site, patch_base, plan, plan_repair, repair, require_trust, rollback, run_unpacked,
+        switch, trace_unpacked, uninstall, vouches_for,
     };
     pub use crate::orchestration::prepared::flow_of;
 }
 
 pub mod site {
     pub use crate::site::operate::{
-        Status, Switch, certificate_authority, certificate_request, follow_logs, installed_product, logs, shell,
-        status, support_report, values,
+        Status, Switch, certificate_authority, certificate_request, follow_logs, installed_product, logs,
+        public_status, shell, status, support_report, values,
     };
     pub use crate::site::plan::PlanReport;
     pub use crate::site::preflight::host_summary;
@@ -153,6 +153,12 @@ pub mod state {
     pub use crate::state::audit::read as read_audit_log;
     pub use crate::state::pins::load as load_pins;
     pub use crate::state::product_json::print as product_json;
+}
+
+pub mod log {
+    pub use crate::log::Query;
+    pub use crate::log::time::since;
+    pub use crate::log::writer::{RUN_LOGGED, WRITE_LOG, run_logged, serve};
 }
 
 pub mod event {

@@ -44,6 +44,7 @@ mod fsx;
 mod https;
 mod lifecycle;
 mod link;
+mod log;
 mod log_tail;
 mod machine;
 mod module;

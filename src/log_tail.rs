@@ -14,7 +14,14 @@ const MOST_MIB: u64 = 64;
 /// The last `count` lines of a log; nothing if it does not exist. No link is followed. If they are too large, a first
 /// line says what is left out.
 pub fn read(path: &Path, count: usize) -> Result<String> {
-    let Some(file) = nofollow::open_log(path)?.filter(|_| count > 0) else { return Ok(String::new()) };
+    nofollow::open_log(path)?.map_or(Ok(String::new()), |file| of_file(&file, &path.display().to_string(), count))
+}
+
+/// The same for an open file, which is known as `name`.
+pub fn of_file(file: &fs_err::File, name: &str, count: usize) -> Result<String> {
+    if count == 0 {
+        return Ok(String::new());
+    }
     let (size, limit_mib) = (file.metadata()?.len(), MOST_MIB.min(count as u64));
     let mut window = 64 << 10;
     loop {
@@ -27,10 +34,7 @@ pub fn read(path: &Path, count: usize) -> Result<String> {
         if window == limit_mib * MIB {
             let whole_lines = memchr::memchr(b'\n', end).map_or(end, |at| &end[at + 1..]);
             let lines = text::last_lines(whole_lines, count);
-            return Ok(format!(
-                "[Only the last {limit_mib} MiB are shown. The rest is in {}]\n{lines}",
-                path.display()
-            ));
+            return Ok(format!("[Only the last {limit_mib} MiB are shown. The rest is in {name}]\n{lines}"));
         }
         window = (window * 4).min(limit_mib * MIB);
     }

@@ -10,6 +10,11 @@ pub(crate) const HIDDEN: &str = "[secret]";
 /// Shorter secrets would blank out ordinary words and numbers.
 const SHORTEST_SECRET: usize = 4;
 
+/// Whether a secret would stay in redacted text, since none of its lines is long enough to be looked for.
+pub(crate) fn is_too_short(secret: &str) -> bool {
+    !secret.trim().is_empty() && secret.lines().all(|line| line.trim().len() < SHORTEST_SECRET)
+}
+
 #[derive(Default)]
 pub(crate) struct Redactor {
     secrets: HashSet<String>,

@@ -14,7 +14,7 @@ mod walk;
 pub use attributes::copy_attributes;
 pub use content::{has_reflinks, is_out_of_room};
 pub use copy::{copy, draft_copy, finish_copy};
-pub use handle::{Dir, Entry, shown};
+pub use handle::{Dir, Entry, Stat, shown};
 pub use remove::{remove, unlock};
 pub use stamps::Stamps;
 pub use walk::{Cursor, Step, walk};

@@ -1,7 +1,6 @@
 //! The inside of a container that is a machine. It has no service manager, so its first process keeps the apps running.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -12,6 +11,7 @@ use rustix::process::WaitOptions;
 use crate::event::STOP_ASKED;
 use crate::fsx;
 use crate::layout::Layout;
+use crate::log::kept::Writer;
 use crate::service::{Backend, Manager, ServiceSpec, Status};
 use crate::state::schema::Stored;
 
@@ -52,9 +52,7 @@ pub(super) fn set_enabled(layout: &Layout, service: &ServiceSpec, enable: bool) 
 pub fn run_container() -> Result<()> {
     let layout = Layout::new("/");
     let manager = Manager::new(Backend::Detached, &layout);
-    let console = fs_err::OpenOptions::new().append(true).open(CONSOLE_MOUNT)?;
-    // A full disk must not end the machine.
-    let say = |line: String| drop(writeln!(&console, "{line}"));
+    let say = |line: String| Writer::new(CONSOLE_MOUNT).write(format!("{line}\n").as_bytes());
     let report = |verb: &str, service: &ServiceSpec, result: Result<()>| match result {
         Ok(()) => say(format!("{verb} {}", service.name)),
         Err(error) => say(format!("{} is not {verb}: {error:#}", service.name)),

@@ -31,7 +31,7 @@ pub(crate) mod payload;
 #[allow(missing_docs)]
 pub(crate) mod plan;
 pub(crate) mod ports;
-mod probe;
+pub(crate) mod probe;
 mod reload;
 mod room;
 mod software;
@@ -55,7 +55,7 @@ pub(crate) use health::Condition;
 pub(crate) use image_ref::is_image_only;
 pub(crate) use op::{Op, Parts};
 pub(crate) use payload::{Loose, Payload};
-pub(crate) use plan::AppPlan;
+pub(crate) use plan::{AppPlan, ConfigFile};
 pub(crate) use room::Room;
 pub(crate) use software::{NewRelease, Staged};
 pub(crate) use target::Target;

@@ -16,6 +16,7 @@ use super::target::Target;
 use super::{account, config, config_stash, container, guest, health, hook, image, packages, reload, software, tree};
 use crate::archive::Earlier;
 use crate::data::{self, Claim, Record, Snapshots};
+use crate::log::Query;
 use crate::module;
 use crate::net::Port;
 use crate::product::ModuleSpec;
@@ -137,9 +138,10 @@ pub(crate) enum Op {
     },
     /// Gives those of these ports that cannot be reached from outside the machine.
     LoopbackOnly(Vec<Port>),
+    /// Gives an `Excerpt` of each of the app's logs.
     Logs {
         plan: AppPlan,
-        lines: usize,
+        query: Query,
     },
     /// Gives an `Inventory` of an app's folders.
     Inventory(String),
@@ -282,7 +284,7 @@ impl Op {
             Op::AnonymousVolumes(plan) => to_value(target.manager(plan).anonymous_volumes(&plan.service)?),
             Op::Probe { plan, patient } => to_value(health::probe(&target.manager(plan), &plan.service, *patient)?),
             Op::LoopbackOnly(ports) => to_value(health::loopback_only(ports)),
-            Op::Logs { plan, lines } => to_value(target.manager(plan).logs(&plan.service, *lines)?),
+            Op::Logs { plan, query } => to_value(target.manager(plan).excerpts(&plan.service, query)?),
             Op::Inventory(app) => to_value(target.volume(app).inventory()?),
             Op::CheckData(app, record) => to_value(target.volume(app).check(record)?),
             Op::RefreshRecord(app, record) => to_value(target.volume(app).refresh(record.clone())?),

@@ -16,6 +16,14 @@ use crate::service::{Manager, ServiceSpec};
 const WANTS_NAME: &str = "; if the server answers only to its name, give that as the health check's `host`";
 
 pub(super) fn try_once(manager: &Manager, service: &ServiceSpec, health: &Health, timeout_secs: u32) -> Result<()> {
+    match &health.probe {
+        Probe::Exec { argv } => hook::check(manager, service, argv, timeout_secs),
+        _ => over_network(health, timeout_secs),
+    }
+}
+
+/// One try of a check that runs no program, and so needs no rights.
+pub(crate) fn over_network(health: &Health, timeout_secs: u32) -> Result<()> {
     let timeout = Duration::from_secs(timeout_secs.into());
     match &health.probe {
         Probe::Tcp { port } => first_to_accept(health, *port, |address| {
@@ -25,7 +33,7 @@ pub(super) fn try_once(manager: &Manager, service: &ServiceSpec, health: &Health
             let name = health.host.as_deref().filter(|host| host.parse::<IpAddr>().is_err());
             first_to_accept(health, *port, |address| get(address, name, path, *tls, timeout))
         }
-        Probe::Exec { argv } => hook::check(manager, service, argv, timeout_secs),
+        Probe::Exec { .. } => bail!("its health check is a program"),
     }
 }
 

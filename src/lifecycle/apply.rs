@@ -7,7 +7,7 @@ use super::outcome::{Installed, Outcome};
 use crate::error::Refused;
 use crate::orchestration::prepared::PreparedFlow;
 use crate::site::plan::Action;
-use crate::site::{DesiredState, Intent, Release, Site, certificates};
+use crate::site::{DesiredState, Intent, Release, Site, certificates, summary};
 use crate::state::{audit, pins};
 
 /// The state that installs a release again from the site's own copy of its installer.
@@ -55,6 +55,7 @@ pub(super) fn apply(
     let plan = flow.plan(&mut site)?;
     if plan.action == Action::Nothing {
         plan.warnings.iter().for_each(|warning| site.events().warn(warning));
+        summary::confirm(&mut site)?;
         let pinned = pin_keys(&mut site, flow.desired())?;
         if !recovered {
             return Ok(Outcome::UpToDate { version: plan.version, pinned });

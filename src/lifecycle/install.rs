@@ -36,13 +36,17 @@ pub fn install(frontend: &dyn Frontend, installer: Installer, consent: &Consent)
 /// What [`install`] would do, with the site that it would do it to. Nothing is changed.
 pub fn plan(frontend: &dyn Frontend, installer: &Installer, consent: &Consent) -> Result<(Site, PlanReport)> {
     let mut site = observe_site(frontend, installer.product())?;
-    let mut desired = desired_state(&site, installer, consent)?;
+    let desired = desired_state(&site, installer, consent)?;
+    plan_for(frontend, &mut site, desired).map(|plan| (site, plan))
+}
+
+pub(super) fn plan_for(frontend: &dyn Frontend, site: &mut Site, mut desired: DesiredState) -> Result<PlanReport> {
     let unanswered = choose(frontend, &mut desired)?.join(", ");
-    let mut plan = PreparedFlow::of_installer(&site, desired)?.plan(&mut site)?;
+    let mut plan = PreparedFlow::of_installer(site, desired)?.plan(site)?;
     if !unanswered.is_empty() {
         plan.warnings.push(format!("`install` will ask for these values, unless --set gives them: {unanswered}"));
     }
-    Ok((site, plan.report(frontend.events())))
+    Ok(plan.report(frontend.events()))
 }
 
 /// Installs the current release again, with new values or settings. The secrets and certificates in `regenerate` are

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,9 +16,11 @@ use super::shell;
 use super::stub::Stub;
 use super::wire::{self, Received};
 use crate::archive::{Archive, Earlier, Source};
-use crate::install::{AppPlan, Parts, Target};
+use crate::install::{AppPlan, Op, Parts, Target};
 use crate::layout::Layout;
+use crate::log::writer;
 use crate::process::{self, Command};
+use crate::service::logs;
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
@@ -99,23 +102,50 @@ fn with_heartbeat<T>(channel: &Channel, work: impl FnOnce() -> T) -> T {
 fn answer(target: &Target, request: &Arc<Request>, message: &[u8]) -> Result<Value> {
     let channel = &request.channel;
     match wire::parse(message)? {
-        (ToAgent::Perform { op, offer }, attached) => op.perform(target, attached, &HostParts { request, offer }),
-        (ToAgent::Follow(plans), _) => {
-            let follow = |plan: &AppPlan| {
-                target.manager(plan).follow(&plan.service, &mut |line| {
-                    let log = ToHost::Log { app: plan.name().to_owned(), line: line.to_owned() };
-                    !channel.host_has_left() && (line.is_empty() || channel.send(&log, &[]).is_ok())
-                })
-            };
-            std::thread::scope(|scope| {
-                let followers: Vec<_> = plans.iter().map(|plan| scope.spawn(|| follow(plan))).collect();
-                followers.into_iter().try_for_each(|follower| follower.join().expect("following does not panic"))
-            })?;
-            Ok(Value::Null)
+        (ToAgent::Perform { op, offer }, attached) => {
+            provide_log_writer(target, &op)?;
+            op.perform(target, attached, &HostParts { request, offer })
         }
+        (ToAgent::Follow(plans), _) => follow(target, channel, &plans).map(|()| Value::Null),
         (ToAgent::Shell { argv, terminal }, _) => shell::serve(request, &argv, terminal.as_ref()).map(Value::from),
         (other, _) => bail!("{other:?} is no request"),
     }
+}
+
+/// Keeps the log writer on this machine for as long as a service needs it. On the host, the transaction does that.
+fn provide_log_writer(target: &Target, op: &Op) -> Result<()> {
+    match op {
+        Op::Activate(plan) if plan.manager.logs_to_file() => {
+            let installed = writer::install(&target.layout, &fs_err::read("/proc/self/exe")?);
+            // On a full disk, the one from an earlier Knarr serves.
+            if writer::is_installed(&target.layout) { Ok(()) } else { installed }
+        }
+        Op::Prune { release: None, .. } => logs::remove_unused_writer(&target.layout),
+        _ => Ok(()),
+    }
+}
+
+/// Sends the apps' new log lines until the host leaves, or one of the logs cannot be followed.
+fn follow(target: &Target, channel: &Channel, plans: &[AppPlan]) -> Result<()> {
+    let failed = AtomicBool::new(false);
+    let send = |source: &str, line: &str| {
+        let log = ToHost::Log { app: source.to_owned(), line: line.to_owned() };
+        !failed.load(Ordering::SeqCst)
+            && !channel.host_has_left()
+            && (line.is_empty() || channel.send(&log, &[]).is_ok())
+    };
+    let follow = |plan: &AppPlan, files: bool| {
+        let followed = match files {
+            true => target.manager(plan).follow_files(&plan.service, &mut |source, line| send(source, line)),
+            false => target.manager(plan).follow(&plan.service, &mut |line| send(plan.name(), line)),
+        };
+        followed.inspect_err(|_| failed.store(true, Ordering::SeqCst))
+    };
+    std::thread::scope(|scope| {
+        let both = |plan| [false, true].map(|files| scope.spawn(move || follow(plan, files)));
+        let followers: Vec<_> = plans.iter().flat_map(both).collect();
+        followers.into_iter().try_for_each(|follower| follower.join().expect("following does not panic"))
+    })
 }
 
 /// The host's archive, read and checked frame by frame.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::host::Host;
-use crate::{fsx, log_tail, text};
+use crate::log::kept;
+use crate::{fsx, text};
 
 pub(super) const CONSOLE: &str = "console.log";
 /// The record of the machine that last used the folder, which knows how to clear it.
@@ -56,7 +57,7 @@ fn retain(host: &Host, machine: &str, keep: impl Fn(&str) -> bool) -> Result<()>
 
 /// The last lines of a machine's console, safe to print.
 pub(super) fn console_tail(host: &Host, machine: &str) -> String {
-    let tail = log_tail::read(&host.machine_folder(machine).join(CONSOLE), 25).unwrap_or_default();
+    let tail = kept::tail(&host.machine_folder(machine).join(CONSOLE), 25).unwrap_or_default().text();
     text::printable(&tail).trim().to_owned()
 }
 

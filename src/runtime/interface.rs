@@ -9,6 +9,7 @@ use super::executor::Executor;
 use crate::data::{Claim, Inventory, Purged, Record, Survey};
 use crate::event::{self, Events};
 use crate::install::{AppPlan, Condition, Edit, Owned};
+use crate::log::{Excerpt, Query};
 use crate::machine::Findings;
 use crate::service::symptoms;
 
@@ -96,10 +97,11 @@ pub trait Runtime {
     /// Where its ports are reached from the host.
     fn addresses(&self) -> Vec<String>;
 
-    fn logs(&mut self, lines: usize) -> Result<String>;
+    /// The wanted lines of its output, and then those of each of its log files.
+    fn logs(&mut self, query: &Query) -> Result<Vec<Excerpt>>;
 
     /// It is asked for apps of the host. Those of a machine share its link.
-    fn follow_logs(&self) -> Result<LogFollower>;
+    fn follow_logs(&self) -> Result<Vec<LogFollower>>;
 }
 
 impl dyn Runtime + '_ {
@@ -117,7 +119,8 @@ impl dyn Runtime + '_ {
                 other => break format!("is {other}"),
             }
         };
-        match self.logs(LOG_LINES).unwrap_or_else(|error| format!("(unreadable: {error:#})")).trim_end() {
+        let log = self.logs(&Query::last(LOG_LINES)).map(|logs| logs.iter().map(Excerpt::text).collect::<String>());
+        match log.unwrap_or_else(|error| format!("(unreadable: {error:#})")).trim_end() {
             "" => bail!("{} {trouble}. It logged nothing.", self.plan().name()),
             log => {
                 let advice = symptoms::advice(&self.plan().service, self.plan().manager, log);

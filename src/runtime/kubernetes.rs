@@ -11,6 +11,7 @@ use super::interface::{LogFollower, Preflight, Runtime, RuntimeClass, Storage, S
 use super::service_manager::follower;
 use crate::data::{self, Inventory, Purged, Record, Survey};
 use crate::install::{AppPlan, Condition, Owned, identity};
+use crate::log::{Excerpt, Query};
 use crate::machine::Findings;
 use crate::service::Manager;
 use crate::service::kubernetes::{Cluster, Rollout};
@@ -140,12 +141,12 @@ impl Runtime for Deployment<'_> {
         self.plan.service.all_ports().iter().map(|port| format!("{name}.{namespace}.svc:{port}")).collect()
     }
 
-    fn logs(&mut self, lines: usize) -> Result<String> {
-        self.manager()?.logs(&self.plan.service, lines)
+    fn logs(&mut self, query: &Query) -> Result<Vec<Excerpt>> {
+        self.manager()?.excerpts(&self.plan.service, query)
     }
 
-    fn follow_logs(&self) -> Result<LogFollower> {
-        Ok(follower(self.manager()?, self.plan))
+    fn follow_logs(&self) -> Result<Vec<LogFollower>> {
+        Ok(vec![follower(self.manager()?, self.plan)])
     }
 }
 

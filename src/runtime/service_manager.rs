@@ -8,6 +8,7 @@ use super::executor::Executor;
 use super::interface::{LogFollower, Preflight, Runtime, RuntimeClass, Storage, Strategy};
 use crate::data::{Claim, Inventory, Purged, Record, Survey};
 use crate::install::{AppPlan, Condition, Edit, Op, Owned};
+use crate::log::{Excerpt, Query};
 use crate::machine::Findings;
 use crate::process;
 use crate::service::{Manager, limits};
@@ -115,12 +116,19 @@ impl Runtime for Service<'_> {
         }
     }
 
-    fn logs(&mut self, lines: usize) -> Result<String> {
-        self.executor.call(Op::Logs { plan: self.plan.clone(), lines })
+    fn logs(&mut self, query: &Query) -> Result<Vec<Excerpt>> {
+        self.executor.call(Op::Logs { plan: self.plan.clone(), query: *query })
     }
 
-    fn follow_logs(&self) -> Result<LogFollower> {
-        Ok(follower(self.host_manager(), self.plan))
+    fn follow_logs(&self) -> Result<Vec<LogFollower>> {
+        let (manager, service) = (self.host_manager(), self.plan.service.clone());
+        let files: LogFollower = Box::new(move |events| {
+            manager.follow_files(&service, &mut |source, line| {
+                events.followed(source, line);
+                true
+            })
+        });
+        Ok(vec![follower(self.host_manager(), self.plan), files])
     }
 }
 
@@ -129,7 +137,7 @@ pub(super) fn follower(manager: Manager, plan: &AppPlan) -> LogFollower {
     let service = plan.service.clone();
     Box::new(move |events| {
         manager.follow(&service, &mut |line| {
-            events.log(&service.name, line);
+            events.followed(&service.name, line);
             true
         })
     })

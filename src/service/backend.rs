@@ -53,6 +53,11 @@ impl Backend {
         self == Self::S6Rc
     }
 
+    /// Whether it keeps no log itself, so that Knarr does. These also leave it to Knarr to track a service's processes.
+    pub(crate) fn logs_to_file(self) -> bool {
+        matches!(self, Self::OpenRc | Self::Runit | Self::S6Rc | Self::Dinit | Self::SysV | Self::Detached)
+    }
+
     /// Whether it runs container images, and not the machine's own programs.
     pub fn runs_images(self) -> bool {
         matches!(self, Self::Oci | Self::Quadlet | Self::Kubernetes)

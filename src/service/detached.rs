@@ -105,7 +105,7 @@ fn spawn(service: Service) -> Result<()> {
         }
     };
     command.envs(&spec.env).envs(&spec.secret_env).env(tracked::MARK, service.own(tracked::RECORD));
-    command.output_to(super::logs::open(service, other)?)?.new_session().isolate()?;
+    command.output_to(super::logs::output(service, other)?)?.new_session().isolate()?;
     record_itself(&mut command, service)?;
     limits::apply(&mut command, spec);
     if other.is_some() && spec.binds_low_port() {

@@ -7,11 +7,12 @@ use anyhow::Result;
 
 use super::backend::Backend;
 use super::instance::{SECRETS, Service};
-use super::logs;
 use super::rendered::{Rendered, RenderedFile, ServiceRenderer};
 use super::status::Status;
+use super::{logs, tracked};
 use crate::layout::Layout;
-use crate::{fsx, log_tail, process};
+use crate::log::{Excerpt, kept};
+use crate::{fsx, process};
 
 /// A manager's verbs. Each can be repeated, also after it was cut short.
 pub trait Driver: ServiceRenderer + Send + Sync {
@@ -46,8 +47,11 @@ pub trait Driver: ServiceRenderer + Send + Sync {
 
     fn status(&self, service: Service) -> Result<Status>;
 
-    fn logs(&self, service: Service, lines: usize) -> Result<String> {
-        log_tail::read(&service.log(), lines)
+    fn logs(&self, service: Service, lines: usize) -> Result<Excerpt> {
+        if matches!(tracked::status(service), Status::Failed(_)) {
+            kept::settle(&service.log());
+        }
+        kept::tail(&service.log(), lines)
     }
 
     fn follow(&self, service: Service, each: logs::Sink) -> Result<()> {

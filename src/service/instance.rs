@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use super::backend::Backend;
 use super::spec::ServiceSpec;
 use crate::layout::Layout;
+use crate::log::folder::Folder;
+use crate::log::kept;
 
 /// The name, in a service's own folder, of the file that holds its secrets.
 pub const SECRETS: &str = "secrets";
@@ -29,8 +31,18 @@ impl Service<'_> {
 
     /// The file that takes its output under a manager with no log of its own.
     pub fn log(&self) -> PathBuf {
+        self.log_dir().join("service.log")
+    }
+
+    /// Where it writes log files of its own, unless that is in a cluster.
+    pub fn log_folder(&self) -> Option<Folder> {
+        let except = if self.backend.logs_to_file() { vec![self.log(), kept::older(&self.log())] } else { Vec::new() };
+        (self.backend != Backend::Kubernetes).then(|| Folder { path: self.log_dir(), except })
+    }
+
+    fn log_dir(&self) -> PathBuf {
         let given = Some(self.spec.log_dir.clone()).filter(|folder| !folder.as_os_str().is_empty());
-        given.unwrap_or_else(|| self.layout.log_dir(self.name())).join("service.log")
+        given.unwrap_or_else(|| self.layout.log_dir(self.name()))
     }
 }
 

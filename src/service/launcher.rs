@@ -19,6 +19,7 @@ use super::spec::path_text;
 use super::status::Status;
 use super::tracked::{self, BOOT_ID, MARK, ProcessTree, RECORD};
 use crate::escape::shell::{self, quote};
+use crate::log::writer::{self, RUN_LOGGED};
 use crate::poll;
 use crate::process::{self, SYSTEM_PATH};
 
@@ -111,15 +112,22 @@ if [ $# = 0 ]; then
     env $fresh true 2>/dev/null || fresh=
     exec env $fresh {become_user} /bin/sh "$0" app </dev/null{open_secrets}
 fi
-umask 027
-exec >>{log} 2>&1
-umask 022
+if [ "$1" = app ]; then
+    umask 027
+    exec >>{log} 2>&1
+    umask 022
+    # Come back once more, behind the program that puts a time on each line and rotates the log.
+    if {writer} --version >/dev/null 2>&1; then
+        exec {writer} {RUN_LOGGED} {log} /bin/sh "$0" logged
+    fi
+fi
 {mounts}cd {folder}
 {read_secrets}{variables}export {MARK}={record}
 exec {argv}
 "#,
         open_files = limits::shell_line(spec),
         log = quote_path(&service.log())?,
+        writer = quote_path(&writer::program(service.layout))?,
         mounts = spec.mounts.iter().map(|mount| require_mount(mount)).collect::<Result<String>>()?,
         folder = quote_path(spec.folder())?,
         variables = exports(&plain)?,

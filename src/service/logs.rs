@@ -5,11 +5,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use fs_err::os::unix::fs::OpenOptionsExt;
+use anyhow::Result;
 
-use super::account::Account;
-use super::instance::Service;
+use super::account::{Account, run_as};
+use super::backend::Backend;
+use super::instance::{Service, own_folder};
+use crate::layout::Layout;
+use crate::log::{kept, writer};
 use crate::process::{Capture, Command};
 use crate::{fsx, nofollow};
 
@@ -23,35 +25,45 @@ const CHUNK: usize = 64 << 10;
 pub fn open(service: Service, owner: Option<&Account>) -> Result<std::fs::File> {
     let path = service.log();
     path.parent().map_or(Ok(()), |folder| fsx::make_dir(folder, 0o755))?;
-    // The folder is the service's own, so a link in it is not to be trusted. Nor may one keep the service down.
-    if path.symlink_metadata().is_ok_and(|meta| !meta.is_file() || meta.nlink() > 1) {
-        fs_err::rename(&path, path.with_extension(format!("log.refused-{:08x}", rand::random::<u32>())))?;
-    }
-    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
-    let log = fs_err::OpenOptions::new().append(true).create(true).mode(0o600).custom_flags(flags).open(&path)?;
-    let meta = log.metadata()?;
-    ensure!(meta.is_file() && meta.nlink() == 1, "{} is not a plain file: remove it", path.display());
+    let log = kept::open(&path)?;
     rustix::fs::fchmod(&log, rustix::fs::Mode::from_raw_mode(0o640))?;
     std::os::unix::fs::fchown(&log, owner.map(|owner| owner.uid), owner.map(|owner| owner.gid))?;
     Ok(log.into())
 }
 
-/// Follows a file from its present end, also when it is replaced or emptied.
+/// Where the output of a service that Knarr starts itself is to go: to a log writer, or else straight to its log.
+pub fn output(service: Service, owner: Option<&Account>) -> Result<std::fs::File> {
+    let (log, mut command) = (open(service, owner)?, Command::new(writer::program(service.layout)));
+    run_as(&mut command, owner);
+    let Ok(pipe) = writer::start(&mut command, &service.log()) else { return Ok(log) };
+    std::os::unix::fs::fchown(&pipe, owner.map(|owner| owner.uid), owner.map(|owner| owner.gid))?;
+    Ok(pipe)
+}
+
+/// Removes the log writer's program once no service is left that needs it.
+pub fn remove_unused_writer(layout: &Layout) -> Result<()> {
+    let mut backends = Backend::ALL.iter().filter(|backend| backend.logs_to_file());
+    let is_used = |backend: &Backend| fsx::entries(&own_folder(*backend, "", layout)).is_ok_and(|all| !all.is_empty());
+    if backends.any(is_used) { Ok(()) } else { writer::remove(layout) }
+}
+
+/// Follows a log that Knarr keeps from its present end, also when it is rotated, replaced or emptied.
 pub fn follow_file(path: &Path, each: Sink) -> Result<()> {
-    let (mut inode, mut offset) = path.symlink_metadata().map_or((0, 0), |meta| (meta.ino(), meta.len()));
-    pump(each, |pending| {
-        let mut count = 0;
-        if let Some(mut file) = nofollow::open_log(path)? {
-            let meta = file.metadata()?;
-            if meta.ino() != inode || meta.len() < offset {
-                (inode, offset) = (meta.ino(), 0);
-            }
-            file.seek(SeekFrom::Start(offset))?;
-            count = file.take(CHUNK as u64).read_to_end(pending)?;
-            offset += count as u64;
-        }
+    let mut held = nofollow::open_log(path)?;
+    held.iter_mut().try_for_each(|file| file.seek(SeekFrom::End(0)).map(drop))?;
+    pump(&mut |line| each(kept::split(line).1), |pending| {
+        // It is opened first, so that the one before it has all its lines by the time that it is read to its end.
+        let named = nofollow::open_log(path)?;
+        let count = held.as_mut().map_or(Ok(0), |file| file.take(CHUNK as u64).read_to_end(pending))?;
         if count == 0 {
-            std::thread::sleep(PAUSE);
+            let is_same = match (&mut held, &named) {
+                (Some(held), Some(named)) => {
+                    held.metadata()?.ino() == named.metadata()?.ino()
+                        && held.stream_position()? <= named.metadata()?.len()
+                }
+                (_, named) => named.is_none(),
+            };
+            if is_same { std::thread::sleep(PAUSE) } else { held = named }
         }
         Ok(Some(count))
     })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::backend::Backend;
 use super::driver::Driver;
@@ -11,10 +11,11 @@ use super::kubernetes::{Cluster, Kubernetes};
 use super::rendered::Rendered;
 use super::spec::ServiceSpec;
 use super::status::Status;
-use super::tracked::Process;
+use super::tracked::{self, Process};
 use super::{podman, podman_volumes};
 use crate::fsx;
 use crate::layout::Layout;
+use crate::log::{Excerpt, Query};
 use crate::process::Command;
 
 /// One service manager on this machine. Every verb can be repeated, also after it was cut short.
@@ -112,9 +113,49 @@ impl Manager {
         })
     }
 
+    /// [`Self::status`], asked by an account that does not own the service. It fails where only the owner can know.
+    pub(crate) fn public_status(&self, name: &str) -> Result<Status> {
+        let spec = ServiceSpec::new(name, "");
+        let is_system_unit = self.backend == Backend::Quadlet && self.layout.is_system();
+        if self.backend == Backend::SystemdSystem || is_system_unit {
+            return Self::new(Backend::SystemdSystem, &self.layout).status(&spec);
+        }
+        ensure!(self.backend.logs_to_file(), "this account cannot ask {} whether it runs", self.backend);
+        let service = Service { backend: self.backend, spec: &spec, layout: &self.layout };
+        ensure!(tracked::is_visible(service), "this account cannot see whether its process runs");
+        Ok(match tracked::status(service) {
+            // Only the manager knows whether it wants the service up.
+            Status::Failed(why) if why == "it has exited" && self.backend != Backend::Detached => {
+                Status::Failed(format!("{why}, or was stopped through {}", self.backend))
+            }
+            status => status,
+        })
+    }
+
     /// The last `lines` lines of its output.
     pub fn logs(&self, spec: &ServiceSpec, lines: usize) -> Result<String> {
-        self.verb("read the log of", spec, |service| self.driver.logs(service, lines))
+        self.verb("read the log of", spec, |service| Ok(self.driver.logs(service, lines)?.text()))
+    }
+
+    /// The wanted lines of its output, and then those of each file in its log folder.
+    pub(crate) fn excerpts(&self, spec: &ServiceSpec, query: &Query) -> Result<Vec<Excerpt>> {
+        self.verb("read the log of", spec, |service| {
+            let mut output = query.select(|lines| self.driver.logs(service, lines))?;
+            let folder = service.log_folder().filter(|_| query.files);
+            let files = folder.map_or(Ok(Vec::new()), |folder| folder.read(query, &mut output.notes));
+            output
+                .notes
+                .extend(files.as_ref().err().map(|error| format!("no file of its log folder is shown: {error:#}")));
+            Ok([output].into_iter().chain(files.unwrap_or_default()).collect())
+        })
+    }
+
+    /// As [`Self::follow`] for the files in its log folder. `each` gets `NAME/FILE` before the line.
+    pub(crate) fn follow_files(&self, spec: &ServiceSpec, each: &mut dyn FnMut(&str, &str) -> bool) -> Result<()> {
+        self.verb("follow the log folder of", spec, |service| {
+            let mut each = |file: &str, line: &str| each(&format!("{}/{file}", spec.name), line);
+            service.log_folder().map_or(Ok(()), |folder| folder.follow(&mut each))
+        })
     }
 
     /// Gives `each` every new line of its output, and `""` about every idle second, until `each` returns false.

@@ -13,6 +13,7 @@ use super::{logs, podman, tracked};
 use crate::escape::shell::quote;
 use crate::fsx;
 use crate::layout::Layout;
+use crate::log::{Excerpt, Line};
 use crate::process::{self, Capture, Command};
 
 pub struct Oci;
@@ -130,14 +131,14 @@ impl Driver for Oci {
         })
     }
 
-    fn logs(&self, service: Service, lines: usize) -> Result<String> {
+    fn logs(&self, service: Service, lines: usize) -> Result<Excerpt> {
         if inspect(service)?.is_none() {
-            return Ok(String::new());
+            return Ok(Excerpt::default());
         }
-        let mut command = podman(&["logs", &format!("--tail={lines}")], service);
+        let mut command = podman(&["logs", "--timestamps", &format!("--tail={lines}")], service);
         let mut child = command.isolate()?.capture(Capture::Log).spawn()?;
         child.finish()?;
-        Ok(child.tail(lines, usize::MAX)?)
+        Ok(Excerpt::of(child.tail(lines, usize::MAX)?.lines().map(Line::after_time).collect()))
     }
 
     fn follow(&self, service: Service, each: logs::Sink) -> Result<()> {

@@ -16,6 +16,7 @@ use super::unit::Unit;
 use super::{logs, podman, podman_volumes};
 use crate::escape;
 use crate::layout::Layout;
+use crate::log::Excerpt;
 
 pub struct Quadlet;
 
@@ -152,7 +153,7 @@ impl Driver for Quadlet {
         systemd().status(service)
     }
 
-    fn logs(&self, service: Service, lines: usize) -> Result<String> {
+    fn logs(&self, service: Service, lines: usize) -> Result<Excerpt> {
         systemd().logs(service, lines)
     }
 

@@ -15,8 +15,9 @@ use super::spec::{ServiceSpec, path_text};
 use super::status::Status;
 use super::symlink::Symlink;
 use super::unit::{self, Unit};
-use super::{logs, tracked};
+use super::{journal, logs, tracked};
 use crate::layout::Layout;
+use crate::log::Excerpt;
 use crate::process::{self, Command};
 use crate::{escape, fsx};
 
@@ -206,7 +207,7 @@ impl Systemd {
     fn journal(self, service: Service, lines: usize) -> Command {
         let mut command = self.command("journalctl");
         let unit = if self == Self::System { "--unit" } else { "--user-unit" };
-        command.args(["--quiet", "--no-pager", "--all", "--output=cat", unit, &unit_name(service.name())]);
+        command.args(["--quiet", "--no-pager", "--all", unit, &unit_name(service.name())]);
         command.arg(format!("--lines={lines}"));
         command
     }
@@ -261,7 +262,7 @@ impl Driver for Systemd {
         start().or_else(|error| {
             // Before version 246, systemd remembers that it once looked for a unit in vain.
             if self.show(service)?.get("LoadState").is_none_or(|state| state != "not-found") {
-                return Err(error.context(self.logs(service, 5).unwrap_or_default()));
+                return Err(error.context(self.logs(service, 5).unwrap_or_default().text()));
             }
             self.reload().and_then(|()| start())
         })
@@ -283,13 +284,14 @@ impl Driver for Systemd {
         })
     }
 
-    fn logs(&self, service: Service, lines: usize) -> Result<String> {
-        Ok(self.journal(service, lines).run()?.trim_end().to_owned())
+    fn logs(&self, service: Service, lines: usize) -> Result<Excerpt> {
+        // It takes no larger number.
+        journal::parse(&self.journal(service, lines.min(i32::MAX as usize)).arg("--output=json").run()?)
     }
 
     fn follow(&self, service: Service, each: logs::Sink) -> Result<()> {
         let mut command = self.journal(service, 0);
-        command.arg("--follow");
+        command.args(["--output=cat", "--follow"]);
         logs::follow_command(command, each)
     }
 

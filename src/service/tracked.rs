@@ -5,7 +5,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -13,6 +13,7 @@ use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 
 use super::instance::Service;
 use super::status::Status;
+use crate::log::{kept, writer};
 use crate::{fsx, poll};
 
 pub const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
@@ -116,6 +117,14 @@ pub fn sockets_under(pid: u32) -> Vec<u64> {
     family.iter().flat_map(|process| fsx::entries(&process.file("fd")).unwrap_or_default()).filter_map(inode).collect()
 }
 
+/// The pipes from which log writers fill this log.
+fn pipes_to(log: &Path) -> Vec<PathBuf> {
+    let arguments = [b"\0", writer::WRITE_LOG.as_bytes(), b"\0", log.as_os_str().as_bytes(), b"\0"].concat();
+    let writes = |process: &Process| std::fs::read(process.file("cmdline")).is_ok_and(|all| all.ends_with(&arguments));
+    let inputs = Process::all().into_iter().filter(writes).filter_map(|writer| writer.file("fd/0").read_link().ok());
+    inputs.filter(|input| input.as_os_str().as_bytes().starts_with(b"pipe:")).collect()
+}
+
 /// Moves the descendants of `members` there from `others`.
 fn adopt_descendants(members: &mut Vec<Process>, others: &mut Vec<Process>) {
     while let Some(child) = others.iter().position(|other| members.iter().any(|member| member.pid == other.parent)) {
@@ -139,6 +148,12 @@ pub fn running(pid: u32, restarted: bool) -> Status {
 pub fn main_process(service: Service) -> Option<Process> {
     let record = String::from_utf8_lossy(&std::fs::read(service.own(RECORD)).ok()?).into_owned();
     Process::parse(record.strip_prefix(&std::fs::read_to_string(BOOT_ID).ok()?)?)
+}
+
+/// Whether this account can read the service's record, and see the processes of others.
+pub fn is_visible(service: Service) -> bool {
+    let record = std::fs::read(service.own(RECORD)).map_err(|error| error.kind());
+    matches!(record, Ok(_) | Err(std::io::ErrorKind::NotFound)) && Process::find(1).is_some()
 }
 
 pub fn status(service: Service) -> Status {
@@ -181,7 +196,10 @@ impl<'a> ProcessTree<'a> {
         // Once the main process is gone, its number can come back as another session's.
         let own_session = main.now().is_some();
         let belongs = |process: &Process| {
-            let writes_log = || log.is_some() && std::fs::read_link(process.file("fd/1")).ok() == log;
+            let writes_log = || {
+                let Ok(output) = std::fs::read_link(process.file("fd/1")) else { return false };
+                Some(&output) == log.as_ref() || pipes_to(&self.service.log()).contains(&output)
+            };
             let environment = || std::fs::read(process.file("environ")).unwrap_or_default();
             self.members.iter().any(|member| member.is(process))
                 || (process.session == main.pid && (own_session || writes_log()))
@@ -219,6 +237,7 @@ impl<'a> ProcessTree<'a> {
         if let Some(zombie) = main.now().filter(|zombie| zombie.parent == std::process::id()) {
             rustix::process::waitpid(Pid::from_raw(zombie.pid as i32), WaitOptions::NOHANG)?;
         }
+        kept::settle(&self.service.log());
         fsx::remove(&self.service.own(RECORD))
     }
 }

@@ -99,6 +99,13 @@ impl Site {
         Ok(Arc::new(archive))
     }
 
+    /// The same, with every byte checked.
+    pub(crate) fn verified_installer(&self, release: &Release) -> Result<Arc<Archive>> {
+        let archive = self.installer(release)?;
+        archive.verify_digests(&|_| ()).context("the site's copy of the installer is damaged")?;
+        Ok(archive)
+    }
+
     /// The file with the message of the last transaction that failed, and the logs that it saved.
     pub(super) fn last_failure_path(&self) -> PathBuf {
         self.host.folder().join("last-failure.txt")

@@ -24,6 +24,7 @@ mod release_notes;
 mod secrets;
 mod state;
 mod store;
+pub(crate) mod summary;
 pub mod transaction;
 mod volumes;
 

@@ -1,9 +1,11 @@
 //! The commands and their options.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use clap::{Args, Subcommand};
 use knarr::internal::lifecycle::{Consent, Options};
+use knarr::internal::log::{self, Query};
 use knarr::internal::machine::Accel;
 use knarr::internal::site::Given;
 use knarr::internal::trust::KeySource;
@@ -20,8 +22,8 @@ pub struct Itself {}
 #[derive(Args)]
 pub struct NamedFile {
     /// The installer
-    #[arg(id = "installer", value_name = "FILE")]
-    file: PathBuf,
+    #[arg(id = "installer", value_name = "FILE", required = true)]
+    file: Option<PathBuf>,
 }
 
 impl Which for Itself {
@@ -32,8 +34,16 @@ impl Which for Itself {
 
 impl Which for NamedFile {
     fn file(&self) -> Option<&Path> {
-        Some(&self.file)
+        self.file.as_deref()
     }
+}
+
+/// Lets `install` and `plan` go without a file, as a control program's can.
+pub(crate) fn with_optional_file(parser: clap::Command) -> clap::Command {
+    let help = "The installer [default: the site's copy of the installed one, to repair it]";
+    ["install", "plan"].into_iter().fold(parser, |parser, name| {
+        parser.mut_subcommand(name, |command| command.mut_arg("installer", |file| file.required(false).help(help)))
+    })
 }
 
 // Every command takes all of these, so that a script can pass one set throughout.
@@ -189,19 +199,34 @@ pub struct Selected {
     pub shared: Shared,
 }
 
+#[derive(Args)]
+pub struct LogOptions {
+    /// Go on showing new lines
+    #[arg(long, short)]
+    pub follow: bool,
+    /// How many lines of each log [default: 50, or all with --since]
+    #[arg(long, short = 'n', value_name = "N")]
+    lines: Option<usize>,
+    /// Leave out older lines: 10m, 2h, 3d, 14:30, yesterday, 2026-03-01 or "2026-03-01 14:30"
+    #[arg(long, value_name = "WHEN", value_parser = log::since, allow_hyphen_values = true)]
+    since: Option<SystemTime>,
+    /// Put each line's time before it, in UTC
+    #[arg(long, short)]
+    pub timestamps: bool,
+    #[command(flatten)]
+    pub selected: Selected,
+}
+
+impl LogOptions {
+    pub(crate) fn query(&self) -> Query {
+        Query { lines: self.lines.or(self.since.is_none().then_some(50)), since: self.since, files: true }
+    }
+}
+
 #[derive(Subcommand)]
 pub enum OperateCommand {
-    /// Show the apps' logs and the machines' consoles
-    Logs {
-        /// Go on showing new lines
-        #[arg(long, short)]
-        follow: bool,
-        /// How many lines of each
-        #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
-        lines: usize,
-        #[command(flatten)]
-        selected: Selected,
-    },
+    /// Show the apps' output and log files and the machines' consoles, merged by time
+    Logs(LogOptions),
     /// Start, and wait until healthy
     Start(Selected),
     /// Stop, until `start` or the host's next boot

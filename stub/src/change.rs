@@ -7,7 +7,7 @@ use anyhow::Result;
 use knarr::internal::escape::shell;
 use knarr::internal::lifecycle::{self, Consent, Frontend, Installed, Installer, Outcome, Refused};
 use knarr::internal::product::template;
-use knarr::internal::site::DesiredState;
+use knarr::internal::site::{DesiredState, PlanReport};
 use knarr::orchestration::{Dispatch, Flow};
 
 use crate::args::Shared;
@@ -16,6 +16,10 @@ use crate::program::Program;
 use crate::{hand_over, probe, signal, signers};
 
 pub fn install(cli: &Invocation, consent: &Consent) -> Result<u8> {
+    if cli.input.file.is_none() {
+        let product = cli.product()?;
+        return Ok(report(cli, &product, lifecycle::repair(cli, &product)?));
+    }
     let installer = verified(cli, true)?;
     if installer.is_probe() {
         return show_plan(cli, &installer, consent);
@@ -25,6 +29,9 @@ pub fn install(cli: &Invocation, consent: &Consent) -> Result<u8> {
 }
 
 pub fn plan(cli: &Invocation, consent: &Consent) -> Result<u8> {
+    if cli.input.file.is_none() {
+        return report_plan(cli, &lifecycle::plan_repair(cli, &cli.product()?)?);
+    }
     show_plan(cli, &verified(cli, false)?, consent)
 }
 
@@ -80,7 +87,11 @@ fn show_plan(cli: &Invocation, installer: &Installer, consent: &Consent) -> Resu
     if installer.is_probe() {
         return Ok(probe::report(cli, &site, &plan));
     }
-    cli.show_plan(&plan);
+    report_plan(cli, &plan)
+}
+
+fn report_plan(cli: &Invocation, plan: &PlanReport) -> Result<u8> {
+    cli.show_plan(plan);
     Refused::if_any(&plan.problems)?;
     Ok(0)
 }

@@ -56,9 +56,7 @@ impl OperateCommand {
             Invocation::run(program, None, &shared, true, |cli| operate::switch(cli, name.as_deref(), switch))
         };
         match self {
-            Self::Logs { follow, lines, selected } => {
-                look(&selected.shared, &|cli| operate::logs(cli, selected.name.as_deref(), lines, follow))
-            }
+            Self::Logs(options) => look(&options.selected.shared, &|cli| operate::logs(cli, &options)),
             Self::Start(selected) => switch(selected, Switch::Start),
             Self::Stop(selected) => switch(selected, Switch::Stop),
             Self::Restart(selected) => switch(selected, Switch::Restart),

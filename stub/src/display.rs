@@ -36,6 +36,8 @@ struct Screen {
     progress: (u64, Option<u64>, Instant),
     /// The command has no end of its own, so it ends when its reader does.
     endless: bool,
+    /// Each line of a log comes after its time.
+    times: bool,
     /// The first failure of standard output.
     fault: Option<io::Error>,
 }
@@ -43,7 +45,15 @@ struct Screen {
 impl Display {
     pub fn new(json: bool, verbose: bool) -> Self {
         let progress = (0, None, Instant::now());
-        let screen = Arc::new(Mutex::new(Screen { json, verbose, bar: None, progress, endless: false, fault: None }));
+        let screen = Arc::new(Mutex::new(Screen {
+            json,
+            verbose,
+            bar: None,
+            progress,
+            endless: false,
+            times: false,
+            fault: None,
+        }));
         let shared = screen.clone();
         Self { events: Events::new(move |event| shared.lock().expect("no panic under this lock").show(event)), screen }
     }
@@ -60,6 +70,11 @@ impl Display {
     /// From now on, the process ends once standard output takes no more.
     pub fn end_with_reader(&self) {
         self.screen().endless = true;
+    }
+
+    /// From now on, each line of a log is printed after its time.
+    pub fn show_times(&self) {
+        self.screen().times = true;
     }
 
     /// Fails if a command that only looks could not deliver its report, as to a full disk.
@@ -138,10 +153,13 @@ impl Screen {
                 self.print(format!("{} {summary}", style(format!("step {index} {kind}:")).green()));
             }
             Event::Warning { message } => self.above_bar(|| output::warning(message)),
-            Event::Log { source, line } if self.verbose => {
+            Event::Log { source, line, .. } if self.verbose => {
                 self.above_bar(|| output::note(format!("    {source}: {line}")))
             }
-            Event::Log { source, line } => self.print(format!("{source}: {line}")),
+            Event::Log { source, line, time } if self.times => {
+                self.print(format!("{:27} {source}: {line}", time.as_deref().unwrap_or("-")))
+            }
+            Event::Log { source, line, .. } => self.print(format!("{source}: {line}")),
         }
     }
 

@@ -17,7 +17,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("status", "--json"),
     ("rollback", "--restore-data"),
     ("uninstall", "--purge"),
-    ("logs", "-f web"),
+    ("logs", "--since 10m -f web"),
     ("start", "web"),
     ("stop", "web"),
     ("restart", "web"),

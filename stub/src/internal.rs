@@ -1,8 +1,12 @@
 //! What Knarr runs for itself. Installed sites call these commands in later stubs, so none may change.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::Parser;
 use knarr::internal::link::{self, AgentOptions};
+use knarr::internal::log;
 use knarr::internal::transit::patch;
 
 use crate::signal;
@@ -26,6 +30,16 @@ pub enum Internal {
         level: i32,
     },
     RunContainer,
+    #[command(name = log::RUN_LOGGED)]
+    RunLogged {
+        log: PathBuf,
+        #[arg(trailing_var_arg = true)]
+        argv: Vec<OsString>,
+    },
+    #[command(name = log::WRITE_LOG)]
+    WriteLog {
+        log: PathBuf,
+    },
     RunVm {
         argv: Vec<String>,
     },
@@ -43,6 +57,8 @@ impl Internal {
                 signal::stop_as_service()?;
                 knarr::internal::install::run_container()
             }
+            Self::RunLogged { log, argv } => log::run_logged(&log, &argv),
+            Self::WriteLog { log } => log::serve(&log),
             Self::RunVm { argv } => {
                 signal::stop_as_service()?;
                 knarr::internal::machine::run_vm(&argv)

@@ -133,7 +133,7 @@ pub fn main() -> ExitCode {
             Installer::Installed(command) => installed(command),
         }
     } else {
-        match parse(with_examples(Control::command(), &name), arguments, "status") {
+        match parse(with_examples(args::with_optional_file(Control::command()), &name), arguments, "status") {
             Control::File(command) => command.run(&program),
             Control::Installed(command) => installed(command),
         }

@@ -8,27 +8,35 @@ use knarr::internal::site::{self, Status, Switch};
 use knarr::internal::state::read_audit_log;
 use serde_json::json;
 
+use crate::args::LogOptions;
 use crate::exit;
 use crate::invocation::Invocation;
 
 pub fn status(cli: &Invocation) -> Result<u8> {
-    let report = site::status(&mut cli.site()?)?;
+    let report = match site::public_status(&cli.layout()?, &cli.product()?, cli.events())? {
+        Some(report) => report,
+        None => site::status(&mut cli.site()?)?,
+    };
     cli.display.report("status", &report, describe(&report)?);
     Ok(if report.healthy { 0 } else { exit::FAILED })
 }
 
 fn describe(report: &Status) -> Result<String> {
     let mut text = match &report.version {
+        Some(version) if report.is_undecided() => {
+            format!("{} {version} shows no fault, but this account cannot tell that it is healthy\n", report.product)
+        }
         Some(version) => {
             format!("{} {version} is {}\n", report.product, if report.healthy { "healthy" } else { "not healthy" })
         }
         None => format!("{} is not installed\n", report.product),
     };
     for machine in &report.machines {
-        let state = match &machine.paused {
-            Some(cause) => &format!("paused, because {cause}"),
-            None if machine.running => "running",
-            None => "stopped",
+        let state = match (&machine.paused, machine.running) {
+            (Some(cause), _) => &format!("paused, because {cause}"),
+            (None, Some(true)) => "running",
+            (None, Some(false)) => "stopped",
+            (None, None) => "not checked",
         };
         writeln!(text, "  machine {}: {state} ({})", machine.name, machine.summary)?;
     }
@@ -57,6 +65,10 @@ fn describe(report: &Status) -> Result<String> {
         )?,
         (None, _) => {}
     }
+    if !report.unchecked.is_empty() {
+        writeln!(text, "Not checked, since only the account that installed {} can:", report.product)?;
+        report.unchecked.iter().try_for_each(|what| writeln!(text, "  {what}"))?;
+    }
     Ok(text)
 }
 
@@ -67,15 +79,16 @@ pub fn switch(cli: &Invocation, name: Option<&str>, switch: Switch) -> Result<u8
     Ok(cli.display.success(true, &format!("{} is {state}.", name.unwrap_or(&product))))
 }
 
-pub fn logs(cli: &Invocation, name: Option<&str>, lines: usize, follow: bool) -> Result<u8> {
-    let mut site = cli.site()?;
-    if follow {
+pub fn logs(cli: &Invocation, options: &LogOptions) -> Result<u8> {
+    let (mut site, name) = (cli.site()?, options.selected.name.as_deref());
+    if options.follow {
         cli.display.end_with_reader();
     }
-    for (source, log) in site::logs(&mut site, name, lines)? {
-        cli.events().log(&source, &log);
+    if options.timestamps {
+        cli.display.show_times();
     }
-    if follow {
+    site::logs(&mut site, name, &options.query())?;
+    if options.follow {
         site::follow_logs(site, name)?;
     }
     Ok(0)

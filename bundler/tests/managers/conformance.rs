@@ -94,6 +94,19 @@ fn natively(verb: &str, name: &str) -> Outcome {
     }
 }
 
+fn assert_log_is_timed_and_bounded(app: &Process) {
+    let timed = ctl(&["logs", "--timestamps", "--since", "1h", "app"]).exits(0).says("Z app: on stdout").stdout;
+    assert!(timed.lines().all(|line| line.starts_with("20")), "{timed}");
+    ctl(&["logs", "--since", "2999-01-01"]).exits(0).lacks("on stdout");
+    let log = layout().log_dir("app").join("service.log");
+    if log.exists() {
+        call(&["sh", "-c", &format!("seq -f %01000g 20000 >/proc/{}/fd/1", app.0)]).exits(0);
+        wait_until("all is written", || ctl(&["logs", "-n5", "app"]).stdout.contains("020000\n"));
+        let sizes = [log.with_extension("log.old"), log].map(|file| file.metadata().unwrap().len());
+        assert!(sizes.iter().all(|size| *size <= 8 << 20), "{sizes:?}");
+    }
+}
+
 #[test]
 fn first_boot() {
     let project = Project::new();
@@ -111,6 +124,13 @@ fn first_boot() {
     machine::assert_secret_is_kept();
     assert_order(("store", "start"), ("app", "start"));
     wait_until("the log has a line", || ctl(&["logs"]).exits(0).stdout.contains("on stdout"));
+    assert_log_is_timed_and_bounded(&app);
+    if manager() != Backend::SystemdUser {
+        let control = layout().control_program("site").display().to_string();
+        let seen = call(&["setpriv", "--reuid=tester", "--regid=tester", "--clear-groups", &control, "status"]);
+        let app = if manager() == Backend::Oci { "app app: out of reach: its port passes" } else { "app app: healthy" };
+        seen.exits(1).lacks(CANARY).says(app).says("the health of app store");
+    }
     install(&project, &installer).exits(0);
     assert_eq!(Process::probe(port()).as_ref(), Some(&app));
 

@@ -30,6 +30,10 @@ pub(super) fn program(board: &Board) -> Option<PathBuf> {
     process::find(board.program).or_else(|| Some("/usr/libexec/qemu-kvm".into()).filter(|path: &PathBuf| path.exists()))
 }
 
+pub(super) fn console_device() -> String {
+    format!("file,id=console,path={CONSOLE},append=on")
+}
+
 pub(super) fn link_socket(port: usize) -> String {
     format!("link{port}.sock")
 }
@@ -57,7 +61,7 @@ pub(super) fn argv(board: &Board, kvm: &Kvm) -> Vec<String> {
         // Boot loaders that draw a menu stop without one.
         add("-device", "VGA,romfile=vgabios-stdvga.bin");
     }
-    add("-chardev", &format!("file,id=console,path={CONSOLE},append=on"));
+    add("-chardev", &console_device());
     add("-serial", "chardev:console");
     add("-qmp", &format!("unix:{},server=on,wait=off", qmp::SOCKET));
     add("-device", "virtio-rng-pci");

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::confinement::{USER_VARIABLE, switch_user_arguments};
-use super::qemu::QEMU_LOG;
+use super::qemu::{QEMU_LOG, console_device};
 use super::{qmp, relay};
 use crate::event::STOP_ASKED;
+use crate::log::kept::{self, Writer};
 use crate::machine::folder::CONSOLE;
 use crate::poll;
 use crate::process::Command;
@@ -19,24 +20,34 @@ use crate::service::Account;
 pub(super) const UNPLUG: &str = "unplug";
 /// How long a guest may take to shut down.
 pub(super) const SHUTDOWN: Duration = Duration::from_secs(180);
-const LARGEST_CONSOLE: u64 = 8 << 20;
+/// QEMU's own messages are dropped when they pass this size.
+const LARGEST_QEMU_LOG: u64 = 1 << 20;
 
 /// Runs QEMU in the current folder until it ends. Installed services call this in later stubs, so it must stay.
 pub fn run_vm(argv: &[String]) -> Result<()> {
     let (program, arguments) = argv.split_first().context("no program to run")?;
     let folder = Path::new(".");
     end_orphan(folder);
-    if std::fs::metadata(CONSOLE).is_ok_and(|console| console.len() > LARGEST_CONSOLE) {
-        fs_err::rename(CONSOLE, format!("{CONSOLE}.old"))?;
-    }
-    let log = std::fs::File::create(QEMU_LOG)?;
-    let mut command = Command::new(program);
-    command.args(relay::take_over(arguments)?).args(user_arguments(program)?);
-    let mut qemu = command.output_to(log)?.share_process_group().die_with_parent().spawn()?;
+    let log = kept::open(QEMU_LOG.as_ref())?.into_file();
+    log.set_len(0)?;
+    let (console, serial_port) = std::io::pipe()?;
+    let mut qemu = Command::new(program)
+        .args(relay::take_over(arguments)?.iter().map(|argument| console_to_stdout(argument)))
+        .args(user_arguments(program)?)
+        .stdout(serial_port)
+        .stderr(log.try_clone()?)
+        .share_process_group()
+        .die_with_parent()
+        .spawn()?;
+    let console = std::thread::spawn(|| Writer::new(CONSOLE).copy(console));
 
     let mut asked: Option<Instant> = None;
     let mut next_press = Instant::now();
     let status = qemu.wait_with(Duration::from_millis(100), |_| {
+        if log.metadata().is_ok_and(|log| log.len() > LARGEST_QEMU_LOG) {
+            // No log may end the machine.
+            let _ = log.set_len(0);
+        }
         if STOP_ASKED.load(Ordering::SeqCst) && Instant::now() >= next_press {
             let out_of_time = asked.get_or_insert_with(Instant::now).elapsed() > SHUTDOWN;
             let order = if out_of_time || std::fs::exists(UNPLUG)? { "quit" } else { "system_powerdown" };
@@ -50,8 +61,14 @@ pub fn run_vm(argv: &[String]) -> Result<()> {
         }
         Ok(())
     })?;
+    poll::until(Duration::from_secs(5), || console.is_finished());
     ensure!(status.success(), "QEMU ended ({status}): {}", crate::log_tail::read(QEMU_LOG.as_ref(), 10)?);
     Ok(())
+}
+
+/// A service's definition has QEMU write the console's file itself, as it must under an earlier runner.
+fn console_to_stdout(argument: &str) -> &str {
+    if argument == console_device() { "file,id=console,path=/proc/self/fd/1,append=on" } else { argument }
 }
 
 /// The kernel kills QEMU with its runner only until QEMU changes its user. One that has outlived a killed runner holds

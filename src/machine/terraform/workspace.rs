@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use fs_err::os::unix::fs::OpenOptionsExt;
 use rustix::process::Signal;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::log::kept;
 use crate::machine::config::MachineConfig;
 use crate::machine::folder::CONSOLE;
 use crate::machine::host::Host;
@@ -154,8 +154,7 @@ impl Workspace {
 
     /// Gives what the program printed. It prints to a file, so that it can save its state even if Knarr is killed.
     fn run(&self, args: &[&str]) -> Result<String> {
-        let mut options = fs_err::OpenOptions::new();
-        let log = options.create(true).append(true).mode(0o600).open(self.0.join(CONSOLE))?.into_file();
+        let log = kept::open_under(&self.0.join(CONSOLE), &format!("Running {}", args[0]))?.into_file();
         let start = log.metadata()?.len();
         let mut command = self.command()?;
         let mut child = command.args(args).args(["-no-color", "-input=false"]).output_to(log)?.spawn()?;

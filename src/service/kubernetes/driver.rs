@@ -11,6 +11,7 @@ use super::objects::{has_claim, objects};
 use super::rollout::Rollout;
 use super::yaml;
 use crate::layout::Layout;
+use crate::log::Excerpt;
 use crate::service::backend::Backend;
 use crate::service::driver::Driver;
 use crate::service::instance::{SECRETS, Service};
@@ -123,7 +124,7 @@ impl Driver for Kubernetes {
         })
     }
 
-    fn logs(&self, service: Service, lines: usize) -> Result<String> {
+    fn logs(&self, service: Service, lines: usize) -> Result<Excerpt> {
         self.cluster()?.logs(service.spec, lines)
     }
 

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::api::{Cluster, is_denied, items, text};
 use super::objects::{self, CLAIM, DATA, IDENTITY, PARTS, objects};
 use super::rollout::{self, REVISION, Rollout};
+use crate::log::{Excerpt, Line};
 use crate::poll;
 use crate::service::spec::ServiceSpec;
 use crate::sha256::Sha256;
@@ -172,10 +173,15 @@ impl Cluster {
         Ok(logs)
     }
 
-    pub(super) fn logs(&self, spec: &ServiceSpec, lines: usize) -> Result<String> {
-        let logs = self.pod_logs(&spec.name, &format!("tailLines={lines}"))?;
-        let all = logs.iter().flat_map(|(pod, log)| log.lines().map(move |line| labelled(spec, pod, line) + "\n"));
-        Ok(all.collect())
+    pub(super) fn logs(&self, spec: &ServiceSpec, count: usize) -> Result<Excerpt> {
+        let mut placed = Vec::new();
+        for (pod, log) in self.pod_logs(&spec.name, &format!("timestamps=true&tailLines={count}"))? {
+            let lines = log.lines().map(Line::after_time);
+            let lines = lines.map(|line| Line { text: labelled(spec, &pod, &line.text), ..line });
+            placed.extend(Excerpt::of(lines.collect()).into_placed());
+        }
+        placed.sort_by_key(|(place, _)| *place);
+        Ok(Excerpt::of(placed.into_iter().map(|(_, line)| line).collect()))
     }
 
     /// Asks once a second, and so goes on with the pods that replace these.

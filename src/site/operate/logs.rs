@@ -1,15 +1,12 @@
 //! The apps' logs and the machines' consoles.
 
-use std::io::{BufRead, BufReader, Seek, SeekFrom};
-use std::path::Path;
-use std::time::Duration;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::selection::{Selection, select};
+use crate::log::{Excerpt, Query, kept};
 use crate::runtime::{LogFollower, Node};
+use crate::service::logs::follow_file;
 use crate::site::handle::Site;
-use crate::{log_tail, nofollow, text};
 
 /// A machine's name stands for its console alone.
 fn sources(site: &Site, name: Option<&str>) -> Result<Selection> {
@@ -20,24 +17,37 @@ fn sources(site: &Site, name: Option<&str>) -> Result<Selection> {
     Ok(selected)
 }
 
-/// The last lines of an app's log or a machine's console, or of all of them, each under its name.
-pub fn logs(site: &mut Site, name: Option<&str>, lines: usize) -> Result<Vec<(String, String)>> {
+/// The wanted lines of an app's logs or a machine's console, or of all of them, each log under its name.
+pub(super) fn excerpts(site: &mut Site, name: Option<&str>, query: &Query) -> Result<Vec<(String, Excerpt)>> {
     let (Selection { machines, apps }, mut logs) = (sources(site, name)?, Vec::new());
     for machine in &machines {
-        logs.push((
-            machine.name().to_owned(),
-            text::printable(&log_tail::read(&machine.console_log(&site.host), lines)?),
-        ));
+        let console = machine.console_log(&site.host);
+        logs.push((machine.name().to_owned(), query.select(|lines| kept::tail(&console, lines))?));
     }
     for app in &apps {
-        let log = site.runtime(app).logs(lines);
-        match log {
-            Ok(log) => logs.push((app.name().to_owned(), log)),
+        let source =
+            |file: &Option<String>| file.as_ref().map_or(app.name().to_owned(), |it| format!("{}/{it}", app.name()));
+        let found = site.runtime(app).logs(query);
+        match found {
+            Ok(found) => logs.extend(found.into_iter().map(|excerpt| (source(&excerpt.file), excerpt))),
             Err(error) if name.is_none() => site.events().warn(format!("no log of {}: {error:#}", app.name())),
             Err(error) => return Err(error),
         }
     }
     Ok(logs)
+}
+
+/// Sends those lines to the events, merged by time.
+pub fn logs(site: &mut Site, name: Option<&str>, query: &Query) -> Result<()> {
+    let (sources, excerpts): (Vec<_>, Vec<_>) = excerpts(site, name, query)?.into_iter().unzip();
+    let mut lines = Vec::new();
+    for (source, excerpt) in sources.iter().zip(excerpts) {
+        excerpt.notes.iter().for_each(|note| site.events().warn(format!("{source}: {note}")));
+        lines.extend(excerpt.into_placed().map(|(place, line)| (place, source, line)));
+    }
+    lines.sort_by_key(|(place, ..)| *place);
+    lines.iter().for_each(|(_, source, line)| site.events().log_line(source, line));
+    Ok(())
 }
 
 /// Sends each new line of the same logs to the events, until the process is ended.
@@ -47,17 +57,21 @@ pub fn follow_logs(mut site: Site, name: Option<&str>) -> Result<()> {
     let mut followers: Vec<LogFollower> = Vec::new();
     for machine in &machines {
         let (source, console) = (machine.name().to_owned(), machine.console_log(&site.host));
-        followers
-            .push(Box::new(move |events| follow_file(&console, &|line| events.log(&source, &text::printable(line)))));
+        followers.push(Box::new(move |events| {
+            follow_file(&console, &mut |line| {
+                events.followed(&source, line);
+                true
+            })
+        }));
     }
     for app in apps.iter().filter(|app| app.node.is_host()) {
-        followers.push(site.runtime(app).follow_logs()?);
+        followers.extend(site.runtime(app).follow_logs()?);
     }
     for node in site.state().machines.keys().cloned().map(Node::Machine).collect::<Vec<_>>() {
         let plans: Vec<_> = apps.iter().filter(|app| app.node == node).map(|app| app.plan.clone()).collect();
         if !plans.is_empty() {
             let link = site.executor(&node).new_link()?;
-            followers.push(Box::new(move |events| link.follow(plans, &|app, line| events.log(app, line))));
+            followers.push(Box::new(move |events| link.follow(plans, &|source, line| events.followed(source, line))));
         }
     }
     let (sender, ended) = std::sync::mpsc::channel();
@@ -67,19 +81,4 @@ pub fn follow_logs(mut site: Site, name: Option<&str>) -> Result<()> {
     }
     drop(sender);
     ended.into_iter().collect()
-}
-
-fn follow_file(path: &Path, each: &dyn Fn(&str)) -> Result<()> {
-    let file = nofollow::open_log(path)?.with_context(|| format!("{} does not exist", path.display()))?;
-    let mut file = BufReader::new(file);
-    file.seek(SeekFrom::End(0))?;
-    let mut line = Vec::new();
-    loop {
-        file.read_until(b'\n', &mut line)?;
-        if line.ends_with(b"\n") {
-            each(&String::from_utf8_lossy(&std::mem::take(&mut line)));
-        } else {
-            std::thread::sleep(Duration::from_millis(250));
-        }
-    }
 }

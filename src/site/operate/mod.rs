@@ -3,6 +3,7 @@
 mod certificate;
 mod logs;
 mod power;
+mod public_status;
 mod selection;
 mod shell;
 mod status;
@@ -13,6 +14,7 @@ pub use certificate::{certificate_authority, certificate_request};
 pub use logs::{follow_logs, logs};
 pub use power::Switch;
 pub(crate) use power::switch;
+pub use public_status::public_status;
 pub use shell::shell;
 pub use status::{Status, status};
 pub(crate) use status::{addresses, condition, data_locations, edits};

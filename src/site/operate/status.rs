@@ -29,12 +29,25 @@ pub struct Status {
     pub certificates: Vec<Certificate>,
     /// Where an uninstalled product's data still lies.
     pub kept_data: Vec<PathBuf>,
+    /// What an account other than the site's owner could not check.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<String>,
+}
+
+impl Status {
+    /// Whether it is not known to be healthy only because something could not be checked.
+    pub fn is_undecided(&self) -> bool {
+        let no_fault = |app: &AppStatus| matches!(app.condition, Condition::Healthy | Condition::Unknown(_));
+        let none_stopped = self.machines.iter().all(|machine| machine.running != Some(false));
+        !self.healthy && !self.unchecked.is_empty() && none_stopped && self.apps.iter().all(no_fault)
+    }
 }
 
 #[derive(Debug, Serialize)]
 pub struct MachineStatus {
     pub name: String,
-    pub running: bool,
+    /// Only an account other than the site's owner may not know.
+    pub running: Option<bool>,
     /// Why it is paused, with the remedy.
     pub paused: Option<String>,
     pub summary: String,
@@ -62,7 +75,7 @@ pub fn status(site: &mut Site) -> Result<Status> {
     for (name, machine) in &state.machines {
         machines.push(MachineStatus {
             name: name.clone(),
-            running: machine.is_running(&site.host)?,
+            running: Some(machine.is_running(&site.host)?),
             paused: machine.power().pause_cause(&site.host),
             summary: machine.info().summary(),
             console: machine.console_log(&site.host),
@@ -86,7 +99,7 @@ pub fn status(site: &mut Site) -> Result<Status> {
         }
     };
     let apps: Vec<AppStatus> = state.apps.iter().map(of_app).collect();
-    let well = machines.iter().all(|machine| machine.running && machine.paused.is_none())
+    let well = machines.iter().all(|machine| machine.running == Some(true) && machine.paused.is_none())
         && apps.iter().all(|app| app.condition == Condition::Healthy);
     let certificates = state.current.as_ref().map_or(Ok(Vec::new()), |it| certificates::describe_all(&it.answers))?;
     certificates.iter().filter_map(Certificate::warning).for_each(|warning| site.events().warn(warning));
@@ -103,6 +116,7 @@ pub fn status(site: &mut Site) -> Result<Status> {
         machines,
         apps,
         certificates,
+        unchecked: Vec::new(),
     })
 }
 

@@ -1,6 +1,7 @@
 //! What is wrong with the installed release.
 
 use crate::install::Condition;
+use crate::log::writer;
 use crate::machine::{Host, Machine, Purpose, Transition};
 use crate::runtime::{App, Links};
 use crate::site::control_program::ControlProgram;
@@ -32,7 +33,9 @@ pub(super) fn repairs(site: &mut Site) -> Vec<Change> {
     let control = ControlProgram(&site.host);
     repairs.extend(control.is_missing().then(|| Change::RestoreControlProgram(control.path())));
     let packed = site.state().current.as_ref().filter(|current| current.installer.is_some());
-    repairs.extend(packed.is_some_and(|current| site.installer(current).is_err()).then_some(Change::RestoreInstaller));
+    repairs.extend(
+        packed.is_some_and(|current| site.verified_installer(current).is_err()).then_some(Change::RestoreInstaller),
+    );
     repairs
 }
 
@@ -82,6 +85,10 @@ fn machine_repair(machine: &Machine, host: &Host) -> Option<Transition> {
 
 fn app_trouble(site: &mut Site, app: &App) -> Option<String> {
     let drift = site.runtime(app).drift().unwrap_or_else(|error| Some(format!("{error:#}")));
+    let needs_writer = app.node.is_host() && app.plan.manager.logs_to_file() && site.host.stub.is_some();
+    let lacks_writer = needs_writer && !writer::is_installed(site.layout());
+    let drift =
+        drift.or_else(|| lacks_writer.then(|| format!("{} is missing", writer::program(site.layout()).display())));
     drift.or_else(|| match operate::condition(site, app) {
         Condition::Healthy => None,
         condition => Some(format!("it is {condition}")),

@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use super::data::SnapshotSize;
 use crate::fsx::nearest;
 use crate::install::{NewRelease, Op, Room};
+use crate::log::writer;
 use crate::machine::{Findings, Machine, Purpose};
 use crate::product::part;
 use crate::runtime::{self, App, Links, Node};
@@ -112,6 +113,9 @@ fn needs(site: &Site, wanted: &Resolved, shared: &Shared) -> Result<Room> {
 
     needs.add(&folder, SMALL_CHANGE);
     needs.add(&control, (stub, 1));
+    if wanted.release.manager.logs_to_file() {
+        needs.add(&writer::program(layout), (stub, 2));
+    }
     needs.add(
         &layout.data_dir(""),
         (if site.state().latest().is_none() { wanted.desired.product.requires.disk_mib << 20 } else { 0 }, 0),

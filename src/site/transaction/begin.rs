@@ -6,6 +6,7 @@ use super::context::Transaction;
 use super::{claims, modules, preparation, quiesce};
 use crate::fsx;
 use crate::install::Variables;
+use crate::log::writer;
 use crate::runtime::Node;
 use crate::site::control_program::ControlProgram;
 use crate::site::desired::DesiredState;
@@ -30,6 +31,9 @@ pub(crate) fn begin(tx: &mut Transaction, desired: &DesiredState, scope: Scope, 
     }
     tx.site.store.update(|state| state.pending = Some(tx.release.clone()))?;
     ControlProgram(&tx.site.host).restore_if_missing()?;
+    if let Some(stub) = tx.site.host.stub.as_ref().filter(|_| tx.release.manager.logs_to_file()) {
+        writer::install(tx.site.layout(), stub.bytes())?;
+    }
     keep_installer(tx, desired)?;
     claims::claim_data(tx, desired, &Node::Host)?;
     if let Intent::Rollback { restore_data, .. } = tx.release.intent {
@@ -45,7 +49,7 @@ pub(crate) fn begin(tx: &mut Transaction, desired: &DesiredState, scope: Scope, 
 
 fn keep_installer(Transaction { site, release, .. }: &Transaction, desired: &DesiredState) -> Result<()> {
     let Some(archive) = desired.payload.archive() else { return Ok(()) };
-    if site.installer(release).is_ok_and(|copy| copy.verify_digests(&|_| ()).is_ok()) {
+    if site.verified_installer(release).is_ok() {
         return Ok(());
     }
     let events = site.events();

@@ -5,10 +5,12 @@ use anyhow::Result;
 use super::modules;
 use super::quiesce::ADOPTED_TAG;
 use crate::runtime::Node;
+use crate::service::logs;
 use crate::site::control_program::ControlProgram;
 use crate::site::handle::Site;
 use crate::site::release::Interrupted;
 use crate::site::state::State;
+use crate::site::summary;
 use crate::site::volumes::located;
 use crate::state::pins;
 use crate::{fsx, machine};
@@ -25,6 +27,7 @@ pub(super) fn clean_up(site: &mut Site) -> Result<()> {
         machine::prune(&site.host, name, site.state().machines.get(name), None)?;
     }
     prune_copies(site)?;
+    logs::remove_unused_writer(site.layout())?;
 
     let control = ControlProgram(&site.host);
     fsx::remove(&fsx::draft_of(&control.path()))?;
@@ -45,9 +48,11 @@ pub(super) fn clean_up(site: &mut Site) -> Result<()> {
     for document in [site.store.file(), last_failure, pins::path(site.layout())] {
         fsx::remove(&fsx::draft_of(&document))?;
     }
+    summary::publish(site)?;
     site.journal.close()?;
+    summary::confirm(site)?;
     // Only now, since the program from before the transaction may be too old to read its journal.
-    control.restore_backup()?;
+    ControlProgram(&site.host).restore_backup()?;
     site.host.folder().ancestors().take(2).for_each(fsx::remove_if_empty);
     // A journal that came back after a power cut would make a finished change look interrupted.
     fsx::sync_all_if_exists(&site.layout().state_dir())

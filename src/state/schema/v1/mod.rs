@@ -9,6 +9,7 @@ mod machine;
 mod product;
 mod shared;
 mod state;
+mod summary;
 mod version;
 
 pub use app::*;
@@ -17,3 +18,4 @@ pub use machine::*;
 pub use product::*;
 pub use shared::*;
 pub use state::*;
+pub use summary::*;
