@@ -114,6 +114,27 @@ fn a_killed_install_resumes_and_a_failed_upgrade_is_undone() {
 }
 
 #[test]
+fn preflight_counts_a_snapshot_on_the_volume_and_releases_share_files() {
+    let (port, site) = (free_port(), Site::new());
+    let project = counter("tin", port);
+    project.write("web/same", "in both releases");
+    let root = site.root.display();
+    project.shell(&format!("mkdir '{root}'; mount -t tmpfs -o size=600m,mode=755 site '{root}'")).exits(0);
+    site.install(&project.build(), &project, &[]).exits(0);
+    let inside = |lines: &str| podman(&["exec", &containers("tin")[0], "sh", "-ec", lines]).stdout;
+    let inode = inside("stat -c %i /opt/web/current/same");
+    let next = project.edit("knarr.ron", "1.0.0", "2.0.0").write("web/new", "").build_as("2.run");
+
+    inside("dd if=/dev/zero of=/var/lib/web/rows bs=1M count=300");
+    site.install(&next, &project, &[]).exits(4).says("on machine tin, /var/lib/knarr has").says("of disk space free");
+    inside("rm /var/lib/web/rows");
+    site.install(&next, &project, &[]).exits(0);
+    assert_eq!(inside("cat /opt/web/current/new; stat -c %i /opt/web/current/same"), inode);
+    site.ctl(&["uninstall", "--purge", "--yes"]).exits(0);
+    project.shell(&format!("umount --lazy '{root}'")).exits(0);
+}
+
+#[test]
 fn preflight_names_a_missing_network_and_a_taken_port() {
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let (project, site) = (counter("pod", taken.local_addr().unwrap().port()), Site::new());

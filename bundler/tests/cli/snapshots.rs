@@ -1,6 +1,7 @@
 //! What a snapshot holds: all that the app wrote until it stopped, but for what is transient.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::support::{Project, Site, wait_until};
 
@@ -83,21 +84,57 @@ open(os.environ["KNARR_LOG_DIR"] + "/ready", "w")
 signal.pause()
 "#;
 
-#[test]
-fn what_is_written_after_the_first_pass_is_restored_exactly() {
+/// It writes, links, moves and deletes at random until it is stopped, and keeps each file's size and time.
+const CHURNER: &str = r#"import os, random, shutil, signal, subprocess, sys
+if os.path.exists(os.environ["KNARR_LOG_DIR"] + "/ready"):
+    signal.pause()
+stopping = []
+signal.signal(signal.SIGTERM, lambda *_: stopping.append(True))
+open(os.environ["KNARR_LOG_DIR"] + "/ready", "w")
+path = lambda: "/".join(random.choices("abcdef", k=random.randint(1, 3)))
+
+def write(name):
+    with open(name, "wb") as file:
+        file.write(os.urandom(9000))
+    os.utime(name, (0, 0))
+
+changes = [write, write, write, os.makedirs, os.unlink, shutil.rmtree, lambda name: os.rename(name, path()),
+    lambda name: os.link(name, path())]
+while not stopping:
+    try:
+        random.choice(changes)(path())
+    except OSError:
+        pass
+subprocess.run(["cp", "-a", ".", os.environ["KNARR_LOG_DIR"] + "/expected"], check=True)
+"#;
+
+/// Fails an upgrade of a Python program, which has left a copy of its data as it was when it stopped.
+fn assert_restored_exactly(program: &str, first_runs_for: Duration, more_checks: &str) {
     let (project, site) = (Project::new(), Site::new());
-    project.write("db/writer.py", WRITER);
-    let script = r#"exec /usr/bin/python3 "$(dirname "$0")/writer.py""#;
+    project.write("db/app.py", program);
+    let script = r#"exec /usr/bin/python3 "$(dirname "$0")/app.py""#;
     site.install(&release(&project, "1.0.0", script, "", ""), &project, &[]).exits(0);
-    let failing = release(&project, "2.0.0", IDLE, "rm -r ./*; exit 1", "");
-    // Until then no file's time is trusted, and all would be copied again.
+    let failing = release(&project, "2.0.0", IDLE, "rm -rf ./*; exit 1", "");
     let age = || site.path("var/log/db/ready").metadata().ok()?.modified().ok()?.elapsed().ok();
-    wait_until("the data has settled", || age().is_some_and(|age| age.as_millis() > 2100));
+    wait_until("the app has its data", || age().is_some_and(|age| age > first_runs_for));
 
     let outcome = site.install(&failing, &project, &[]).exits(1).says("All is undone").text();
     assert!(outcome.find("Copying the data of db").unwrap() < outcome.find("Stopping db").unwrap());
-    let picture = r#"find . -printf '%p %y %m %n %T@ %l\n' | sort; find . -type f -exec cksum {} + | sort
-        /usr/bin/python3 -c 'import os; print(os.listxattr("labelled"), os.stat("holed").st_blocks)'"#;
-    assert_eq!(sh(&project, &site, "var/lib/db", picture), sh(&project, &site, "var/log/db/expected", picture));
+    let picture = format!(
+        r"find . -printf '%p %y %m %n %T@ %l\n' | sort; find . -type f -exec cksum {{}} + | sort; {more_checks}"
+    );
+    assert_eq!(sh(&project, &site, "var/lib/db", &picture), sh(&project, &site, "var/log/db/expected", &picture));
     assert!(!site.path("var/lib/knarr/snapshots").exists());
+}
+
+#[test]
+fn what_is_written_after_the_first_pass_is_restored_exactly() {
+    let attributes = r#"/usr/bin/python3 -c 'import os; print(os.listxattr("labelled"), os.stat("holed").st_blocks)'"#;
+    // Any sooner, no file's time would be trusted, and all would be copied again.
+    assert_restored_exactly(WRITER, Duration::from_millis(2100), attributes);
+}
+
+#[test]
+fn what_is_written_during_the_first_pass_is_restored_exactly() {
+    assert_restored_exactly(CHURNER, Duration::ZERO, "");
 }
