@@ -107,8 +107,9 @@ impl<'a> Pass<'a> {
                 sys::linkat(folder, first.file_name().unwrap_or_default(), here, name, AtFlags::empty())?;
             }
         } else {
-            let gets_stamp = self.is_draft && (is_current || self.stamps.can_trust(parent, &entry.stat)?);
-            if !is_current && !(exists && update_file(parent, entry, here).is_ok()) {
+            let gets_stamp = self.is_draft && (is_current || self.stamps.can_trust(parent, &entry.stat));
+            let is_copied = is_current || (exists && update_file(parent, entry, here).is_ok());
+            if !is_copied {
                 clear()?;
                 copy_entry(parent, entry, here)?;
             }

@@ -14,8 +14,6 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::Result;
-
 use super::handle::{Dir, Stat};
 
 /// How long a file must have been left alone when a pass begins.
@@ -70,14 +68,14 @@ impl Stamps {
     }
 
     /// Whether a file that is read from now on may get a stamp.
-    pub(super) fn can_trust(&mut self, folder: &Dir, file: &Stat) -> Result<bool> {
+    pub(super) fn can_trust(&mut self, folder: &Dir, file: &Stat) -> bool {
         let device = folder.stat.id.0;
-        if !self.devices.contains_key(&device) {
-            let trusted = TRUSTED.contains(&(rustix::fs::fstatfs(folder)?.f_type as u32));
-            self.devices.insert(device, trusted && folder.sync_file_system().is_ok());
-        }
+        let keeps_times = *self.devices.entry(device).or_insert_with(|| {
+            rustix::fs::fstatfs(folder).is_ok_and(|it| TRUSTED.contains(&(it.f_type as u32)))
+                && folder.sync_file_system().is_ok()
+        });
         let is_settled = Duration::try_from(file.changed).is_ok_and(|changed| changed < self.settled_at);
-        Ok(self.devices[&device] && file.id.0 == device && is_settled)
+        keeps_times && file.id.0 == device && is_settled
     }
 
     pub(super) fn insert(&mut self, copy: &Path, original: &Stat) {
@@ -143,7 +141,7 @@ mod tests {
         let mut trusts = |folder: &Path, seconds_ago: i64| {
             let folder = Dir::open(folder).unwrap();
             let changed = rustix::fs::Timespec { tv_sec: now().as_secs().cast_signed() - seconds_ago, tv_nsec: 0 };
-            stamps.can_trust(&folder, &Stat { changed, ..folder.stat.clone() }).unwrap()
+            stamps.can_trust(&folder, &Stat { changed, ..folder.stat.clone() })
         };
         assert!(!trusts("/dev/shm".as_ref(), 3600));
         assert!(!trusts(&std::env::temp_dir(), 0) && !trusts(&std::env::temp_dir(), -3600));
