@@ -46,6 +46,23 @@ fn a_restore_empties_what_the_installed_release_calls_transient() {
 }
 
 #[test]
+fn the_kept_data_of_an_app_that_returns_is_copied_before_the_others_stop() {
+    let (project, site) = (Project::new(), Site::new());
+    project.program("app/run", format!("#!/bin/sh\n{IDLE}\n"));
+    let install = |version: &str, names: &[&str]| {
+        let list = |item: fn(&&str) -> String| names.iter().map(item).collect::<String>();
+        let apps = list(|name| format!(r#""{name}": App(bundle: "app", exec: "run"),"#));
+        project.write("app/page", version).manifest(version, &format!("apps: {{{apps}}}"));
+        project.flow(&format!("[{}]", list(|name| format!(r#"InstallApp(spec: "{name}"),"#))));
+        site.install(&project.build(), &project, &[]).exits(0).text()
+    };
+    install("1.0.0", &["db", "web"]);
+    install("2.0.0", &["web"]);
+    let outcome = install("3.0.0", &["db", "web"]);
+    assert!(outcome.find("Copying the data of db").unwrap() < outcome.find("Stopping web").unwrap());
+}
+
+#[test]
 fn a_transient_path_must_lie_in_the_data_folder() {
     let project = Project::new();
     release(&project, "1.0.0", IDLE, "", r#"transient: ["cache"]"#);

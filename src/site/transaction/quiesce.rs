@@ -28,7 +28,13 @@ pub(super) fn quiesce(tx: &mut Transaction, desired: &DesiredState) -> Result<()
         nodes.iter().try_for_each(|node| check_before_stopping(tx, desired, node))?;
         let stops = |app: &&App| nodes.contains(&app.node) && tx.scope.get(&app.node, app.name()).stops;
         let apps: Vec<&App> = state.apps.iter().filter(stops).collect();
-        apps.iter().try_for_each(|app| draft_snapshot(tx, desired, app))?;
+        apps.iter().try_for_each(|app| draft_snapshot(tx, desired, &app.node, app.name()))?;
+        // The data that was kept for an app that now returns is snapshotted while the others are down.
+        for Data { node, app, .. } in state.data.iter().filter(|data| !apps.is_empty() && nodes.contains(&data.node)) {
+            if state.app(node, app).is_none() && desired.declared.app(node, app).is_some() {
+                draft_snapshot(tx, desired, node, app)?;
+            }
+        }
         apps.iter().rev().try_for_each(|app| stop(tx, app))?;
         nodes.iter().try_for_each(|node| snapshot(tx, desired, node))?;
         let mut dropped =
@@ -43,7 +49,7 @@ pub(super) fn add_app(tx: &mut Transaction, desired: &DesiredState, app: &App) -
         return Ok(());
     }
     tx.once(Task::QuiesceApp { node: app.node.clone(), app: app.name().to_owned() }, |tx| {
-        draft_snapshot(tx, desired, app)?;
+        draft_snapshot(tx, desired, &app.node, app.name())?;
         stop(tx, app)?;
         snapshot_app(tx, desired, &app.node, app.name())
     })
@@ -130,12 +136,12 @@ fn snapshot_app(tx: &mut Transaction, desired: &DesiredState, node: &Node, app: 
 }
 
 /// Copies the data of an app that still runs, so that its snapshot has only the difference to copy.
-fn draft_snapshot(tx: &mut Transaction, desired: &DesiredState, app: &App) -> Result<()> {
-    let (node, name) = (&app.node, app.name());
+fn draft_snapshot(tx: &mut Transaction, desired: &DesiredState, node: &Node, name: &str) -> Result<()> {
     let Some(record) = claims::record(tx, desired, node, name) else { return Ok(()) };
     tx.record(node, Operation::DraftSnapshot(name.to_owned()))?;
     tx.site.events().task(format!("Copying the data of {name} ahead of its snapshot"));
-    tx.site.storage(node, name).draft_snapshot(&record, &app.plan.transient, tx.next.generation)
+    let transient = volumes::transient(&tx.site, node, name);
+    tx.site.storage(node, name).draft_snapshot(&record, &transient, tx.next.generation)
 }
 
 /// For a rollback: puts back the data from before the installed release.
