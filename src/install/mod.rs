@@ -37,6 +37,7 @@ mod room;
 mod software;
 mod target;
 mod tree;
+mod value_change;
 mod variables;
 
 use std::path::Path;
@@ -59,6 +60,7 @@ pub(crate) use plan::{AppPlan, ConfigFile};
 pub(crate) use room::Room;
 pub(crate) use software::{NewRelease, Staged};
 pub(crate) use target::Target;
+pub(crate) use value_change::{Invocation, ValueChange};
 pub(crate) use variables::Variables;
 
 /// Builds an app's tree in `layout` from the folder `bundle`: software, data, log and configuration folders and

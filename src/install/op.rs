@@ -13,6 +13,7 @@ use super::plan::AppPlan;
 use super::room::Room;
 use super::software::NewRelease;
 use super::target::Target;
+use super::value_change::{self, ValueChange};
 use super::{account, config, config_stash, container, guest, health, hook, image, packages, reload, software, tree};
 use crate::archive::Earlier;
 use crate::data::{self, Claim, Record, Snapshots};
@@ -101,6 +102,8 @@ pub(crate) enum Op {
         argv: Vec<String>,
         env: Vec<(String, String)>,
     },
+    /// Gives the end of what the `configure` hook printed.
+    ConfigureHook(AppPlan, ValueChange),
     /// Installs, enables and starts the service.
     Activate(AppPlan),
     /// Disables and stops the service.
@@ -248,6 +251,7 @@ impl Op {
                 target.flush(plan.name())?;
                 to_value(printed)
             }
+            Op::ConfigureHook(plan, change) => to_value(value_change::run_hook(target, plan, change)?),
             Op::Activate(plan) => {
                 let manager = target.manager(plan);
                 manager.install(&target.service(plan))?;
@@ -267,6 +271,7 @@ impl Op {
                 container::set_enabled(layout, &plan.service, false)?;
                 hook::end_leftovers(&target.manager(plan), &plan.service)?;
                 target.manager(plan).remove(&plan.service)?;
+                value_change::remove_files(layout, plan.name())?;
                 config::remove(layout, plan)?;
                 to_value(target.flush(plan.name())?)
             }

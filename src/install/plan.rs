@@ -26,13 +26,21 @@ pub struct AppPlan {
     /// The part that the release is unfolded from: the app's bundle, or its image.
     pub part: String,
     pub files: BTreeMap<String, ConfigFile>,
-    /// Release 1 could not read `unpack` or `check` in a state. So only a plan for a staged layout has `check`.
+    /// Release 1 could not read `unpack`, `check` or `configure` here. So only a plan for a staged layout has `check`.
     pub hooks: Hooks,
+    pub configure: Option<ConfigureHook>,
     /// The links and mounts in its data folder that lead to more of its data.
     pub owns: Vec<String>,
     /// The paths in its data folder that are in no snapshot.
     pub transient: Vec<String>,
     pub reload: Option<Reload>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConfigureHook {
+    pub argv: Vec<String>,
+    /// The product's values that the app uses.
+    pub values: BTreeMap<String, Bytes>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -60,7 +68,8 @@ impl ConfigFile {
     }
 }
 
-stored_struct!(AppPlan => v1::AppPlan { service, manager, release, part, files, hooks, owns, transient, reload });
+stored_struct!(AppPlan => v1::AppPlan { service, manager, release, part, files, hooks, configure, owns, transient, reload });
+stored_struct!(ConfigureHook => v1::ConfigureHook { argv, values });
 stored_struct!(ConfigFile => v1::ConfigFile { content, secret, digest });
 
 /// The release of an app that has no bundle.
@@ -186,7 +195,10 @@ impl AppPlan {
                 other => other.clone(),
             },
             files: files.collect::<Result<_>>()?,
+            configure: Some(ConfigureHook { argv: command(&spec.hooks.configure)?, values: BTreeMap::new() })
+                .filter(|hook| !hook.argv.is_empty()),
             hooks: Hooks {
+                configure: Vec::new(),
                 init: command(&spec.hooks.init)?,
                 migrate: command(&spec.hooks.migrate)?,
                 unpack: Vec::new(),
@@ -232,6 +244,7 @@ impl AppPlan {
         let mut plan = self.clone();
         plan.service.secret_env.values_mut().for_each(String::clear);
         plan.service.pod = Default::default();
+        plan.configure = None;
         for file in plan.files.values_mut() {
             file.digest = Some(hex::encode(Sha256::digest(std::mem::take(&mut file.content))));
         }

@@ -7,6 +7,7 @@ use super::frontend::{Frontend, open_site};
 use super::outcome::Outcome;
 use super::recovery;
 use crate::error::{Failed, Refused};
+use crate::product::ComponentSpec;
 use crate::site::{Answers, DesiredState, Intent, Site, certificates, transaction};
 
 /// Returns to the previous release. `restore_data` is what the operator said of the data, if anything.
@@ -61,7 +62,7 @@ fn previous_release(site: &Site, restore_data: Option<bool>) -> Result<DesiredSt
 /// Whether one of the `newer` answers outlasts a rollback to `older`.
 ///
 /// A password or a certificate may have been changed because it leaked or expired, so it returns only with the data,
-/// which may depend on it.
+/// which may depend on it. Even then it stays if a `configure` hook can bring the data to it.
 fn stays(older: &DesiredState, newer: &Answers, name: &str) -> bool {
     if certificates::part_of(newer, name).is_some() || certificates::is_authority(name) {
         return !(older.intent.restores_data() && older.answers.given.contains_key(name));
@@ -77,7 +78,9 @@ fn stays(older: &DesiredState, newer: &Answers, name: &str) -> bool {
             name.strip_suffix(".username").is_some_and(|of| newer.secret.contains(&format!("{of}.password")));
         return is_secret || is_login || Answers::describes_disks(&older.product, name);
     }
-    match older.intent.restores_data() {
+    let has_hook =
+        |app: &ComponentSpec| !app.hooks.configure.is_empty() && app.used_names().is_ok_and(|used| used.contains(name));
+    match older.intent.restores_data() && !older.product.apps.values().any(has_hook) {
         true => is_secret && !older.answers.given.contains_key(name),
         false => newer.is_private(&older.product, name),
     }

@@ -1,8 +1,10 @@
 //! One app.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+
+use super::template;
 
 /// An app: what `App(...)` in a manifest becomes. Its strings may hold `${{ name }}`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -87,6 +89,20 @@ impl ComponentSpec {
     pub fn with_health(mut self, probe: Probe, timeout_secs: u32) -> Self {
         self.health = Some(Health::new(probe, timeout_secs));
         self
+    }
+
+    /// Every name that its strings and its files use.
+    pub(crate) fn used_names(&self) -> anyhow::Result<BTreeSet<String>> {
+        let whole = self.files.values().filter_map(|source| match source {
+            FileSource::Value(name) => Some(name.clone()),
+            FileSource::Template(_) => None,
+        });
+        let mut names: BTreeSet<String> = whole.collect();
+        template::map_strings(&serde_json::to_value(self)?, &mut |text| {
+            names.extend(template::names(text)?);
+            Ok(String::new())
+        })?;
+        Ok(names)
     }
 
     /// The account that the app runs as: its `user`, or its name behind an underscore.
@@ -186,13 +202,23 @@ pub struct Hooks {
     pub init: Vec<String>,
     /// Runs on data that another release left.
     pub migrate: Vec<String>,
+    /// Runs when a value that the app uses changes, and gets the old and the new values in files.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub configure: Vec<String>,
     /// How long each may take.
     pub timeout_secs: u32,
 }
 
 impl Default for Hooks {
     fn default() -> Self {
-        Self { unpack: Vec::new(), check: Vec::new(), init: Vec::new(), migrate: Vec::new(), timeout_secs: 3600 }
+        Self {
+            unpack: Vec::new(),
+            check: Vec::new(),
+            init: Vec::new(),
+            migrate: Vec::new(),
+            configure: Vec::new(),
+            timeout_secs: 3600,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::executor::Executor;
 use crate::data::{Claim, Inventory, Purged, Record, Survey};
 use crate::event::{self, Events};
-use crate::install::{AppPlan, Condition, Edit, Owned};
+use crate::install::{AppPlan, Condition, Edit, Owned, ValueChange};
 use crate::log::{Excerpt, Query};
 use crate::machine::Findings;
 use crate::service::symptoms;
@@ -59,6 +59,9 @@ pub trait Runtime {
 
     /// Runs a program as the app would run, and gives the end of what it printed.
     fn run_hook(&mut self, argv: &[String], env: &[(String, String)]) -> Result<String>;
+
+    /// Runs its `configure` hook in the same way, with the values in files.
+    fn run_configure_hook(&mut self, change: &ValueChange) -> Result<String>;
 
     /// Defines the app and starts it, now and at every boot.
     fn activate(&mut self) -> Result<()>;

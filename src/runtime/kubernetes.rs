@@ -10,7 +10,8 @@ use super::executor::Executor;
 use super::interface::{LogFollower, Preflight, Runtime, RuntimeClass, Storage, Strategy};
 use super::service_manager::follower;
 use crate::data::{self, Inventory, Purged, Record, Survey};
-use crate::install::{AppPlan, Condition, Owned, identity};
+use crate::install::{AppPlan, Condition, Invocation, Owned, ValueChange, identity};
+use crate::layout::Layout;
 use crate::log::{Excerpt, Query};
 use crate::machine::Findings;
 use crate::service::Manager;
@@ -54,7 +55,8 @@ impl Deployment<'_> {
             ensure!(conflicts.is_empty(), conflicts.join("; "));
         }
         self.cluster()?.rehearse(service)?;
-        let mut hooks = [&hooks.init, &hooks.migrate].into_iter().filter(|argv| !argv.is_empty());
+        let configure = self.plan.configure.as_ref().map(|hook| &hook.argv);
+        let mut hooks = [&hooks.init, &hooks.migrate].into_iter().chain(configure).filter(|argv| !argv.is_empty());
         hooks.try_for_each(|argv| self.cluster()?.rehearse_hook(service, argv))
     }
 }
@@ -90,6 +92,14 @@ impl Runtime for Deployment<'_> {
 
     fn run_hook(&mut self, argv: &[String], env: &[(String, String)]) -> Result<String> {
         self.cluster()?.run_hook(&self.plan.service, argv, env, self.plan.hooks.timeout_secs)
+    }
+
+    /// The values are among the files of the app's Secret until it is next deployed.
+    fn run_configure_hook(&mut self, change: &ValueChange) -> Result<String> {
+        let Invocation { argv, env, files } = change.invocation(self.plan, &Layout::new("/"))?;
+        let mut service = self.plan.service.clone();
+        service.pod.files.extend(files);
+        self.cluster()?.run_hook(&service, argv, &env, self.plan.hooks.timeout_secs)
     }
 
     fn activate(&mut self) -> Result<()> {

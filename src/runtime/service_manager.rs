@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::executor::Executor;
 use super::interface::{LogFollower, Preflight, Runtime, RuntimeClass, Storage, Strategy};
 use crate::data::{Claim, Inventory, Purged, Record, Survey};
-use crate::install::{AppPlan, Condition, Edit, Op, Owned};
+use crate::install::{AppPlan, Condition, Edit, Op, Owned, ValueChange};
 use crate::log::{Excerpt, Query};
 use crate::machine::Findings;
 use crate::process;
@@ -70,6 +70,10 @@ impl Runtime for Service<'_> {
 
     fn run_hook(&mut self, argv: &[String], env: &[(String, String)]) -> Result<String> {
         self.executor.call(Op::Hook { plan: self.plan.clone(), argv: argv.to_vec(), env: env.to_vec() })
+    }
+
+    fn run_configure_hook(&mut self, change: &ValueChange) -> Result<String> {
+        self.executor.call(Op::ConfigureHook(self.plan.clone(), change.clone()))
     }
 
     fn activate(&mut self) -> Result<()> {

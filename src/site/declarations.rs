@@ -84,6 +84,18 @@ impl Declarations {
         self.apps.iter().filter(move |app| app.node == node)
     }
 
+    /// The apps that an app is `after`, and those that they are after in turn, in the flow's order.
+    pub fn needed_by(&self, node: &Node, app: &str) -> Vec<&str> {
+        let (mut wanted, mut needed) = (Vec::new(), Vec::new());
+        for DeclaredApp { spec, .. } in self.apps.iter().rev().filter(|other| other.node == *node) {
+            let is_needed = wanted.contains(&&spec.name);
+            wanted.extend(spec.after.iter().filter(|_| is_needed || spec.name == app));
+            needed.extend(is_needed.then_some(spec.name.as_str()));
+        }
+        needed.reverse();
+        needed
+    }
+
     /// The site's registry, if the flow pushes to one and its address is known by now.
     pub fn registry(&self) -> Option<&Address> {
         self.federation.as_ref()?.address.as_ref()

@@ -154,6 +154,11 @@ impl DesiredState {
         let foreign = |other: &DeclaredApp| other.node != app.node || apart(other) != apart(app);
         spec.after.retain(|name| !self.declared.apps.iter().any(|other| other.spec.name == *name && foreign(other)));
         let mut plan = AppPlan::resolve(&spec, names, layout, app.manager.unwrap_or(manager), &self.payload)?;
+        if let Some(hook) = &mut plan.configure {
+            let used = spec.used_names()?;
+            hook.values = self.answers.names(&self.product).known;
+            hook.values.retain(|name, _| used.contains(name));
+        }
         if let Some((image, registry)) = spec.image.as_ref().zip(self.declared.registry_for(&spec.name)) {
             self.images().point_at_registry(&mut plan, image, registry)?;
         }

@@ -58,6 +58,10 @@ pub(crate) enum Task {
         node: Node,
         app: String,
     },
+    Configure {
+        node: Node,
+        app: String,
+    },
     /// A machine may be tried twice, so the task has its own place in the journal.
     Boot {
         machine: String,
@@ -107,6 +111,8 @@ pub(crate) enum Operation {
     Reload(Box<AppPlan>),
     /// Those files take the place of the installed ones. It follows `Reload` and the saving of edits.
     SwapFiles(Box<AppPlan>),
+    /// This app's `configure` hook runs. The values are in a file of their own.
+    Configure(String),
     /// The effect of the state's module of this index is undone or overwritten.
     Displace(usize),
     /// A module runs. `Applied` follows if it succeeds.
@@ -120,12 +126,12 @@ pub(crate) enum Operation {
 
 stored_enum!(Task => v2::Task {
     Quiesce, Snapshot { node }, Adopt { node, app }, RestoreData, UndoModules, Init { node, app }, Migrate { node, app }, Boot { machine, entry },
-    QuiesceApp { node, app }
+    QuiesceApp { node, app }, Configure { node, app }
 });
 stored_struct!(MachineChange => v1::MachineChange { name, machine, new_system, new_data, disposable });
 stored_enum!(Operation => v1::Operation {
     Stage(app), Stop(app), Snapshot { app, tag }, NewData(app), Claim { app, claim }, Account { name, app }, Packages(part), Activate(plan),
-    Reload(plan), SwapFiles(plan), Displace(index), Applying(record), Applied { step, record, vars }, DraftSnapshot(app)
+    Reload(plan), SwapFiles(plan), Displace(index), Applying(record), Applied { step, record, vars }, DraftSnapshot(app), Configure(app)
 });
 stored_enum!(Entry => v2::Entry { Began(task), Ended(task), Machine(change), On(node, operation), SaveEdit { node, path, saved_as } });
 

@@ -133,6 +133,7 @@ fn app(spec: &ComponentSpec) -> String {
         ("unpack hook", words(&spec.hooks.unpack)),
         ("init hook", words(&spec.hooks.init)),
         ("migrate hook", words(&spec.hooks.migrate)),
+        ("configure hook", words(&spec.hooks.configure)),
         ("after", list(spec.after.clone())),
         ("open files", spec.limits.open_files.map(|files| files.to_string()).unwrap_or_default()),
         ("memory", spec.limits.memory_mib.map(|mib| format!("{mib} MiB")).unwrap_or_default()),

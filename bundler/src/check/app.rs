@@ -161,6 +161,7 @@ fn commands<'a>(
         (hooks.get("check"), &*spec.hooks.check, "the check hook", When::Always),
         (hooks.get("init"), &*spec.hooks.init, "the init hook", When::Init),
         (hooks.get("migrate"), &*spec.hooks.migrate, "the migrate hook", When::Migrate),
+        (hooks.get("configure"), &*spec.hooks.configure, "the configure hook", When::Always),
     ];
     if let Some(Probe::Exec { argv }) = spec.health.as_ref().map(|health| &health.probe) {
         commands.insert(0, (location.get("health").get("argv"), argv, "the health check", When::Always));

@@ -76,6 +76,7 @@ fn component(fields: &mut Fields) -> ComponentSpec {
         spec.hooks.check = words(fields.or_default("check"));
         spec.hooks.init = words(fields.or_default("init"));
         spec.hooks.migrate = words(fields.or_default("migrate"));
+        spec.hooks.configure = words(fields.or_default("configure"));
         fields.update("timeout_secs", &mut spec.hooks.timeout_secs);
     });
     fields.nested("limits", |fields| {

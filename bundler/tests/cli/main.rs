@@ -10,6 +10,7 @@ mod build;
 mod certificates;
 mod check;
 mod children;
+mod configure_hook;
 mod docs;
 mod edits;
 mod frozen;

@@ -62,3 +62,8 @@ fn an_unpack_hook_needs_a_later_knarr() {
 fn limits_need_a_later_knarr() {
     assert_need_a_later_knarr(&[("knarr.ron", "hooks: (", "limits: (open_files: 512, memory_mib: 64), hooks: (")]);
 }
+
+#[test]
+fn a_configure_hook_needs_a_later_knarr() {
+    assert_need_a_later_knarr(&[("knarr.ron", "hooks: (", r#"hooks: (configure: ["/bin/true"], "#)]);
+}

@@ -5,11 +5,22 @@ use std::process::{Command, Stdio};
 use rand::{Rng, SeedableRng};
 
 use crate::rig::{FEWEST_POINTS, Rig, Work};
-use crate::support::{Site, run};
+use crate::support::rotation::Rotation;
+use crate::support::{Outcome, Site, run};
 
 /// A journal entry is written between the first two; every other durable write ends in the third.
-const SYSTEM_CALLS: [&str; 3] = ["ftruncate", "fdatasync", "fsync"];
+pub const SYSTEM_CALLS: [&str; 3] = ["ftruncate", "fdatasync", "fsync"];
 const RANDOM_KILLS: usize = 15;
+
+/// Kills a command at its `nth` use of a system call. It has an exit code only if it made fewer.
+pub fn run_killed_at(command: &Command, call: &str, nth: usize) -> Outcome {
+    let (trace, inject) = (format!("trace={call}"), format!("inject={call}:signal=KILL:when={nth}"));
+    let mut strace = Command::new("strace");
+    run(strace
+        .args(["-o", "/dev/null", "-e", &trace, "-e", &inject])
+        .arg(command.get_program())
+        .args(command.get_args()))
+}
 
 fn kill_everywhere(work: Work) {
     let rig = Rig::new(work);
@@ -21,17 +32,7 @@ fn kill_everywhere(work: Work) {
         for nth in 1.. {
             let site = Site::new();
             rig.prepare(&site);
-            let command = rig.command(&site);
-            let mut strace = Command::new("strace");
-            strace.args([
-                "-o",
-                "/dev/null",
-                "-e",
-                &format!("trace={call}"),
-                "-e",
-                &format!("inject={call}:signal=KILL:when={nth}"),
-            ]);
-            let outcome = run(strace.arg(command.get_program()).args(command.get_args()));
+            let outcome = run_killed_at(&rig.command(&site), call, nth);
             if outcome.code.is_some() {
                 outcome.exits(rig.exit_code());
                 let unused = work == Work::Uninstall && call == "ftruncate";
@@ -88,4 +89,30 @@ fn rollback_survives_a_kill() {
 #[test]
 fn uninstall_survives_a_kill() {
     kill_everywhere(Work::Uninstall);
+}
+
+/// One rotation succeeds, and the other fails after its hook. Both run on one site, from whatever password it has.
+#[test]
+fn a_rotation_leaves_one_password_after_a_kill() {
+    let (product, site) = (Rotation::new(), Site::new());
+    let installer = product.release("1.0.0");
+    site.install(&installer, &product.project, &[]).exits(0);
+    for (mode, code) in [("--set=mode=plain", 0), ("--set=mode=broken", 1)] {
+        let command = site.command(&installer, &["configure", "--yes", "--regenerate=password", mode]);
+        let (mut kept, mut rotated) = (0, 0);
+        for call in SYSTEM_CALLS {
+            for nth in 1.. {
+                let (before, outcome) = (product.password(&site), run_killed_at(&command, call, nth));
+                if outcome.code.is_some() {
+                    outcome.exits(code);
+                    break;
+                }
+                let recovery = site.run(&installer, &["start", "--yes"]).text();
+                assert!(!recovery.contains("not undone"), "{mode}, killed at {call} {nth}:\n{recovery}");
+                *(if product.password(&site) == before { &mut kept } else { &mut rotated }) += 1;
+            }
+        }
+        assert!(kept >= FEWEST_POINTS && (rotated > 0) == (code == 0), "{mode}: {kept} kept, {rotated} rotated");
+        println!("Rotation with {mode}: killed at {} points", kept + rotated);
+    }
 }

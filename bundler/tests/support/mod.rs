@@ -7,6 +7,7 @@ mod example;
 pub mod image;
 pub mod overlay;
 mod parts;
+pub mod rotation;
 pub mod shop;
 pub mod trio;
 

@@ -54,6 +54,8 @@ pub struct Decision {
     pub snapshot: bool,
     /// Its `migrate` hook runs.
     pub migrate: bool,
+    /// Its `configure` hook runs, for which it cannot keep running.
+    pub configure: bool,
     /// Its `check` hook runs.
     pub check: bool,
     /// Its packages, or its machine's, are installed.
@@ -65,7 +67,7 @@ pub struct Decision {
 impl Decision {
     pub(super) const fn new(action: AppAction, reason: Reason) -> Self {
         let (stops, snapshot, migrate, check, packages, carries_data) = (false, false, false, false, false, false);
-        Self { action, reason, stops, snapshot, migrate, check, packages, carries_data }
+        Self { action, reason, stops, snapshot, migrate, configure: false, check, packages, carries_data }
     }
 
     /// Whether the app's process lives through the change.

@@ -141,6 +141,18 @@ pub enum Change {
         /// The hardening settings that it goes without.
         relaxed: Vec<String>,
     },
+    /// The one hook that does not have the app's account.
+    UnpackHook {
+        app: String,
+        account: Account,
+    },
+    ConfigureHook {
+        app: String,
+        /// The names of those that change.
+        values: Vec<String>,
+        /// The old values are those of the data that a rollback restores.
+        from_snapshot: bool,
+    },
     Package {
         node: Node,
         change: PackageChange,

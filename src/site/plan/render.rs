@@ -157,6 +157,14 @@ impl fmt::Display for Change {
                 }?;
                 if relaxed.is_empty() { Ok(()) } else { write!(out, "; hardening relaxed: {}", relaxed.join(", ")) }
             }
+            Self::UnpackHook { app, account } => {
+                write!(out, "app {app}: its unpack hook runs as {account} whenever its software is unpacked")
+            }
+            Self::ConfigureHook { app, values, from_snapshot } => {
+                let (old, new) = if *from_snapshot { ("snapshot's", "kept") } else { ("old", "new") };
+                write!(out, "app {app}: run its configure hook from the {old} to the {new} {}", values.join(", "))?;
+                write!(out, "; a failure runs it again with the two swapped")
+            }
             Self::Package { node, change } => write!(out, "package {} on {node}: {}", change.name, change.transition),
             Self::PackageScripts => write!(out, "the packages' own scripts run as root"),
             Self::RemoveApp { name, node } => write!(out, "app {name} on {node}: remove; its data stays"),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::configure::value_change;
 use super::decision::{AppAction, Decision, Reason};
 use super::wanted::Resolved;
 use crate::product::ComponentSpec;
@@ -178,9 +179,11 @@ fn own_change(installed: &State, wanted: &Resolved, app: &App, spec: &ComponentS
     let packages = wanted.packages_due.contains(&id);
     let migrates = !new.hooks.migrate.is_empty() && data.is_some_and(|data| installed.migrates(&wanted.release, data));
     let has_check = !spec.hooks.check.is_empty() && runtime::class_of(app).uses_node;
+    let configure = value_change(installed, wanted.desired, app).is_some();
     let Some(old) = installed.app(&app.node, app.name()).map(|old| &old.plan) else {
         let reason = if data.is_some() { Reason::KeptData } else { Reason::New };
-        return Decision { migrate: migrates, check: has_check, packages, ..Decision::new(AppAction::Install, reason) };
+        let install = Decision::new(AppAction::Install, reason);
+        return Decision { migrate: migrates, configure, check: has_check, packages, ..install };
     };
     let machine = wanted.machines.iter().map(|(machine, _)| machine).find(|it| app.node.machine() == Some(it.name()));
     let new_system = machine.is_some_and(|machine| wanted.has_new_system(installed, machine));
@@ -198,7 +201,7 @@ fn own_change(installed: &State, wanted: &Resolved, app: &App, spec: &ComponentS
         _ if migrate => (AppAction::Restart, Reason::Migration),
         _ if wanted.adopted.contains(&id) => (AppAction::Restart, Reason::Adoption),
         _ if restores => (AppAction::Restart, Reason::RestoreData),
-        _ if !old.runs_as(new) || (!files.is_empty() && new.reload.is_none()) => {
+        _ if configure || !old.runs_as(new) || (!files.is_empty() && new.reload.is_none()) => {
             (AppAction::Restart, Reason::Configuration)
         }
         _ if machine.is_some_and(|machine| wanted.restarted_machines.contains(machine.name())) => {
@@ -208,5 +211,5 @@ fn own_change(installed: &State, wanted: &Resolved, app: &App, spec: &ComponentS
         None if !files.is_empty() => (AppAction::Reload, Reason::Files(files)),
         None => (AppAction::Nothing, Reason::Unchanged),
     };
-    Decision { migrate, check, packages, carries_data, ..Decision::new(action, reason) }
+    Decision { migrate, configure, check, packages, carries_data, ..Decision::new(action, reason) }
 }

@@ -40,6 +40,7 @@ pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variabl
     } else {
         plan.changes.extend(plan::diff(site.state(), &wanted, &plan.scope)?);
     }
+    plan.changes.extend(plan::hook_runs(site.state(), &wanted, &plan.scope));
     let snapshots = data::check(site, &wanted, &mut plan)?;
     if plan.action == Action::Repair {
         if plan.changes.is_empty() && plan.problems.is_empty() {

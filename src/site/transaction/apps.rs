@@ -35,7 +35,7 @@ pub(crate) fn install_app(
                 preparation::check(tx, desired, &app, names, Some(&old))?;
                 reload::reload(tx, &old, &app)?;
             }
-            keep(tx, &app)?;
+            keep(tx, desired, &app)?;
         }
         installed => {
             preparation::prepare_app(tx, desired, &app, names)?;
@@ -58,7 +58,8 @@ pub(crate) fn install_app(
 /// The plan could not know every var, nor what has happened since.
 fn can_keep_running(tx: &mut Transaction, old: &App, new: &App) -> Result<bool> {
     let decision = tx.scope.get(&new.node, new.name());
-    let is_planned = tx.differs && (decision.stops || decision.migrate || decision.action == AppAction::Replace);
+    let is_planned = tx.differs
+        && (decision.stops || decision.migrate || decision.configure || decision.action == AppAction::Replace);
     let suits = old.plan.runs_as(&new.plan) && (old.plan.files == new.plan.files || new.plan.reload.is_some());
     if is_planned || !suits || is_blank(tx, new) || tx.has_stopped(old) || has_begun(tx, new) {
         return Ok(false);
@@ -75,11 +76,11 @@ fn is_blank(tx: &Transaction, app: &App) -> bool {
 }
 
 /// Takes an app that keeps running into the new release. No hook is due for it.
-fn keep(tx: &mut Transaction, app: &App) -> Result<()> {
+fn keep(tx: &mut Transaction, desired: &DesiredState, app: &App) -> Result<()> {
     if !tx.differs {
         return Ok(());
     }
-    hooks::init_or_migrate(tx, app)?;
+    hooks::init_or_migrate(tx, desired, app)?;
     let [before, now] = [tx.site.state(), &tx.next].map(|state| Some(&state.data(&app.node, app.name())?.volume));
     // The data may be on a new mount, which the service is to wait for.
     if before != now { tx.site.runtime(app).activate() } else { Ok(()) }
@@ -138,7 +139,7 @@ fn deploy(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &Varia
         edits::save(&mut tx.site, node, old.as_ref(), Some(&app.plan), begun)?;
     }
     tx.site.runtime(app).prepare()?;
-    hooks::init_or_migrate(tx, app)?;
+    hooks::init_or_migrate(tx, desired, app)?;
     preparation::check(tx, desired, app, names, Some(app))?;
 
     event::safe_point()?;

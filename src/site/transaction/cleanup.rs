@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::modules;
 use super::quiesce::ADOPTED_TAG;
+use super::{configure, modules};
 use crate::runtime::Node;
 use crate::service::logs;
 use crate::site::control_program::ControlProgram;
@@ -27,6 +27,7 @@ pub(super) fn clean_up(site: &mut Site) -> Result<()> {
         machine::prune(&site.host, name, site.state().machines.get(name), None)?;
     }
     prune_copies(site)?;
+    configure::forget(site)?;
     logs::remove_unused_writer(site.layout())?;
 
     let control = ControlProgram(&site.host);

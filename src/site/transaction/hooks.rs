@@ -2,15 +2,18 @@
 
 use anyhow::{Context, Result};
 
+use super::configure;
 use super::context::Transaction;
 use crate::runtime::App;
+use crate::site::desired::DesiredState;
 use crate::site::journal::{Operation, Task};
 use crate::site::release::Intent;
 use crate::site::state::Data;
 use crate::site::volumes;
 
 /// Runs `init` on new data, or `migrate` on data that another release left, and records whose data it is now.
-pub(super) fn init_or_migrate(tx: &mut Transaction, app: &App) -> Result<()> {
+/// `configure` comes before `migrate`, which logs in with the new values.
+pub(super) fn init_or_migrate(tx: &mut Transaction, desired: &DesiredState, app: &App) -> Result<()> {
     let (node, name, hooks) = (&app.node, app.name(), &app.plan.hooks);
     let known = tx.site.state().data(node, name).cloned();
     let record = volumes::record(&tx.site, node, name).context("the app's data is not claimed")?;
@@ -40,6 +43,9 @@ pub(super) fn init_or_migrate(tx: &mut Transaction, app: &App) -> Result<()> {
     tx.next.data.retain(|other| (&other.node, other.app.as_str()) != (node, name));
     tx.next.data.push(data);
 
+    if !is_new {
+        configure::run_if_due(tx, desired, app)?;
+    }
     let (node, name) = (node.clone(), name.to_owned());
     match from {
         Some(from) if !hooks.migrate.is_empty() => {

@@ -9,6 +9,7 @@ mod bystanders;
 mod claims;
 mod cleanup;
 mod commit;
+mod configure;
 mod context;
 mod edits;
 mod hooks;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 
 use super::bystanders::Bystanders;
-use super::{cleanup, modules, packages, reload};
+use super::{cleanup, configure, modules, packages, reload};
 use crate::data::{DiskRecord, Record};
 use crate::install::Op;
 use crate::machine::{self, Machine};
@@ -109,6 +109,7 @@ fn undo_operation(site: &mut Site, node: &Node, operation: Operation) -> Result<
         Operation::SwapFiles(plan) => return reload::undo_swap(site, node, &plan),
         Operation::Reload(plan) => reload::undo_reload(site, node, *plan),
         Operation::Account { name, .. } => site.executor(node).call(Op::RemoveAccount(name)),
+        Operation::Configure(app) => configure::undo(site, node, &app),
         Operation::Packages(_) => packages::undo(site, node),
         Operation::Stop(name) => {
             let app = site.state().app(node, &name).context("the journal names an app that is not installed")?.clone();

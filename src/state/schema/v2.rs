@@ -37,6 +37,20 @@ pub struct SnapshotLink {
     pub user: u32,
 }
 
+/// A file in `configure/`, for as long as its transaction is open. Unlike the journal, it holds secrets.
+#[derive(Serialize, Deserialize)]
+pub struct ConfigureRun {
+    pub app: v1::App,
+    pub needs: Vec<v1::App>,
+    pub change: ValueChange,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ValueChange {
+    pub old: BTreeMap<String, v1::Bytes>,
+    pub new: BTreeMap<String, v1::Bytes>,
+}
+
 /// A line of a journal. It names each task by a typed key, where format 1 has a phrase.
 #[derive(Serialize, Deserialize)]
 pub enum Entry {
@@ -57,6 +71,7 @@ pub enum Task {
     UndoModules,
     Init { node: Node, app: String },
     Migrate { node: Node, app: String },
+    Configure { node: Node, app: String },
     Boot { machine: String, entry: usize },
 }
 

@@ -22,6 +22,8 @@ pub struct AppPlan {
     pub part: String,
     pub files: BTreeMap<String, ConfigFile>,
     pub hooks: Hooks,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub configure: Option<ConfigureHook>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owns: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -34,6 +36,12 @@ pub struct AppPlan {
 pub enum Reload {
     Signal(String),
     Command(Vec<String>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ConfigureHook {
+    pub argv: Vec<String>,
+    pub values: BTreeMap<String, Bytes>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -176,12 +184,22 @@ pub struct Hooks {
     pub check: Vec<String>,
     pub init: Vec<String>,
     pub migrate: Vec<String>,
+    /// Only in `product.json`. A state has it as a [`ConfigureHook`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub configure: Vec<String>,
     pub timeout_secs: u32,
 }
 
 impl Default for Hooks {
     fn default() -> Self {
-        Self { unpack: Vec::new(), check: Vec::new(), init: Vec::new(), migrate: Vec::new(), timeout_secs: 3600 }
+        Self {
+            unpack: Vec::new(),
+            check: Vec::new(),
+            init: Vec::new(),
+            migrate: Vec::new(),
+            configure: Vec::new(),
+            timeout_secs: 3600,
+        }
     }
 }
 

@@ -55,6 +55,7 @@ pub enum Operation {
     Activate(Box<AppPlan>),
     Reload(Box<AppPlan>),
     SwapFiles(Box<AppPlan>),
+    Configure(String),
     Displace(usize),
     Applying(Box<AppliedModule>),
     Applied { step: usize, record: Box<AppliedModule>, vars: BTreeMap<String, String> },
