@@ -86,7 +86,7 @@ fn a_failure_in_it_or_after_it_runs_it_with_the_values_swapped() {
 #[test]
 fn the_new_values_are_saved_if_it_cannot_go_back() {
     let (_product, site) = installed();
-    arrange(&site, "refuse-alpha", "");
+    arrange(&site, "after-alpha", "exit 9");
     let outcome = configure(&site, &["--set=password=bravo", "--set=mode=broken"]).exits(1).lacks("All is undone");
     let text = outcome.says("the configure hook of client failed to go back").text();
     let folder = text.split("are saved in ").nth(1).unwrap().split([':', ';', '\n']).next().unwrap();

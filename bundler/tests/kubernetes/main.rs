@@ -118,6 +118,24 @@ fn a_failed_rollout_is_rolled_back_and_drift_is_repaired() {
 }
 
 #[test]
+fn the_configure_hook_runs_in_a_pod_and_memory_is_limited() {
+    let (rig, site) = (Rig::new("rotation"), Site::new());
+    let more = r#"hooks: (configure: ["/hook", "configure"]), limits: (open_files: 4096, memory_mib: 2048)"#;
+    let installer = rig.build("1.0.0", "good", more);
+    rig.install(&site, &installer, &[]).exits(0).says("kubernetes cannot enforce `open_files: 4096`");
+    assert_eq!(rig.pod()["containers"][0]["resources"]["limits"]["memory"], "2Gi");
+    rig.install(&site, &installer, &[]).exits(0).says("nothing to do");
+
+    let (pod, calls) = (rig.pod(), || rig.cluster.hooks.lock().unwrap().len());
+    site.ctl(&["configure", "--yes", "--set=token=canary"]).exits(0).lacks("canary");
+    // Only the hook's pod has had the values.
+    let files = || rig.cluster.get("secrets/web.files")["data"].take();
+    assert_eq!((calls(), rig.pod(), files()), (1, pod.clone(), json!({"0": "Y2FuYXJ5"})));
+    rig.install(&site, &rig.build("2.0.0", "crash", more), &["--set=token=other"]).exits(1).says("All is undone");
+    assert_eq!((calls(), rig.pod(), files()), (3, pod, json!({"0": "Y2FuYXJ5"})));
+}
+
+#[test]
 fn an_unfinished_change_belongs_to_its_workstation() {
     let (rig, first, second) = (Rig::new("unfinished"), Site::new(), Site::new());
     let (old, new) = (rig.build("1.0.0", "old", ""), rig.build("2.0.0", "new", ""));

@@ -29,7 +29,8 @@ fn layout() -> Layout {
 fn release(project: &Project, version: &str) -> PathBuf {
     machine::write_probe(&project.path("app"), version);
     machine::write_probe(&project.path("store"), "store");
-    let (mut store, mut app, mut images) = (r#"bundle: "store", exec: "busybox""#, "", "");
+    // With a limit, podman drops the `default_ulimits` without which it cannot run on these machines.
+    let (mut store, mut app, mut images) = (r#"bundle: "store", exec: "busybox""#, "limits: (open_files: 777),", "");
     if manager().runs_images() {
         app = if version == "1.0.0" { "container: Scratch," } else { r#"container: Base("store"),"# };
         (store, images) = (r#"image: "store""#, r#""store": "store.tar""#);
@@ -115,6 +116,9 @@ fn first_boot() {
     assert_eq!(get(port(), "/").as_deref(), Some("1.0.0"));
     let app = Process::await_probe(port());
     app.assert_exact_words();
+    let limits = std::fs::read_to_string(format!("/proc/{}/limits", app.0)).unwrap();
+    let is_limited = Vec::from_iter(limits.split_whitespace()).join(" ").contains("open files 777 777");
+    assert_eq!(is_limited, !manager().runs_images(), "{limits}");
     let user = Account::lookup(if manager() == Backend::SystemdUser { "tester" } else { "_app" }).unwrap().unwrap();
     assert_eq!([app.status("Uid"), app.status("Gid")], [user.uid, user.gid].map(|id| id.to_string()));
     assert_eq!(u64::from_str_radix(&app.status("CapEff"), 16), Ok(u64::from(port() < 1024) << 10));

@@ -5,6 +5,7 @@ mod site;
 mod support;
 
 use site::Monitoring;
+use support::wait_until;
 
 /// One site serves all the steps, since it takes long to build.
 #[test]
@@ -38,10 +39,11 @@ fn a_reload_drops_no_request(site: &Monitoring) {
     let served = || site.output("openssl s_client -connect 127.0.0.1:8443 </dev/null | openssl x509 -noout -serial");
     let before = served();
     site.change("configure --regenerate tls", &[]).exits(0).says("Reloading web");
-    assert_ne!(served(), before);
+    wait_until("nginx serves the new certificate", || served() != before);
 
     site.change("configure --set scrape_interval=17s", &[]).exits(0).says("Reloading metrics");
-    site.shell("curl --silent http://127.0.0.1:9090/api/v1/status/config").says("scrape_interval: 17s");
+    let config = || site.output("curl --silent http://127.0.0.1:9090/api/v1/status/config");
+    wait_until("Prometheus has the new interval", || config().contains("scrape_interval: 17s"));
 }
 
 fn check_catches_a_bad_configuration(site: &Monitoring) {

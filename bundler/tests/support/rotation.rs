@@ -12,7 +12,6 @@ read -r new <"$KNARR_NEW_VALUES/password" || :
 echo "$old $new" >>calls
 stored=$(busybox wget -qO- "http://127.0.0.1:$1/password")
 [ "$stored" = "$old" ] || [ "$stored" = "$new" ]
-[ ! -e "refuse-$new" ]
 cp "$KNARR_NEW_VALUES/password" "$KNARR_DATA_DIR/../db/password"
 [ ! -e "after-$new" ] || . "./after-$new"
 "#;
