@@ -40,12 +40,13 @@ impl System {
     }
 
     /// Installs release 1 and runs shell lines, in which `put N` installs another and `leave MIB` fills the disk.
+    /// `$programs` is what an upgrade needs, in MiB, for the installer and the program that writes logs.
     fn run(&self, lines: &str) -> Outcome {
         let script = format!(
             r#"mkdir disk; mount -o loop disk.img disk; mkdir disk/opt disk/var; mount --bind disk/opt /opt; mount --bind disk/var /var
             put() {{ ./$1 install --yes --trust key.pub --service-manager detached; }}
             leave() {{ rm -f disk/filler; sync -f disk; fallocate -l $(($(df -m --output=avail disk | tail -1) - $1))M disk/filler; }}
-            put 1; installer=$(($(stat -c %s 3) >> 20))
+            put 1; programs=$((($(stat -c %s 3) + $(stat -c %s /usr/local/sbin/site-ctl)) >> 20))
             {lines}"#
         );
         Overlay::new(self.project.write("lines", script)).shell("bash -ex lines").exits(0)
@@ -62,7 +63,7 @@ const LIFE: &str = r#"time_of() { stat -c %Y /opt/web/current/$1; }
     if put 2; then exit 1; fi
     same 1; put 1 2>&1 | grep 'nothing to do'
     touch -r /opt/web/current/lib/damaged time; echo DAMAGED >/opt/web/current/lib/damaged; touch -r time /opt/web/current/lib/damaged
-    leave $((installer + 24)); was=$(time_of lib/patched)
+    leave $((programs + 24)); was=$(time_of lib/patched)
     put 3; same 3; put 3 2>&1 | grep 'nothing to do'; cat /var/log/web/names
     test $(time_of lib/patched) -gt $was; test $(time_of lib/second-name) -gt $was; was=$(time_of lib/patched)
     rm disk/filler; /usr/local/sbin/site-ctl rollback --keep-data --yes
