@@ -7,6 +7,7 @@ mod support;
 mod full_disk;
 mod kill;
 mod loop_disk;
+mod partial_kill;
 mod power;
 mod rig;
 mod trace;
