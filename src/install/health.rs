@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::plan::AppPlan;
 use super::probe::{found_nobody, try_once};
 use crate::net::{self, Listener, Port};
 use crate::product::Health;
 use crate::service::status::may_have_ended_well;
-use crate::service::{Manager, ServiceSpec, Status, sockets_under};
+use crate::service::{Manager, ServiceSpec, Status, age, sockets_under};
 
 /// How long the try may take that follows a slow failure.
 const RETRY_SECS: u32 = 10;
@@ -44,12 +45,14 @@ impl std::fmt::Display for Condition {
 }
 
 /// The manager is asked last, so that another process on the app's port cannot answer for it.
-pub(super) fn probe(manager: &Manager, service: &ServiceSpec, patient: bool) -> Result<Condition> {
+pub(super) fn probe(manager: &Manager, plan: &AppPlan, patient: bool) -> Result<Condition> {
+    let service = &plan.service;
     // A stopped app may be in its `migrate` hook, which an `Exec` check must not disturb.
     if !patient && let Some(down) = why_down(manager.status(service)?) {
         return Ok(down);
     }
-    let until = Instant::now() + if patient { PATIENCE } else { Duration::ZERO };
+    let until =
+        Instant::now() + if patient { PATIENCE.saturating_sub(head_start(manager, plan)?) } else { Duration::ZERO };
     let answer = loop {
         let answer = service.health.as_ref().map(|health| check(manager, service, health, patient));
         if matches!(answer, Some(Ok(()))) || Instant::now() >= until {
@@ -68,6 +71,15 @@ pub(super) fn probe(manager: &Manager, service: &ServiceSpec, patient: bool) -> 
         }
         (down, _) => why_down(down).unwrap_or(Condition::Stopped),
     })
+}
+
+/// How long an app with no health check has stayed up while others of its group were started and watched.
+fn head_start(manager: &Manager, plan: &AppPlan) -> Result<Duration> {
+    if plan.group.is_none() || plan.service.health.is_some() {
+        return Ok(Duration::ZERO);
+    }
+    let Status::Running { pid } = manager.status(&plan.service)? else { return Ok(Duration::ZERO) };
+    Ok(pid.and_then(age).unwrap_or_default())
 }
 
 /// A server that is starting may take a request and never answer it, which uses up all its time. So it gets another.

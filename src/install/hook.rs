@@ -4,14 +4,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rustix::process::{Pid, Signal};
+use rustix::process::Signal;
 
 use super::account;
 use super::plan::DEFAULT_LOCALE;
 use crate::process::{self, Capture, Command, Orphans};
 use crate::product::{Hooks, template};
-use crate::service::{Manager, ServiceSpec, limits, podman, run_as};
-use crate::{fsx, poll, text};
+use crate::service::{Manager, ServiceSpec, limits, podman, processes, run_as};
+use crate::{poll, text};
 
 /// In the environment of a hook. It finds one that has lost its reaper, or that release 1 started.
 const MARK: &str = "KNARR_HOOK_OF";
@@ -97,18 +97,13 @@ pub(super) fn end_leftovers(manager: &Manager, service: &ServiceSpec) -> Result<
         return manager.end_in_container(service);
     }
     let mark = format!("{MARK}={}", service.working_dir.display());
-    let marked = |folder: &std::path::PathBuf| {
-        let pid = Pid::from_raw(folder.file_name()?.to_str()?.parse().ok()?)?;
-        let environment = std::fs::read(folder.join("environ")).ok()?;
-        environment.split(|&byte| byte == 0).any(|variable| variable == mark.as_bytes()).then_some(pid)
-    };
     let kill_all = || {
-        let pids: Vec<Pid> = fsx::entries("/proc".as_ref())?.iter().filter_map(marked).collect();
-        for &pid in &pids {
-            // It may have ended since.
-            let _ = rustix::process::kill_process(pid, Signal::KILL);
-        }
-        Ok(pids.is_empty())
+        let table = processes::recent();
+        let marked = table.values().filter(|seen| seen.has_mark(mark.as_bytes()) && seen.process.is_alive());
+        let marked: Vec<_> = marked.collect();
+        // One that cannot be signalled is reported below.
+        marked.iter().for_each(|seen| drop(seen.process.signal(Signal::KILL)));
+        Ok(marked.is_empty())
     };
     ensure!(
         poll::try_until(Duration::from_secs(30), kill_all)?,

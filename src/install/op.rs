@@ -112,6 +112,7 @@ pub(crate) enum Op {
     Remove(AppPlan),
     Start(AppPlan),
     Stop(AppPlan),
+    StopTogether(Vec<AppPlan>),
     /// Gives what differs from the plan, if anything does.
     Drift(AppPlan),
     /// Gives an `Edit` for each configuration file that is edited or deleted.
@@ -277,6 +278,7 @@ impl Op {
             }
             Op::Start(plan) => to_value(target.manager(plan).start(&plan.service)?),
             Op::Stop(plan) => to_value(target.manager(plan).stop(&plan.service)?),
+            Op::StopTogether(plans) => to_value(target.stop_together(plans)?),
             Op::Drift(plan) => to_value(tree::drift(target, plan)?),
             Op::Edits(plan) => to_value(config::edits(layout, plan)?),
             Op::EditsToSave { old, new, begun } => {
@@ -287,7 +289,7 @@ impl Op {
             Op::StashEdits(plan) => to_value(config_stash::make(target, plan)?),
             Op::UnstashEdits(app) => to_value(config_stash::restore(target, app)?),
             Op::AnonymousVolumes(plan) => to_value(target.manager(plan).anonymous_volumes(&plan.service)?),
-            Op::Probe { plan, patient } => to_value(health::probe(&target.manager(plan), &plan.service, *patient)?),
+            Op::Probe { plan, patient } => to_value(health::probe(&target.manager(plan), plan, *patient)?),
             Op::LoopbackOnly(ports) => to_value(health::loopback_only(ports)),
             Op::Logs { plan, query } => to_value(target.manager(plan).excerpts(&plan.service, query)?),
             Op::Inventory(app) => to_value(target.volume(app).inventory()?),

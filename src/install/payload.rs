@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 
@@ -31,6 +31,10 @@ pub struct Payload {
     loose: BTreeMap<String, Loose>,
     /// Those of the loose parts.
     needs: Needs,
+    /// All of them, once they are read.
+    listed_needs: Arc<OnceLock<Needs>>,
+    /// Where each packed part is among them all.
+    places: Arc<OnceLock<BTreeMap<String, usize>>>,
 }
 
 /// What a part is and what it takes.
@@ -64,7 +68,8 @@ impl Payload {
     }
 
     fn part(&self, name: &str) -> Option<&Part> {
-        self.parts().iter().find(|part| part.name == name)
+        let index = || self.parts().iter().enumerate().map(|(place, part)| (part.name.clone(), place)).collect();
+        self.places.get_or_init(index).get(name).map(|place| &self.parts()[*place])
     }
 
     pub fn add(&mut self, part: String, source: Loose) {
@@ -72,7 +77,7 @@ impl Payload {
     }
 
     pub fn set_needs(&mut self, needs: Needs) {
-        self.needs = needs;
+        (self.needs, self.listed_needs) = (needs, Arc::default());
     }
 
     /// What the apps need from outside their bundles.
@@ -82,6 +87,15 @@ impl Payload {
             None if self.has(part::SBOM) => needs::from_sbom(&self.read(part::SBOM)?),
             None => Ok(self.needs.clone()),
         }
+    }
+
+    /// The same for one app.
+    pub(crate) fn needs_of(&self, app: &str) -> Result<Vec<needs::Need>> {
+        let listed = match self.listed_needs.get() {
+            Some(listed) => listed,
+            None => self.needs().map(|read| self.listed_needs.get_or_init(|| read))?,
+        };
+        Ok(listed.get(app).cloned().unwrap_or_default())
     }
 
     pub(crate) fn archive(&self) -> Option<&Arc<Archive>> {

@@ -34,6 +34,8 @@ pub struct AppPlan {
     /// The paths in its data folder that are in no snapshot.
     pub transient: Vec<String>,
     pub reload: Option<Reload>,
+    /// Apps of the same group start and stop together.
+    pub group: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,7 +70,7 @@ impl ConfigFile {
     }
 }
 
-stored_struct!(AppPlan => v1::AppPlan { service, manager, release, part, files, hooks, configure, owns, transient, reload });
+stored_struct!(AppPlan => v1::AppPlan { service, manager, release, part, files, hooks, configure, owns, transient, reload, group });
 stored_struct!(ConfigureHook => v1::ConfigureHook { argv, values });
 stored_struct!(ConfigFile => v1::ConfigFile { content, secret, digest });
 
@@ -190,6 +192,7 @@ impl AppPlan {
             part,
             owns: spec.owns.clone(),
             transient: spec.transient.clone(),
+            group: None,
             reload: match &spec.reload {
                 Some(Reload::Command(argv)) => Some(Reload::Command(command(argv)?)),
                 other => other.clone(),

@@ -1,5 +1,8 @@
 //! A node, as seen from inside.
 
+use std::panic::resume_unwind;
+use std::sync::{Mutex, PoisonError};
+
 use anyhow::Result;
 
 use super::plan::AppPlan;
@@ -7,6 +10,9 @@ use crate::data::Volume;
 use crate::fsx;
 use crate::layout::Layout;
 use crate::service::{Manager, ServiceSpec};
+
+/// Each stop may hold a thread and a child process.
+const STOPS_AT_ONCE: usize = 32;
 
 /// The node that this process installs on.
 pub(crate) struct Target {
@@ -22,6 +28,17 @@ impl Target {
 
     pub fn manager(&self, plan: &AppPlan) -> Manager {
         Manager::new(plan.manager, &self.layout)
+    }
+
+    /// Stops apps side by side, so that one waits for the slowest and not for their sum.
+    pub(super) fn stop_together(&self, plans: &[AppPlan]) -> Result<()> {
+        let queue = Mutex::new(plans.iter().rev());
+        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let work = || std::iter::from_fn(next).try_for_each(|plan| self.manager(plan).stop(&plan.service));
+        std::thread::scope(|scope| {
+            let workers: Vec<_> = (0..plans.len().min(STOPS_AT_ONCE)).map(|_| scope.spawn(work)).collect();
+            workers.into_iter().try_for_each(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        })
     }
 
     pub(super) fn volume<'a>(&'a self, app: &'a str) -> Volume<'a> {

@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
+use rustix::process::{Pid, Signal, WaitOptions};
 
 use super::instance::Service;
+use super::processes::{self, Process, Seen};
 use super::status::Status;
 use crate::log::{kept, writer};
 use crate::{fsx, poll};
@@ -23,76 +24,6 @@ pub const RECORD: &str = "pid";
 pub const MARK: &str = "KNARR_SERVICE";
 /// How long a restarted service has to stay up before it counts as running again.
 const STABLE_AFTER: Duration = Duration::from_secs(10);
-
-/// One line of `/proc/PID/stat`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Process {
-    pub pid: u32,
-    parent: u32,
-    session: u32,
-    /// In hundredths of a second since boot.
-    started: u64,
-    /// Its wait status, if it is a zombie.
-    ended: Option<i32>,
-}
-
-impl Process {
-    pub fn find(pid: u32) -> Option<Self> {
-        Self::parse(&String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/stat")).ok()?))
-    }
-
-    fn parse(stat: &str) -> Option<Self> {
-        // The name between the brackets can hold anything.
-        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split_whitespace().collect();
-        let field = |number: usize| fields.get(number - 3).copied();
-        // The first thread shows as a zombie while others may still hold the process's ports and locks.
-        let dead = matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1");
-        Some(Self {
-            pid: stat.split_once(' ')?.0.parse().ok()?,
-            parent: field(4)?.parse().ok()?,
-            session: field(6)?.parse().ok()?,
-            started: field(22)?.parse().ok()?,
-            ended: dead.then(|| field(52).and_then(|status| status.parse().ok()).unwrap_or(0)),
-        })
-    }
-
-    pub fn all() -> Vec<Self> {
-        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries.filter_map(|entry| Self::find(entry.file_name().to_str()?.parse().ok()?)).collect()
-    }
-
-    fn is(&self, other: &Self) -> bool {
-        (self.pid, self.started) == (other.pid, other.started)
-    }
-
-    /// The same process as it is now, if it still has its pid.
-    fn now(&self) -> Option<Self> {
-        Self::find(self.pid).filter(|now| now.is(self))
-    }
-
-    pub fn is_alive(&self) -> bool {
-        self.now().is_some_and(|now| now.ended.is_none())
-    }
-
-    pub fn signal(&self, signal: Signal) -> Result<()> {
-        let Some(pid) = Pid::from_raw(self.pid as i32) else { return Ok(()) };
-        // A handle taken before the check cannot come to mean another process. Kernels before 5.3 have none.
-        let handle = rustix::process::pidfd_open(pid, PidfdFlags::empty());
-        let sent = match handle {
-            _ if !self.is_alive() => Ok(()),
-            Ok(handle) => rustix::process::pidfd_send_signal(handle, signal),
-            Err(_) => rustix::process::kill_process(pid, signal),
-        };
-        match sent {
-            Ok(()) | Err(rustix::io::Errno::SRCH) => Ok(()),
-            Err(error) => anyhow::bail!("cannot signal process {}: {error}; run as its user or as root", self.pid),
-        }
-    }
-
-    fn file(&self, name: &str) -> PathBuf {
-        format!("/proc/{}/{name}", self.pid).into()
-    }
-}
 
 /// The arguments of root's running program of this name, leaving out those in containers.
 pub fn arguments_of(program: &str) -> Option<Vec<String>> {
@@ -132,12 +63,16 @@ fn adopt_descendants(members: &mut Vec<Process>, others: &mut Vec<Process>) {
     }
 }
 
+/// How long a process has run.
+pub fn age(pid: u32) -> Option<Duration> {
+    let uptime = std::fs::read_to_string("/proc/uptime").ok()?;
+    let uptime = Duration::try_from_secs_f64(uptime.split(' ').next()?.parse().ok()?).ok()?;
+    Some(uptime.saturating_sub(Duration::from_millis(Process::find(pid)?.started * 10)))
+}
+
 /// The status of a live main process, which a supervisor may have restarted.
 pub fn running(pid: u32, restarted: bool) -> Status {
-    let uptime = std::fs::read_to_string("/proc/uptime").ok();
-    let uptime = uptime.and_then(|text| Duration::try_from_secs_f64(text.split(' ').next()?.parse().ok()?).ok());
-    let age = || Some(uptime?.saturating_sub(Duration::from_millis(Process::find(pid)?.started * 10)));
-    if restarted && age().is_none_or(|age| age < STABLE_AFTER) {
+    if restarted && age(pid).is_none_or(|age| age < STABLE_AFTER) {
         Status::Failed("it exited and has just been restarted".to_owned())
     } else {
         Status::Running { pid: Some(pid).filter(|&pid| pid != 0) }
@@ -195,20 +130,22 @@ impl<'a> ProcessTree<'a> {
         let log = log.parent().and_then(|folder| Some(folder.canonicalize().ok()?.join(log.file_name()?)));
         // Once the main process is gone, its number can come back as another session's.
         let own_session = main.now().is_some();
-        let belongs = |process: &Process| {
+        let belongs = |seen: &Seen| {
+            let process = &seen.process;
             let writes_log = || {
                 let Ok(output) = std::fs::read_link(process.file("fd/1")) else { return false };
                 Some(&output) == log.as_ref() || pipes_to(&self.service.log()).contains(&output)
             };
-            let environment = || std::fs::read(process.file("environ")).unwrap_or_default();
             self.members.iter().any(|member| member.is(process))
                 || (process.session == main.pid && (own_session || writes_log()))
-                || environment().split(|&byte| byte == 0).any(|entry| entry == mark)
+                || seen.has_mark(&mark)
         };
-        let candidates = Process::all().into_iter().filter(|process| process.ended.is_none());
-        let (mut members, mut others): (Vec<_>, Vec<_>) =
-            candidates.filter(|process| process.pid != std::process::id()).partition(belongs);
+        let (mut members, mut others) = (Vec::new(), Vec::new());
+        for seen in processes::recent().values().filter(|seen| seen.process.pid != std::process::id()) {
+            if belongs(seen) { &mut members } else { &mut others }.push(seen.process);
+        }
         adopt_descendants(&mut members, &mut others);
+        members.retain(Process::is_alive);
         self.members = members;
     }
 

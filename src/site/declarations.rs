@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::product::{ComponentSpec, MachineSpec};
 use crate::registry::Address;
-use crate::runtime::Node;
+use crate::runtime::{AppId, Node};
 use crate::service::Backend;
 use crate::state::schema::{stored_struct, v1};
 
@@ -17,6 +17,10 @@ pub(crate) struct Declarations {
     pub env: BTreeMap<String, BTreeMap<String, String>>,
     pub modules: Vec<DeclaredModule>,
     pub federation: Option<Federation>,
+    /// For each app that declares `writes`, the place in `apps` of the first app with which it starts.
+    groups: BTreeMap<AppId, usize>,
+    /// The step that would continue the last group, and that group.
+    open_group: Option<(usize, usize)>,
 }
 
 #[derive(Clone)]
@@ -73,6 +77,31 @@ impl Declarations {
         if self.app(node, &spec.name).is_none() {
             self.apps.push(DeclaredApp { node: node.clone(), spec: spec.clone(), manager });
         }
+    }
+
+    /// Adds the app of a flow's step. Flows rely on their order, so it joins the apps of the steps just before it only
+    /// if all of them declare `writes`, and it neither comes `after` one of them nor writes to one.
+    pub fn add_step(&mut self, step: usize, node: &Node, spec: &ComponentSpec, manager: Option<Backend>) {
+        let place = self.apps.len();
+        self.add_app(node, spec, manager);
+        let Some(writes) = spec.writes.as_ref().filter(|_| self.apps.len() > place) else { return };
+        let is_needed = |other: &DeclaredApp| spec.after.iter().chain(writes).any(|name| *name == other.spec.name);
+        let open =
+            self.open_group.filter(|(next, first)| *next == step && !self.apps[*first..place].iter().any(is_needed));
+        let first = open.map_or(place, |(_, first)| first);
+        self.groups.insert((node.clone(), spec.name.clone()), first);
+        self.open_group = Some((step + 1, first));
+    }
+
+    pub fn group_of(&self, app: &DeclaredApp) -> Option<usize> {
+        self.groups.get(&(app.node.clone(), app.spec.name.clone())).copied()
+    }
+
+    /// The apps that start together with this one, if it is the first of them.
+    pub fn followers(&self, app: &DeclaredApp) -> impl Iterator<Item = &DeclaredApp> {
+        let first = self.group_of(app).filter(|first| self.apps[*first].spec.name == app.spec.name);
+        let later = first.map_or(&[][..], |first| &self.apps[first + 1..]);
+        later.iter().take_while(move |other| self.group_of(other) == first)
     }
 
     pub fn app(&self, node: &Node, name: &str) -> Option<&DeclaredApp> {

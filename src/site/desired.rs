@@ -159,6 +159,7 @@ impl DesiredState {
             hook.values = self.answers.names(&self.product).known;
             hook.values.retain(|name, _| used.contains(name));
         }
+        plan.group = self.declared.group_of(app);
         if let Some((image, registry)) = spec.image.as_ref().zip(self.declared.registry_for(&spec.name)) {
             self.images().point_at_registry(&mut plan, image, registry)?;
         }

@@ -12,6 +12,7 @@ mod desired;
 mod dotenv;
 mod federate;
 mod given;
+mod groups;
 mod handle;
 mod journal;
 mod needs;

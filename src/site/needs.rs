@@ -15,7 +15,7 @@ const SHOWN: usize = 5;
 /// What the app cannot start without is a problem, as is what the `hooks` need that are due. The rest is a warning.
 pub(super) fn check(site: &mut Site, desired: &DesiredState, app: &App, hooks: &[When]) -> Result<Findings> {
     let (node, name, mut found) = (&app.node, app.name(), Findings::default());
-    let mut wanted = desired.payload.needs()?.remove(name).unwrap_or_default();
+    let mut wanted = desired.payload.needs_of(name)?;
     // The runtime's own preflight looks for the host's program.
     wanted.retain(|need| !(node.is_host() && need.name == app.plan.service.exec));
     // An image brings its own system.

@@ -14,6 +14,7 @@ mod configure_hook;
 mod docs;
 mod edits;
 mod frozen;
+mod groups;
 mod health;
 mod host;
 mod images;

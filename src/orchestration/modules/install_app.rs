@@ -61,7 +61,7 @@ impl InstallAppModule {
             session.desired.payload.add(part::app(name), Loose::Path(bundle.clone()));
         }
         if session.lacks.is_empty() || !context.boot {
-            session.desired.declared.add_app(&session.node, &spec, self.backend);
+            session.desired.declared.add_step(session.step, &session.node, &spec, self.backend);
         }
         Ok((name, true))
     }

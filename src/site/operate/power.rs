@@ -9,7 +9,7 @@ use crate::machine::Machine;
 use crate::runtime::Node;
 use crate::service::Backend;
 use crate::site::handle::Site;
-use crate::site::volumes;
+use crate::site::{groups, volumes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Switch {
@@ -42,13 +42,13 @@ pub(crate) fn switch(site: &mut Site, name: Option<&str>, switch: Switch) -> Res
 
 fn stop(site: &mut Site, Selection { machines, apps }: &Selection) -> Result<()> {
     let powered_off: Vec<&Machine> = machines.iter().filter(|machine| machine.is_owned()).collect();
-    for app in apps.iter().rev() {
+    for group in groups::of(apps).rev() {
         // A machine stops its own apps as it shuts down.
         let is_off =
             |machine: &Machine| powered_off.contains(&machine) || matches!(machine.is_running(&site.host), Ok(false));
-        if !site.machine_of(&app.node).is_some_and(is_off) {
-            site.events().task(format!("Stopping {}", app.name()));
-            site.runtime(app).stop()?;
+        if !site.machine_of(&group[0].node).is_some_and(is_off) {
+            group.iter().rev().for_each(|app| site.events().task(format!("Stopping {}", app.name())));
+            groups::stop(site, group)?;
         }
     }
     for machine in powered_off {
@@ -64,13 +64,15 @@ fn start(site: &mut Site, Selection { machines, apps }: &Selection) -> Result<()
         // Any request powers it on, and waits until it has booted.
         site.executor(&Node::Machine(machine.name().to_owned())).call::<Backend>(Op::Manager)?;
     }
-    for app in apps {
-        site.events().task(format!("Starting {}", app.name()));
-        if let Some(problem) = volumes::problem(site, &app.node, app.name())? {
-            bail!(problem);
+    for group in groups::of(apps) {
+        for app in group {
+            site.events().task(format!("Starting {}", app.name()));
+            if let Some(problem) = volumes::problem(site, &app.node, app.name())? {
+                bail!(problem);
+            }
+            site.runtime(app).start()?;
         }
-        site.runtime(app).start()?;
-        site.runtime(app).wait_healthy()?;
+        group.iter().try_for_each(|app| site.runtime(app).wait_healthy())?;
     }
     Ok(())
 }

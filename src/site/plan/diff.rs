@@ -42,7 +42,7 @@ pub(crate) fn diff(installed: &State, wanted: &Resolved, scope: &Scope) -> Resul
         changes.extend(intent.restores_data().then(|| restore_data(installed, current)));
     }
     changes.extend(wanted.machines.iter().filter_map(|(wanted_machine, _)| machine(installed, wanted, wanted_machine)));
-    changes.extend(declared.modules.iter().cloned().map(Change::Module));
+    changes.extend(declared.modules.iter().cloned().map(Box::new).map(Change::Module));
     changes.extend(wanted.apps.iter().flat_map(|it| [app(installed, wanted, scope, it), access(wanted, it)]));
 
     let dropped = installed.apps.iter().filter(|app| declared.app(&app.node, app.name()).is_none());

@@ -123,7 +123,7 @@ pub enum Change {
     },
     /// What a machine's own tool says that it will do, such as Terraform's plan.
     Provision(String),
-    Module(DeclaredModule),
+    Module(Box<DeclaredModule>),
     App {
         name: String,
         node: Node,

@@ -1,6 +1,6 @@
 //! One app within a transaction: left alone, reloaded, or stopped, switched, migrated and started.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::context::Transaction;
 use super::{claims, edits, hooks, packages, preparation, quiesce, reload, software};
@@ -16,19 +16,42 @@ use crate::site::journal::Operation;
 use crate::site::plan::AppAction;
 use crate::site::volumes;
 
-/// Brings an app on a node that is up to its wanted state, by the least that will do.
+/// Brings an app on a node that is up to its wanted state. The first step of a group does that for all its apps.
 pub(crate) fn install_app(
     tx: &mut Transaction,
     desired: &DesiredState,
     declared: &DeclaredApp,
     names: &Variables,
 ) -> Result<App> {
+    let id = (declared.node.clone(), declared.spec.name.clone());
+    if !tx.installed_ahead.contains_key(&id) {
+        let group = std::iter::once(declared).chain(desired.declared.followers(declared));
+        let changed: Vec<_> = group.map(|declared| change(tx, desired, declared, names)).collect::<Result<_>>()?;
+        for (app, is_starting) in changed {
+            if is_starting {
+                tx.site.runtime(&app).wait_healthy()?;
+                software::accept_changes(tx, &app)?;
+                warn_of_loopback(&mut tx.site, &app)?;
+            }
+            tx.installed_ahead.insert(app.id(), app);
+        }
+    }
+    tx.installed_ahead.remove(&id).context("the app is not in its own group")
+}
+
+/// Does the least that will do for an app. Says whether it has been started, and is yet to be found healthy.
+fn change(
+    tx: &mut Transaction,
+    desired: &DesiredState,
+    declared: &DeclaredApp,
+    names: &Variables,
+) -> Result<(App, bool)> {
     let (node, name) = (&declared.node, &declared.spec.name);
     let app = preparation::resolve(tx, desired, declared, names)?;
     if !claims::is_claimed(tx, node, name) {
         claims::claim_data(tx, desired, node)?;
     }
-    match tx.installed(node, name) {
+    let is_starting = match tx.installed(node, name) {
         Some(old) if can_keep_running(tx, &old, &app)? => {
             if old.plan.files != app.plan.files {
                 preparation::prepare_all(tx, desired, names)?;
@@ -36,6 +59,7 @@ pub(crate) fn install_app(
                 reload::reload(tx, &old, &app)?;
             }
             keep(tx, desired, &app)?;
+            false
         }
         installed => {
             preparation::prepare_app(tx, desired, &app, names)?;
@@ -47,11 +71,12 @@ pub(crate) fn install_app(
             software::stage(tx, desired, &app, true)?;
             packages::install(tx, desired, node, part::app_packages(name))?;
             deploy(tx, desired, &app, names)?;
+            true
         }
-    }
+    };
     tx.next.apps.retain(|other| !other.is(node, name));
     tx.next.apps.push(app.clone());
-    Ok(app)
+    Ok((app, is_starting))
 }
 
 /// Whether the installed app is whole and healthy, and differs from the wanted one by no more than a reload takes up.
@@ -113,7 +138,7 @@ pub(super) fn remove_dropped(tx: &mut Transaction, desired: &DesiredState) -> Re
     Ok(())
 }
 
-/// Takes an app whose software is in place to a healthy service.
+/// Takes an app whose software is in place to a service that is starting.
 fn deploy(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &Variables) -> Result<()> {
     let (node, name, events) = (&app.node, app.name(), tx.site.events().clone());
     let class = runtime::class_of(app);
@@ -147,10 +172,7 @@ fn deploy(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &Varia
         Strategy::Recreate => format!("Starting {name}"),
         Strategy::Rolling => format!("Rolling out {name}"),
     });
-    tx.site.runtime(app).activate()?;
-    tx.site.runtime(app).wait_healthy()?;
-    software::accept_changes(tx, app)?;
-    warn_of_loopback(&mut tx.site, app)
+    tx.site.runtime(app).activate()
 }
 
 /// Whether an interrupted run had begun to put this app in place.

@@ -28,6 +28,8 @@ pub(crate) struct Transaction {
     /// What the plan has decided for each app.
     pub(super) scope: Scope,
     pub(super) prepared: Prepared,
+    /// The apps that were installed with the first of their group, until their own steps come.
+    pub(super) installed_ahead: BTreeMap<AppId, App>,
     /// What the audit log says of it.
     record: audit::Record,
 }
@@ -64,6 +66,7 @@ impl Transaction {
             checked: BTreeSet::new(),
             scope: Scope::default(),
             prepared: Prepared::default(),
+            installed_ahead: BTreeMap::new(),
             record,
         }
     }
@@ -109,8 +112,8 @@ impl Transaction {
 
     /// Whether this transaction gave the node a system on which nothing was installed before.
     pub(super) fn has_new_system(&self, node: &Node) -> bool {
-        let mut changes = self.site.entries().iter().filter_map(|entry| entry.machine(node.machine()?));
-        changes.any(|change| change.new_system)
+        let Some(name) = node.machine() else { return false };
+        self.site.entries().iter().filter_map(|entry| entry.machine(name)).any(|change| change.new_system)
     }
 
     /// The installed app, if the node still has it.

@@ -51,6 +51,9 @@ pub(super) fn prepare(tx: &mut Transaction, desired: &DesiredState, node: &Node)
 
 /// Installs a part's packages, unless the node has had just these.
 pub(super) fn install(tx: &mut Transaction, desired: &DesiredState, node: &Node, part: String) -> Result<()> {
+    if !desired.payload.has(&part) {
+        return Ok(());
+    }
     let selection = wanted(tx, desired, node)?;
     let Some(set) = selection.sets.iter().find(|set| set.part == part && set.due).cloned() else { return Ok(()) };
     let is_last = selection.sets.iter().all(|other| other.part == part || !other.due);

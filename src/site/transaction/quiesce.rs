@@ -8,6 +8,7 @@ use super::edits;
 use crate::machine::Machine;
 use crate::runtime::{App, Node};
 use crate::site::desired::DesiredState;
+use crate::site::groups;
 use crate::site::handle::Site;
 use crate::site::journal::{Entry, MachineChange, Operation, Task};
 use crate::site::state::Data;
@@ -27,7 +28,7 @@ pub(super) fn quiesce(tx: &mut Transaction, desired: &DesiredState) -> Result<()
         let nodes: Vec<Node> = machines.map(|(name, _)| Node::Machine(name.clone())).chain([Node::Host]).collect();
         nodes.iter().try_for_each(|node| check_before_stopping(tx, desired, node))?;
         let stops = |app: &&App| nodes.contains(&app.node) && tx.scope.get(&app.node, app.name()).stops;
-        let apps: Vec<&App> = state.apps.iter().filter(stops).collect();
+        let apps: Vec<App> = state.apps.iter().filter(stops).cloned().collect();
         apps.iter().try_for_each(|app| draft_snapshot(tx, desired, &app.node, app.name()))?;
         // The data that was kept for an app that now returns is snapshotted while the others are down.
         for Data { node, app, .. } in state.data.iter().filter(|data| !apps.is_empty() && nodes.contains(&data.node)) {
@@ -35,7 +36,7 @@ pub(super) fn quiesce(tx: &mut Transaction, desired: &DesiredState) -> Result<()
                 draft_snapshot(tx, desired, node, app)?;
             }
         }
-        apps.iter().rev().try_for_each(|app| stop(tx, app))?;
+        groups::of(&apps).rev().try_for_each(|group| stop_group(tx, group))?;
         nodes.iter().try_for_each(|node| snapshot(tx, desired, node))?;
         let mut dropped =
             state.machines.values().filter(|machine| !desired.declared.machines.contains_key(machine.name()));
@@ -75,10 +76,18 @@ fn check_before_stopping(tx: &mut Transaction, desired: &DesiredState, node: &No
 
 /// Takes an installed app down, unless the journal says that this is done.
 pub(super) fn stop(tx: &mut Transaction, app: &App) -> Result<()> {
-    let name = app.name();
-    if !tx.has_stopped(app) {
-        tx.record(&app.node, Operation::Stop(name.to_owned()))?;
-        tx.site.events().task(format!("Stopping {name}"));
+    if tx.has_stopped(app) { Ok(()) } else { stop_group(tx, std::slice::from_ref(app)) }
+}
+
+fn stop_group(tx: &mut Transaction, group: &[App]) -> Result<()> {
+    for app in group.iter().rev() {
+        tx.record(&app.node, Operation::Stop(app.name().to_owned()))?;
+        tx.site.events().task(format!("Stopping {}", app.name()));
+    }
+    if group.len() > 1 {
+        groups::stop(&mut tx.site, group)?;
+    }
+    for app in group.iter().rev() {
         // Disabled too, so that after a power cut it does not start on data that is half migrated.
         tx.site.runtime(app).deactivate()?;
         if has_running_dependant(tx, app) {
@@ -180,9 +189,16 @@ pub(super) fn shut_down(site: &mut Site, machine: &Machine, force: bool) -> Resu
 
 /// Removes the definitions and the configuration of a node's installed apps.
 pub(super) fn remove_apps(site: &mut Site, node: &Node) -> Result<()> {
-    for app in site.state().apps.clone().iter().rev().filter(|app| app.node == *node) {
-        site.events().task(format!("Removing {}", app.name()));
-        edits::remove_app(site, app)?;
+    let apps: Vec<App> = site.state().apps.iter().filter(|app| app.node == *node).cloned().collect();
+    for group in groups::of(&apps).rev() {
+        if group.len() > 1 {
+            site.events().task(format!("Stopping {} apps on {node}", group.len()));
+            groups::stop(site, group)?;
+        }
+        for app in group.iter().rev() {
+            site.events().task(format!("Removing {}", app.name()));
+            edits::remove_app(site, app)?;
+        }
     }
     Ok(())
 }

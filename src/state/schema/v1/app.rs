@@ -30,6 +30,8 @@ pub struct AppPlan {
     pub transient: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reload: Option<Reload>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,0 +1,141 @@
+//! The machine's processes, as `/proc` shows them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rustix::process::{Pid, PidfdFlags, Signal};
+
+/// Too short for the kernel to go through all process numbers.
+const TABLE_LIFE: Duration = Duration::from_secs(2);
+
+/// One line of `/proc/PID/stat`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+    pub(super) parent: u32,
+    pub(super) session: u32,
+    /// In hundredths of a second since boot.
+    pub(super) started: u64,
+    /// Its wait status, if it is a zombie.
+    pub(super) ended: Option<i32>,
+    /// It is a further thread of a process, which `/proc` shows only when asked for its number.
+    is_thread: bool,
+}
+
+impl Process {
+    pub fn find(pid: u32) -> Option<Self> {
+        Self::parse(&String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/stat")).ok()?))
+    }
+
+    pub(super) fn parse(stat: &str) -> Option<Self> {
+        // The name between the brackets can hold anything.
+        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split_whitespace().collect();
+        let field = |number: usize| fields.get(number - 3).copied();
+        // The first thread shows as a zombie while others may still hold the process's ports and locks.
+        let dead = matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1");
+        Some(Self {
+            pid: stat.split_once(' ')?.0.parse().ok()?,
+            parent: field(4)?.parse().ok()?,
+            session: field(6)?.parse().ok()?,
+            started: field(22)?.parse().ok()?,
+            is_thread: field(38) == Some("-1"),
+            ended: dead.then(|| field(52).and_then(|status| status.parse().ok()).unwrap_or(0)),
+        })
+    }
+
+    pub fn all() -> Vec<Self> {
+        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries.filter_map(|entry| Self::find(entry.file_name().to_str()?.parse().ok()?)).collect()
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        (self.pid, self.started) == (other.pid, other.started)
+    }
+
+    /// The same process as it is now, if it still has its pid.
+    pub(super) fn now(&self) -> Option<Self> {
+        Self::find(self.pid).filter(|now| now.is(self))
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.now().is_some_and(|now| now.ended.is_none())
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        let Some(pid) = Pid::from_raw(self.pid as i32) else { return Ok(()) };
+        // A handle taken before the check cannot come to mean another process. Kernels before 5.3 have none.
+        let handle = rustix::process::pidfd_open(pid, PidfdFlags::empty());
+        let sent = match handle {
+            _ if !self.is_alive() => Ok(()),
+            Ok(handle) => rustix::process::pidfd_send_signal(handle, signal),
+            Err(_) => rustix::process::kill_process(pid, signal),
+        };
+        match sent {
+            Ok(()) | Err(rustix::io::Errno::SRCH) => Ok(()),
+            Err(error) => anyhow::bail!("cannot signal process {}: {error}; run as its user or as root", self.pid),
+        }
+    }
+
+    pub(super) fn file(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.pid).into()
+    }
+}
+
+/// A process as it was when it was last read. It may have ended since.
+#[derive(Clone)]
+pub struct Seen {
+    pub process: Process,
+    /// The entries of its environment by which Knarr knows the processes of a service or a hook.
+    marks: Vec<Vec<u8>>,
+}
+
+impl Seen {
+    fn of(process: Process) -> (u32, Self) {
+        let environment = std::fs::read(process.file("environ")).unwrap_or_default();
+        let is_mark = |entry: &&[u8]| entry.starts_with(b"KNARR_");
+        (
+            process.pid,
+            Self { process, marks: environment.split(|&byte| byte == 0).filter(is_mark).map(Vec::from).collect() },
+        )
+    }
+
+    /// Whether its environment has this `KNARR_NAME=value`.
+    pub fn has_mark(&self, mark: &[u8]) -> bool {
+        self.marks.iter().any(|own| own == mark)
+    }
+}
+
+struct Table {
+    seen: Arc<BTreeMap<u32, Seen>>,
+    made: Instant,
+    /// The newest process number at the last two looks. One that was being born at a look is read again at the next.
+    newest: [u32; 2],
+}
+
+/// Every process that exists now, and some that have ended.
+///
+/// Reading all of `/proc` for each of many services would take quadratic time. A process is born into its family and
+/// its marks, so for a while only those are read that were born since.
+pub fn recent() -> Arc<BTreeMap<u32, Seen>> {
+    static TABLE: Mutex<Option<Table>> = Mutex::new(None);
+    let mut table = TABLE.lock().unwrap_or_else(PoisonError::into_inner);
+    let newest = std::fs::read_to_string("/proc/sys/kernel/ns_last_pid").ok().and_then(|text| text.trim().parse().ok());
+    match (&mut *table, newest) {
+        (Some(Table { seen, made, newest: [earlier, last] }), Some(newest))
+            if made.elapsed() < TABLE_LIFE && newest >= *last && (newest - *earlier) as usize <= seen.len() =>
+        {
+            let born = (*earlier + 1..=newest).filter_map(Process::find).filter(|process| !process.is_thread);
+            born.map(Seen::of).for_each(|(pid, process)| drop(Arc::make_mut(seen).insert(pid, process)));
+            (*earlier, *last) = (*last, newest);
+            seen.clone()
+        }
+        _ => {
+            let seen = Arc::new(Process::all().into_iter().map(Seen::of).collect::<BTreeMap<_, _>>());
+            *table = newest.map(|newest| Table { seen: seen.clone(), made: Instant::now(), newest: [newest; 2] });
+            seen
+        }
+    }
+}
