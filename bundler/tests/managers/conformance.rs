@@ -22,7 +22,7 @@ const STORE_PORT: u16 = 8081;
 /// The installer flushes every disk, which takes long while others write.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(600);
 
-fn layout() -> Layout {
+pub fn layout() -> Layout {
     Layout::for_current_user().unwrap()
 }
 
@@ -57,14 +57,14 @@ fn release(project: &Project, version: &str) -> PathBuf {
     project.manifest(version, &fields).flow(r#"[InstallApp(spec: "store"), InstallApp(spec: "app")]"#).build()
 }
 
-fn install(project: &Project, installer: &Path) -> Outcome {
+pub fn install(project: &Project, installer: &Path) -> Outcome {
     knarr::internal::fsx::write(&project.path("secret"), 0o600, machine::secret()).unwrap();
     let options = ["--yes", "--trust", "key.pub", "--set-file", "secret=secret", "--service-manager", manager().name()];
     run_within(PATIENCE, Command::new(installer).arg("install").args(options).current_dir(project.path("")))
         .lacks(CANARY)
 }
 
-fn ctl(args: &[&str]) -> Outcome {
+pub fn ctl(args: &[&str]) -> Outcome {
     run_within(PATIENCE, Command::new(layout().control_program("site")).args(args))
 }
 

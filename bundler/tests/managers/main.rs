@@ -10,5 +10,6 @@ mod conformance;
 mod federated;
 mod hardening;
 mod machine;
+mod scope;
 mod verbs;
 mod windows;
