@@ -29,8 +29,9 @@ impl ServiceRenderer for Runit {
     fn render(&self, spec: &ServiceSpec, layout: &Layout) -> Result<Rendered> {
         let service = Service { backend: Backend::Runit, spec, layout };
         let folder = folder(service);
-        let order: String =
-            spec.after.iter().map(|other| format!("sv start ../{other} >/dev/null || exit\n")).collect();
+        // One that is disabled is being changed, and must stay down.
+        let wait_for = |other| format!("[ ! -e ../{other}/down ] && sv start ../{other} >/dev/null || exit\n");
+        let order: String = spec.after.iter().map(wait_for).collect();
         let mut rendered = Rendered::default();
         rendered.file(folder.join("run"), 0o755, format!("{HEADER}{order}exec {}\n", launcher::command(service)?));
         // runsv runs this in place of sending TERM.

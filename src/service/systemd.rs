@@ -193,7 +193,8 @@ impl Systemd {
             return Ok(());
         }
         let name = unit_name(service.name());
-        if let Err(error) = self.systemctl(&["stop", &name]) {
+        // Otherwise the restart of a unit that wants this one would cancel the stop.
+        if let Err(error) = self.systemctl(&["stop", "--job-mode=replace-irreversibly", &name]) {
             // systemd refuses to stop what it has not loaded.
             if self.status(service)? != Status::Stopped {
                 return Err(error);
@@ -260,8 +261,13 @@ impl Driver for Systemd {
     fn start(&self, service: Service) -> Result<()> {
         let start = || self.systemctl(&["start", &unit_name(service.name())]).map(drop);
         start().or_else(|error| {
+            let shown = self.show(service)?;
+            // The stop of a run that was killed cannot be cancelled.
+            if shown.get("ActiveState").is_some_and(|state| state == "deactivating") {
+                return self.stop_unit(service, true).and_then(|()| start());
+            }
             // Before version 246, systemd remembers that it once looked for a unit in vain.
-            if self.show(service)?.get("LoadState").is_none_or(|state| state != "not-found") {
+            if shown.get("LoadState").is_none_or(|state| state != "not-found") {
                 return Err(error.context(self.logs(service, 5).unwrap_or_default().text()));
             }
             self.reload().and_then(|()| start())

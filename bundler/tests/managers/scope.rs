@@ -6,10 +6,10 @@ use crate::conformance::{ctl, install, layout};
 use crate::machine::manager;
 use crate::support::Project;
 
-/// Notes each start and reload with its `conf`. It exits as soon as nothing answers on the port `$2`.
+/// Notes each start and reload with its `conf`. It exits once nothing answers on the port `$2`, and is slow to stop.
 const SERVE: &str = r#"note() { echo "$1 $(cat "$KNARR_CONFIG_DIR/conf")" >>"$KNARR_LOG_DIR/events"; }
 trap 'note reload' HUP
-trap exit TERM
+trap 'kill $!; sleep 4; exit' TERM
 note start
 httpd -f -p "127.0.0.1:$1" -h www &
 while sleep 1; do wget -qO /dev/null "http://127.0.0.1:$2/" || { kill $!; exit 1; }; done

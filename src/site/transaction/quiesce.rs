@@ -84,7 +84,8 @@ fn stop_group(tx: &mut Transaction, group: &[App]) -> Result<()> {
         tx.record(&app.node, Operation::Stop(app.name().to_owned()))?;
         tx.site.events().task(format!("Stopping {}", app.name()));
     }
-    if group.len() > 1 {
+    // One that a dependant may start again has to be disabled before it stops.
+    if group.len() > 1 && !group.iter().any(|app| has_running_dependant(tx, app)) {
         groups::stop(&mut tx.site, group)?;
     }
     for app in group.iter().rev() {
