@@ -1,5 +1,7 @@
 //! `rollback`.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::apply::{apply, reinstall};
@@ -50,8 +52,9 @@ fn previous_release(site: &Site, restore_data: Option<bool>) -> Result<DesiredSt
     let keeps_newer_data = restore_data == Some(false) && current.migrated;
     let intent = Intent::Rollback { restore_data: restore_data == Some(true), keeps_newer_data };
     let mut desired = reinstall(site, previous, intent)?;
+    let tied = tied_to_kept_data(site, &desired)?;
     for (name, value) in &current.answers.given {
-        if stays(&desired, &current.answers, name) {
+        if stays(&desired, &current.answers, name, tied.as_ref()) {
             desired.answers.given.insert(name.clone(), value.clone());
             desired.answers.secret.extend(current.answers.secret.get(name).cloned());
         }
@@ -59,13 +62,29 @@ fn previous_release(site: &Site, restore_data: Option<bool>) -> Result<DesiredSt
     Ok(desired)
 }
 
+/// The values of the apps that have no snapshot, and so keep their data. `None` where no data is restored at all.
+fn tied_to_kept_data(site: &Site, older: &DesiredState) -> Result<Option<BTreeSet<String>>> {
+    let (restored, kept): (Vec<_>, Vec<_>) = site.state().data.iter().partition(|data| data.snapshot.is_some());
+    if !older.intent.restores_data() || restored.is_empty() {
+        return Ok(None);
+    }
+    let mut tied = BTreeSet::new();
+    for app in kept.iter().filter_map(|data| older.product.apps.get(&data.app)) {
+        tied.extend(app.used_names()?);
+    }
+    Ok(Some(tied))
+}
+
 /// Whether one of the `newer` answers outlasts a rollback to `older`.
 ///
 /// A password or a certificate may have been changed because it leaked or expired, so it returns only with the data,
-/// which may depend on it. Even then it stays if a `configure` hook can bring the data to it.
-fn stays(older: &DesiredState, newer: &Answers, name: &str) -> bool {
+/// which may depend on it. Even then it stays if a `configure` hook can bring the data to it, or if it is `tied` to
+/// data that stays.
+fn stays(older: &DesiredState, newer: &Answers, name: &str, tied: Option<&BTreeSet<String>>) -> bool {
     if certificates::part_of(newer, name).is_some() || certificates::is_authority(name) {
-        return !(older.intent.restores_data() && older.answers.given.contains_key(name));
+        // Certificates share an authority, so all of them return or none.
+        let returns = tied.is_some_and(|tied| tied.iter().all(|used| certificates::part_of(newer, used).is_none()));
+        return !(returns && older.answers.given.contains_key(name));
     }
     if certificates::part_of(&older.answers, name).is_some() {
         // The newer release has no such certificate, and one part alone would not fit the others.
@@ -80,7 +99,7 @@ fn stays(older: &DesiredState, newer: &Answers, name: &str) -> bool {
     }
     let has_hook =
         |app: &ComponentSpec| !app.hooks.configure.is_empty() && app.used_names().is_ok_and(|used| used.contains(name));
-    match older.intent.restores_data() && !older.product.apps.values().any(has_hook) {
+    match tied.is_some_and(|tied| !tied.contains(name)) && !older.product.apps.values().any(has_hook) {
         true => is_secret && !older.answers.given.contains_key(name),
         false => newer.is_private(&older.product, name),
     }

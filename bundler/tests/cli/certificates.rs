@@ -28,7 +28,7 @@ impl Shop {
                 files: {{"cert": Value("tls.cert"), "key": Value("tls.key"), "ca": Value("tls.ca"), "pin": Value("pin")}})}},
             values: {{{tls} "host": Text(), "aliases": Text(default: ""), "pin": Secret(generate: true)}}"#
         );
-        self.project.program("web/serve", format!("#!/bin/sh\ncat $1/key\nexec {serve}\n"));
+        self.project.program("web/serve", format!("#!/bin/sh\n# {version}\ncat $1/key\nexec {serve}\n"));
         self.project.manifest(version, &fields).flow(r#"[InstallApp(spec: "web")]"#).build_as(version)
     }
 

@@ -8,6 +8,7 @@ use crate::support::{Project, STUB, Site};
 fn release(project: &Project, version: &str, mark: &str) -> PathBuf {
     project
         .program("app/serve", "#!/bin/sh\nexec sleep 600\n")
+        .write("app/version", version)
         .write("conf", "${{ place }} ${{ password }} ${{ cert }}");
     let fields = r#"apps: {"app": App(bundle: "app", exec: "serve", files: {"conf": Template("conf")})},
         values: {"place": Text(default: "home"), "password": Secret(), "cert": File()}"#;
@@ -36,6 +37,24 @@ fn a_rotated_secret_or_certificate_goes_back_only_with_the_data() {
         rollback.says(&format!("value password: {said}")).says(&format!("value cert: {said}"));
         assert_eq!(site.read("etc/app/conf"), conf);
     }
+}
+
+#[test]
+fn a_rotated_secret_stays_with_an_app_whose_data_is_not_restored() {
+    let (project, site) = (Project::new(), Site::new());
+    let app = r#"exec: "serve", writes: [], files: {"password": Value("password")}"#;
+    let apps = format!(r#"apps: {{"db": App(bundle: "db", {app}), "api": App(bundle: "api", {app})}}"#);
+    project
+        .program("db/serve", "#!/bin/sh\nexec sleep 600\n")
+        .flow(r#"[InstallApp(spec: "db"), InstallApp(spec: "api")]"#);
+    for version in ["1.0.0", "2.0.0"] {
+        project.program("api/serve", format!("#!/bin/sh\n# {version}\nexec sleep 600\n"));
+        project.manifest(version, &format!(r#"{apps}, values: {{"password": Secret()}}"#));
+        site.install(&project.build(), &project, &["--set=password=leaked"]).exits(0);
+    }
+    site.ctl(&["configure", "--yes", "--set=password=rotated"]).exits(0);
+    site.ctl(&["rollback", "--yes", "--restore-data"]).exits(0).says("value password: keep the newer answer");
+    assert_eq!([site.read("etc/db/password"), site.read("etc/api/password")], ["rotated"; 2]);
 }
 
 #[test]
