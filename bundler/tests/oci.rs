@@ -91,6 +91,36 @@ fn data_outlives_the_container() {
 }
 
 #[test]
+fn logs_in_a_machine_are_timed_rotated_and_followed_and_no_link_is() {
+    let (port, site) = (free_port(), Site::new());
+    let project = counter("crate", port);
+    let chatter = r#"cd "$KNARR_LOG_DIR"; ln -s /marked link; mkfifo pipe; yes "$(printf %01000d 0)" | head -n 20000
+        while sleep 0.2; do echo said; echo written >>own.log; done &
+        cd "$KNARR_DATA_DIR"; exec httpd"#;
+    site.install(&project.edit("web/serve", "exec httpd", chatter).build(), &project, &[]).exits(0);
+    let logs = || site.ctl(&["logs", "-t", "-n9", "--since", "1h"]).exits(0);
+    wait_until("the app has written", || logs().stdout.contains("web/own.log: written"));
+    logs().says("Z crate: the machine is up").says("Z web: said").says("special files: ").lacks("web/link");
+    let folder = site.path("var/lib/knarr/products/site/machines/crate/data/log/web");
+    for file in ["service.log", "service.log.old"] {
+        assert!(fs_err::metadata(folder.join(file)).unwrap().len() <= 8 << 20);
+    }
+
+    let mut follow = site.command(site.path("usr/local/sbin/site-ctl"), &["logs", "-f", "-n0", "web"]);
+    let mut follower = follow.stdout(std::fs::File::create(project.path("followed")).unwrap()).spawn().unwrap();
+    wait_until("both are followed", || {
+        let followed = fs_err::read_to_string(project.path("followed")).unwrap();
+        followed.contains("web: said") && followed.contains("web/own.log: written")
+    });
+    follower.kill().and_then(|()| follower.wait()).unwrap();
+
+    project.shell(&format!("chmod 755 {:?}", site.root.parent().unwrap())).exits(0);
+    let mut other = Command::new("setpriv");
+    other.args(["--reuid=65534", "--regid=65534", "--clear-groups"]).arg(site.path("usr/local/sbin/site-ctl"));
+    run(other.arg("status")).exits(0).says("machine crate: not checked").says("app web: healthy");
+}
+
+#[test]
 fn a_killed_install_resumes_and_a_failed_upgrade_is_undone() {
     let (port, site) = (free_port(), Site::new());
     let project = counter("cell", port);

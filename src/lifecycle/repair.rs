@@ -33,8 +33,8 @@ fn current_release(site: &Site) -> Result<DesiredState> {
     let current = site.state().current.as_ref().with_context(not_installed)?;
     site.verified_installer(current).with_context(|| {
         format!(
-            "bring the installer of {product} {} and run `{product}-ctl install FILE`, which repairs the site and \
-             keeps a new copy; it cannot be repaired without that",
+            "cannot repair {product} without a file; bring the installer of {product} {} and run `{product}-ctl install \
+             FILE`, which also keeps a new copy",
             current.version
         )
     })?;

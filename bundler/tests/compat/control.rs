@@ -50,6 +50,8 @@ fn a_kept_old_one_operates_the_site_after_an_upgrade_and_a_rollback() {
     shop.assert_runs("1.0.0", &["first", "second"]);
     shop.assert_control_is(Old);
     shop.ctl(&["uninstall", "--yes"]).exits(0);
+    // Release 1 does not know the log writer, and leaves it.
+    fs_err::remove_dir_all(site.path("opt/knarr")).unwrap();
     shop.assert_uninstalled();
     assert_eq!(shop.rows(), ["first", "second"]);
 }
