@@ -87,8 +87,9 @@ fn command(service: &ServiceSpec) -> String {
 fn configuration(file: &ConfigFile, answers: &Answers) -> String {
     let bytes = file.content.as_ref().len();
     // A file that the site has given may be a key, whether or not the manifest calls it secret.
-    if let Some((name, _)) = answers.given.iter().find(|(_, answer)| bytes > 0 && **answer == file.content) {
-        return format!("({bytes} bytes: the value {name})");
+    if let Some((name, _)) = answers.given.iter().rfind(|(_, answer)| bytes > 0 && **answer == file.content) {
+        let source = if Answers::is_record(name) { "made by Knarr" } else { &format!("the value {name}") };
+        return format!("({bytes} bytes: {source})");
     }
     let mut secrets = answers.given.iter().filter(|(name, _)| answers.secret.contains(*name));
     let shows_through = file.secret && secrets.any(|(_, secret)| secret.text().is_some_and(redact::is_too_short));
