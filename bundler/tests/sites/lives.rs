@@ -78,7 +78,7 @@ impl Life<'_> {
     }
 
     fn holds_data(&self) -> bool {
-        self.rig.sh(r#"ls -A "$D/" 2>/dev/null | grep -vx lost+found || true"#) != ""
+        !self.rig.sh(r#"ls -A "$D/" 2>/dev/null | grep -vx lost+found || true"#).is_empty()
     }
 
     /// Runs a command, and checks what holds for all of them.
