@@ -11,7 +11,7 @@ use knarr::internal::site::{DesiredState, ReleaseNotes};
 use knarr::internal::transit::patch::Patch;
 use knarr::internal::trust::TrustedKey;
 use knarr::orchestration::{Flow, Step};
-use knarr::product::ComponentSpec;
+use knarr::product::{ComponentSpec, Health, Probe, Reload};
 use serde_json::{Value, json};
 
 use crate::invocation::Invocation;
@@ -131,9 +131,19 @@ fn app(spec: &ComponentSpec) -> String {
         ("environment", list(spec.env.keys().cloned().collect())),
         ("files", list(spec.files.keys().cloned().collect())),
         ("unpack hook", words(&spec.hooks.unpack)),
+        ("check hook", words(&spec.hooks.check)),
         ("init hook", words(&spec.hooks.init)),
         ("migrate hook", words(&spec.hooks.migrate)),
         ("configure hook", words(&spec.hooks.configure)),
+        ("reload command", if let Some(Reload::Command(argv)) = &spec.reload { words(argv) } else { String::new() }),
+        (
+            "health command",
+            if let Some(Health { probe: Probe::Exec { argv }, .. }) = &spec.health {
+                words(argv)
+            } else {
+                String::new()
+            },
+        ),
         ("after", list(spec.after.clone())),
         ("open files", spec.limits.open_files.map(|files| files.to_string()).unwrap_or_default()),
         ("memory", spec.limits.memory_mib.map(|mib| format!("{mib} MiB")).unwrap_or_default()),

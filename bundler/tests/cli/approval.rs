@@ -48,6 +48,23 @@ fn inspect_and_plan_name_accounts_ports_root_hardening_and_the_notes() {
 }
 
 #[test]
+fn inspect_names_every_command_of_an_app() {
+    let project = Project::new();
+    let hooks = ["unpack", "check", "init", "migrate", "configure"];
+    let fields = format!(
+        r#"exec: "/bin/true", reload: (argv: ["/bin/echo", "reload"]), health: Exec(argv: ["/bin/echo", "health"]), hooks: ({})"#,
+        hooks.map(|hook| format!(r#"{hook}: ["/bin/echo", "{hook}"]"#)).join(", ")
+    );
+    project
+        .manifest("1.0.0", &format!(r#"apps: {{"web": App({fields})}}"#))
+        .flow(r#"[InstallApp(spec: "web")]"#)
+        .build();
+    let shown = project.knarr(&["inspect", "site.run"]).exits(0);
+    let shown = hooks.iter().fold(shown, |shown, hook| shown.says(&format!("{hook} hook: /bin/echo {hook}")));
+    shown.says("reload command: /bin/echo reload").says("health command: /bin/echo health");
+}
+
+#[test]
 fn long_or_binary_notes_are_named_with_the_way_to_read_them() {
     let long: String = (1..=500).map(|number| format!("entry {number} å\n")).collect();
     for (notes, lines) in [(long.as_bytes(), 40), (b"%PDF-1.7\n\xe2\xe3\xcf\xd3\0 and so on", 0)] {
