@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::rig::{FEWEST_POINTS, Rig, Work};
+use crate::rig::{Rig, Work};
+use crate::support::kill::FEWEST_POINTS;
 use crate::support::{Site, run};
 use crate::trace::Traced;
 

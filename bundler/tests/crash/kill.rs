@@ -1,26 +1,17 @@
 //! Kills the installer at every journalled point and at seeded random moments.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use rand::{Rng, SeedableRng};
 
-use crate::rig::{FEWEST_POINTS, Rig, Work};
+use crate::rig::{Rig, Work};
+use crate::support::Site;
+use crate::support::kill::{FEWEST_POINTS, run_killed_at};
 use crate::support::rotation::Rotation;
-use crate::support::{Outcome, Site, run};
 
 /// A journal entry is written between the first two; every other durable write ends in the third.
 pub const SYSTEM_CALLS: [&str; 3] = ["ftruncate", "fdatasync", "fsync"];
 const RANDOM_KILLS: usize = 15;
-
-/// Kills a command at its `nth` use of a system call. It has an exit code only if it made fewer.
-pub fn run_killed_at(command: &Command, call: &str, nth: usize) -> Outcome {
-    let (trace, inject) = (format!("trace={call}"), format!("inject={call}:signal=KILL:when={nth}"));
-    let mut strace = Command::new("strace");
-    run(strace
-        .args(["-o", "/dev/null", "-e", &trace, "-e", &inject])
-        .arg(command.get_program())
-        .args(command.get_args()))
-}
 
 fn kill_everywhere(work: Work) {
     let rig = Rig::new(work);

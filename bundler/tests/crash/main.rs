@@ -8,6 +8,7 @@ mod full_disk;
 mod kill;
 mod loop_disk;
 mod partial_kill;
+mod partial_power;
 mod power;
 mod rig;
 mod trace;

@@ -2,17 +2,10 @@
 
 use std::fs;
 
-use crate::kill::{SYSTEM_CALLS, run_killed_at};
-use crate::rig::FEWEST_POINTS;
+use crate::kill::SYSTEM_CALLS;
+use crate::support::kill::{at_each, run_killed_at};
 use crate::support::trio::Trio;
 use crate::support::{Site, wait_until};
-
-/// Calls `attempt` with each use of these system calls, until it says that the command was not killed.
-fn at_each(calls: &[&str], mut attempt: impl FnMut(&str, usize) -> bool) {
-    let kills: usize = calls.iter().map(|call| (1..).take_while(|nth| attempt(call, *nth)).count()).sum();
-    assert!(kills >= FEWEST_POINTS, "strace killed it only {kills} times");
-    println!("killed at {kills} points");
-}
 
 /// Has the next run end the interrupted change.
 fn recover(site: &Site) {

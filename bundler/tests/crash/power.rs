@@ -9,14 +9,15 @@ use std::process::Command;
 
 use crate::loop_disk::FileSystem::{self, Ext4, Xfs};
 use crate::loop_disk::{Image, LoopDisk};
-use crate::rig::{FEWEST_POINTS, LATE_ROW, Picture, ROWS, Rig, Work};
+use crate::rig::{LATE_ROW, Picture, ROWS, Rig, Work};
+use crate::support::kill::FEWEST_POINTS;
 use crate::support::{Project, Site};
 use crate::trace::Traced;
 
 const FLUSHES: [&str; 4] = ["fsync", "fdatasync", "syncfs", "sync"];
 
 /// Pauses a command after each flush. Those that are `skipped` succeed without being made.
-fn pause_at_flushes(command: &Command, skipped: &[&str]) -> Traced {
+pub fn pause_at_flushes(command: &Command, skipped: &[&str]) -> Traced {
     let injection = |call| format!("{call}:signal=STOP{}", if skipped.contains(&call) { ":retval=0" } else { "" });
     Traced::start(command, &FLUSHES.join(","), &FLUSHES.map(injection))
 }

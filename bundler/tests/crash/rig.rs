@@ -8,8 +8,6 @@ use std::time::{Duration, Instant};
 use crate::support::shop::{Flaw, Shop};
 use crate::support::{Outcome, Site, run, wait_until};
 
-/// Any work on two apps has more durable writes than this. Fewer means that strace no longer sees them.
-pub const FEWEST_POINTS: usize = 8;
 pub const ROWS: &str = "var/lib/db/rows";
 pub const LATE_ROW: &str = "late row";
 

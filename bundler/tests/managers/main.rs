@@ -7,6 +7,7 @@ mod registry;
 mod support;
 
 mod conformance;
+mod data_disk;
 mod federated;
 mod hardening;
 mod machine;

@@ -5,6 +5,7 @@ mod support;
 
 mod disks;
 mod hazards;
+mod kills;
 mod lives;
 mod rig;
 mod rows;

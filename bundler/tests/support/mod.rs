@@ -5,6 +5,7 @@
 
 mod example;
 pub mod image;
+pub mod kill;
 pub mod overlay;
 mod parts;
 pub mod rotation;

@@ -6,6 +6,7 @@
 mod support;
 
 mod boot;
+mod changes;
 mod demo;
 mod host;
 mod smoke;
