@@ -39,6 +39,12 @@ pub fn draft_of(path: &Path) -> PathBuf {
     path.with_file_name(name)
 }
 
+/// For what is named by an id: the whole name, or `ID` in a hidden name such as `.ID.new`. An operator's `ID.bak` is no id.
+pub(crate) fn id_of(path: &Path) -> &str {
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    if name.starts_with('.') { name.split('.').find(|word| !word.is_empty()).unwrap_or_default() } else { name }
+}
+
 /// Replaces a file atomically and durably with what `fill` writes.
 pub fn replace_with(path: &Path, mode: u32, fill: impl FnOnce(&mut fs::File) -> Result<()>) -> Result<()> {
     let draft = draft_of(path);

@@ -79,6 +79,16 @@ fn data_outlives_the_container() {
 
     site.ctl(&["uninstall", "--yes"]).exits(0);
     assert!(containers("box").is_empty() && starts() == 0);
+    // Neither a volume that is gone nor an empty mount point is taken for the data.
+    let volume = format!(
+        "cd {}",
+        knarr::internal::escape::shell::quote(site.path("var/lib/knarr/products/site/machines/box").to_str().unwrap())
+    );
+    for loss in ["mv data data.moved", "mkdir data"] {
+        project.shell(&format!("{volume}; {loss}")).exits(0);
+        site.install(&installer, &project, &[]).exits(4).says("the volume of machine box is missing");
+    }
+    project.shell(&format!("{volume}; mv -T data.moved data")).exits(0);
     podman(&["network", "create", "--disable-dns", "--subnet=10.89.201.0/24", "lan"]);
     let publish = format!("box.publish={port}");
     let network = ["--set", "box.network=lan", "--set", "box.address=10.89.201.5/24", "--set", &publish];

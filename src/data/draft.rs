@@ -84,5 +84,5 @@ impl Draft<'_> {
 
 /// Whether an entry among the snapshots is a part of a draft.
 pub(super) fn is_draft(name: &str) -> bool {
-    name.trim_start_matches('.').split('.').nth(1).is_some_and(|kind| kind.starts_with("new"))
+    name.strip_prefix('.').and_then(|name| name.split('.').nth(1)).is_some_and(|kind| kind.starts_with("new"))
 }

@@ -135,7 +135,8 @@ impl<'a> Snapshots<'a> {
     fn remove(&self, unwanted: impl Fn(&str) -> bool) -> Result<Vec<String>> {
         let (folder, mut left_over) = (self.volume.snapshots(), Vec::new());
         let Some(home) = Dir::find(&folder)? else { return Ok(left_over) };
-        let mut names: Vec<String> = home.names()?.into_iter().filter_map(|name| name.into_string().ok()).collect();
+        let names = home.names()?.into_iter().filter_map(|name| name.into_string().ok());
+        let mut names: Vec<String> = names.filter(|name| tag_of(name).is_some()).collect();
         // No part of a snapshot may pass for the whole, so it loses its name first.
         names.sort_by_key(|name| name.parse::<u64>().is_err());
         for name in names.iter().map(String::as_str).filter(|name| unwanted(name)) {
@@ -214,7 +215,13 @@ fn link_name(tag: u64, number: usize) -> String {
     format!("{tag}.link-{number}")
 }
 
-/// Whether an entry among the snapshots is a part of this one.
+/// The snapshot that an entry among the snapshots is a part of. Any other entry is someone else's.
+fn tag_of(name: &str) -> Option<u64> {
+    let id = fsx::id_of(name.as_ref());
+    let is_part = |kind: &str| kind == "json" || kind.strip_prefix("link-").is_some_and(|it| it.parse::<u64>().is_ok());
+    id.split_once('.').filter(|(_, kind)| is_part(kind)).map_or(id, |(tag, _)| tag).parse().ok()
+}
+
 fn is_of(name: &str, tag: u64) -> bool {
-    name.trim_start_matches('.').split('.').next() == Some(&tag.to_string())
+    tag_of(name) == Some(tag)
 }

@@ -232,8 +232,21 @@ impl AppPlan {
 
     /// Whether a process that was started by one plan is just what the other would start, its files aside.
     pub(crate) fn runs_as(&self, other: &Self) -> bool {
-        (&self.service, self.manager, &self.release, &self.owns)
-            == (&other.service, other.manager, &other.release, &other.owns)
+        // Every field is named, so that a new one has to be judged here.
+        let Self {
+            service,
+            manager,
+            release,
+            owns,
+            part: _,
+            files: _,
+            hooks: _,
+            configure: _,
+            transient: _,
+            reload: _,
+            group: _,
+        } = self;
+        (service, manager, release, owns) == (&other.service, &other.manager, &other.release, &other.owns)
     }
 
     /// The names of the files that differ between two plans, or that only one of them has.

@@ -131,8 +131,7 @@ pub(super) fn prune(layout: &Layout, app: &str, release: Option<&str>) -> Result
 
 /// Whether a path is named as a release is, or its list of files, or a draft of either.
 fn is_of_a_release(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let id = name.trim_start_matches('.').split('.').next().unwrap_or_default();
+    let id = fsx::id_of(path);
     id == NO_BUNDLE || (id.len() == RELEASE_DIGITS && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
 }
 

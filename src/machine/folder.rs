@@ -1,10 +1,11 @@
 //! A machine's folder on the host: its systems, its data and its console.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::host::Host;
+use super::provider::Provider;
 use crate::log::kept;
 use crate::{fsx, text};
 
@@ -25,34 +26,27 @@ pub(super) fn system(host: &Host, machine: &str, system: &str) -> PathBuf {
 /// The ids of the systems that have a folder.
 pub(super) fn systems(host: &Host, machine: &str) -> Result<Vec<String>> {
     let entries = fsx::entries(&host.machine_folder(machine))?;
-    Ok(entries
-        .iter()
-        .filter_map(|it| Some(it.file_name()?.to_str()?.strip_prefix(SYSTEM_PREFIX)?.to_owned()))
-        .collect())
+    Ok(entries.iter().filter_map(|entry| system_of(entry)).map(str::to_owned).collect())
 }
 
-/// Deletes the systems other than the one in use, half-unpacked ones too. With none in use, only `data` stays.
-pub(super) fn prune(host: &Host, machine: &str, in_use: Option<&str>, data: &str) -> Result<()> {
-    retain(host, machine, |name| match in_use {
-        Some(system) => !name.contains(SYSTEM_PREFIX) || name == system_name(system),
-        None => name == data,
-    })
+/// The system that an entry is the folder of, whole or half unpacked.
+fn system_of(entry: &Path) -> Option<&str> {
+    fsx::id_of(entry).strip_prefix(SYSTEM_PREFIX).filter(|id| hex::decode(id).is_ok())
 }
 
-/// Deletes all but the record.
-pub(super) fn clear(host: &Host, machine: &str) -> Result<()> {
-    retain(host, machine, |_| false)
+/// The entries that Knarr has made in a machine's folder, but for its record and its data.
+pub(super) fn own_entries(host: &Host, machine: &dyn Provider) -> Result<Vec<PathBuf>> {
+    let folder = host.machine_folder(machine.info().name);
+    let files = machine.files().into_iter().chain([CONSOLE.to_owned()]).map(|name| folder.join(name));
+    let files: Vec<_> = files.flat_map(|file| [fsx::draft_of(&file), kept::older(&file), file]).collect();
+    Ok(fsx::entries(&folder)?.into_iter().filter(|entry| files.contains(entry) || system_of(entry).is_some()).collect())
 }
 
-/// Deletes the entries of a machine's folder whose names `keep` does not want.
-fn retain(host: &Host, machine: &str, keep: impl Fn(&str) -> bool) -> Result<()> {
-    for entry in fsx::entries(&host.machine_folder(machine))? {
-        let name = entry.file_name().unwrap_or_default().to_string_lossy();
-        if name != RECORD && !keep(&name) {
-            fsx::remove(&entry)?;
-        }
-    }
-    Ok(())
+/// Deletes the systems other than the one in use. With none in use, all of its [`own_entries`] go.
+pub(super) fn prune(host: &Host, machine: &dyn Provider, in_use: Option<&str>) -> Result<()> {
+    let kept = in_use.map(|id| system(host, machine.info().name, id));
+    let is_spent = |entry: &&PathBuf| kept.as_ref().is_none_or(|kept| system_of(entry).is_some() && *entry != kept);
+    own_entries(host, machine)?.iter().filter(is_spent).try_for_each(|entry| fsx::remove(entry))
 }
 
 /// The last lines of a machine's console, safe to print.

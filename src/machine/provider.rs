@@ -50,6 +50,12 @@ pub(crate) trait Provider {
         None
     }
 
+    /// The names that it uses in its folder, besides those of its systems, its console and its data. An entry with any
+    /// other name is someone else's, and is never deleted.
+    fn files(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     fn is_running(&self, host: &Host) -> Result<bool>;
 
     /// Prepares a new system, while the old one still runs.

@@ -42,7 +42,7 @@ impl Machine {
     pub fn purge(&self, host: &Host, record: Option<&DiskRecord>) -> Result<Vec<String>> {
         self.teardown().destroy(host)?;
         if self.data_path(host).is_none() {
-            folder::clear(host, self.name())?;
+            folder::prune(host, &**self, None)?;
         }
         prune(host, self.name(), None, record)
     }
@@ -63,11 +63,11 @@ pub(crate) fn prune(
         if let Some((path, record)) = last.data_path(host).zip(delete).filter(|_| in_use.is_none()) {
             foreign = data::delete_disk(&path, record)?;
         }
+        if folder::own_entries(host, &*last)?.is_empty() && !last.data_path(host).is_some_and(|it| fsx::exists(&it)) {
+            fsx::remove(&folder.join(RECORD))?;
+        }
     }
     fsx::remove(&fsx::draft_of(&folder.join(RECORD)))?;
-    if fsx::entries(&folder)? == [folder.join(RECORD)] {
-        fsx::remove(&folder.join(RECORD))?;
-    }
     folder.ancestors().take(2).for_each(fsx::remove_if_empty);
     Ok(foreign)
 }

@@ -79,10 +79,10 @@ fn pruning_keeps_the_system_in_use_and_then_the_data() {
     let (vm, folder) = (resolve(&host, MachineSpec::Kvm(Default::default()), None), host.machine_folder("node"));
     vm.save_record(&host).unwrap();
     let in_use = format!("system-{}", vm.system_id());
-    for path in [&in_use, "system-old", "data.raw"].map(|name| folder.join(name)) {
+    for path in [&in_use, "system-0a1b", "data.raw"].map(|name| folder.join(name)) {
         fs_err::write(path, "").unwrap();
     }
-    fs_err::write(fsx::draft_of(&folder.join("system-new")), "").unwrap();
+    fs_err::write(fsx::draft_of(&folder.join("system-2c3d")), "").unwrap();
     let left = || {
         let mut entries = fsx::entries(&folder).unwrap();
         entries.sort();
@@ -98,4 +98,19 @@ fn pruning_keeps_the_system_in_use_and_then_the_data() {
     assert_eq!(left(), ["data.raw", "machine.json"].map(|name| folder.join(name)));
     vm.purge(&host, crate::data::DiskRecord::in_journal(true).as_ref()).unwrap();
     assert!(!folder.exists());
+}
+
+#[test]
+fn an_operators_files_in_a_machines_folder_outlast_it() {
+    let root = tempfile::tempdir().unwrap();
+    let host = host(root.path());
+    let (vm, folder) = (resolve(&host, MachineSpec::Kvm(Default::default()), None), host.machine_folder("node"));
+    vm.save_record(&host).unwrap();
+    let theirs = ["data.raw.bak", "notes", "system-0a1b.bak", "system-before"].map(|name| folder.join(name));
+    let ours = ["data.raw", "system-0a1b", "console.log.old", "link0.lock", "qemu.log"].map(|name| folder.join(name));
+    theirs.iter().chain(&ours).for_each(|path| fs_err::write(path, "").unwrap());
+
+    prune(&host, "node", Some(&vm), None).unwrap();
+    vm.purge(&host, crate::data::DiskRecord::in_journal(true).as_ref()).unwrap();
+    assert_eq!(fsx::entries(&folder).unwrap(), theirs);
 }

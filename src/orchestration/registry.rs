@@ -16,14 +16,14 @@ pub struct Registry {
 impl Registry {
     /// The built-in modules.
     pub fn native_default() -> Self {
-        let built_in = Self::default()
+        let boots = BootBackend::ALL.into_iter().map(|(_, backend)| BootModule(backend.module_kind()));
+        boots
+            .fold(Self::default(), Self::register)
             .register(KvmBootModule::default())
             .register(SeedModule::default())
             .register(ConfigureModule::default())
             .register(FederateModule::default())
-            .register(InstallAppModule::default());
-        let others = [BootBackend::Oci, BootBackend::Terraform, BootBackend::Redfish];
-        others.into_iter().map(|backend| BootModule(backend.module_kind())).fold(built_in, Self::register)
+            .register(InstallAppModule::default())
     }
 
     /// Adds a module, in the place of any other of its kind.

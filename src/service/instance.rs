@@ -10,6 +10,8 @@ use crate::log::kept;
 
 /// The name, in a service's own folder, of the file that holds its secrets.
 pub const SECRETS: &str = "secrets";
+/// The name, in a service's log folder, of the file that gets its output.
+pub const SERVICE_LOG: &str = "service.log";
 
 /// One service under one manager.
 #[derive(Clone, Copy)]
@@ -31,7 +33,7 @@ impl Service<'_> {
 
     /// The file that takes its output under a manager with no log of its own.
     pub fn log(&self) -> PathBuf {
-        self.log_dir().join("service.log")
+        self.log_dir().join(SERVICE_LOG)
     }
 
     /// Where it writes log files of its own, unless that is in a cluster.

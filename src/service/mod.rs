@@ -40,6 +40,7 @@ mod windows;
 pub(crate) use account::{Account, run_as};
 pub use backend::Backend;
 pub use drivers::renderer_for;
+pub(crate) use instance::SERVICE_LOG;
 pub(crate) use manager::Manager;
 pub use rendered::{Rendered, RenderedFile, ServiceRenderer};
 pub use spec::ServiceSpec;

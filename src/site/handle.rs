@@ -116,6 +116,15 @@ impl Site {
         self.host.folder().join(if purge { "purging" } else { "uninstalling" })
     }
 
+    /// What Knarr makes in the product's folder, besides the folders of machines and of its copies.
+    pub(super) fn own_files(&self) -> Vec<PathBuf> {
+        let names =
+            ["state.json", "cluster.json", "journal", "journal.undo", "journal.reserve", "configure", "saved-values"];
+        let files = names.map(|name| self.host.folder().join(name)).into_iter();
+        let files = files.chain([self.last_failure_path(), self.uninstall_marker(false), self.uninstall_marker(true)]);
+        files.flat_map(|file| [fsx::draft_of(&file), file]).collect()
+    }
+
     /// Whether the site holds anything of the product.
     pub(crate) fn has_traces(&self) -> bool {
         self.host.folder().exists() || self.state().latest().is_some()
@@ -128,12 +137,12 @@ impl Site {
         if let Some(Release { intent, version, .. }) = &self.state().pending {
             return Some(Interrupted::Transaction { intent: *intent, version: version.clone() });
         }
-        // Machines that the state does not know are no work of Knarr's to finish.
-        let only_machines = || {
-            let entries = fsx::entries(&self.host.folder()).unwrap_or_default();
-            matches!(&entries[..], [only] if *only == self.host.machine_folder(""))
+        // Other people's files, and machines that the state does not know, are no work of Knarr's to finish.
+        let only_foreign = || {
+            let is_used = fsx::entries(&self.host.folder()).is_ok_and(|entries| !entries.is_empty());
+            is_used && !self.own_files().iter().any(|file| fsx::exists(file))
         };
-        let empty_folder = self.has_traces() && self.state().latest().is_none() && !only_machines();
+        let empty_folder = self.has_traces() && self.state().latest().is_none() && !only_foreign();
         (self.journal.is_open() || ControlProgram(&self.host).has_backup() || empty_folder)
             .then_some(Interrupted::Cleanup)
     }

@@ -1,5 +1,6 @@
-//! Links and special files that an app puts where root reads.
+//! Links and special files that an app puts where root reads, and an operator's files among Knarr's own.
 
+use crate::support::trio::Trio;
 use crate::support::{Project, Site, free_port};
 
 #[test]
@@ -22,4 +23,24 @@ fn no_command_reads_through_a_planted_log_or_waits_for_it() {
     let failing = project.edit("knarr.ron", "1.0.0", "2.0.0").build_as("2.run");
     site.install(&failing, &project, &[]).exits(1).says("All is undone").lacks("for root alone");
     assert_eq!(site.read("private"), "for root alone\n");
+}
+
+#[test]
+fn an_operators_copies_among_knarrs_files_outlast_upgrades_and_a_purge() {
+    let trio = Trio::new();
+    let (site, project) = (trio.installed(), &trio.project);
+    let upgrade = |version, build| site.install(&trio.release(version, ["1", "1", build]), project, &[]).exits(0);
+    upgrade("2.0.0", "2");
+    let lines = "knarr=var/lib/knarr; product=$knarr/products/site
+        for own in $product/state.json $product/installers/* $knarr/snapshots/api/* opt/api/releases/*; do
+            cp -a $own $own.bak; echo $own.bak
+        done";
+    let copies = project.shell(&format!("cd {:?}; {lines}", site.root)).exits(0).stdout;
+    let kept = || copies.lines().for_each(|copy| assert!(site.path(copy).exists(), "{copy} is gone"));
+
+    upgrade("3.0.0", "3");
+    kept();
+    site.ctl(&["uninstall", "--purge", "--yes"]).exits(0);
+    kept();
+    site.run(project.path("3.0.0.run"), &["status"]).says("not installed").lacks("interrupted");
 }

@@ -99,9 +99,8 @@ impl Kvm {
 /// A port takes one host at a time, so each has a lock.
 fn claim_port(folder: &Path, purpose: Purpose) -> Result<(usize, std::fs::File)> {
     for port in if purpose == Purpose::Change { 0..1 } else { 1..qemu::PORTS } {
-        let file = fs_err::File::open(folder.join(format!("link{port}.lock")))
-            .or_else(|_| fs_err::File::create(folder.join(format!("link{port}.lock"))))?
-            .into_file();
+        let lock = folder.join(qemu::link_lock(port));
+        let file = fs_err::File::open(&lock).or_else(|_| fs_err::File::create(&lock))?.into_file();
         if file.try_lock().is_ok() {
             return Ok((port, file));
         }

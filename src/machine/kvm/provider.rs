@@ -8,8 +8,8 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 
 use super::board::NATIVE;
 use super::connect::KvmFails;
-use super::definition::{DATA_DISK, Kvm};
-use super::{first_boot, preflight, qemu};
+use super::definition::Kvm;
+use super::{first_boot, preflight, qemu, qmp, runner};
 use crate::fsx;
 use crate::link::Link;
 use crate::machine::capabilities::Capabilities;
@@ -20,6 +20,7 @@ use crate::machine::info::{Info, Ownership};
 use crate::machine::provider::{DiskUsage, Findings, History, Provider, Purpose};
 use crate::machine::transition::Wording;
 use crate::product::{Settings, part};
+use crate::service::SERVICE_LOG;
 
 const WORDING: Wording = Wording::Hosted { system: "system disk", data: "data disk" };
 
@@ -75,6 +76,11 @@ impl Provider for Kvm {
         Some(self.data_disk(host))
     }
 
+    fn files(&self) -> Vec<String> {
+        let links = (0..qemu::PORTS).flat_map(|port| [qemu::link_socket(port), qemu::link_lock(port)]);
+        links.chain([qemu::QEMU_LOG, qmp::SOCKET, runner::UNPLUG, SERVICE_LOG].map(String::from)).collect()
+    }
+
     fn is_running(&self, host: &Host) -> Result<bool> {
         self.service_is_running(host)
     }
@@ -106,6 +112,6 @@ impl Provider for Kvm {
     }
 
     fn prune(&self, host: &Host, in_use: Option<&str>, _keep_data: bool) -> Result<()> {
-        folder::prune(host, &self.name, in_use, DATA_DISK)
+        folder::prune(host, self, in_use)
     }
 }

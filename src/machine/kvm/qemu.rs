@@ -38,6 +38,11 @@ pub(super) fn link_socket(port: usize) -> String {
     format!("link{port}.sock")
 }
 
+/// Whoever uses a port's socket holds a lock on this file.
+pub(super) fn link_lock(port: usize) -> String {
+    format!("link{port}.lock")
+}
+
 /// Follows from the address, so that two sites on one LAN differ and a machine keeps its own.
 pub(super) fn bridge_mac(settings: &Settings) -> String {
     let hash = Sha256::digest(settings.address.as_deref().unwrap_or_default());

@@ -6,7 +6,7 @@ use crate::machine::config::MachineConfig;
 use crate::machine::folder;
 use crate::machine::host::Host;
 use crate::machine::provider::{Findings, History};
-use crate::{fsx, process};
+use crate::{data, fsx, process};
 
 const BOOT_LINK: &str = "/etc/systemd/system/default.target.wants/podman-restart.service";
 
@@ -28,7 +28,7 @@ pub(super) fn check(oci: &Oci, host: &Host, config: &MachineConfig, history: His
     if config.cloud_config.is_some() {
         problem(format!("machine {name} is a container, which runs no cloud-init: have its Seed removed"));
     }
-    if history.had_data && !oci.volume(host).is_dir() {
+    if history.had_data && !data::is_used(&oci.volume(host)) {
         problem(folder::missing_data(host, name, "volume"));
     }
     if !fsx::exists(BOOT_LINK.as_ref()) || !rustix::process::geteuid().is_root() {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 
 use super::container::{STUB_DIGEST, podman};
-use super::definition::{DATA, Oci};
+use super::definition::Oci;
 use super::preflight;
 use crate::install::container::STUB_MOUNT;
 use crate::link::Link;
@@ -92,7 +92,7 @@ impl Provider for Oci {
         for system in folder::systems(host, &self.name)?.iter().filter(|system| Some(system.as_str()) != in_use) {
             self.remove_system(host, system)?;
         }
-        folder::prune(host, &self.name, in_use, DATA)
+        folder::prune(host, self, in_use)
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::state::document;
 use crate::state::schema::{Stored, stored_enum, stored_struct, v1};
 
-const FILE: &str = "installation.json";
+pub(super) const FILE: &str = "installation.json";
 
 #[derive(Clone, Debug)]
 pub(super) struct Installation {

@@ -8,17 +8,17 @@ use anyhow::{Context, Result, ensure};
 
 use super::definition::Redfish;
 use super::install::{self, MEDIA};
-use super::installation::Stage;
+use super::installation::{self, Stage};
 use super::preflight;
 use crate::fsx;
 use crate::link::Link;
 use crate::machine::capabilities::{Capabilities, Provisioning, Teardown};
 use crate::machine::config::MachineConfig;
-use crate::machine::folder;
 use crate::machine::host::Host;
 use crate::machine::info::{Info, Ownership};
 use crate::machine::provider::{DiskUsage, Findings, History, Provider, Purpose};
 use crate::machine::transition::{Transition, Wording};
+use crate::machine::{folder, ssh};
 use crate::product::part;
 
 /// How long a change waits for a server that is installed, and may just be rebooting.
@@ -67,6 +67,10 @@ impl Provider for Redfish {
     }
 
     /// Whether Knarr can log in. If not, the reason is given once, however often a command asks.
+    fn files(&self) -> Vec<String> {
+        [MEDIA, installation::FILE, ssh::KEYS_FOLDER].map(String::from).into()
+    }
+
     fn is_running(&self, host: &Host) -> Result<bool> {
         static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
         if !self.exists(host) {
@@ -104,7 +108,7 @@ impl Provider for Redfish {
         match self.installation(host)? {
             Some(it) if it.stage == Stage::Installed && in_use == Some(&it.system) => it.save(&folder, Stage::InUse),
             Some(_) => Ok(()),
-            None => folder::clear(host, &self.name),
+            None => folder::prune(host, self, None),
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::product::cloud_config::mime_subtype;
 use crate::trust::SigningKey;
 
 /// The folder of the keys, within the machine's.
-pub(super) const FOLDER: &str = "ssh";
+pub(crate) const FOLDER: &str = "ssh";
 pub(super) const CLIENT: &str = "client";
 pub(super) const KNOWN_HOSTS: &str = "known_hosts";
 /// The machine's name in `known_hosts`, so that the pin holds at any address.

@@ -6,4 +6,4 @@ mod keys;
 mod tests;
 
 pub(super) use client::{NoLogin, SshClient, missing_program};
-pub(super) use keys::Keys;
+pub(super) use keys::{FOLDER as KEYS_FOLDER, Keys};

@@ -20,6 +20,7 @@ const APPLIED: &str = "applied";
 const SEED_IMAGE: &str = "seed.img";
 /// The module's own folder for what it makes on the host.
 const DATA: &str = "data";
+pub(super) const FILES: [&str; 3] = [APPLIED, SEED_IMAGE, DATA];
 
 impl Terraform {
     /// The module's variables that Knarr has a value for. The seed's volume is looked for in `seed_folder`.

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 
 use super::definition::Terraform;
-use super::preflight;
+use super::{inputs, preflight, workspace};
 use crate::link::Link;
 use crate::machine::capabilities::{Capabilities, Teardown};
 use crate::machine::config::MachineConfig;
@@ -52,6 +52,10 @@ impl Provider for Terraform {
         self.workspace(host).holds_resources()
     }
 
+    fn files(&self) -> Vec<String> {
+        workspace::files().chain(inputs::FILES.map(String::from)).chain([ssh::KEYS_FOLDER.to_owned()]).collect()
+    }
+
     fn is_running(&self, host: &Host) -> Result<bool> {
         self.answers(host)
     }
@@ -78,7 +82,7 @@ impl Provider for Terraform {
     /// All that is here may be needed to destroy what the state holds.
     fn prune(&self, host: &Host, in_use: Option<&str>, keep_data: bool) -> Result<()> {
         let needed = in_use.is_some() || keep_data || self.has_data(host);
-        if needed { Ok(()) } else { folder::clear(host, &self.name) }
+        if needed { Ok(()) } else { folder::prune(host, self, None) }
     }
 }
 

@@ -28,6 +28,14 @@ const VARIABLES: &str = "variables.tfvars.json";
 /// Lists the files in the working folder that came from the installer.
 pub(super) const CARRIED: &str = "carried.json";
 const OUTPUTS: &str = "outputs.json";
+/// A module that is being unpacked.
+const INCOMING: &str = "incoming";
+
+/// The names that Knarr and the program use in a workspace.
+pub(super) fn files() -> impl Iterator<Item = String> {
+    let own = [MODULE, STATE, PROVIDERS, PROGRAM, VARIABLES, CARRIED, OUTPUTS, INCOMING].map(String::from);
+    own.into_iter().chain([format!("{STATE}.backup"), format!(".{STATE}.lock.info")])
+}
 
 pub(super) struct Workspace(pub PathBuf);
 
@@ -45,7 +53,7 @@ pub(super) fn site_program() -> Option<PathBuf> {
 impl Workspace {
     /// Puts a release's module, providers and program in the place of those before.
     pub fn unpack_module(&self, host: &Host, config: &MachineConfig) -> Result<()> {
-        let (module, incoming, name) = (self.0.join(MODULE), self.0.join("incoming"), &config.name);
+        let (module, incoming, name) = (self.0.join(MODULE), self.0.join(INCOMING), &config.name);
         config.unpack(host, &part::machine(name), &incoming)?;
         let mut files = Vec::new();
         for entry in walkdir::WalkDir::new(&incoming) {

@@ -72,6 +72,10 @@ pub enum BootBackend {
 }
 
 impl BootBackend {
+    /// Each one, with the name that a flow has for it.
+    pub(crate) const ALL: [(&str, Self); 4] =
+        [("Kvm", Self::Kvm), ("Redfish", Self::Redfish), ("Oci", Self::Oci), ("Terraform", Self::Terraform)];
+
     /// The kind of the module that boots such a machine.
     pub fn module_kind(self) -> &'static str {
         match self {
@@ -85,8 +89,7 @@ impl BootBackend {
 
 impl Read for BootBackend {
     fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
-        let all = [("Kvm", Self::Kvm), ("Redfish", Self::Redfish), ("Oci", Self::Oci), ("Terraform", Self::Terraform)];
-        choose(&all, "backend", node, mistakes)
+        choose(&Self::ALL, "backend", node, mistakes)
     }
 }
 

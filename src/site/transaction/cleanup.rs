@@ -1,5 +1,7 @@
 //! After a commit or an undoing: all that the state no longer names is deleted.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 
 use super::quiesce::ADOPTED_TAG;
@@ -84,10 +86,15 @@ fn prune_copies(site: &Site) -> Result<()> {
     let installers = [&state.current, &state.previous].into_iter().flatten().flat_map(|release| &release.installer);
     let mut needed: Vec<_> = installers.map(|digest| site.installer_path(digest)).collect();
     needed.extend(state.modules.iter().map(|applied| modules::code_path(site, &applied.code)));
-    for folder in [site.installer_path(""), modules::code_path(site, "")] {
-        fsx::entries(&folder)?.iter().filter(|file| !needed.contains(file)).try_for_each(|file| fsx::remove(file))?;
-        fsx::remove_if_empty(&folder);
-    }
+    [site.installer_path(""), modules::code_path(site, "")].iter().try_for_each(|folder| remove_copies(folder, &needed))
+}
+
+/// Removes the files in a folder that are named by their SHA-256, but for those that are `needed`.
+pub(super) fn remove_copies(folder: &Path, needed: &[PathBuf]) -> Result<()> {
+    let is_copy = |file: &&PathBuf| hex::decode(fsx::id_of(file)).is_ok_and(|digest| digest.len() == 32);
+    let files = fsx::entries(folder)?;
+    files.iter().filter(is_copy).filter(|file| !needed.contains(file)).try_for_each(|file| fsx::remove(file))?;
+    fsx::remove_if_empty(folder);
     Ok(())
 }
 

@@ -61,7 +61,7 @@ fn remove(site: &mut Site, purge: bool) -> Result<Vec<String>> {
     if site.state().pending.is_some() {
         undo::undo_all(site, purge)?;
     }
-    fsx::remove(&site.installer_path(""))?;
+    cleanup::remove_copies(&site.installer_path(""), &[])?;
     remove_software(site, purge)?;
 
     let State { generation, disks, mut data, .. } = site.state().clone();
@@ -71,13 +71,8 @@ fn remove(site: &mut Site, purge: bool) -> Result<Vec<String>> {
     let foreign = if purge { purge_data(site)? } else { Vec::new() };
     cleanup::clean_up(site)?;
     if purge {
-        // What is left in the machines' folders is not Knarr's to delete.
-        let spared = [marker.clone(), site.host.machine_folder("")];
-        fsx::entries(&folder)?
-            .iter()
-            .filter(|entry| !spared.contains(entry))
-            .try_for_each(|entry| fsx::remove(entry))?;
-        fsx::remove_if_empty(&spared[1]);
+        site.own_files().iter().filter(|file| **file != marker).try_for_each(|file| fsx::remove(file))?;
+        fsx::remove_if_empty(&site.host.machine_folder(""));
     }
     fsx::remove(&marker)?;
     folder.ancestors().take(2).for_each(fsx::remove_if_empty);
