@@ -52,10 +52,11 @@ fn inspect_names_every_command_of_an_app() {
     let project = Project::new();
     let hooks = ["unpack", "check", "init", "migrate", "configure"];
     let fields = format!(
-        r#"exec: "/bin/true", reload: (argv: ["/bin/echo", "reload"]), health: Exec(argv: ["/bin/echo", "health"]), hooks: ({})"#,
+        r#"bundle: "web", exec: "serve", reload: (argv: ["/bin/echo", "reload"]), health: Exec(argv: ["/bin/echo", "health"]), hooks: ({})"#,
         hooks.map(|hook| format!(r#"{hook}: ["/bin/echo", "{hook}"]"#)).join(", ")
     );
     project
+        .program("web/serve", "#!/bin/sh\n")
         .manifest("1.0.0", &format!(r#"apps: {{"web": App({fields})}}"#))
         .flow(r#"[InstallApp(spec: "web")]"#)
         .build();

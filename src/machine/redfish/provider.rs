@@ -66,11 +66,11 @@ impl Provider for Redfish {
         self.exists(host)
     }
 
-    /// Whether Knarr can log in. If not, the reason is given once, however often a command asks.
     fn files(&self) -> Vec<String> {
         [MEDIA, installation::FILE, ssh::KEYS_FOLDER].map(String::from).into()
     }
 
+    /// Whether Knarr can log in. If not, the reason is given once, however often a command asks.
     fn is_running(&self, host: &Host) -> Result<bool> {
         static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
         if !self.exists(host) {
