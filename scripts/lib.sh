@@ -83,7 +83,7 @@ need_compiler() {
 
 # Runs a Cargo command on the workspace: in_workspace COMMAND [ARGUMENT]...
 # Every script asks for the same features, since another set compiles the dependencies again. The reader of .znippy
-# bundles would double the time, so only the suite `znippy` has it.
+# bundles is slow to compile, so only the suite `znippy` has it.
 in_workspace() {
     need_compiler
     cargo "$1" --manifest-path "$top/Cargo.toml" --locked --workspace --no-default-features "${@:2}"
