@@ -75,7 +75,7 @@ fn a_change_in_a_guest_does_the_least_that_will_do() {
     configure("front=two").exits(0).says("reload, since only its files change");
     assert_eq!(events(), "front reload two");
     configure("api=two").exits(0).says("stop api and snapshot its data");
-    assert_eq!(events(), "api api from one to two, api start two");
+    assert_eq!(events(), "api _api from one to two, api start two");
 
     upgrade("1.5.0", "broken").exits(1).says("api writes to its data").says("All is undone");
     // The row that `db` wrote within the change is gone, and so is the migration's.
