@@ -112,6 +112,19 @@ debian_package() {
     compgen -G "$folder/$1_*.deb" | tail -n 1
 }
 
+# Fills a folder with what the test guest needs in order to have these packages: carry_for_guest FOLDER PACKAGE...
+# With the guest's list of packages for its own, apt names exactly those.
+carry_for_guest() {
+    local package status
+    status=$("$top/scripts/guest")/dpkg-status
+    mkdir -p "$1"
+    apt_update
+    for package in $(apt-get install --simulate --no-install-recommends -o Dir::State::status="$status" "${@:2}" |
+        awk '$1 == "Inst" { print $2 }'); do
+        cp "$(debian_package "$package")" "$1/"
+    done
+}
+
 # Installs packages from conda-forge in the rig NAME, once, and prints its folder: conda_rig NAME PACKAGE...
 conda_rig() {
     if [ ! -e "$rigs/$1/complete" ]; then

@@ -13,6 +13,7 @@ pub mod archive {
     pub use crate::archive::frame::{Compressor, Frame};
     pub use crate::archive::pack::feed::{Content, Feed, Owner, Stamp};
     pub use crate::archive::source::open as open_source;
+    pub use crate::archive::shared::SHARED_PART;
 
     /// An archive's single frames.
     pub trait ArchiveExt {
@@ -79,7 +80,7 @@ pub mod transit {
 
 pub mod product {
     pub use crate::certificate::Name as CertificateName;
-    pub use crate::data::check_data_path;
+    pub use crate::data::{check_data_path, external_link};
     pub use crate::product::backends::{OciSpec, TerraformSpec};
     pub use crate::product::machine::{DiskFormat, KvmSpec, MachineSpec};
     pub use crate::product::manifest::{ImageSpec, KeyChanges, ModuleSpec, Placement, Product, Requirements, Runtime};
@@ -93,9 +94,30 @@ pub mod product {
     pub mod cloud_config {
         pub use crate::product::cloud_config::{check, expand, packages, wants_network};
     }
+    pub mod compose {
+        use crate::product::ComponentSpec;
+        pub use crate::product::compose::{
+            ComposeService, ComposeSpec, IMAGE_IDS, OWN_FOLDER, PROGRAM, PROJECT_FOLDER, VARIABLES, anonymous_volume,
+            overlap, volume_folder,
+        };
+
+        /// The project that an app is, if it is one.
+        pub fn of(app: &ComponentSpec) -> Option<&ComposeSpec> {
+            app.compose.as_deref()
+        }
+
+        pub fn set(app: &mut ComponentSpec, project: ComposeSpec) {
+            app.compose = Some(Box::new(project));
+        }
+    }
+
+    pub mod yaml {
+        pub use crate::product::yaml::{Body, Node};
+    }
+
     pub mod part {
         pub use crate::product::part::{
-            DOCS, FLOW, PACKAGE_LIST, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages, image, machine,
+            DOCS, FLOW, PACKAGE_LIST, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages, image, layer, machine,
             machine_packages, module, package_headers, providers, terraform,
         };
     }
@@ -124,7 +146,18 @@ pub mod net {
 }
 
 pub mod registry {
+    pub use crate::https::{provider as tls_provider, roots as tls_roots, unreachable};
+    pub use crate::registry::challenge::parameter as challenge_parameter;
+    pub use crate::registry::response::{Transient, with_retries};
     pub use crate::registry::{Address, repository};
+}
+
+pub mod docker {
+    pub use crate::docker::draft::{Draft, Inputs, MOST_PARENTS, PARENT, UNNAMED, variables};
+    pub use crate::docker::model::{
+        definition, entries, hosts_of, is_one_shot, is_plain_volume, items, text, unmounted_volumes,
+    };
+    pub use crate::docker::program::find as find_compose;
 }
 
 // The lifecycle of a site.
@@ -141,12 +174,13 @@ pub mod lifecycle {
 
 pub mod site {
     pub use crate::site::operate::{
-        Status, Switch, certificate_authority, certificate_request, follow_logs, installed_product, logs,
+        Status, Switch, certificate_authority, certificate_request, compose, follow_logs, installed_product, logs,
         public_status, shell, status, support_report, values,
     };
     pub use crate::site::plan::PlanReport;
     pub use crate::site::preflight::host_summary;
     pub use crate::site::{Answers, DesiredState, Given, ReleaseNotes, Site};
+    pub use crate::site::dotenv::entry as dotenv_entry;
 }
 
 pub mod state {

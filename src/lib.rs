@@ -37,6 +37,7 @@ pub mod internal;
 mod certificate;
 mod data;
 mod dir;
+mod docker;
 mod error;
 mod escape;
 mod event;

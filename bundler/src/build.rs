@@ -15,8 +15,9 @@ use knarr_stub::path::{check_output, real};
 
 use crate::import::Bundle;
 use crate::project::{PackedKey, Project, Source};
+use crate::pull::Fetch;
 use crate::stub::Stub;
-use crate::{check, import, probe, sbom, signer};
+use crate::{check, import, probe, sbom, shared_layers, signer};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -47,12 +48,17 @@ pub struct Build {
     /// Write a small file to send ahead, with no payload: it runs the installer's preflight and reports
     #[arg(long)]
     probe: bool,
+    /// Ask no registry: fail if an image is not in the cache
+    #[arg(long)]
+    offline: bool,
 }
 
 impl Build {
     pub fn run(&self) -> Result<()> {
         let stub = Stub::load(self.stub.as_deref())?;
-        let project = check::load(&self.manifest, &check::Options { arch: stub.arch, flow: None })?;
+        let fetch = if self.offline { Fetch::Offline } else { Fetch::Missing };
+        let mut project = check::load(&self.manifest, &check::Options { arch: stub.arch, flow: None, fetch })?;
+        shared_layers::carry_once(&mut project)?;
         let options = PackOptions::default().with_level(self.level).with_mtime(source_date()?);
         self.check_paths(&project, &stub)?;
         let key = self.key.as_deref().map(signer::load).transpose()?;
@@ -97,8 +103,11 @@ impl Build {
     fn check_paths(&self, project: &Project, stub: &Stub) -> Result<()> {
         check_output(&self.output, project.inputs.iter().chain(&self.key).chain([&stub.path]))?;
         let (name, output) = (self.output.display(), real(&self.output)?);
-        for source in project.parts.values() {
-            let Source::Bundle(Bundle { path: bundle, .. }) = source else { continue };
+        let bundles = project.parts.values().filter_map(|source| match source {
+            Source::Bundle(Bundle { path, .. }) => Some(path),
+            _ => None,
+        });
+        for bundle in bundles.chain(&project.copied) {
             let (folder, bundle) = (real(bundle)?, bundle.display());
             if let Some(key) = self.key.as_ref().filter(|key| key.extension() != Some("pub".as_ref())) {
                 // A pipe has no real path.
@@ -148,6 +157,7 @@ fn pack(packer: &mut Packer, project: &Project, bar: &ProgressBar, wanted: impl 
         match source {
             Source::Bundle(bundle) => import::add_bundle(packer, name, bundle)?,
             Source::File(path, mode) => packer.add_bytes(name, *mode, &fs_err::read(path)?)?,
+            Source::Large(path) => packer.add_path(name, path)?,
             Source::Files(files) => packer.add_files(name, &Vec::from_iter(files.clone()))?,
         }
         bar.inc(1);

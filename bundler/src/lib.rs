@@ -4,6 +4,7 @@
 
 mod build;
 mod check;
+mod compose;
 mod disk;
 mod image;
 pub mod import;
@@ -13,9 +14,12 @@ mod manifest;
 mod manuals;
 mod probe;
 mod project;
+mod pull;
+mod pull_command;
 mod render;
 mod run;
 mod sbom;
+mod shared_layers;
 mod sign;
 mod signer;
 mod stub;
@@ -37,20 +41,15 @@ struct Cli {
 
 const EXAMPLE: &str = "\
 Example:
-  knarr init
+  knarr init . --compose compose.yaml
   knarr keygen release.key
   knarr build knarr.ron --key release.key -o site.run
   ./site.run install --trust release.key.pub";
 
 #[derive(Subcommand)]
 enum Command {
-    /// Write a commented manifest and flow to start from
-    #[command(after_help = "Example:\n  knarr init my-server")]
-    Init {
-        /// Where to write them; nothing in it is overwritten
-        #[arg(default_value = ".")]
-        dir: PathBuf,
-    },
+    /// Write a commented manifest and flow: one to start from, or one for a Compose project
+    Init(init::Init),
     /// Write a new signing key, KEY, and its public half, KEY.pub
     #[command(after_help = "Example:\n  knarr keygen release.key\n\nKNARR_PASSPHRASE, if it is set, protects the key.")]
     Keygen {
@@ -59,6 +58,8 @@ enum Command {
     },
     /// Report every mistake that can be seen before the trip
     Check(check::Check),
+    /// Fetch the images into a cache, and pin their digests in knarr.lock
+    Pull(pull_command::Pull),
     /// Check, pack and sign an installer
     Build(build::Build),
     /// Add a signature to an installer
@@ -80,9 +81,10 @@ enum Command {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
-            Self::Init { dir } => init::run(&dir)?,
+            Self::Init(init) => init.run()?,
             Self::Keygen { key } => keygen::run(&key)?,
             Self::Check(check) => check.run()?,
+            Self::Pull(pull) => pull.run()?,
             Self::Build(build) => build.run()?,
             Self::Sign(args) => return sign::run(&args),
             Self::Render(render) => render.run()?,

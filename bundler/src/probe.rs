@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use knarr::archive::{Packer, Part, SEAL_BYTES};
+use knarr::internal::archive::SHARED_PART;
 use knarr::internal::install::Outline;
 use knarr::internal::product::{Placement, part};
 
@@ -15,7 +16,7 @@ const INDEX_ROW_BYTES: (u64, u64) = (88, 256);
 pub fn carries(project: &Project, name: &str) -> bool {
     let on_host = |kind: &str| project.host_steps().any(|step| step.module_kind() == kind);
     let mut modules = project.product.modules.iter();
-    name == part::PACKAGE_LIST
+    [part::PACKAGE_LIST, SHARED_PART].contains(&name)
         || project.product.apps.keys().any(|app| name == part::package_headers(&part::app_packages(app)))
         || modules.any(|(kind, spec)| part::module(kind) == name && (spec.on == Placement::Host || on_host(kind)))
 }

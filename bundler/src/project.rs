@@ -29,10 +29,16 @@ pub struct Project {
     pub packages: BTreeMap<String, ListedPackage>,
     /// What the site must supply.
     pub needs: Needs,
-    /// Keeps the files that describe the packages.
+    /// Keeps the folders that the files of Compose projects are gathered in.
+    pub gathered: Vec<tempfile::TempDir>,
+    /// The folders that those were copied from.
+    pub copied: Vec<PathBuf>,
+    /// Keeps the files that describe the packages and the shared layers.
     pub generated: Vec<tempfile::TempPath>,
     /// Every file and folder that the manifest names, and the manifest itself.
     pub inputs: Vec<PathBuf>,
+    /// What `check` says of the Compose projects.
+    pub notes: String,
     /// The private keys in the apps' bundles, none of which may sign the installer.
     pub packed_keys: Vec<PackedKey>,
 }
@@ -59,6 +65,8 @@ pub enum Source {
     Bundle(Bundle),
     /// One file, and the mode that it gets.
     File(PathBuf, u32),
+    /// One file of any size.
+    Large(PathBuf),
     /// A folder made of these files, by their names in it.
     Files(BTreeMap<String, PathBuf>),
 }

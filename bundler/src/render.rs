@@ -48,6 +48,8 @@ impl Render {
         let unknown =
             || format!("the manifest has no app `{name}`; {}", knarr::internal::text::suggest(name, apps.keys()));
         let (mut spec, bundle) = apps.get(name).cloned().with_context(unknown)?;
+        let is_project = knarr::internal::product::compose::of(&spec).is_some();
+        anyhow::ensure!(!is_project, "{name} is a Compose project, whose service is made on site");
         for step in &project.flow.steps {
             match step {
                 Step::Configure { target, params } if target == name => spec.env.extend(params.clone()),

@@ -11,6 +11,7 @@ use knarr::orchestration::Flow;
 use crate::check::{self, MANIFEST, Options};
 use crate::import::Bundle;
 use crate::project::Source;
+use crate::pull::Fetch;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  knarr run flow.ron --root /tmp/try")]
@@ -32,7 +33,8 @@ impl Run {
             let flow = Flow::from_ron_file(&self.flow)?;
             return Ok(knarr_stub::run_unpacked(desired, flow, &self.shared, stub, self.dry_run));
         }
-        let project = check::load(&manifest, &Options { flow: Some(&self.flow), ..Options::default() })?;
+        let fetch = if self.dry_run { Fetch::Nothing } else { Fetch::Missing };
+        let project = check::load(&manifest, &Options { flow: Some(&self.flow), fetch, ..Options::default() })?;
         let mut unpacked = Vec::new();
         for (part, source) in &project.parts {
             let loose = match source {
@@ -43,7 +45,7 @@ impl Run {
                     unpacked.push(folder);
                     Loose::Path(bundle)
                 }
-                Source::Bundle(Bundle { path, .. }) | Source::File(path, _) => Loose::Path(path.clone()),
+                Source::Bundle(Bundle { path, .. }) | Source::File(path, _) | Source::Large(path) => Loose::Path(path.clone()),
                 Source::Files(files) => Loose::Files(files.clone().into_iter().collect()),
             };
             desired.payload.add(part.clone(), loose);

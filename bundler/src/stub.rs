@@ -71,6 +71,11 @@ impl Stub {
         Ok(Self { path, bytes, arch })
     }
 
+    /// That of the given stub, or else this machine's.
+    pub fn arch_of(given: Option<&Path>) -> Result<Arch> {
+        given.map_or(Ok(Arch::default()), |path| Ok(Self::load(Some(path))?.arch))
+    }
+
     /// The crates that it was built from: a name, a version and perhaps a licence on each line.
     pub fn crates(&self) -> Result<&str> {
         let list = marked(&self.bytes, CRATES).and_then(|list| str::from_utf8(list).ok());

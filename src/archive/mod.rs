@@ -23,6 +23,7 @@ pub(crate) mod pack;
 mod part;
 mod pluck;
 mod seal;
+pub(crate) mod shared;
 pub(crate) mod source;
 mod statement;
 pub(crate) mod thread_pool;

@@ -2,7 +2,8 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 use super::error::Result;
 use super::frame::{Frame, Reader};
@@ -20,6 +21,7 @@ pub struct Archive {
     pub(super) source: Arc<dyn Source>,
     pub(super) seal: Seal,
     pub(super) index: Index,
+    pub(super) shared: OnceLock<BTreeMap<String, String>>,
 }
 
 impl Archive {
@@ -34,7 +36,7 @@ impl Archive {
         let sections = seal.statement.sections()?;
         locate::check_size(sections.index.range.end + SEAL_BYTES as u64, source.size())?;
         let index = Index::parse(&sections.index.read(&*source)?, sections)?;
-        Ok(Self { source, seal, index })
+        Ok(Self { source, seal, index, shared: OnceLock::new() })
     }
 
     /// The file's bytes, unchecked.

@@ -4,6 +4,7 @@ use super::entry::{EntryKind, names, within};
 use super::error::{Error, Result};
 use super::limits;
 use super::open::Archive;
+use super::shared::SHARED_PART;
 use super::walk::Walker;
 
 type Sink<'a, E> = &'a mut dyn FnMut(&[u8]) -> Result<(), E>;
@@ -42,7 +43,8 @@ impl Archive {
     }
 
     fn read_file<E: From<Error>>(&self, path: &str, limit: u64, sink: Sink<E>) -> Result<(), E> {
-        let wanted = normalize_path(path);
+        let shared = if path == SHARED_PART { None } else { self.shared_files()?.get(path) };
+        let wanted = normalize_path(shared.map_or(path, String::as_str));
         let mut parts = self.parts().iter().enumerate();
         let found = parts.find_map(|(number, part)| Some((number, within(&wanted, part.name.as_bytes())?)));
         let (number, inside) = found.ok_or_else(|| self.not_found(path))?;

@@ -7,6 +7,7 @@
 mod contents;
 mod disk;
 mod draft;
+mod exclusions;
 mod marker;
 mod mounts;
 mod owner;
@@ -15,14 +16,14 @@ mod removal;
 mod replace;
 mod snapshot;
 mod survey;
-mod transient;
 mod volume;
 
 pub use contents::is_used;
 pub use disk::{DiskRecord, delete_disk};
+pub use exclusions::Exclusions;
 pub use owner::change_owner;
 pub use record::{Claim, Inventory, Record};
 pub use removal::{Purged, purge, release};
 pub use snapshot::Snapshots;
-pub use survey::{Survey, check_data_path};
+pub use survey::{Survey, check_data_path, external_link};
 pub use volume::Volume;

@@ -10,7 +10,7 @@ use super::contents::{clear, is_used};
 use super::owner::change_folder_owner;
 use super::record::{Claim, Record};
 use super::snapshot::Snapshots;
-use super::survey::{Extent, abridged};
+use super::survey::{EXTERNAL, Extent, abridged};
 use super::volume::Volume;
 use super::{marker, mounts};
 use crate::dir::{Dir, shown};
@@ -35,7 +35,8 @@ pub fn purge(volume: &Volume, record: &Record) -> Result<Purged> {
     if let Some(why) = mismatch.or(stranger(volume, record, &seen_data, &data)?) {
         purged.left_over.push(format!("the data of {app} is not deleted: {why}"));
     } else {
-        let extent = Extent::of(volume, record.owns())?;
+        let own = record.owns().iter().filter(|path| !Path::new(path).starts_with(EXTERNAL));
+        let extent = Extent::of(volume, &Vec::from_iter(own.cloned()))?;
         // The links go last, so that a purge that is cut short finds what is behind them again.
         for tree in extent.trees.iter().rev() {
             for mount in tree.owned_mounts() {

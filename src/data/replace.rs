@@ -17,8 +17,8 @@ const WORK: &str = ".knarr-restore";
 /// A folder to restore.
 pub(super) struct Destination<'a> {
     pub folder: &'a Dir,
-    /// The mounts in it, from its top.
-    pub mounts: Vec<PathBuf>,
+    /// What stays in it, from its top: its mounts, and what the snapshot has spared.
+    pub fixed: Vec<PathBuf>,
 }
 
 impl Destination<'_> {
@@ -29,7 +29,7 @@ impl Destination<'_> {
             let work = self.folder.make(WORK)?;
             let _ = sys::fremovexattr(&work, "system.posix_acl_default");
             let copy = work.make("snapshot")?;
-            dir::copy(source, &copy, |step| !is_spared(step.path) && !self.mounts.iter().any(|it| it == step.path))?;
+            dir::copy(source, &copy, |step| !is_spared(step.path) && !self.fixed.iter().any(|it| it == step.path))?;
             anyhow::Ok((work, copy.try_clone()?))
         };
         let (work, copy) = match stage() {
@@ -76,11 +76,11 @@ impl Destination<'_> {
     /// Moves the data into `aside`. What cannot go there is deleted.
     fn vacate(&self, aside: Option<&Dir>) -> Result<()> {
         dir::walk(self.folder, |Step { parent, entry, path, left }| {
-            if left.is_some() || entry.is_mount || is_spared(path) {
+            if left.is_some() || entry.is_mount || is_spared(path) || self.fixed.iter().any(|it| it == path) {
                 return Ok(false);
             }
             dir::unlock(parent, entry);
-            if self.mounts.iter().any(|mount| mount.starts_with(path)) {
+            if self.fixed.iter().any(|mount| mount.starts_with(path)) {
                 return Ok(true);
             }
             let name = format!("{:032x}", rand::random::<u128>());

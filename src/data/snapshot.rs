@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::draft::{Draft, is_draft};
+use super::exclusions::Exclusions;
 use super::record::Record;
 use super::replace::{Destination, moving};
 use super::survey::{Extent, Tree, abridged, open_without_links};
@@ -29,17 +30,17 @@ impl<'a> Snapshots<'a> {
     }
 
     /// Copies the data while the app runs, so that [`Self::take`] has only the difference to copy.
-    pub fn draft(&self, transient: &[String], tag: u64) -> Result<()> {
+    pub fn draft(&self, excluded: &Exclusions, tag: u64) -> Result<()> {
         // A running app can move a folder from under the walk. What is wrong for good, `take` reports.
-        let Some(extent) = (0..3).find_map(|_| self.extent(transient).ok()) else { return Ok(()) };
+        let Some(extent) = (0..3).find_map(|_| self.extent(excluded).ok()) else { return Ok(()) };
         Draft { home: &self.make_home()?, tag }.make(&extent)
     }
 
     /// A snapshot has its name only once it is whole. The app is stopped.
-    pub fn take(&self, transient: &[String], tag: u64) -> Result<()> {
+    pub fn take(&self, excluded: &Exclusions, tag: u64) -> Result<()> {
         let (volume, snapshot) = (&self.volume, self.path(&tag.to_string()));
         volume.create()?;
-        let (home, extent) = (self.make_home()?, self.extent(transient)?);
+        let (home, extent) = (self.make_home()?, self.extent(excluded)?);
         self.remove(|name| is_of(name, tag) && !is_draft(name))?;
         let (copies, mut links) = (Draft { home: &home, tag }.finish(&extent)?, Vec::new());
         for (tree, copy) in extent.trees.iter().zip(&copies).skip(1) {
@@ -49,7 +50,7 @@ impl<'a> Snapshots<'a> {
         }
         let foreign = extent.foreign.iter().map(|(path, what)| (path.to_string_lossy().into_owned(), what.clone()));
         let Record { owns, mounts, .. } = volume.refresh(self.record.clone())?;
-        let index = SnapshotIndex { owns, mounts, links, foreign: foreign.collect() };
+        let index = SnapshotIndex { owns, mounts, links, foreign: foreign.collect(), spared: excluded.spared.clone() };
         if index != SnapshotIndex::default() {
             document::save(&self.index_path(tag), 0o600, &index)?;
         }
@@ -57,8 +58,8 @@ impl<'a> Snapshots<'a> {
         fsx::rename(&self.path(copies.first().context("the data folder is gone")?), &snapshot)
     }
 
-    fn extent(&self, transient: &[String]) -> Result<Extent> {
-        Extent::of_snapshot(&self.volume, self.record.owns(), transient, |_| ())
+    fn extent(&self, excluded: &Exclusions) -> Result<Extent> {
+        Extent::of_snapshot(&self.volume, self.record.owns(), excluded, |_| ())
     }
 
     fn make_home(&self) -> Result<Dir> {
@@ -98,7 +99,8 @@ impl<'a> Snapshots<'a> {
             }
         }
         fsx::make_dir(&volume.data(), 0o750)?;
-        let now = Extent::of(volume, owns)?;
+        let spared = Exclusions { spared: index.spared.clone(), ..Exclusions::default() };
+        let now = Extent::of_snapshot(volume, owns, &spared, |_| ())?;
         let mut restore =
             Restore { home: &home, index: &index, owns, keep, skipped: now.descriptions(), untidy: Vec::new() };
         restore.skipped.extend(index.foreign.values().cloned());
@@ -123,6 +125,11 @@ impl<'a> Snapshots<'a> {
         let Restore { skipped, untidy, .. } = restore;
         let skipped = abridged(skipped).into_iter().map(|place| format!("what lies behind {place} was not restored"));
         Ok(skipped.chain(untidy).collect())
+    }
+
+    /// The paths that a snapshot has spared.
+    pub fn spared(&self, tag: u64) -> Result<Vec<String>> {
+        document::load(&self.index_path(tag)).map(|index: SnapshotIndex| index.spared)
     }
 
     /// Removes every snapshot but these, and every draft. Says what it could not remove.
@@ -199,10 +206,11 @@ impl Restore<'_> {
             };
             let inner =
                 mounts.iter().filter(|inner| *inner != mount).filter_map(|inner| inner.strip_prefix(mount).ok());
-            let destination = Destination { folder: &target, mounts: inner.map(Path::to_owned).collect() };
+            let destination = Destination { folder: &target, fixed: inner.map(Path::to_owned).collect() };
             self.untidy.extend(destination.copy_from(&source)?);
         }
-        let destination = Destination { folder, mounts };
+        mounts.extend(self.index.spared.iter().filter_map(|it| Path::new(it).strip_prefix(path).ok()).map(Path::to_owned));
+        let destination = Destination { folder, fixed: mounts };
         self.untidy.extend(match whole {
             Some(whole) if self.keep || !whole.shares_mount_with(folder) => destination.copy_from(&whole)?,
             _ => destination.move_from(self.home, name)?,

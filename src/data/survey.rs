@@ -8,12 +8,20 @@ use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
 use super::contents::LOST_AND_FOUND;
-use super::transient::Transient;
+use super::exclusions::{Exclusions, Filter};
 use super::volume::Volume;
 use crate::dir::{self, Dir, Step, shown};
 
 /// A message names no more links and mounts than this.
 const MOST_NAMED: usize = 10;
+
+/// In an app's data: a folder that only root can enter, with links to data that the app uses but has not made.
+pub(super) const EXTERNAL: &str = ".knarr-external";
+
+/// The link to such data. If `owns` names it, that data is snapshotted whoever owns it, and is never deleted.
+pub fn external_link(name: &str) -> String {
+    format!("{EXTERNAL}/{name}")
+}
 
 /// What a plan says of a volume.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -41,13 +49,13 @@ pub(super) struct Tree {
     pub root: Dir,
     /// From `root`, each with whether the app owns it.
     pub mounts: Vec<(PathBuf, bool)>,
-    transient: Transient,
+    excluded: Filter,
 }
 
 impl Tree {
     /// Whether a step of a walk from `root` is at the app's data.
     pub fn holds(&self, step: &Step) -> bool {
-        if self.transient.covers(&self.path, step) {
+        if self.excluded.covers(&self.path, step) {
             return false;
         }
         let owned = |path: &Path| self.mounts.iter().any(|(mount, owned)| *owned && mount == path);
@@ -71,14 +79,14 @@ pub(super) struct Extent {
 
 impl Extent {
     pub fn of(volume: &Volume, owns: &[String]) -> Result<Self> {
-        Self::of_snapshot(volume, owns, &[], |_| ())
+        Self::of_snapshot(volume, owns, &Exclusions::default(), |_| ())
     }
 
-    /// The same without what is `transient`. `count` sees each entry of it.
+    /// The same without what is `excluded`. `count` sees each entry of it.
     pub fn of_snapshot(
         volume: &Volume,
         owns: &[String],
-        transient: &[String],
+        excluded: &Exclusions,
         mut count: impl FnMut(&Step),
     ) -> Result<Self> {
         let mut extent = Self::default();
@@ -91,11 +99,11 @@ impl Extent {
         ours.extend(others.iter().filter_map(|folder| std::fs::canonicalize(folder).ok()));
 
         while let Some((path, root)) = pending.pop() {
-            let transient = Transient::new(transient, owns);
-            let mut tree = Tree { path, root: root.try_clone()?, mounts: Vec::new(), transient };
+            let excluded = Filter::new(excluded, owns);
+            let mut tree = Tree { path, root: root.try_clone()?, mounts: Vec::new(), excluded };
             dir::walk(&root, |step| {
                 let Step { entry, .. } = step;
-                if step.left.is_some() || tree.transient.covers(&tree.path, &step) {
+                if step.left.is_some() || tree.excluded.covers(&tree.path, &step) {
                     return Ok(false);
                 }
                 let path = || tree.path.join(step.path);
@@ -112,7 +120,8 @@ impl Extent {
                     }
                     tree.mounts.push((step.path.to_owned(), owned));
                 } else if let Some(target) = outside_target(&step, &ours) {
-                    match is_named().then(|| open_owned(volume, &target, owner, &ours)) {
+                    let owner = Some(owner).filter(|_| !path().starts_with(EXTERNAL));
+match is_named().then(|| open_owned(volume, &target, owner, &ours)) {
                         Some(Ok(folder)) => {
                             ours.push(target);
                             pending.push((path(), folder));
@@ -156,9 +165,9 @@ fn outside_target(Step { parent, entry, .. }: &Step, ours: &[PathBuf]) -> Option
 }
 
 /// The app can point its link anywhere, so root goes only where the app's own account is the owner.
-fn open_owned(volume: &Volume, target: &Path, owner: u32, ours: &[PathBuf]) -> Result<Dir, &'static str> {
+fn open_owned(volume: &Volume, target: &Path, owner: Option<u32>, ours: &[PathBuf]) -> Result<Dir, &'static str> {
     let folder = open_without_links(target).ok_or("it is not a folder with a name in UTF-8")?;
-    if folder.stat.owner.0 != owner {
+    if owner.is_some_and(|owner| folder.stat.owner.0 != owner) {
         Err("it has another owner than the data folder")
     } else if volume.holds_the_site(target) || ours.iter().any(|ours| ours.starts_with(target)) {
         Err("it holds more than the app's data")
@@ -184,10 +193,10 @@ pub(super) fn abridged(mut names: Vec<String>) -> Vec<String> {
 }
 
 impl Survey {
-    pub fn of(volume: &Volume, owns: &[String], transient: &[String]) -> Result<Self> {
+    pub fn of(volume: &Volume, owns: &[String], excluded: &Exclusions) -> Result<Self> {
         let home = volume.snapshots().ancestors().find_map(|folder| Dir::open(folder).ok());
         let (mut bytes, mut inodes, mut reflinks) = (0, 0, HashMap::new());
-        let extent = Extent::of_snapshot(volume, owns, transient, |Step { parent, entry, .. }| {
+        let extent = Extent::of_snapshot(volume, owns, excluded, |Step { parent, entry, .. }| {
             let has_reflinks = || home.as_ref().is_some_and(|home| dir::has_reflinks(parent, home));
             if entry.stat.is_dir() {
                 bytes += entry.stat.disk_bytes;

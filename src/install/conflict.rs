@@ -21,6 +21,8 @@ pub(crate) struct Owned {
     pub files: Vec<String>,
     /// Its account, or else the manifest names the account and so allows one that exists.
     pub account: bool,
+    /// The operator has told Knarr to take the app over as it is found.
+    pub adopts: bool,
 }
 
 pub(super) fn find(target: &Target, plan: &AppPlan, owned: &Owned) -> Result<Vec<String>> {

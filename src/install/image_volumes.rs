@@ -3,36 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::payload::Payload;
 use crate::service::ServiceSpec;
 use crate::sha256::Sha256;
 
 /// In the app's data folder.
 const FOLDER: &str = "volumes";
-
-/// The `config` of the image in `part`. A probe holds no images, and gives null.
-pub(super) fn image_config(payload: &Payload, part: &str) -> Result<Value> {
-    if payload.is_probe() || !payload.has(part) {
-        return Ok(Value::Null);
-    }
-    let read = |file: &str| {
-        let mut bytes = Vec::new();
-        payload.stream(part, file, &mut |run| {
-            bytes.extend_from_slice(run);
-            Ok(())
-        })?;
-        serde_json::from_slice::<Value>(&bytes).with_context(|| format!("{file} of {part}"))
-    };
-    let blob = |descriptor: &Value| {
-        let digest = descriptor["digest"].as_str().with_context(|| format!("{part} holds no image"))?;
-        read(&format!("blobs/{}", digest.replace(':', "/")))
-    };
-    let manifest = blob(&read("index.json")?["manifests"][0])?;
-    Ok(blob(&manifest["config"])?["config"].take())
-}
 
 /// The variables that an image's `config` sets.
 pub(super) fn environment(config: &Value) -> impl Iterator<Item = (&str, &str)> {

@@ -5,6 +5,7 @@
 
 pub(crate) mod account;
 mod check;
+pub(crate) mod compose;
 mod config;
 mod config_stash;
 mod conflict;
@@ -17,6 +18,7 @@ pub(crate) mod health;
 mod hook;
 pub(crate) mod identity;
 mod image;
+mod image_layout;
 mod image_ref;
 mod image_volumes;
 #[allow(missing_docs)]
@@ -26,6 +28,7 @@ mod op;
 pub(crate) mod outline;
 #[allow(missing_docs)]
 pub(crate) mod packages;
+mod parts;
 #[allow(missing_docs)]
 pub(crate) mod payload;
 #[allow(missing_docs)]
@@ -54,7 +57,8 @@ pub(crate) use conflict::Owned;
 pub(crate) use guest::{Boot, DATA_SERIAL};
 pub(crate) use health::Condition;
 pub(crate) use image_ref::is_image_only;
-pub(crate) use op::{Op, Parts};
+pub(crate) use op::Op;
+pub(crate) use parts::Parts;
 pub(crate) use payload::{Loose, Payload};
 pub(crate) use plan::{AppPlan, ConfigFile};
 pub(crate) use room::Room;

@@ -9,26 +9,20 @@ use serde_json::{Value, to_value};
 use super::check::{self, Check};
 use super::conflict::{self, Owned};
 use super::needs::{self, Need};
+use super::parts::Parts;
 use super::plan::AppPlan;
 use super::room::Room;
 use super::software::NewRelease;
 use super::target::Target;
 use super::value_change::{self, ValueChange};
-use super::{account, config, config_stash, container, guest, health, hook, image, packages, reload, software, tree};
+use super::{account, compose, config, config_stash, container, guest, health, hook, image, packages, reload, software, tree};
 use crate::archive::Earlier;
-use crate::data::{self, Claim, Record, Snapshots};
+use crate::data::{self, Claim, Exclusions, Record, Snapshots};
 use crate::log::Query;
 use crate::module;
 use crate::net::Port;
 use crate::product::ModuleSpec;
 use crate::service::{Account, Backend, limits};
-
-/// How a machine gets at the release's parts.
-pub(crate) trait Parts {
-    fn unfold(&self, part: &str, to: &Path, earlier: Option<&Earlier>) -> Result<()>;
-
-    fn shared_bytes(&self, part: &str, earlier: &Earlier) -> Result<u64>;
-}
 
 /// One request. Each can be repeated, and is on the disk before it is answered. Requests are never stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,6 +67,7 @@ pub(crate) enum Op {
         snapshots: Option<(Record, Vec<u64>)>,
     },
     Packages(packages::Request),
+    Compose(Box<compose::Request>),
     /// Gives a warning for each of the app's limits that the node does not enforce.
     UnenforcedLimits(AppPlan),
     /// Gives those of these packages that are not installed.
@@ -106,6 +101,8 @@ pub(crate) enum Op {
     ConfigureHook(AppPlan, ValueChange),
     /// Installs, enables and starts the service.
     Activate(AppPlan),
+    /// Keeps the service from starting at boot. It runs on.
+    Disable(AppPlan),
     /// Disables and stops the service.
     Deactivate(AppPlan),
     /// Removes the service, and the configuration files that are not edited.
@@ -157,19 +154,19 @@ pub(crate) enum Op {
     Survey {
         app: String,
         owns: Vec<String>,
-        transient: Vec<String>,
+        excluded: Exclusions,
     },
     /// Copies the data of an app that is running, for the `Snapshot` of the same tag to finish.
     DraftSnapshot {
         app: String,
         record: Record,
-        transient: Vec<String>,
+        excluded: Exclusions,
         tag: u64,
     },
     Snapshot {
         app: String,
         record: Record,
-        transient: Vec<String>,
+        excluded: Exclusions,
         tag: u64,
     },
     /// Puts a snapshot in the place of the data, and gives what it has not restored. With `keep`, the snapshot stays.
@@ -179,6 +176,8 @@ pub(crate) enum Op {
         tag: u64,
         keep: bool,
     },
+    /// Gives the paths that the snapshot with this tag has spared.
+    Spared(String, Record, u64),
     /// Undoes a claim, and gives the links and mounts behind which nothing is undone.
     Release(String, Claim),
     /// Deletes an app's data, logs and identity, and gives a `Purged`.
@@ -191,20 +190,22 @@ pub(crate) enum Op {
 }
 
 impl Op {
-    /// The part of the release that this request reads.
-    pub fn part(&self) -> Option<String> {
+    /// The parts of the release that this request reads.
+    pub fn parts(&self) -> Vec<String> {
         match self {
-            Self::Stage(new) | Self::SharedBytes(new) if new.release != super::plan::NO_BUNDLE => {
-                Some(new.part.clone())
-            }
-            Self::Packages(request) => request.part(),
-            _ => None,
+            Self::Stage(new) | Self::SharedBytes(new) if new.release != super::plan::NO_BUNDLE => vec![new.part.clone()],
+            Self::Packages(request) => Vec::from_iter(request.part()),
+            Self::Compose(request) => request.parts(),
+            _ => Vec::new(),
         }
     }
 
     /// Carries the request out on the node that this process runs on.
     pub fn perform(&self, target: &Target, attached: &[u8], parts: &dyn Parts) -> Result<Value> {
         let layout = &target.layout;
+        let unfold = |part: &str, to: &Path, earlier: Option<&Earlier>| {
+            parts.payload()?.unfold_sharing(part, to, earlier, &|bytes| parts.progress(bytes))
+        };
         Ok(match self {
             Op::Manager => to_value(Backend::detect(layout)),
             Op::ImageManager => to_value(Backend::detect(layout).for_images()),
@@ -213,10 +214,10 @@ impl Op {
             Op::Conflicts { plan, owned } => to_value(conflict::find(target, plan, owned)?),
             Op::Staged { app, release } => to_value(software::examine(layout, app, release)?),
             Op::Stage(new) => {
-                to_value(software::stage(layout, new, &|to, earlier| parts.unfold(&new.part, to, earlier))?)
+                to_value(software::stage(layout, new, &|to, earlier| unfold(&new.part, to, earlier))?)
             }
             Op::SharedBytes(new) => {
-                to_value(new.earlier(layout).map_or(Ok(0), |earlier| parts.shared_bytes(&new.part, &earlier))?)
+                to_value(new.earlier(layout).map_or(Ok(0), |earlier| parts.payload()?.shared_bytes(&new.part, &earlier))?)
             }
             Op::Room(needs) => to_value(Room::from_iter(needs.clone()).problems()?),
             Op::AcceptChanges { app, release } => to_value(software::accept_changes(layout, app, release)?),
@@ -229,9 +230,11 @@ impl Op {
                 }
                 check::discard(layout, app)?;
                 image::prune(layout, app, release.as_deref())?;
-                to_value([left_over, software::prune(layout, app, release.as_deref())?].concat())
+                let in_engine = compose::prune(target.home(app), release.as_deref())?;
+                to_value([left_over, in_engine, software::prune(layout, app, release.as_deref())?].concat())
             }
-            Op::Packages(request) => Ok(request.perform(layout, &|part, to| parts.unfold(part, to, None))?),
+            Op::Packages(request) => Ok(request.perform(layout, &|part, to| unfold(part, to, None))?),
+            Op::Compose(request) => Ok(request.perform(target, parts)?),
             Op::UnenforcedLimits(AppPlan { manager, service, .. }) => {
                 to_value([limits::unsupported(*manager, service), limits::unavailable(*manager, service)].concat())
             }
@@ -259,6 +262,10 @@ impl Op {
                 manager.enable(&plan.service)?;
                 manager.start(&plan.service)?;
                 container::set_enabled(layout, &plan.service, true)?;
+                to_value(target.flush(plan.name())?)
+            }
+            Op::Disable(plan) => {
+                target.manager(plan).disable(&plan.service)?;
                 to_value(target.flush(plan.name())?)
             }
             Op::Deactivate(plan) => {
@@ -295,16 +302,17 @@ impl Op {
             Op::Inventory(app) => to_value(target.volume(app).inventory()?),
             Op::CheckData(app, record) => to_value(target.volume(app).check(record)?),
             Op::RefreshRecord(app, record) => to_value(target.volume(app).refresh(record.clone())?),
-            Op::Survey { app, owns, transient } => to_value(data::Survey::of(&target.volume(app), owns, transient)?),
-            Op::DraftSnapshot { app, record, transient, tag } => {
-                to_value(Snapshots::of(target.volume(app), record).draft(transient, *tag)?)
+            Op::Survey { app, owns, excluded } => to_value(data::Survey::of(&target.volume(app), owns, excluded)?),
+            Op::DraftSnapshot { app, record, excluded, tag } => {
+                to_value(Snapshots::of(target.volume(app), record).draft(excluded, *tag)?)
             }
-            Op::Snapshot { app, record, transient, tag } => {
-                to_value(Snapshots::of(target.volume(app), record).take(transient, *tag)?)
+            Op::Snapshot { app, record, excluded, tag } => {
+                to_value(Snapshots::of(target.volume(app), record).take(excluded, *tag)?)
             }
             Op::Restore { app, record, tag, keep } => {
                 to_value(Snapshots::of(target.volume(app), record).restore(*tag, *keep)?)
             }
+            Op::Spared(app, record, tag) => to_value(Snapshots::of(target.volume(app), record).spared(*tag)?),
             Op::Release(app, claim) => to_value(data::release(&target.volume(app), claim)?),
             Op::Purge(app, record) => to_value(data::purge(&target.volume(app), record)?),
             Op::Module { spec, call } => {

@@ -120,11 +120,14 @@ impl Payload {
 
     pub(crate) fn measure(&self, part: &str) -> Result<Option<Measure>> {
         let Some(loose) = self.loose.get(part) else {
-            return Ok(self.part(part).map(|part| Measure {
-                digest: part.digest.clone(),
-                disk_bytes: part.disk_bytes,
-                packed_bytes: part.packed_bytes,
-                entries: part.entries,
+            let Some(own) = self.part(part) else { return Ok(None) };
+            let shared = self.archive().map(|archive| archive.shared_within(part)).transpose()?.unwrap_or_default();
+            let all = || shared.iter().filter_map(|(_, part)| self.part(part)).chain([own]);
+            return Ok(Some(Measure {
+                digest: own.digest.clone(),
+                disk_bytes: all().map(|part| part.disk_bytes).sum(),
+                packed_bytes: own.packed_bytes,
+                entries: all().map(|part| part.entries).sum(),
             }));
         };
         let tops = match loose {
@@ -199,17 +202,25 @@ impl Payload {
         if self.loose.contains_key(part) { Ok(0) } else { Ok(self.packed(part)?.shared_bytes(part, earlier)?) }
     }
 
-    /// An archive that holds `part`. A link carries nothing but frames, so a loose part is framed for the crossing.
+    /// An archive that holds `part`.
     pub(crate) fn packed(&self, part: &str) -> Result<Arc<Archive>> {
-        let Some(loose) = self.loose.get(part) else {
-            return self.archive.clone().with_context(|| format!("there is no {part} to install"));
-        };
+        self.packed_all(&[part.to_owned()])
+    }
+
+    /// An archive that holds these parts. A link carries nothing but frames, so loose ones are framed for the crossing.
+    pub(crate) fn packed_all(&self, parts: &[String]) -> Result<Arc<Archive>> {
+        let loose = Vec::from_iter(parts.iter().filter_map(|part| Some((part, self.loose.get(part)?))));
+        if loose.is_empty() {
+            return self.archive.clone().with_context(|| format!("there is no {} to install", parts.join(" or ")));
+        }
         let mut file = tempfile::NamedTempFile::new()?;
         let mut packer = Packer::new(file.as_file_mut(), &[], PackOptions { level: 1, ..PackOptions::default() })?;
-        match loose {
-            Loose::Path(path) => packer.add_path(part, path)?,
-            Loose::Files(files) => packer.add_files(part, files)?,
-        };
+        for (part, loose) in loose {
+            match loose {
+                Loose::Path(path) => packer.add_path(part, path)?,
+                Loose::Files(files) => packer.add_files(part, files)?,
+            };
+        }
         packer.finish("loose", "0.0.0", "any", |_| Ok(Vec::new()))?;
         Ok(Arc::new(Archive::open(file.path())?))
     }

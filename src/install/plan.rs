@@ -6,9 +6,10 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::compose::{ComposePlan, Home};
 use super::payload::Payload;
 use super::variables::Variables;
-use super::{exec_limit, image_ref, image_volumes, ports};
+use super::{exec_limit, image_layout, image_ref, image_volumes, ports};
 use crate::layout::Layout;
 use crate::product::{self, ComponentSpec, FileSource, Hooks, Probe, Reload, part, template};
 use crate::service::{Backend, ServiceSpec};
@@ -36,6 +37,8 @@ pub struct AppPlan {
     pub reload: Option<Reload>,
     /// Apps of the same group start and stop together.
     pub group: Option<usize>,
+    /// It is a Compose project, which its service starts at boot.
+    pub(crate) compose: Option<Box<ComposePlan>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,7 +73,9 @@ impl ConfigFile {
     }
 }
 
-stored_struct!(AppPlan => v1::AppPlan { service, manager, release, part, files, hooks, configure, owns, transient, reload, group });
+stored_struct!(AppPlan => v1::AppPlan {
+    service, manager, release, part, files, hooks, configure, owns, transient, reload, group, compose
+});
 stored_struct!(ConfigureHook => v1::ConfigureHook { argv, values });
 stored_struct!(ConfigFile => v1::ConfigFile { content, secret, digest });
 
@@ -89,6 +94,8 @@ impl AppPlan {
         manager: Backend,
         payload: &Payload,
     ) -> Result<Self> {
+        // What starts a Compose project is a program of the node, and no image.
+        let manager = if spec.compose.is_some() && manager.runs_images() { Backend::detect(layout) } else { manager };
         // In a cluster, an app's folders are the same whichever workstation installs it.
         let layout = if manager == Backend::Kubernetes { &Layout::new("/") } else { layout };
         let mut plan =
@@ -160,7 +167,7 @@ impl AppPlan {
         if contained {
             service.readable.remove(0);
             service.image = Some(image_ref::name(app, &release));
-            let config = image_volumes::image_config(payload, &part)?;
+            let config = image_layout::config(payload, &part)?;
             service.volumes = image_volumes::locate(&config, &service, &layout.data_dir(app));
             has_locale |= image_volumes::environment(&config).any(|(name, _)| name == "LANG");
         }
@@ -185,7 +192,15 @@ impl AppPlan {
             .iter()
             .filter(|(_, source)| !absent(source))
             .map(|(path, source)| Ok((path.clone(), config_file(path, source, &names)?)));
+        let mut files: BTreeMap<String, ConfigFile> = files.collect::<Result<_>>()?;
+        let mut compose = None;
+        if let Some(project) = &spec.compose {
+            let templates = std::mem::take(&mut files).into_iter().map(|(path, file)| (path, file.content));
+            compose = Some(Box::new(ComposePlan::resolve(project, &names, templates.collect())?));
+            Home { layout, app }.define(&mut service);
+        }
         Ok(Self {
+            compose,
             service,
             manager,
             release,
@@ -197,7 +212,7 @@ impl AppPlan {
                 Some(Reload::Command(argv)) => Some(Reload::Command(command(argv)?)),
                 other => other.clone(),
             },
-            files: files.collect::<Result<_>>()?,
+            files,
             configure: Some(ConfigureHook { argv: command(&spec.hooks.configure)?, values: BTreeMap::new() })
                 .filter(|hook| !hook.argv.is_empty()),
             hooks: Hooks {
@@ -230,6 +245,11 @@ impl AppPlan {
         &self.service.name
     }
 
+    /// Whether it runs in images that its node has to load.
+    pub(crate) fn loads_images(&self) -> bool {
+        self.manager.runs_podman() || self.compose.is_some()
+    }
+
     /// Whether a process that was started by one plan is just what the other would start, its files aside.
     pub(crate) fn runs_as(&self, other: &Self) -> bool {
         // Every field is named, so that a new one has to be judged here.
@@ -238,6 +258,7 @@ impl AppPlan {
             manager,
             release,
             owns,
+            compose,
             part: _,
             files: _,
             hooks: _,
@@ -246,7 +267,13 @@ impl AppPlan {
             reload: _,
             group: _,
         } = self;
-        (service, manager, release, owns) == (&other.service, &other.manager, &other.release, &other.owns)
+        (service, manager, release, owns, compose) == (&other.service, &other.manager, &other.release, &other.owns, &other.compose)
+    }
+
+    /// Whether its manager would start the same for both plans. The ports are no matter of a Compose project's service.
+    pub(crate) fn has_service_of(&self, other: &Self) -> bool {
+        let bare = |plan: &Self| ServiceSpec { ports: vec![], udp_ports: vec![], health: None, ..plan.service.clone() };
+        (self.manager, bare(self), &self.owns) == (other.manager, bare(other), &other.owns)
     }
 
     /// The names of the files that differ between two plans, or that only one of them has.
@@ -261,6 +288,7 @@ impl AppPlan {
         plan.service.secret_env.values_mut().for_each(String::clear);
         plan.service.pod = Default::default();
         plan.configure = None;
+        plan.compose.iter_mut().for_each(|compose| compose.clear_secrets());
         for file in plan.files.values_mut() {
             file.digest = Some(hex::encode(Sha256::digest(std::mem::take(&mut file.content))));
         }

@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 
+use super::compose::Home;
 use super::plan::AppPlan;
 use crate::data::Volume;
 use crate::fsx;
@@ -54,9 +55,16 @@ impl Target {
         Ok(())
     }
 
-    /// An app's service, with the mounts that its data is on now.
+    /// An app's service, with the mounts that its data is on now, and after the container engine that it is on.
     pub(super) fn service(&self, plan: &AppPlan) -> ServiceSpec {
-        ServiceSpec { mounts: self.volume(plan.name()).mount_points(&plan.owns), ..plan.service.clone() }
+        let mut service = plan.service.clone();
+        service.mounts = self.volume(plan.name()).mount_points(&plan.owns);
+        service.after.extend(plan.compose.as_ref().and_then(|_| self.home(plan.name()).engine_service(plan.manager)));
+        service
+    }
+
+    pub fn home<'a>(&'a self, app: &'a str) -> Home<'a> {
+        Home { layout: &self.layout, app }
     }
 
     /// Waits until an app's data and its service's definition are on the disk.

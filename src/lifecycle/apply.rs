@@ -7,7 +7,7 @@ use super::outcome::{Installed, Outcome};
 use crate::error::Refused;
 use crate::orchestration::prepared::PreparedFlow;
 use crate::site::plan::Action;
-use crate::site::{DesiredState, Intent, Release, Site, certificates, summary};
+use crate::site::{DesiredState, Intent, Release, Site, adoption, certificates, summary};
 use crate::state::{audit, pins};
 
 /// The state that installs a release again from the site's own copy of its installer.
@@ -19,13 +19,15 @@ pub(super) fn reinstall(site: &Site, release: &Release, intent: Intent) -> Resul
 }
 
 /// Lays the operator's options over the site's earlier choices. Gives the names of the values that have no answer.
-pub(super) fn choose(frontend: &dyn Frontend, desired: &mut DesiredState) -> Result<Vec<String>> {
+pub(super) fn choose(frontend: &dyn Frontend, site: &Site, desired: &mut DesiredState) -> Result<Vec<String>> {
     let options = frontend.options();
     desired.accel = options.accel.unwrap_or(desired.accel);
     desired.manager = options.manager.or(desired.manager);
     let DesiredState { answers, product, regenerate, .. } = desired;
     let taken = answers.take(product, &options.given)?;
     regenerate.iter().try_for_each(|name| answers.regenerate(product, name, &taken))?;
+    adoption::inherit_values(site, desired)?;
+    let DesiredState { answers, product, .. } = desired;
     let unanswered = answers.complete(product).into_iter().map(|(name, _)| name.clone()).collect();
     certificates::import(answers, product, &taken.certificates)?;
     certificates::complete(answers, product)?;
@@ -33,8 +35,8 @@ pub(super) fn choose(frontend: &dyn Frontend, desired: &mut DesiredState) -> Res
 }
 
 /// The same, and has the operator answer those.
-pub(super) fn choose_all(frontend: &dyn Frontend, desired: &mut DesiredState) -> Result<()> {
-    let unanswered = choose(frontend, desired)?;
+pub(super) fn choose_all(frontend: &dyn Frontend, site: &Site, desired: &mut DesiredState) -> Result<()> {
+    let unanswered = choose(frontend, site, desired)?;
     let missing: Vec<_> = desired.product.values.iter().filter(|(name, _)| unanswered.contains(name)).collect();
     if missing.is_empty() {
         return Ok(());
@@ -50,7 +52,7 @@ pub(super) fn apply(
     mut desired: DesiredState,
     recovered: bool,
 ) -> Result<Outcome> {
-    choose_all(frontend, &mut desired)?;
+    choose_all(frontend, &site, &mut desired)?;
     let mut flow = PreparedFlow::of_installer(&site, desired)?;
     let plan = flow.plan(&mut site)?;
     if plan.action == Action::Nothing {

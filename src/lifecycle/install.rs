@@ -41,7 +41,7 @@ pub fn plan(frontend: &dyn Frontend, installer: &Installer, consent: &Consent) -
 }
 
 pub(super) fn plan_for(frontend: &dyn Frontend, site: &mut Site, mut desired: DesiredState) -> Result<PlanReport> {
-    let unanswered = choose(frontend, &mut desired)?.join(", ");
+    let unanswered = choose(frontend, site, &mut desired)?.join(", ");
     let mut plan = PreparedFlow::of_installer(site, desired)?.plan(site)?;
     if !unanswered.is_empty() {
         plan.warnings.push(format!("`install` will ask for these values, unless --set gives them: {unanswered}"));

@@ -95,7 +95,7 @@ fn stays(older: &DesiredState, newer: &Answers, name: &str, tied: Option<&BTreeS
         // A login to a registry or a BMC is no part of the data. Data that stays may need the newer release's secrets.
         let is_login =
             name.strip_suffix(".username").is_some_and(|of| newer.secret.contains(&format!("{of}.password")));
-        return is_secret || is_login || Answers::describes_disks(&older.product, name);
+        return is_secret || is_login || Answers::describes_site(&older.product, name);
     }
     let has_hook =
         |app: &ComponentSpec| !app.hooks.configure.is_empty() && app.used_names().is_ok_and(|used| used.contains(name));

@@ -13,7 +13,7 @@ use crate::site::{DesiredState, transaction};
 pub fn trace_unpacked(frontend: &dyn Frontend, mut desired: DesiredState, flow: &Flow) -> Result<Vec<Dispatch>> {
     let site = observe_site(frontend, &desired.product.name)?;
     site.state().latest().into_iter().for_each(|release| desired.inherit_choices(release));
-    choose(frontend, &mut desired)?;
+    choose(frontend, &site, &mut desired)?;
     prepared::dry_run(&site, desired, flow)
 }
 
@@ -26,7 +26,7 @@ pub fn run_unpacked(
 ) -> Result<(Vec<Dispatch>, Installed)> {
     let mut site = open_site(frontend, &desired.product.name)?;
     site.state().latest().into_iter().for_each(|release| desired.inherit_choices(release));
-    choose_all(frontend, &mut desired)?;
+    choose_all(frontend, &site, &mut desired)?;
     before_change()?;
     transaction::undo_interrupted(&mut site)?;
     let mut flow = PreparedFlow::new(&site, desired, flow)?;

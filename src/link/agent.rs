@@ -1,7 +1,6 @@
 //! The machine's end of a link, on standard input and output.
 
 use std::io;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
@@ -15,8 +14,8 @@ use super::message::{Offer, ToAgent, ToHost};
 use super::shell;
 use super::stub::Stub;
 use super::wire::{self, Received};
-use crate::archive::{Archive, Earlier, Source};
-use crate::install::{AppPlan, Op, Parts, Target};
+use crate::archive::{Archive, Source};
+use crate::install::{AppPlan, Op, Parts, Payload, Target, compose};
 use crate::layout::Layout;
 use crate::log::writer;
 use crate::process::{self, Command};
@@ -135,9 +134,10 @@ fn follow(target: &Target, channel: &Channel, plans: &[AppPlan]) -> Result<()> {
             && (line.is_empty() || channel.send(&log, &[]).is_ok())
     };
     let follow = |plan: &AppPlan, files: bool| {
-        let followed = match files {
-            true => target.manager(plan).follow_files(&plan.service, &mut |source, line| send(source, line)),
-            false => target.manager(plan).follow(&plan.service, &mut |line| send(plan.name(), line)),
+        let followed = match (files, &plan.compose) {
+            (true, _) => target.manager(plan).follow_files(&plan.service, &mut |source, line| send(source, line)),
+            (false, Some(project)) => compose::follow(target.home(plan.name()), project, &send),
+            (false, None) => target.manager(plan).follow(&plan.service, &mut |line| send(plan.name(), line)),
         };
         followed.inspect_err(|_| failed.store(true, Ordering::SeqCst))
     };
@@ -154,26 +154,18 @@ struct HostParts<'a> {
     offer: Option<Offer>,
 }
 
-impl HostParts<'_> {
-    fn archive(&self) -> Result<Archive> {
+impl Parts for HostParts<'_> {
+    fn payload(&self) -> Result<Payload> {
         let offer = self.offer.as_ref().context("the host offers no archive")?;
         let archive =
             Archive::from_source(Arc::new(HostSource { request: Mutex::new(self.request.clone()), size: offer.size }))?;
         ensure!(archive.seal().statement.text() == offer.statement, "the installer changed after it was verified");
-        Ok(archive)
-    }
-}
-
-impl Parts for HostParts<'_> {
-    fn unfold(&self, part: &str, to: &Path, earlier: Option<&Earlier>) -> Result<()> {
-        let channel = &self.request.channel;
-        // A broken link fails the next read, so progress need not say so.
-        let progress = |bytes| drop(channel.send(&ToHost::Progress(bytes), &[]));
-        Ok(self.archive()?.unfold_part_sharing(part, to, earlier, &progress)?)
+        Payload::of(Arc::new(archive))
     }
 
-    fn shared_bytes(&self, part: &str, earlier: &Earlier) -> Result<u64> {
-        Ok(self.archive()?.shared_bytes(part, earlier)?)
+    /// A broken link fails the next read, so this need not say so.
+    fn progress(&self, bytes: u64) {
+        drop(self.request.channel.send(&ToHost::Progress(bytes), &[]));
     }
 }
 

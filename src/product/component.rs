@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::compose::ComposeSpec;
 use super::template;
 
 /// An app: what `App(...)` in a manifest becomes. Its strings may hold `${{ name }}`.
@@ -55,6 +56,9 @@ pub struct ComponentSpec {
     /// How it takes up new `files` while it runs. Without this, it is restarted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reload: Option<Reload>,
+    /// It is a Compose project. Its bundle is then the project's files, and its `files` go into the project's folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) compose: Option<Box<ComposeSpec>>,
 }
 
 impl ComponentSpec {
@@ -98,6 +102,7 @@ impl ComponentSpec {
             FileSource::Template(_) => None,
         });
         let mut names: BTreeSet<String> = whole.collect();
+        names.extend(self.compose.iter().flat_map(|compose| compose.variables.iter().cloned()));
         template::map_strings(&serde_json::to_value(self)?, &mut |text| {
             names.extend(template::names(text)?);
             Ok(String::new())

@@ -75,6 +75,9 @@ pub struct ImageSpec {
     /// That of the multi-architecture index that lists it, where all of that is carried for a registry.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub index: Option<String>,
+    /// What was pulled, as `REPOSITORY:TAG@DIGEST`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pulled: Option<String>,
 }
 
 /// A bundled module and what it is granted.
@@ -134,6 +137,9 @@ pub struct Requirements {
     /// Free space for the apps' data.
     pub disk_mib: u64,
     pub commands: Vec<String>,
+    /// The least that each of these settings of the kernel may be.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sysctls: BTreeMap<String, u64>,
 }
 
 /// Changes to the site's trusted keys that take effect once this release is installed.

@@ -5,6 +5,8 @@ pub(crate) mod backends;
 #[allow(missing_docs)]
 pub(crate) mod cloud_config;
 mod component;
+#[allow(missing_docs)]
+pub(crate) mod compose;
 mod forward;
 mod jinja;
 pub(crate) mod machine;
@@ -23,6 +25,7 @@ pub(crate) mod template;
 #[allow(missing_docs)]
 pub(crate) mod value;
 pub(crate) mod version;
+#[allow(missing_docs)]
 pub(crate) mod yaml;
 
 pub use component::{ComponentSpec, FileSource, Health, Hooks, Probe, Reload, ResourceLimits, Stop};

@@ -49,6 +49,11 @@ pub fn image(name: &str) -> String {
     format!("images/{name}")
 }
 
+/// A file: a layer that several images have, by its digest in hexadecimal.
+pub fn layer(digest: &str) -> String {
+    format!("layers/{digest}")
+}
+
 pub fn module(kind: &str) -> String {
     format!("modules/{kind}")
 }

@@ -15,6 +15,9 @@ pub struct ValueSpec {
     pub secret: bool,
     /// Minted once, when nobody gives it.
     pub generate: bool,
+    /// How many letters and digits it is minted with, if not the usual number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub length: Option<u32>,
     /// The answer is the content of a file.
     pub file: bool,
     /// A file that the site may leave out. It is then empty.

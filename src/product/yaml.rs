@@ -55,6 +55,10 @@ impl Node {
         }
     }
 
+    pub fn is_alias(&self) -> bool {
+        matches!(self.body, Body::Alias(_))
+    }
+
     pub fn text(&self) -> Option<&str> {
         match self.body() {
             Body::Scalar { text, .. } => Some(text),

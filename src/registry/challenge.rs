@@ -1,7 +1,7 @@
 //! The `WWW-Authenticate` header.
 
 /// One of a challenge's `name=value` pairs. A quoted value may hold commas.
-pub(super) fn parameter<'a>(mut challenge: &'a str, wanted: &str) -> Option<&'a str> {
+pub fn parameter<'a>(mut challenge: &'a str, wanted: &str) -> Option<&'a str> {
     loop {
         let (name, rest) = challenge.split_once('=')?;
         let (value, rest) = match rest.strip_prefix('"') {

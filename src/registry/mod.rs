@@ -1,9 +1,10 @@
 //! Pushing to a container registry, by the OCI distribution API.
 
 mod address;
-mod challenge;
+pub(crate) mod challenge;
 mod client;
-mod response;
+#[allow(missing_docs)]
+pub(crate) mod response;
 mod settings;
 mod upload;
 

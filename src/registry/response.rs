@@ -15,7 +15,7 @@ pub(super) struct Response {
 /// A failure that may not happen again: a broken connection, or a server in trouble.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(super) struct Transient(pub String);
+pub struct Transient(pub String);
 
 impl Response {
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -41,7 +41,7 @@ impl Response {
 }
 
 /// Repeats work that fails for a [`Transient`] reason, a few times.
-pub(super) fn with_retries<T>(mut work: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn with_retries<T>(mut work: impl FnMut() -> Result<T>) -> Result<T> {
     for pause in [250, 1000, 4000] {
         match work() {
             Err(error) if error.is::<Transient>() => std::thread::sleep(std::time::Duration::from_millis(pause)),

@@ -1,5 +1,6 @@
 //! An app, and the node that it is installed from.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::install::AppPlan;
@@ -73,6 +74,18 @@ impl App {
 
     pub fn id(&self) -> AppId {
         (self.node.clone(), self.name().to_owned())
+    }
+
+    /// This app, for a verb that is to leave these of its services alone.
+    pub fn sparing(&self, services: &BTreeSet<String>) -> Self {
+        let mut app = self.clone();
+        app.plan.compose.iter_mut().for_each(|project| project.spared.clone_from(services));
+        app
+    }
+
+    /// The names of its services, if it consists of several.
+    pub fn services(&self) -> impl Iterator<Item = &String> {
+        self.plan.compose.iter().flat_map(|project| project.spec.services.keys())
     }
 
     pub fn is(&self, node: &Node, name: &str) -> bool {

@@ -1,7 +1,6 @@
 //! Getting a request to its node: straight to the host, or to a machine over its link.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,7 +8,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 
 use super::app::Node;
-use crate::archive::Earlier;
 use crate::event::{self, Events};
 use crate::install::{Boot, Op, Parts, Payload, Target};
 use crate::link::{Link, LinkLost};
@@ -64,7 +62,7 @@ impl<'a> Executor<'a> {
             let answer = op.perform(&Target::host(&self.host.layout), attached, &LocalParts { payload, events })?;
             return Ok(serde_json::from_value(answer)?);
         };
-        let archive = op.part().map(|part| payload.packed(&part)).transpose()?;
+        let archive = Some(op.parts()).filter(|parts| !parts.is_empty()).map(|it| payload.packed_all(&it)).transpose()?;
         if !self.links.is_open(name) {
             self.connect()?;
             if self.links.purpose == Purpose::Change {
@@ -161,11 +159,11 @@ struct LocalParts<'a> {
 }
 
 impl Parts for LocalParts<'_> {
-    fn unfold(&self, part: &str, to: &Path, earlier: Option<&Earlier>) -> Result<()> {
-        self.payload.unfold_sharing(part, to, earlier, &|bytes| self.events.progress(bytes))
+    fn payload(&self) -> Result<Payload> {
+        Ok(self.payload.clone())
     }
 
-    fn shared_bytes(&self, part: &str, earlier: &Earlier) -> Result<u64> {
-        self.payload.shared_bytes(part, earlier)
+    fn progress(&self, bytes: u64) {
+        self.events.progress(bytes);
     }
 }

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::executor::Executor;
-use crate::data::{Claim, Inventory, Purged, Record, Survey};
+use crate::data::{Claim, Exclusions, Inventory, Purged, Record, Survey};
 use crate::event::{self, Events};
-use crate::install::{AppPlan, Condition, Edit, Owned, ValueChange};
+use crate::install::compose::ServiceStatus;
+use crate::install::{AppPlan, Condition, Edit, Owned, Payload, ValueChange};
 use crate::log::{Excerpt, Query};
 use crate::machine::Findings;
 use crate::service::symptoms;
@@ -54,6 +55,26 @@ pub trait Runtime {
     /// What is in the app's way and is not `owned`, each with its remedy.
     fn conflicts(&mut self, owned: &Owned) -> Result<Vec<String>>;
 
+    /// Loads the images of a release that is unpacked. The installed one may still run.
+    fn load_images(&mut self, _payload: &Payload) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether someone has run the app by hand, in a way that [`take_over`](Self::take_over) can continue.
+    fn is_run_by_hand(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Stops what was run by hand, and brings its data into the app's.
+    fn take_over(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Undoes that, and says what is not as it was.
+    fn hand_back(&mut self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Makes all that the app and its hooks expect to find.
     fn prepare(&mut self) -> Result<()>;
 
@@ -92,6 +113,11 @@ pub trait Runtime {
     /// How the app is doing. With `patient`, an app that is not healthy yet gets a moment.
     fn probe(&mut self, patient: bool) -> Result<Condition>;
 
+    /// How each of its services is doing, if it consists of several.
+    fn services(&mut self) -> Result<Vec<ServiceStatus>> {
+        Ok(Vec::new())
+    }
+
     /// How long the app has to become healthy, when its health check allows `health_secs`.
     fn start_timeout_secs(&self, health_secs: u32) -> u32 {
         health_secs
@@ -102,6 +128,11 @@ pub trait Runtime {
 
     /// The wanted lines of its output, and then those of each of its log files.
     fn logs(&mut self, query: &Query) -> Result<Vec<Excerpt>>;
+
+    /// The end of its output, to explain a failure.
+    fn last_words(&mut self) -> Result<String> {
+        Ok(self.logs(&Query::last(LOG_LINES))?.iter().map(Excerpt::text).collect())
+    }
 
     /// It is asked for apps of the host. Those of a machine share its link.
     fn follow_logs(&self) -> Result<Vec<LogFollower>>;
@@ -122,8 +153,7 @@ impl dyn Runtime + '_ {
                 other => break format!("is {other}"),
             }
         };
-        let log = self.logs(&Query::last(LOG_LINES)).map(|logs| logs.iter().map(Excerpt::text).collect::<String>());
-        match log.unwrap_or_else(|error| format!("(unreadable: {error:#})")).trim_end() {
+        match self.last_words().unwrap_or_else(|error| format!("(unreadable: {error:#})")).trim_end() {
             "" => bail!("{} {trouble}. It logged nothing.", self.plan().name()),
             log => {
                 let advice = symptoms::advice(&self.plan().service, self.plan().manager, log);
@@ -151,15 +181,20 @@ pub trait Storage {
     fn refresh(&mut self, record: Record) -> Result<Record>;
 
     /// What a snapshot would take and leave out, if the app owns these links and mounts.
-    fn survey(&mut self, owns: &[String], transient: &[String]) -> Result<Survey>;
+    fn survey(&mut self, owns: &[String], excluded: &Exclusions) -> Result<Survey>;
 
     /// Does as much of a snapshot as can be done while the app runs. [`prune`](Self::prune) removes what it leaves.
-    fn draft_snapshot(&mut self, _record: &Record, _transient: &[String], _tag: u64) -> Result<()> {
+    fn draft_snapshot(&mut self, _record: &Record, _excluded: &Exclusions, _tag: u64) -> Result<()> {
         Ok(())
     }
 
-    /// Takes a snapshot of all but the `transient` paths. The app is stopped.
-    fn snapshot(&mut self, record: &Record, transient: &[String], tag: u64) -> Result<()>;
+    /// Takes a snapshot of all but the `excluded` paths. The app is stopped.
+    fn snapshot(&mut self, record: &Record, excluded: &Exclusions, tag: u64) -> Result<()>;
+
+    /// The paths that a snapshot has spared.
+    fn spared(&mut self, _record: &Record, _tag: u64) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// Puts a snapshot in the place of the data, and says what it has not restored. With `keep`, the snapshot stays.
     fn restore(&mut self, record: &Record, tag: u64, keep: bool) -> Result<Vec<String>>;

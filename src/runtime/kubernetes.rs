@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::executor::Executor;
 use super::interface::{LogFollower, Preflight, Runtime, RuntimeClass, Storage, Strategy};
 use super::service_manager::follower;
-use crate::data::{self, Inventory, Purged, Record, Survey};
+use crate::data::{self, Exclusions, Inventory, Purged, Record, Survey};
 use crate::install::{AppPlan, Condition, Invocation, Owned, ValueChange, identity};
 use crate::layout::Layout;
 use crate::log::{Excerpt, Query};
@@ -188,11 +188,11 @@ impl Storage for Claim<'_> {
         Ok(record.in_use())
     }
 
-    fn survey(&mut self, _: &[String], _: &[String]) -> Result<Survey> {
+    fn survey(&mut self, _: &[String], _: &Exclusions) -> Result<Survey> {
         Ok(Survey::default())
     }
 
-    fn snapshot(&mut self, _: &Record, _: &[String], _: u64) -> Result<()> {
+    fn snapshot(&mut self, _: &Record, _: &Exclusions, _: u64) -> Result<()> {
         bail!("Knarr takes no snapshot of a volume claim")
     }
 

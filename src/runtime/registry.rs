@@ -3,12 +3,13 @@
 use super::app::{App, Node};
 use super::executor::Executor;
 use super::interface::{RuntimeClass, Storage};
-use super::{kubernetes, service_manager};
+use super::{compose, kubernetes, service_manager};
 use crate::service::Backend;
 
 /// A new runtime is one more line here.
 pub fn class_of(app: &App) -> &'static RuntimeClass {
     match (&app.node, app.plan.manager) {
+        _ if app.plan.compose.is_some() => &compose::CLASS,
         (Node::Host, Backend::Kubernetes) => &kubernetes::CLASS,
         _ => &service_manager::CLASS,
     }

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::executor::Executor;
 use super::interface::{LogFollower, Preflight, Runtime, RuntimeClass, Storage, Strategy};
-use crate::data::{Claim, Inventory, Purged, Record, Survey};
-use crate::install::{AppPlan, Condition, Edit, Op, Owned, ValueChange};
+use crate::data::{Claim, Exclusions, Inventory, Purged, Record, Survey};
+use crate::install::{AppPlan, Condition, Edit, Op, Owned, Payload, ValueChange};
 use crate::log::{Excerpt, Query};
 use crate::machine::Findings;
 use crate::process;
@@ -19,9 +19,9 @@ pub const CLASS: RuntimeClass = RuntimeClass {
     open: |plan, executor| Box::new(Service { plan, executor }),
 };
 
-struct Service<'a> {
-    plan: &'a AppPlan,
-    executor: Executor<'a>,
+pub(super) struct Service<'a> {
+    pub plan: &'a AppPlan,
+    pub executor: Executor<'a>,
 }
 
 impl Service<'_> {
@@ -62,6 +62,10 @@ impl Runtime for Service<'_> {
 
     fn conflicts(&mut self, owned: &Owned) -> Result<Vec<String>> {
         self.executor.call(Op::Conflicts { plan: self.plan.clone(), owned: owned.clone() })
+    }
+
+    fn load_images(&mut self, _: &Payload) -> Result<()> {
+        self.executor.call(Op::LoadImage(self.plan.clone()))
     }
 
     fn prepare(&mut self) -> Result<()> {
@@ -170,18 +174,22 @@ impl Storage for Folders<'_> {
         self.executor.call(Op::RefreshRecord(self.app.to_owned(), record))
     }
 
-    fn survey(&mut self, owns: &[String], transient: &[String]) -> Result<Survey> {
-        self.executor.call(Op::Survey { app: self.app.to_owned(), owns: owns.to_vec(), transient: transient.to_vec() })
+    fn survey(&mut self, owns: &[String], excluded: &Exclusions) -> Result<Survey> {
+        self.executor.call(Op::Survey { app: self.app.to_owned(), owns: owns.to_vec(), excluded: excluded.clone() })
     }
 
-    fn draft_snapshot(&mut self, record: &Record, transient: &[String], tag: u64) -> Result<()> {
-        let (app, record, transient) = (self.app.to_owned(), record.clone(), transient.to_vec());
-        self.executor.call(Op::DraftSnapshot { app, record, transient, tag })
+    fn draft_snapshot(&mut self, record: &Record, excluded: &Exclusions, tag: u64) -> Result<()> {
+        let (app, record, excluded) = (self.app.to_owned(), record.clone(), excluded.clone());
+        self.executor.call(Op::DraftSnapshot { app, record, excluded, tag })
     }
 
-    fn snapshot(&mut self, record: &Record, transient: &[String], tag: u64) -> Result<()> {
-        let (app, record, transient) = (self.app.to_owned(), record.clone(), transient.to_vec());
-        self.executor.call(Op::Snapshot { app, record, transient, tag })
+    fn snapshot(&mut self, record: &Record, excluded: &Exclusions, tag: u64) -> Result<()> {
+        let (app, record, excluded) = (self.app.to_owned(), record.clone(), excluded.clone());
+        self.executor.call(Op::Snapshot { app, record, excluded, tag })
+    }
+
+    fn spared(&mut self, record: &Record, tag: u64) -> Result<Vec<String>> {
+        self.executor.call(Op::Spared(self.app.to_owned(), record.clone(), tag))
     }
 
     fn restore(&mut self, record: &Record, tag: u64, keep: bool) -> Result<Vec<String>> {

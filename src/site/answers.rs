@@ -8,7 +8,7 @@ use rand::distributions::{Alphanumeric, DistString};
 
 use super::cluster_settings;
 use super::given::{Given, content, file_content};
-use crate::install::Variables;
+use crate::install::{Variables, compose};
 use crate::product::{CertificateSpec, Product, Settings, ValueSpec};
 use crate::state::schema::{stored_struct, v1};
 use crate::text::{self, Bytes};
@@ -18,6 +18,7 @@ use crate::{data, registry};
 pub(super) const REGISTRY: &str = "registry";
 /// `APP.owns` adds to the manifest's `owns`.
 const OWNS: &str = "owns";
+const SECRET_LENGTH: u32 = 32;
 
 /// What was given, asked or generated. A default is no answer, so a later release can change it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -111,6 +112,10 @@ impl Answers {
                 let list = value.text().with_context(|| format!("{name} is not UTF-8 text"))?;
                 paths(list).try_for_each(data::check_data_path).context(name.to_owned())?;
             }
+            (None, Some((_, key))) if is_compose_setting(product, name) => {
+                let text = value.text().with_context(|| format!("{name} is not UTF-8 text"))?;
+                compose::Settings::default().set(key, text).context(name.to_owned())?;
+            }
             (None, Some((machine, key))) if product.machines.contains_key(machine) => {
                 let keys = product.machines[machine].keys();
                 keys.set(&mut Settings::default(), key, value.text().unwrap_or_default())
@@ -131,6 +136,9 @@ impl Answers {
                     .machines
                     .iter()
                     .flat_map(|(machine, spec)| spec.keys().names().map(move |key| format!("{machine}.{key}")));
+                let projects = product.apps.values().filter(|app| app.compose.is_some());
+                let settings = settings
+                    .chain(projects.flat_map(|app| compose::Settings::KEYS.map(|key| format!("{}.{key}", app.name))));
                 let inputs = product
                     .certificates()
                     .flat_map(|(name, _)| CertificateSpec::INPUTS.map(|input| format!("{name}.{input}")));
@@ -147,10 +155,11 @@ impl Answers {
 
     /// Mints the secrets that are to be generated, and gives the values that still have no answer.
     pub fn complete<'a>(&mut self, product: &'a Product) -> Vec<(&'a String, &'a ValueSpec)> {
-        for (name, _) in product.values.iter().filter(|(_, spec)| spec.generate) {
+        for (name, spec) in product.values.iter().filter(|(_, spec)| spec.generate) {
+            let length = spec.length.unwrap_or(SECRET_LENGTH) as usize;
             self.given
                 .entry(name.clone())
-                .or_insert_with(|| Alphanumeric.sample_string(&mut rand::rngs::OsRng, 32).as_str().into());
+                .or_insert_with(|| Alphanumeric.sample_string(&mut rand::rngs::OsRng, length).as_str().into());
         }
         product
             .values
@@ -185,7 +194,8 @@ impl Answers {
 
     /// Whether a value is a secret or a file, such as a password or a certificate. A plan shows neither.
     pub(crate) fn is_private(&self, product: &Product, name: &str) -> bool {
-        self.secret.contains(name) || product.values.get(name).is_some_and(|spec| spec.file)
+        let is_override = is_compose_setting(product, name) && name.ends_with(compose::Settings::OVERRIDE);
+        is_override || self.secret.contains(name) || product.values.get(name).is_some_and(|spec| spec.file)
     }
 
     /// The names of the answers that are not the same in both.
@@ -205,10 +215,22 @@ impl Answers {
         self.settings(app).filter(|(key, _)| *key == OWNS).flat_map(|(_, list)| paths(list))
     }
 
-    /// Whether an answer is about the site's disks, whichever release is installed.
-    pub(crate) fn describes_disks(product: &Product, name: &str) -> bool {
-        name.rsplit_once('.').is_some_and(|(app, key)| key == OWNS && product.apps.contains_key(app))
+    /// Whether an answer is about the site's disks or its engine, whichever release is installed.
+    pub(crate) fn describes_site(product: &Product, name: &str) -> bool {
+        is_compose_setting(product, name)
+            || name.rsplit_once('.').is_some_and(|(app, key)| key == OWNS && product.apps.contains_key(app))
     }
+
+    /// What the site has said about an app that is a Compose project.
+    pub(super) fn compose_settings(&self, app: &str) -> Result<compose::Settings> {
+        let mut settings = compose::Settings::default();
+        self.settings(app).try_for_each(|(key, value)| settings.set(key, value)).map(|()| settings)
+    }
+}
+
+fn is_compose_setting(product: &Product, name: &str) -> bool {
+    let is_project = |app: &str| product.apps.get(app).is_some_and(|app| app.compose.is_some());
+    name.rsplit_once('.').is_some_and(|(app, key)| compose::Settings::KEYS.contains(&key) && is_project(app))
 }
 
 fn paths(list: &str) -> impl Iterator<Item = &str> {

@@ -80,11 +80,12 @@ impl Declarations {
     }
 
     /// Adds the app of a flow's step. Flows rely on their order, so it joins the apps of the steps just before it only
-    /// if all of them declare `writes`, and it neither comes `after` one of them nor writes to one.
+    /// if all of them declare `writes`, and it neither comes `after` one of them nor writes to one. A Compose
+    /// project is a group already.
     pub fn add_step(&mut self, step: usize, node: &Node, spec: &ComponentSpec, manager: Option<Backend>) {
         let place = self.apps.len();
         self.add_app(node, spec, manager);
-        let Some(writes) = spec.writes.as_ref().filter(|_| self.apps.len() > place) else { return };
+        let Some(writes) = spec.writes.as_ref().filter(|_| self.apps.len() > place && spec.compose.is_none()) else { return };
         let is_needed = |other: &DeclaredApp| spec.after.iter().chain(writes).any(|name| *name == other.spec.name);
         let open =
             self.open_group.filter(|(next, first)| *next == step && !self.apps[*first..place].iter().any(is_needed));

@@ -159,6 +159,12 @@ impl DesiredState {
             hook.values = self.answers.names(&self.product).known;
             hook.values.retain(|name, _| used.contains(name));
         }
+        if let Some(project) = &mut plan.compose {
+            project.settings = self.answers.compose_settings(&spec.name)?;
+        }
+        if self.has_override(&spec) {
+            (plan.service.ports, plan.service.udp_ports) = Default::default();
+        }
         plan.group = self.declared.group_of(app);
         if let Some((image, registry)) = spec.image.as_ref().zip(self.declared.registry_for(&spec.name)) {
             self.images().point_at_registry(&mut plan, image, registry)?;
@@ -169,6 +175,11 @@ impl DesiredState {
             general.chain(self.answers.settings(&own)).try_for_each(|(key, value)| plan.service.pod.set(key, value))?;
         }
         Ok(App { node: app.node.clone(), plan })
+    }
+
+    /// Whether the site has a Compose file of its own for an app. Only Compose can then tell which ports it has.
+    pub(crate) fn has_override(&self, spec: &ComponentSpec) -> bool {
+        spec.compose.is_some() && self.answers.compose_settings(&spec.name).is_ok_and(|it| it.site_override.is_some())
     }
 
     /// The same before any step has run, on the host at `layout`. A machine's own manager shows only once it runs.

@@ -49,7 +49,7 @@ fn split_name(text: &str) -> Option<(&str, &str)> {
 }
 
 /// The name and the value that `text` starts with, and the lines after them.
-fn entry<'a>(text: &'a str, is_known: &dyn Fn(&str) -> bool) -> Result<(&'a str, String, &'a str)> {
+pub fn entry<'a>(text: &'a str, is_known: &dyn Fn(&str) -> bool) -> Result<(&'a str, String, &'a str)> {
     let (name, text) = split_name(text).context("write NAME=VALUE, with quotes around a value of several lines")?;
     let (line, next) = split_line(text);
     let bare = line.split_once(" #").map_or(line, |(value, _)| value).trim();

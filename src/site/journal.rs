@@ -41,6 +41,11 @@ pub(crate) enum Task {
         node: Node,
         app: String,
     },
+    /// What someone ran by hand is taken over.
+    TakeOver {
+        node: Node,
+        app: String,
+    },
     /// An app that the plan did not name is stopped, and its data is snapshotted.
     QuiesceApp {
         node: Node,
@@ -107,6 +112,8 @@ pub(crate) enum Operation {
     /// This part's packages are installed.
     Packages(String),
     Activate(Box<AppPlan>),
+    /// This app takes the place of what someone ran by hand.
+    TakeOver(Box<AppPlan>),
     /// The installed app is to take up the files of this plan while it runs.
     Reload(Box<AppPlan>),
     /// Those files take the place of the installed ones. It follows `Reload` and the saving of edits.
@@ -126,12 +133,13 @@ pub(crate) enum Operation {
 
 stored_enum!(Task => v2::Task {
     Quiesce, Snapshot { node }, Adopt { node, app }, RestoreData, UndoModules, Init { node, app }, Migrate { node, app }, Boot { machine, entry },
-    QuiesceApp { node, app }, Configure { node, app }
+    QuiesceApp { node, app }, Configure { node, app }, TakeOver { node, app }
 });
 stored_struct!(MachineChange => v1::MachineChange { name, machine, new_system, new_data, disposable });
 stored_enum!(Operation => v1::Operation {
     Stage(app), Stop(app), Snapshot { app, tag }, NewData(app), Claim { app, claim }, Account { name, app }, Packages(part), Activate(plan),
-    Reload(plan), SwapFiles(plan), Displace(index), Applying(record), Applied { step, record, vars }, DraftSnapshot(app), Configure(app)
+    Reload(plan), SwapFiles(plan), Displace(index), Applying(record), Applied { step, record, vars }, DraftSnapshot(app), Configure(app),
+    TakeOver(plan)
 });
 stored_enum!(Entry => v2::Entry { Began(task), Ended(task), Machine(change), On(node, operation), SaveEdit { node, path, saved_as } });
 

@@ -3,13 +3,14 @@
 //! Data flows one way. The manifest and the flow give a [`DesiredState`]; [`preflight`] compares that with the site's
 //! state and gives a [`plan`]; a [`transaction`] carries it out and reports events. [`operate`] takes no part in that.
 
+pub(crate) mod adoption;
 mod answers;
 pub(crate) mod certificates;
 mod cluster_settings;
 mod control_program;
 mod declarations;
 mod desired;
-mod dotenv;
+pub(crate) mod dotenv;
 mod federate;
 mod given;
 mod groups;

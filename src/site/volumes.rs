@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::handle::Site;
 use super::journal::{Entry, Operation};
-use crate::data::{Claim, Record};
+use super::plan::Scope;
+use crate::data::{Claim, Exclusions, Record};
 use crate::runtime::Node;
 
 /// The claim that the open transaction has made on an app's folders.
@@ -24,8 +25,10 @@ pub(super) fn record(site: &Site, node: &Node, name: &str) -> Option<Record> {
 }
 
 /// What a snapshot of an app's data leaves out. The installed release decides, since it is that which a restore serves.
-pub(super) fn transient(site: &Site, node: &Node, app: &str) -> Vec<String> {
-    site.state().app(node, app).map(|app| app.plan.transient.clone()).unwrap_or_default()
+pub(super) fn exclusions(site: &Site, scope: &Scope, node: &Node, app: &str) -> Exclusions {
+    let Some(plan) = site.state().app(node, app).map(|app| &app.plan) else { return Exclusions::default() };
+    let spared = plan.compose.as_ref().map(|project| project.mounts_of(&scope.get(node, app).services.spared));
+    Exclusions { transient: plan.transient.clone(), spared: spared.unwrap_or_default() }
 }
 
 /// Why an app's folders are not those that the state knows, such as a disk that is not mounted.

@@ -92,7 +92,7 @@ impl Shared {
 
 #[derive(Args, Clone, Default)]
 pub struct SetOptions {
-    /// Answer a value, or set MACHINE.KEY (repeatable)
+    /// Answer a value, or set MACHINE.KEY or APP.KEY (repeatable)
     #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<String>,
     /// Answer a value with a file's content (repeatable)
@@ -122,7 +122,7 @@ pub struct InstallOptions<F: Args> {
     /// Accept an older version than the site has, or the same version with other content
     #[arg(long)]
     pub allow_downgrade: bool,
-    /// Take over the data that is in this app's folders, though Knarr has no record of it (repeatable)
+    /// Take over this app's data or Compose project, though Knarr has no record of it (repeatable)
     #[arg(long, value_name = "APP")]
     pub adopt: Vec<String>,
     #[command(flatten)]
@@ -193,7 +193,7 @@ pub enum ProductCommand<F: Args> {
 
 #[derive(Args)]
 pub struct Selected {
-    /// An app or a machine [default: all]
+    /// An app, a machine, or APP/SERVICE of a Compose project [default: all]
     pub name: Option<String>,
     #[command(flatten)]
     pub shared: Shared,
@@ -263,6 +263,16 @@ pub enum OperateCommand {
         /// The command [default: a login shell]
         #[arg(trailing_var_arg = true)]
         command: Vec<String>,
+        #[command(flatten)]
+        shared: Shared,
+    },
+    /// Run Compose on an installed project, for a one-off command
+    Compose {
+        /// The app
+        app: String,
+        /// What Compose is given
+        #[arg(last = true, required = true)]
+        args: Vec<String>,
         #[command(flatten)]
         shared: Shared,
     },

@@ -74,6 +74,7 @@ impl OperateCommand {
             Self::Shell { machine, command, shared } => {
                 look(&shared, &|cli| operate::shell(cli, machine.as_deref(), &command))
             }
+            Self::Compose { app, args, shared } => look(&shared, &|cli| operate::compose(cli, &app, &args)),
             Self::History(shared) => look(&shared, &operate::history),
             Self::Support(shared) => look(&shared, &operate::support),
         }

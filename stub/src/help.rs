@@ -27,6 +27,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("request", "> request.csr"),
     ("values", "--reveal"),
     ("shell", "-- df -h"),
+    ("compose", "chat -- exec db psql"),
     ("history", "--json"),
     ("support", "> report.txt"),
     ("trust", "list"),

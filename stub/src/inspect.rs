@@ -6,7 +6,8 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use knarr::internal::lifecycle::{self, Installer};
 use knarr::internal::needs::{self, Needs};
-use knarr::internal::product::{MachineSpec, Product, Requirements, Runtime, ValueSpec, written_ports};
+use knarr::internal::product::compose::{self, ComposeSpec};
+use knarr::internal::product::{ImageSpec, MachineSpec, Product, Requirements, Runtime, ValueSpec, written_ports};
 use knarr::internal::site::{DesiredState, ReleaseNotes};
 use knarr::internal::transit::patch::Patch;
 use knarr::internal::trust::TrustedKey;
@@ -78,7 +79,7 @@ fn describe(
     section("Machines", product.machines.iter().map(|(name, spec)| format!("{name}: {}", spec.describe())).collect())?;
     section("Apps", product.apps.iter().map(|(name, spec)| format!("{name}: {}", app(spec))).collect())?;
     section("System packages, whose scripts run as root", packages.iter().map(Carried::to_string).collect())?;
-    section("Images", product.images.iter().map(|(name, spec)| format!("{name}: {}", spec.digest)).collect())?;
+    section("Images", product.images.iter().map(|(name, spec)| format!("{name}: {}", image(spec))).collect())?;
     let modules = product
         .modules
         .iter()
@@ -104,7 +105,11 @@ fn describe(
 /// What has root's rights when root installs the product under `/`.
 fn as_root(product: &Product, flow: &Flow) -> Vec<String> {
     let apps = product.apps.values().filter(|spec| ["root", "0"].contains(&spec.account().as_str()));
-    let mut rows: Vec<String> = apps.map(|spec| format!("app {}, with its hooks", spec.name)).collect();
+    let what = |spec: &ComponentSpec| match compose::of(spec) {
+        Some(_) => format!("Compose and the hooks of app {}; each container has the user that it names", spec.name),
+        None => format!("app {}, with its hooks", spec.name),
+    };
+    let mut rows: Vec<String> = apps.map(what).collect();
     let unpacks = product.apps.values().filter(|spec| !spec.hooks.unpack.is_empty());
     rows.extend(unpacks.map(|spec| format!("the unpack hook of app {}", spec.name)));
     for (kind, spec) in &product.modules {
@@ -151,7 +156,20 @@ fn app(spec: &ComponentSpec) -> String {
     ];
     let facts: String =
         facts.iter().filter(|(_, fact)| !fact.is_empty()).map(|(label, fact)| format!("\n  {label}: {fact}")).collect();
-    format!("{} {}", spec.exec, words(&spec.args)).trim_end().to_owned() + &facts
+    let command = || format!("{} {}", spec.exec, words(&spec.args)).trim_end().to_owned();
+    compose::of(spec).map_or_else(command, project) + &facts
+}
+
+fn project(spec: &ComposeSpec) -> String {
+    let program = if spec.carries_program { "the Compose that it carries" } else { "the site's Compose" };
+    let mut lines = vec![format!("the Compose project {} of {}, run by {program}", spec.project, spec.files.join(", "))];
+    lines.extend(spec.services.iter().map(|(name, service)| format!("service {name}: image {}", service.image)));
+    lines.extend(spec.exposure());
+    lines.join("\n  ")
+}
+
+fn image(spec: &ImageSpec) -> String {
+    spec.digest.clone() + &spec.pulled.as_ref().map(|pulled| format!("\n  pulled as {pulled}")).unwrap_or_default()
 }
 
 fn value(spec: &ValueSpec) -> String {
@@ -172,6 +190,7 @@ fn requirements(requires: &Requirements) -> Vec<String> {
         ("memory", mib(requires.memory_mib)),
         ("disk for data", mib(requires.disk_mib)),
         ("commands", requires.commands.join(", ")),
+        ("kernel settings", Vec::from_iter(requires.sysctls.iter().map(|(name, least)| format!("{name} >= {least}"))).join(", ")),
     ];
     facts.iter().filter(|(_, fact)| !fact.is_empty()).map(|(label, fact)| format!("{label}: {fact}")).collect()
 }

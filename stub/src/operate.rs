@@ -44,6 +44,10 @@ fn describe(report: &Status) -> Result<String> {
         let place = app.machine.as_ref().map_or("the host".to_owned(), |name| format!("machine {name}"));
         let at: String = app.addresses.iter().map(|address| format!(", at {address}")).collect();
         writeln!(text, "  app {}: {} (on {place}, {}{at})", app.name, app.condition, app.manager)?;
+        for service in &app.services {
+            let ports: String = service.ports.iter().map(|port| format!(", port {port}")).collect();
+            writeln!(text, "    service {}: {}{ports}", service.name, service.state)?;
+        }
         for (state, files) in [("edited", &app.edited), ("deleted", &app.deleted)] {
             files.iter().try_for_each(|file| writeln!(text, "    {} is {state}", file.display()))?;
         }
@@ -123,6 +127,10 @@ pub fn certificate_request(cli: &Invocation, name: Option<&str>) -> Result<u8> {
 
 pub fn shell(cli: &Invocation, machine: Option<&str>, command: &[String]) -> Result<u8> {
     site::shell(&mut cli.site()?, machine, command)
+}
+
+pub fn compose(cli: &Invocation, app: &str, args: &[String]) -> Result<u8> {
+    site::compose(&mut cli.site()?, app, args)
 }
 
 pub fn history(cli: &Invocation) -> Result<u8> {

@@ -14,7 +14,7 @@ use super::checker::Checker;
 use super::document::{Document, Location};
 use super::names::{Scope, Secrets};
 use super::packages::{self, PackageFile};
-use super::{needs, ports, program, quoting, sensitive};
+use super::{compose, needs, ports, program, quoting, sensitive};
 use crate::import::{self, Bundle, Contents, Destination};
 use crate::manifest::{App, File};
 use crate::project::PackedKey;
@@ -30,6 +30,7 @@ pub struct Checked {
     pub packed_keys: Vec<PackedKey>,
     pub packages: Vec<PackageFile>,
     pub needs: Vec<Need>,
+    pub compose: Option<compose::Checked>,
     /// By the names of the files that they make.
     templates: Vec<(String, Document)>,
 }
@@ -48,6 +49,7 @@ pub fn check(checker: &Checker, name: &str, app: &App, accounts: &mut Accounts) 
         packed_keys: Vec::new(),
         packages: packages::load(checker, &location, app.packages.as_deref()),
         needs: Vec::new(),
+        compose: None,
         templates: Vec::new(),
     };
     checked.spec.name = name.to_owned();
@@ -62,9 +64,20 @@ pub fn check(checker: &Checker, name: &str, app: &App, accounts: &mut Accounts) 
     service(checker, &checked.spec, &location);
     unpack_hook(&checked.spec, &location);
     reload(&checked.spec, &location.get("reload"));
+    files(checker, app, &files_of(&location), &mut checked);
+    if let Some(written) = &app.compose {
+        let run = commands(&checked.spec, &location).into_iter().filter_map(|(_, argv, ..)| argv.first().cloned());
+        let run: Vec<String> = run.collect();
+        checked.compose = compose::check(checker, &location, written, &mut checked.spec, &run, &checked.packages);
+        let Some(project) = &checked.compose else { return checked };
+        checked.bundle = Some(project.gathered.path().to_owned().into());
+    }
     programs(checker, &mut checked, &location);
-    files(checker, app, &location.get("files"), &mut checked);
     checked
+}
+
+fn files_of<'a>(app: &Location<'a>) -> Location<'a> {
+    app.get(if app.has("templates") { "templates" } else { "files" })
 }
 
 fn account(accounts: &mut Accounts, spec: &ComponentSpec, location: &Location) {
@@ -172,7 +185,8 @@ fn commands<'a>(
     commands
 }
 
-fn programs(checker: &Checker, Checked { spec, bundle, packed_keys, needs, .. }: &mut Checked, location: &Location) {
+fn programs(checker: &Checker, checked: &mut Checked, location: &Location) {
+    let Checked { spec, bundle, packed_keys, needs, compose, .. } = checked;
     let first = commands(spec, location)
         .into_iter()
         .filter_map(|(location, argv, field, when)| Some((location.item(argv.first()?), &argv[0], field, when)));
@@ -183,7 +197,7 @@ fn programs(checker: &Checker, Checked { spec, bundle, packed_keys, needs, .. }:
         match path {
             "" => at.error("name a program: a path in the bundle, or an absolute one on the machine"),
             _ if path.contains("${{") || location.has("image") => {}
-            _ if !path.starts_with('/') && !location.has("bundle") => {
+            _ if !path.starts_with('/') && !location.has("bundle") && compose.is_none() => {
                 at.error(format!(
                     "`{path}` would be in the bundle, but there is none; add `bundle`, or give an absolute path"
                 ));
@@ -194,7 +208,13 @@ fn programs(checker: &Checker, Checked { spec, bundle, packed_keys, needs, .. }:
     let wanted = || run.iter().filter(|it| !it.path.starts_with('/')).map(|it| (&it.location, it.path));
     let paths: Vec<&str> = wanted().map(|(_, path)| path).collect();
     let probed = bundle.as_ref().map_or(Ok(Contents::default()), |bundle| import::probe(bundle, &paths));
-    let Some(found) = location.get("bundle").ok(probed) else { return };
+    let Some(mut found) = location.get("bundle").ok(probed) else { return };
+    if let Some(project) = compose {
+        // All else runs in containers, and the env files that Compose reads have lost their secrets.
+        found.code.retain(|path, _| paths.iter().any(|run| run.as_bytes() == path));
+        found.links.clear();
+        found.sensitive.env_files.retain(|file| !project.env_files.contains(file));
+    }
     *needs = needs::find(checker, spec, (bundle.as_ref().map(|it| &*it.path), &location.get("bundle")), &found, &run);
     let Some(bundle) = bundle else { return };
     *packed_keys = sensitive::check(&location.get("bundle"), &bundle.path, &found.sensitive);
@@ -235,9 +255,10 @@ fn remedy(bundle: &Bundle, Contents { programs, top_folders, .. }: &Contents, pa
 }
 
 fn files(checker: &Checker, app: &App, location: &Location, checked: &mut Checked) {
+    let home = if app.compose.is_some() { "the project's folder" } else { "the app's config_dir" };
     for (name, file) in &app.files {
         let inside = name.split('/').all(|part| !["", ".", ".."].contains(&part) && part.len() <= 255);
-        let rule = "give a path within the app's config_dir, without `..` or `${{ }}`, such as \"conf.d/site.conf\"";
+        let rule = format!("give a path within {home}, without `..` or `${{{{ }}}}`, such as \"conf.d/site.conf\"");
         location.key(name).require(inside && !name.contains("${{"), rule);
         if let Some(parent) =
             Path::new(name).ancestors().skip(1).find(|it| app.files.contains_key(&*it.to_string_lossy()))
@@ -290,9 +311,13 @@ pub fn check_names(scope: &Scope, location: &Location, Checked { spec, templates
     for (variable, value) in &spec.env {
         scope.text(&location.get("env").get(variable), value, Secrets::Allowed);
     }
+    for (name, service) in knarr::internal::product::compose::of(spec).into_iter().flat_map(|it| &it.services) {
+        let written = location.get("services").get(name).get("env");
+        service.env.iter().for_each(|(variable, value)| scope.text(&written.get(variable), value, Secrets::Allowed));
+    }
     for (name, template) in templates {
         scope.text(&template.location(None), &template.text, Secrets::Allowed);
         quoting::check(scope.checker, name, template);
-        location.get("files").get(name).adopt(template);
+        files_of(location).get(name).adopt(template);
     }
 }

@@ -165,6 +165,11 @@ impl<'a> Location<'a> {
         }
     }
 
+    /// Whether anything in its document has been found wrong so far.
+    pub fn has_mistakes(&self) -> bool {
+        self.document.findings.borrow().iter().any(|finding| finding.severity == Severity::Error)
+    }
+
     /// Takes over the findings of a file that is named here.
     pub fn adopt(&self, other: &Document) {
         let moved = other.take_findings().into_iter().map(|finding| Finding { offset: self.span.start, ..finding });

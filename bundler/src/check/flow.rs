@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use knarr::internal::flow::{BUILT_IN_STEPS, WrittenStep, only_declares};
 use knarr::internal::net::{Endpoint, Port};
 use knarr::internal::product::{
-    MachineSpec, Placement, SettingTable, Settings, check_variable, cloud_config, template,
+    MachineSpec, Placement, SettingTable, Settings, check_name, check_variable, cloud_config, template,
 };
 use knarr::internal::registry;
 use knarr::orchestration::{BootBackend, Step};
@@ -16,7 +16,7 @@ use super::document::{Document, Location};
 use super::names::{Scope, Secrets, Vars};
 use super::packages::Inventory;
 use super::ports::{self, Ports};
-use super::{app, machine};
+use super::{app, compose, machine};
 
 const NO_SECRET_SETTINGS: Secrets = Secrets::Refused("a machine's settings are not kept secret; use a Text value");
 
@@ -231,6 +231,8 @@ impl<'a> Walk<'a> {
         let at_target = location.get("target");
         if let Some((step, _)) = self.installed.get(name) {
             at_target.error(format!("`{name}` was started by step {step}; move this step before that one"));
+        } else if self.checker.manifest.apps.get(name).is_some_and(|app| app.compose.is_some()) {
+            at_target.error(format!("`{name}` is a Compose project; give its services their `env` in the manifest"));
         } else if self.checker.declares("apps", name) {
             at_target.require(self.installs(name).is_some(), format!("no step installs `{name}`; add its InstallApp"));
         } else if self.checker.declares("machines", name) {
@@ -273,6 +275,9 @@ impl<'a> Walk<'a> {
             target.app_ports.insert(port);
         }
         target.inventory.install(&app.packages, &location.get("packages"));
+        if app.compose.is_some() && target.name.is_some() && target.inventory.lacks_all(&compose::ENGINES) {
+            location.warn("its machine's image has no container engine among its packages; carry one in `packages`");
+        }
     }
 
     fn after(&self, name: &str, other: &str, location: &Location) {
@@ -307,8 +312,10 @@ impl<'a> Walk<'a> {
         let apps = self.checker.manifest.apps.iter();
         let made = apps.filter(|(name, app)| app.container.is_some() && self.installs(name).is_some());
         let mut images = self.checker.declared("images");
+        images.retain(|key| check_name(key).is_ok());
         images.extend(made.map(|(name, _)| name.as_str()));
-        location.require(!images.is_empty(), "the manifest has no images to load into a registry; remove the step");
+        let has_any = !images.is_empty() || self.catalogue.apps.values().any(|app| app.compose.is_some());
+        location.require(has_any, "the manifest has no images to load into a registry; remove the step");
         for name in images {
             location.ok(registry::repository(name));
             self.vars.known.insert(format!("image.{name}"));

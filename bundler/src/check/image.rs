@@ -2,40 +2,38 @@
 
 use std::collections::BTreeMap;
 
-use knarr::internal::product::{ImageSpec, check_name, part};
+use knarr::internal::product::{ImageSpec, compose, part};
 use knarr::orchestration::Step;
 
 use super::app;
 use super::checker::Checker;
 use super::document::Location;
+use super::image_sources::Sources;
 use crate::image::{self, Image};
 use crate::import::Destination;
 use crate::manifest::{App, Container, Manifest};
 use crate::project::{Project, Source};
+use crate::pull::Puller;
 
-/// Every image that could be read or made, by name. One made of a bundle has its app's name.
-pub fn check<'a>(
-    checker: &Checker<'a>,
-    apps: &BTreeMap<&'a str, app::Checked>,
+/// Every image that could be had, by name. One made of a bundle has its app's name.
+pub fn check(
+    checker: &Checker,
+    apps: &mut BTreeMap<&str, app::Checked>,
     federated: bool,
-) -> BTreeMap<&'a str, Image> {
-    let mut images = BTreeMap::new();
-    for (name, written) in &checker.manifest.images {
-        let location = checker.entry("images", name);
-        checker.root.get("images").key(name).ok(check_name(name));
-        let image =
-            checker.path(&location, written).and_then(|path| location.ok(image::load(&path, checker.arch, federated)));
-        if let Some(Image { partial_index: true, digest, .. }) = &image {
-            location.warn(format!(
-                "the file lacks some of what its index lists, so Federate pushes only this architecture, as {digest}; \
-                 to keep the index and its digest, export it with `skopeo copy --all`"
-            ));
-        }
-        images.extend(image.map(|image| (name.as_str(), image)));
+    puller: &mut Puller,
+) -> BTreeMap<String, Image> {
+    let mut sources = Sources::of_manifest(checker, federated, puller);
+    for (name, app) in apps.iter_mut() {
+        let Some(project) = &app.compose else { continue };
+        let location = checker.entry("apps", name);
+        let chosen = project.images.iter().map(|(service, it)| (service.as_str(), sources.choose(service, it, &location)));
+        let chosen = chosen.collect();
+        location.ok(project.complete(&mut app.spec, &chosen, &sources.images));
     }
+    let mut images = sources.images;
     for (name, app) in &checker.manifest.apps {
         let image = of_app(checker, app, &apps[name.as_str()], &checker.entry("apps", name), &images);
-        images.extend(image.map(|image| (name.as_str(), image)));
+        images.extend(image.map(|image| (name.clone(), image)));
     }
     images
 }
@@ -43,16 +41,20 @@ pub fn check<'a>(
 /// Adds the images that the project's apps and steps use. `keep` decides on, and warns of, those that nothing names.
 pub fn carry(
     manifest: &Manifest,
-    images: BTreeMap<&str, Image>,
+    images: BTreeMap<String, Image>,
     project: &mut Project,
     used: &super::flow::Used,
     keep: impl Fn(&str) -> bool,
 ) {
     let federated = project.flow.steps.iter().any(|step| matches!(step, Step::Federate { .. }));
+    let projects = project.product.apps.values().filter_map(compose::of);
+    let of_services = Vec::from_iter(projects.flat_map(|it| it.services.values().map(|it| it.image.clone())));
     for (name, image) in images {
+        let name = name.as_str();
         let is_base = |app: &App| matches!(&app.container, Some(Container::Base(base)) if base == name);
         let carried = match manifest.images.contains_key(name) {
             _ if project.product.apps.values().any(|app| app.image.as_deref() == Some(name)) => true,
+            _ if of_services.iter().any(|used| used == name) => true,
             true if federated || used.contains(&("images", name.to_owned())) => true,
             given => given && !manifest.apps.values().any(is_base) && keep(name),
         };
@@ -60,7 +62,7 @@ pub fn carry(
             project
                 .product
                 .images
-                .insert(name.to_owned(), ImageSpec { digest: image.digest.clone(), index: image.index.clone() });
+                .insert(name.to_owned(), ImageSpec { digest: image.digest.clone(), index: image.index.clone(), pulled: image.pulled.clone() });
             project.parts.insert(part::image(name), Source::Bundle(image.path().to_owned().into()));
             project.images.push(image);
         }
@@ -73,7 +75,7 @@ fn of_app(
     app: &App,
     checked: &app::Checked,
     location: &Location,
-    images: &BTreeMap<&str, Image>,
+    images: &BTreeMap<String, Image>,
 ) -> Option<Image> {
     if let Some(name) = &app.spec.image {
         checker.find("images", name, &location.get("image"));

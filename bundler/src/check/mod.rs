@@ -7,10 +7,12 @@ mod app;
 mod catalogue;
 mod certificate;
 mod checker;
+mod compose;
 mod docs;
 mod document;
 mod flow;
 mod image;
+mod image_sources;
 mod installer;
 mod keys;
 mod machine;
@@ -33,8 +35,9 @@ use knarr::internal::product::{part, template};
 use knarr::orchestration::{Flow, Step};
 use knarr_stub::output;
 
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, as_ron};
 use crate::project::{Project, Source};
+use crate::pull::{Fetch, Puller};
 use crate::stub::{Arch, Stub};
 use catalogue::Catalogue;
 use checker::Checker;
@@ -58,12 +61,11 @@ pub struct Check {
 
 impl Check {
     pub fn run(&self) -> Result<()> {
-        let stub = self.stub.as_deref().map(|path| Stub::load(Some(path))).transpose()?;
-        let options = Options { arch: stub.map(|stub| stub.arch).unwrap_or_default(), flow: None };
-        let Project { product, needs, .. } = load(&self.manifest, &options)?;
+        let options = Options { arch: Stub::arch_of(self.stub.as_deref())?, ..Options::default() };
+        let Project { product, needs, notes, .. } = load(&self.manifest, &options)?;
         let needs = knarr::internal::needs::describe(&needs).join("\n  ");
         let needs = if needs.is_empty() { needs } else { format!("From the site:\n  {needs}\n") };
-        output::print(format!("{needs}{} {}: no mistakes found\n", product.name, product.version))
+        output::print(format!("{notes}{needs}{} {}: no mistakes found\n", product.name, product.version))
     }
 }
 
@@ -74,6 +76,7 @@ pub struct Options<'a> {
     pub arch: Arch,
     /// A flow to take instead of the one that the manifest names.
     pub flow: Option<&'a Path>,
+    pub fetch: Fetch,
 }
 
 /// Loads a manifest and all that it names. Prints every mistake and warning, and fails if there is a mistake.
@@ -82,7 +85,7 @@ pub fn load(path: &Path, options: &Options) -> Result<Project> {
     ensure!(path.exists(), "there is no manifest at {}; `knarr init` writes one", path.display());
     let document = Document::read(path)?;
     let mut mistakes = Vec::new();
-    let root = Node::parse(&document.text).map_err(|mistake| mistakes.push(mistake)).ok();
+    let root = Node::parse(&as_ron(&document.text)).map_err(|mistake| mistakes.push(mistake)).ok();
     let manifest = root.as_ref().and_then(|root| Manifest::read(root, &mut mistakes));
     mistakes.iter().for_each(|mistake| document.add(Severity::Error, mistake));
 
@@ -96,7 +99,9 @@ pub fn load(path: &Path, options: &Options) -> Result<Project> {
             Some(path) => Some(Document::read(path)?),
             None => checker.flow_document(),
         };
-        project = checker.project(flow.as_ref());
+        let mut puller = Puller::new(folder, options.arch, options.fetch)?;
+        project = checker.project(flow.as_ref(), &mut puller);
+        puller.save_lock(!document.location(None).has_mistakes())?;
     }
 
     let mut errors = 0;
@@ -117,15 +122,15 @@ impl Checker<'_> {
         location.ok(Document::read(&self.file(&location, self.manifest.flow.as_ref()?)?))
     }
 
-    fn project(self, flow: Option<&Document>) -> Project {
+    fn project(self, flow: Option<&Document>, puller: &mut Puller) -> Project {
         let Self { manifest, root, .. } = &self;
         let mut project = Project::default();
         installer::check(&self, &mut project.product);
-        let catalogue = Catalogue::check(&self);
+        let mut catalogue = Catalogue::check(&self);
         let mut mistakes = Vec::new();
         let steps = flow.map(|flow| written_steps(&flow.text, &self.declared("modules"), &mut mistakes));
         let federated = steps.iter().flatten().any(|written| matches!(written.step, Some(Step::Federate { .. })));
-        let images = image::check(&self, &catalogue.apps, federated);
+        let images = image::check(&self, &mut catalogue.apps, federated, puller);
         let Some((flow, steps)) = flow.zip(steps) else { return project };
         mistakes.iter().for_each(|mistake| flow.add(Severity::Error, mistake));
         flow.location(None).require(!steps.is_empty() || !mistakes.is_empty(), "the flow has no steps; add one");
@@ -152,6 +157,11 @@ impl Checker<'_> {
             if keep("apps", name) {
                 project.parts.extend(app.bundle.map(|bundle| (part::app(name), Source::Bundle(bundle))));
                 project.packed_keys.extend(app.packed_keys);
+                if let Some(compose) = app.compose {
+                    project.notes += &compose.description;
+                    project.gathered.push(compose.gathered);
+                    project.copied.extend(compose.copied);
+                }
                 let on_host =
                     project.host_steps().any(|step| matches!(step, Step::InstallApp { spec } if spec == name));
                 root.ok(packages::carry(&mut project, part::app_packages(name), &app.packages, on_host));

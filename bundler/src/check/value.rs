@@ -10,6 +10,8 @@ pub fn check(checker: &Checker, name: &str, value: &ValueSpec) {
     let rule = "use letters, digits, `_`, `-` and `.`";
     location.key(name).require(template::is_name(name), format!("{name:?} cannot be a value's name: {rule}"));
     value.certificate.iter().for_each(|spec| certificate::check(checker, name, spec));
+    let fits = value.length.is_none_or(|length| value.generate && (8..=1024).contains(&length));
+    location.get(name).get("length").require(fits, "`length` goes with `generate: true`, and is from 8 to 1024");
     match value.default.as_deref() {
         Some(_) if value.generate => location.get(name).error("give `default` or `generate`, not both"),
         Some(default) if value.secret && !default.is_empty() => {

@@ -5,12 +5,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::Result;
+use knarr::internal::docker::items;
 use knarr::layout::Layout;
 use knarr::product::ComponentSpec;
 use serde_json::{Value, json};
 use tar::{EntryType, Header};
 
-use super::layout::{CONFIG, Image, LAYER, blob_path, items, read_json, scratch};
+use super::layout::{CONFIG, Image, LAYER, blob_path, read_json, scratch};
 use crate::import::Bundle;
 use crate::stub::Arch;
 

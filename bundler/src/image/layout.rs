@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use knarr::internal::docker::text;
 use knarr::internal::fsx;
 use knarr::internal::sha256::Sha256;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+use super::reference::Reference;
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 pub(super) const CONFIG: &str = "application/vnd.oci.image.config.v1+json";
@@ -25,11 +28,20 @@ pub struct Image {
     pub index: Option<String>,
     /// Whether its index was wanted, but `docker save` had left out other architectures that it lists.
     pub partial_index: bool,
+    /// The names that its file has for it.
+    pub tags: Vec<Reference>,
+    /// What was pulled, with its digest.
+    pub pulled: Option<String>,
 }
 
 impl Image {
     pub(super) fn empty() -> Result<Self> {
-        let image = Self { folder: Arc::new(scratch()?), digest: String::new(), index: None, partial_index: false };
+        Self::within(scratch()?)
+    }
+
+    pub(super) fn within(folder: TempDir) -> Result<Self> {
+        let (folder, digest) = (Arc::new(folder), String::new());
+        let image = Self { folder, digest, index: None, partial_index: false, tags: Vec::new(), pulled: None };
         fsx::make_dir(&image.path().join("blobs/sha256"), 0o755)?;
         Ok(image)
     }
@@ -38,8 +50,15 @@ impl Image {
         self.folder.path()
     }
 
-    pub(super) fn manifest(&self) -> Result<Value> {
+    pub fn manifest(&self) -> Result<Value> {
         read_json(&blob_path(self.path(), &json!({"digest": self.digest}))?)
+    }
+
+    /// Its id, which is the digest of its configuration in hexadecimal, and that configuration.
+    pub fn config(&self) -> Result<(String, Value)> {
+        let descriptor = &self.manifest()?["config"];
+        let id = text(&descriptor["digest"]).trim_start_matches("sha256:").to_owned();
+        Ok((id, read_json(&blob_path(self.path(), descriptor)?)?))
     }
 
     /// Stores what `fill` writes, and gives its descriptor.
@@ -91,12 +110,12 @@ impl Image {
     }
 }
 
-struct Hashing {
-    file: io::BufWriter<fs_err::File>,
+struct Hashing<W: Write> {
+    file: io::BufWriter<W>,
     hash: Sha256,
 }
 
-impl Write for Hashing {
+impl<W: Write> Write for Hashing<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes).inspect(|&count| self.hash.update(&bytes[..count]))
     }
@@ -106,11 +125,19 @@ impl Write for Hashing {
     }
 }
 
+/// Copies all of `from` into `file`, and says whether it has this digest.
+pub fn copy_checked(from: &mut dyn Read, file: impl Write, digest: &str) -> Result<bool> {
+    let mut out = Hashing { file: io::BufWriter::with_capacity(1 << 18, file), hash: Sha256::new() };
+    io::copy(from, &mut out)?;
+    out.flush()?;
+    Ok(format!("sha256:{}", hex::encode(out.hash.finalize())) == digest)
+}
+
 pub(super) fn scratch() -> Result<TempDir> {
     tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR to one with room for the image")
 }
 
-pub(super) fn blob_path(layout: &Path, descriptor: &Value) -> Result<PathBuf> {
+pub fn blob_path(layout: &Path, descriptor: &Value) -> Result<PathBuf> {
     let digest = &descriptor["digest"];
     let hex = digest.as_str().and_then(|digest| digest.strip_prefix("sha256:"));
     let hex = hex.filter(|hex| hex::decode(hex).is_ok_and(|bytes| bytes.len() == 32));
@@ -125,6 +152,3 @@ pub(super) fn read_json(path: &Path) -> Result<Value> {
         .with_context(|| format!("{name} is not JSON"))
 }
 
-pub(super) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}

@@ -3,29 +3,30 @@
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use knarr::internal::docker::items;
 use knarr::internal::fsx;
 use knarr::internal::os_metadata::is_os_metadata;
 use serde_json::Value;
 
-use super::layout::{CONFIG, Image, LAYER, blob_path, items, read_json, scratch};
+use super::layout::{CONFIG, Image, LAYER, blob_path, read_json, scratch};
+use super::reference::Reference;
 use crate::stub::Arch;
 
 /// How deep one index may point at another.
 const MAX_DEPTH: usize = 4;
 
 /// The one image for `arch` in a folder or archive. Every digest is proven and kept. With `whole`, so is its index.
-pub fn load(path: &Path, arch: Arch, whole: bool) -> Result<Image> {
+/// Of several images, the one with the name `wanted` is taken.
+pub fn load(path: &Path, arch: Arch, whole: bool, wanted: Option<&Reference>) -> Result<Image> {
     let read = || {
         let scratch = scratch()?;
         let folder = top_of(crate::import::as_folder(&path.to_owned().into(), scratch.path())?)?;
         let image = match ["index.json", "manifest.json"].map(|name| folder.join(name).exists()) {
-            [true, _] => from_layout(&folder, arch, whole)?,
-            [_, true] => from_docker(&folder)?,
+            [true, _] => from_layout(&folder, arch, whole, wanted)?,
+            [_, true] => from_docker(&folder, wanted)?,
             _ => bail!("it has neither index.json nor manifest.json; make it with `podman save` or `docker save`"),
         };
-        let config = read_json(&blob_path(image.path(), &image.manifest()?["config"])?)?;
-        let (os, architecture) = (&config["os"], &config["architecture"]);
-        ensure!(fits(&config, arch), "it is for {os} on {architecture}; export one for linux/{}", arch.debian_name());
+        check_platform(&image.config()?.1, arch)?;
         Ok(image)
     };
     read().with_context(|| format!("cannot use the image {}", path.display()))
@@ -38,7 +39,32 @@ fn top_of(folder: PathBuf) -> Result<PathBuf> {
     Ok(entries.pop().filter(|last| entries.is_empty() && last.is_dir() && !last.is_symlink()).unwrap_or(folder))
 }
 
-fn fits(platform: &Value, arch: Arch) -> bool {
+pub(super) fn check_platform(config: &Value, arch: Arch) -> Result<()> {
+    let (os, architecture) = (&config["os"], &config["architecture"]);
+    ensure!(fits(config, arch), "it is for {os} on {architecture}; export one for linux/{}", arch.debian_name());
+    Ok(())
+}
+
+/// Every processor runs the baseline of its architecture.
+pub(super) fn prefer_baseline(entries: &mut Vec<Value>) {
+    narrow(entries, |entry| matches!(entry["platform"]["variant"].as_str(), None | Some("v1" | "v8")));
+}
+
+/// The names that an entry of `index.json` or of `manifest.json` gives its image.
+fn tags_of(entry: &Value) -> Vec<Reference> {
+    let annotated = ["io.containerd.image.name", "org.opencontainers.image.ref.name"].map(|key| &entry["annotations"][key]);
+    let names = items(&entry["RepoTags"]).iter().chain(annotated).filter_map(Value::as_str);
+    names.filter(|name| name.contains([':', '/'])).filter_map(|name| name.parse().ok()).collect()
+}
+
+/// Of several entries, those with the name `wanted`, if any has it.
+fn named(entries: &Value, wanted: Option<&Reference>) -> Vec<Value> {
+    let mut entries = items(entries).to_vec();
+    narrow(&mut entries, |entry| wanted.is_some_and(|wanted| tags_of(entry).contains(wanted)));
+    entries
+}
+
+pub(super) fn fits(platform: &Value, arch: Arch) -> bool {
     platform["os"] == "linux" && platform["architecture"] == arch.debian_name()
 }
 
@@ -47,15 +73,15 @@ fn only<T>(found: &[T]) -> Result<&T> {
     Ok(only)
 }
 
-fn from_layout(folder: &Path, arch: Arch, whole: bool) -> Result<Image> {
-    let mut found = Vec::new();
-    collect(folder, &read_json(&folder.join("index.json"))?, arch, MAX_DEPTH, &mut found)?;
+fn from_layout(folder: &Path, arch: Arch, whole: bool, wanted: Option<&Reference>) -> Result<Image> {
+    let (listed, mut found) = (named(&read_json(&folder.join("index.json"))?["manifests"], wanted), Vec::new());
+    collect(folder, &serde_json::json!({"manifests": listed}), arch, MAX_DEPTH, &mut found)?;
     // Signatures, attestations and other architectures may be listed with no platform, or not be there at all.
     narrow(&mut found, |entry| config_of(folder, entry).is_some_and(|config| fits(&config, arch)));
-    // Every processor runs the baseline of its architecture.
-    narrow(&mut found, |entry| matches!(entry["platform"]["variant"].as_str(), None | Some("v1" | "v8")));
+    prefer_baseline(&mut found);
     let descriptor = only(&found)?;
     let mut image = Image::empty()?;
+    image.tags = listed.iter().flat_map(tags_of).collect();
     copy_tree(&image, folder, descriptor, MAX_DEPTH)?;
     // With the containerd store, Docker saves a pulled image's whole index but only the architectures that it has.
     let saved_by_docker = whole && folder.join("manifest.json").exists();
@@ -147,16 +173,17 @@ fn collect(folder: &Path, index: &Value, arch: Arch, depth: usize, found: &mut V
 }
 
 /// The older form of `docker save` has no manifest to keep, but the image's id and its layers' digests stay.
-fn from_docker(folder: &Path) -> Result<Image> {
-    let listing = read_json(&folder.join("manifest.json"))?;
-    let entry = only(items(&listing))?;
+fn from_docker(folder: &Path, wanted: Option<&Reference>) -> Result<Image> {
+    let listed = named(&read_json(&folder.join("manifest.json"))?, wanted);
+    let entry = only(&listed)?;
     let member = |name: &Value| -> Result<PathBuf> {
         let inside = |name: &&str| Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
         let path = name.as_str().filter(inside).and_then(|name| folder.join(name).canonicalize().ok());
         let top = fs_err::canonicalize(folder)?;
         path.filter(|path| path.starts_with(top)).with_context(|| format!("it lacks {name}; export it again"))
     };
-    let image = Image::empty()?;
+    let mut image = Image::empty()?;
+    image.tags = tags_of(entry);
     let config = member(&entry["Config"])?;
     let described = read_json(&config)?;
     let (names, digests) = (items(&entry["Layers"]), items(&described["rootfs"]["diff_ids"]));

@@ -1,5 +1,8 @@
 //! `knarr init`.
 
+mod compose;
+mod compose_values;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -11,16 +14,40 @@ use crate::import::programs_in;
 /// The folder of the sample app.
 const SAMPLE: &str = "hello";
 
-/// Writes a project that builds and installs as it is, unless any of its files exists.
-pub fn run(folder: &Path) -> Result<()> {
-    for name in [MANIFEST, "flow.ron", SAMPLE] {
-        let path = folder.join(name);
-        ensure!(
-            !fsx::exists(&path),
-            "{} exists, so nothing was written; move it, or name another folder",
-            path.display()
-        );
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  knarr init my-server\n  knarr init . --compose compose.yaml")]
+pub struct Init {
+    /// Where to write them; nothing in it is overwritten
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// The files of a Compose project, which stay as they are [with none: those that Compose finds in DIR]
+    #[arg(long, value_name = "FILE", num_args = 0..)]
+    compose: Option<Vec<PathBuf>>,
+    /// That project's variables [default: .env beside its first file]
+    #[arg(long, value_name = "FILE", requires = "compose")]
+    env_file: Option<PathBuf>,
+    /// A profile of that project to include (repeatable)
+    #[arg(long, value_name = "NAME", requires = "compose")]
+    profile: Vec<String>,
+}
+
+impl Init {
+    pub fn run(&self) -> Result<()> {
+        let Self { dir, compose, env_file, profile } = self;
+        for name in [MANIFEST, "flow.ron"].into_iter().chain(compose.is_none().then_some(SAMPLE)) {
+            let path = dir.join(name);
+            let rule = "so nothing was written; move it, or name another folder";
+            ensure!(!fsx::exists(&path), "{} exists, {rule}", path.display());
+        }
+        match compose {
+            Some(files) => compose::write(dir, files, env_file.as_deref(), profile, &product_name),
+            None => write_sample(dir),
+        }
     }
+}
+
+/// Writes a project that builds and installs as it is.
+fn write_sample(folder: &Path) -> Result<()> {
     let name = product_name(folder);
     let visible = |path: &PathBuf| !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".");
     let in_use = fsx::entries(folder)?.iter().any(visible);

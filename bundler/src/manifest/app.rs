@@ -1,4 +1,4 @@
-//! `App(...)`.
+//! `App(...)`, and the fields that `Compose(...)` has too.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,8 @@ use knarr::internal::flow::{Body, Fields, Mistake, Node, Plain, Read, choose, ex
 use knarr::internal::net::Port;
 use knarr::product::{ComponentSpec, Health, Probe, Reload};
 
-use super::structs::{named, one_of};
+use super::compose::Compose;
+use super::structs::{one_of, texts};
 
 const HEALTH_TIMEOUT_SECS: u32 = 60;
 
@@ -18,6 +19,7 @@ pub struct App {
     pub container: Option<Container>,
     pub packages: Option<String>,
     pub files: BTreeMap<String, File>,
+    pub compose: Option<Compose>,
 }
 
 /// What the image that is made of an app's bundle starts from.
@@ -37,40 +39,41 @@ pub enum File {
 
 impl Read for App {
     fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
-        named("App", node, mistakes)?;
-        Fields::read("App", node, mistakes, |fields| Self {
-            bundle: fields.optional("bundle"),
-            strip: fields.or_default("strip"),
-            spec: component(fields),
-            container: fields.optional("container"),
-            packages: fields.optional("packages"),
-            files: fields.or_default("files"),
-        })
+        match node.name.as_deref() {
+            None | Some("App") => Fields::read("App", node, mistakes, program),
+            _ => one_of(&[("App", program), ("Compose", project)], "app", node, mistakes),
+        }
     }
 }
 
-fn component(fields: &mut Fields) -> ComponentSpec {
-    let mut spec = ComponentSpec::default();
-    spec.image = fields.optional("image");
-    spec.exec =
-        if spec.image.is_some() { fields.optional("exec") } else { fields.required("exec") }.unwrap_or_default();
-    spec.args = words(fields.or_default("args"));
-    let env: BTreeMap<String, Plain> = fields.or_default("env");
-    spec.env = env.into_iter().map(|(name, value)| (name, value.0)).collect();
-    spec.user = fields.optional("user");
-    for port in fields.or_default::<Vec<WrittenPort>>("ports") {
-        match port {
-            WrittenPort::Tcp(number) => spec.ports.push(number),
-            WrittenPort::Template(text) => spec.port_templates.push(text),
-        }
+fn program(fields: &mut Fields) -> App {
+    App {
+        bundle: fields.optional("bundle"),
+        strip: fields.or_default("strip"),
+        spec: component(fields),
+        container: fields.optional("container"),
+        packages: fields.optional("packages"),
+        files: fields.or_default("files"),
+        compose: None,
     }
+}
+
+fn project(fields: &mut Fields) -> App {
+    let mut spec = ComponentSpec::default();
+    spec.user = Some("root".to_owned());
+    common(fields, &mut spec);
+    let (packages, files) = (fields.optional("packages"), fields.or_default("templates"));
+    App { spec, bundle: None, strip: 0, container: None, packages, files, compose: Some(Compose::read(fields)) }
+}
+
+/// The fields of both.
+fn common(fields: &mut Fields, spec: &mut ComponentSpec) {
+    spec.env = texts(fields.or_default("env"));
     spec.health = fields.with("health", health);
     spec.after = fields.or_default("after");
-    spec.relax = fields.or_default("relax");
     spec.owns = fields.or_default("owns");
     spec.transient = fields.or_default("transient");
     spec.writes = fields.optional("writes");
-    spec.reload = fields.nested("reload", reload);
     fields.nested("hooks", |fields| {
         spec.hooks.unpack = words(fields.or_default("unpack"));
         spec.hooks.check = words(fields.or_default("check"));
@@ -79,6 +82,24 @@ fn component(fields: &mut Fields) -> ComponentSpec {
         spec.hooks.configure = words(fields.or_default("configure"));
         fields.update("timeout_secs", &mut spec.hooks.timeout_secs);
     });
+}
+
+fn component(fields: &mut Fields) -> ComponentSpec {
+    let mut spec = ComponentSpec::default();
+    spec.image = fields.optional("image");
+    spec.exec =
+        if spec.image.is_some() { fields.optional("exec") } else { fields.required("exec") }.unwrap_or_default();
+    spec.args = words(fields.or_default("args"));
+    spec.user = fields.optional("user");
+    for port in fields.or_default::<Vec<WrittenPort>>("ports") {
+        match port {
+            WrittenPort::Tcp(number) => spec.ports.push(number),
+            WrittenPort::Template(text) => spec.port_templates.push(text),
+        }
+    }
+    common(fields, &mut spec);
+    spec.relax = fields.or_default("relax");
+    spec.reload = fields.nested("reload", reload);
     fields.nested("limits", |fields| {
         spec.limits.open_files = fields.optional("open_files");
         spec.limits.memory_mib = fields.optional("memory_mib");

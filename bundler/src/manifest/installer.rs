@@ -6,6 +6,7 @@ use knarr::internal::flow::{Fields, Mistake, Node, Read};
 use knarr::internal::product::Requirements;
 
 use super::app::App;
+use super::image::ImageSource;
 use super::machine::Machine;
 use super::module::Module;
 use super::structs::named;
@@ -20,7 +21,7 @@ pub struct Manifest {
     pub flow: Option<String>,
     pub machines: BTreeMap<String, Machine>,
     pub apps: BTreeMap<String, App>,
-    pub images: BTreeMap<String, String>,
+    pub images: BTreeMap<String, ImageSource>,
     pub modules: BTreeMap<String, Module>,
     pub values: BTreeMap<String, Value>,
     pub requires: Requirements,
@@ -69,6 +70,7 @@ fn requirements(fields: &mut Fields) -> Requirements {
         memory_mib: fields.or_default("memory_mib"),
         disk_mib: fields.or_default("disk_mib"),
         commands: fields.or_default("commands"),
+        sysctls: fields.or_default("sysctls"),
     }
 }
 

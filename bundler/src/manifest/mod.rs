@@ -7,6 +7,7 @@
 //! |---|---|---|---|
 //! | A top-level field | `installer.rs` | `check/installer.rs` | `Product` |
 //! | A field of `App(...)` | `app.rs` | `check/app.rs` | `ComponentSpec` |
+//! | A field of `Compose(...)` | `compose.rs` | `check/compose` | `ComposeSpec` |
 //! | A kind of value | `value.rs` | `check/value.rs` | `ValueSpec` |
 //! | A field of a module | `module.rs` | `check/module.rs` | `ModuleSpec` |
 //! | A kind of machine | `machine.rs` | a new file in `check/machine` | `MachineSpec` |
@@ -14,6 +15,8 @@
 //! Asking for a field is what makes it known: any other name is reported as a mistake, with the nearest known one.
 
 mod app;
+mod compose;
+mod image;
 mod installer;
 mod machine;
 mod module;
@@ -21,6 +24,8 @@ mod structs;
 mod value;
 
 pub use app::{App, Container, File};
+pub use compose::Compose;
+pub use image::{ImageSource, as_ron};
 pub use installer::Manifest;
 pub use machine::{Kvm, Machine, MachineKind, Terraform};
 pub use module::Module;

@@ -1,6 +1,8 @@
 //! Reading RON's named structs.
 
-use knarr::internal::flow::{Fields, Mistake, Node, choose, expect};
+use std::collections::BTreeMap;
+
+use knarr::internal::flow::{Fields, Mistake, Node, Plain, choose, expect};
 
 /// RON lets a struct's name be left out, but it must not be another one.
 pub(super) fn named(name: &str, node: &Node, mistakes: &mut Vec<Mistake>) -> Option<()> {
@@ -20,4 +22,9 @@ pub(super) fn one_of<T>(
 ) -> Option<T> {
     let read = choose(kinds, &format!("kind of {what}"), node, mistakes)?;
     Fields::read(node.name.as_deref().unwrap_or(what), node, mistakes, read)
+}
+
+/// A map whose values may be written as numbers too.
+pub(super) fn texts(map: BTreeMap<String, Plain>) -> BTreeMap<String, String> {
+    map.into_iter().map(|(name, value)| (name, value.0)).collect()
 }

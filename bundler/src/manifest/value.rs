@@ -35,7 +35,8 @@ fn text(fields: &mut Fields) -> ValueSpec {
 }
 
 fn secret(fields: &mut Fields) -> ValueSpec {
-    ValueSpec { secret: true, generate: fields.or_default("generate"), ..text(fields) }
+    let (generate, length) = (fields.or_default("generate"), fields.optional("length"));
+    ValueSpec { secret: true, generate, length, ..text(fields) }
 }
 
 fn file(fields: &mut Fields) -> ValueSpec {

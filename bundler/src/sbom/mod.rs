@@ -71,6 +71,9 @@ fn describe_part(project: &Project, part: &Part, files: &[File], unlisted: u64) 
     let mut component = json!({"type": kind, "bom-ref": part.name, "name": name, "properties": properties});
     if let Some(image) = project.product.images.get(name).filter(|_| kind == "container") {
         component["version"] = image.digest.as_str().into();
+        if let Some((list, pulled)) = component["properties"].as_array_mut().zip(image.pulled.as_ref()) {
+            list.push(property("pulled", pulled));
+        }
     }
     match files {
         [File { path, sha256, .. }] if *path == part.name => add_hash(&mut component, *sha256),

@@ -5,6 +5,7 @@ mod registry;
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../support/proxy.rs"]
 mod proxy;
 
 use std::path::PathBuf;

@@ -103,6 +103,13 @@ pub fn wait_until(what: &str, mut happened: impl FnMut() -> bool) {
     assert!(poll(PATIENCE, || happened().then_some(())).is_some(), "gave up waiting until {what}");
 }
 
+/// Takes this thread, and all that it starts, off every network.
+pub fn go_offline() {
+    // SAFETY: a network namespace belongs to one thread, and no descriptor changes its meaning.
+    unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNET) }.expect("these tests need root");
+    run(Command::new("ip").args(["link", "set", "lo", "up"])).exits(0);
+}
+
 /// A port of 127.0.0.1 that is free, and that no other test of this process has been given.
 pub fn free_port() -> u16 {
     static GIVEN: Mutex<Vec<u16>> = Mutex::new(Vec::new());

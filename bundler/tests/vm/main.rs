@@ -16,17 +16,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use support::{Outcome, Project, Site, run, run_within};
+use support::{Outcome, Project, Site, go_offline, run, run_within};
 
 /// How long an install may take under emulation, on a loaded machine.
 const PATIENCE: Duration = Duration::from_secs(1800);
-
-/// Takes this thread, and all that it starts, off every network.
-fn go_offline() {
-    // SAFETY: a network namespace belongs to one thread, and no descriptor changes its meaning.
-    unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNET) }.expect("these tests need root");
-    run(Command::new("ip").args(["link", "set", "lo", "up"])).exits(0);
-}
 
 /// What the suite's script has prepared.
 fn prepared(name: &str) -> PathBuf {

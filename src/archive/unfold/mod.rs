@@ -12,6 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::entry::DISK_BLOCK;
+use super::entry::join;
 use super::error::{Error, Result};
 use super::open::{Archive, Progress};
 use super::walk::Walker;
@@ -45,8 +46,11 @@ impl Archive {
     ) -> Result<()> {
         let number = self.part_number(name)?;
         match (to.parent(), to.file_name()) {
-            (Some(folder), Some(name)) if !crate::fsx::exists(to) => {
-                self.unfold_selection(Selection::of_part(number, name.as_bytes()), folder, earlier, progress)
+            (Some(folder), Some(base)) if !crate::fsx::exists(to) => {
+                let mut selection = Selection::of_part(number, base.as_bytes());
+                let place = |(path, part): (&str, &str)| (part.to_owned(), join(base.as_bytes(), path.as_bytes()));
+                selection.shared = self.shared_within(name)?.into_iter().map(place).collect();
+                self.unfold_selection(selection, folder, earlier, progress)
             }
             _ => Err(Error::Exists(to.to_owned())),
         }
@@ -95,6 +99,10 @@ impl Archive {
             return Err(self.not_found(path));
         }
         if tree.selection.select_link_targets() {
+            pass::run(self, root, tree, &|_| {})?;
+        }
+        for (part, place) in std::mem::take(&mut tree.selection.shared) {
+            tree.selection = Selection::of_part(self.part_number(&part)?, &place);
             pass::run(self, root, tree, &|_| {})?;
         }
         tree.finish()

@@ -1,6 +1,6 @@
 //! Which entries are wanted, and where each goes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::archive::entry::{Entry, EntryKind, join, within};
 use crate::archive::error::Result;
@@ -9,6 +9,8 @@ use crate::archive::pluck::normalize_path;
 
 pub(super) struct Selection {
     parts: BTreeMap<usize, Wanted>,
+    /// The wanted files that are parts of their own: each such part, and where it goes.
+    pub shared: Vec<(String, Vec<u8>)>,
 }
 
 #[derive(Default)]
@@ -30,14 +32,20 @@ impl Wanted {
 impl Selection {
     pub fn of_part(number: usize, base: &[u8]) -> Self {
         let wanted = Wanted { base: base.to_vec(), paths: vec![(Vec::new(), None)], ..Wanted::default() };
-        Self { parts: [(number, wanted)].into() }
+        Self { parts: [(number, wanted)].into(), shared: Vec::new() }
     }
 
     pub fn of_paths(archive: &Archive, paths: &[String]) -> Result<Self> {
         let mut parts = BTreeMap::<usize, Wanted>::new();
+        let mut shared = BTreeSet::new();
         let everything = paths.is_empty().then(String::new);
         for asked in paths.iter().chain(&everything) {
             let path = normalize_path(asked);
+            let wanted = archive.shared_files()?.iter().filter(|(file, _)| within(file.as_bytes(), &path).is_some());
+            shared.extend(wanted.map(|(file, part)| (part.clone(), file.as_bytes().to_vec())));
+            if shared.iter().any(|(_, file)| *file == path) {
+                continue;
+            }
             let mut found = path.is_empty();
             for (number, part) in archive.parts().iter().enumerate() {
                 let name = part.name.as_bytes();
@@ -52,7 +60,7 @@ impl Selection {
                 return Err(archive.not_found(asked));
             }
         }
-        Ok(Self { parts })
+        Ok(Self { parts, shared: shared.into_iter().collect() })
     }
 
     pub fn parts(&self) -> impl Iterator<Item = usize> {

@@ -1,6 +1,7 @@
 //! The days after an install: status, logs, start and stop, a shell, and the report for the vendor.
 
 mod certificate;
+mod compose;
 mod logs;
 mod power;
 mod public_status;
@@ -11,6 +12,7 @@ mod support;
 mod values;
 
 pub use certificate::{certificate_authority, certificate_request};
+pub use compose::compose;
 pub use logs::{follow_logs, logs};
 pub use power::Switch;
 pub(crate) use power::switch;

@@ -106,6 +106,7 @@ fn of_app(layout: &Layout, app: v1::AppSummary, machines: &[MachineStatus]) -> A
         manager: manager.to_string(),
         condition,
         addresses: app.addresses,
+        services: Vec::new(),
         edited: Vec::new(),
         deleted: Vec::new(),
     }

@@ -17,7 +17,7 @@ pub(super) fn installed(site: &Site) -> Result<&Release> {
     site.state().current.as_ref().with_context(|| format!("{} is not installed", site.product()))
 }
 
-/// An app, a machine with its apps, or with no name all of them.
+/// An app, a service of one, a machine with its apps, or with no name all of them.
 pub(super) fn select(site: &Site, name: Option<&str>) -> Result<Selection> {
     installed(site)?;
     let state = site.state();
@@ -31,7 +31,15 @@ pub(super) fn select(site: &Site, name: Option<&str>) -> Result<Selection> {
             Ok(Selection { machines: vec![machine.clone()], apps: apps(&|app| app.node.machine() == Some(name)) })
         }
         (_, None) => {
-            let known = state.apps.iter().map(App::name).chain(state.machines.keys().map(String::as_str));
+            let services = || state.apps.iter().flat_map(|app| app.services().map(move |service| (app, service)));
+            let whole_name = |(app, service): (&App, &String)| format!("{}/{service}", app.name());
+            let named = Vec::from_iter(services().filter(|it| it.1 == name || whole_name(*it) == name));
+            if let [(app, service)] = named[..] {
+                let others = app.services().filter(|other| *other != service).cloned().collect();
+                return Ok(Selection { machines: Vec::new(), apps: vec![app.sparing(&others)] });
+            }
+            let known = state.apps.iter().map(|app| app.name().to_owned()).chain(state.machines.keys().cloned());
+            let known = known.chain(services().map(whole_name));
             bail!("{} has no app or machine `{name}`; {}", site.product(), text::suggest(name, known))
         }
     }

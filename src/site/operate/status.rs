@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::install::compose::ServiceStatus;
 use crate::install::{Condition, Edit};
 use crate::product::Version;
 use crate::runtime::App;
@@ -63,6 +64,9 @@ pub struct AppStatus {
     pub condition: Condition,
     /// Where its ports are reached from the host.
     pub addresses: Vec<String>,
+    /// Those of a Compose project.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<ServiceStatus>,
     /// Its configuration files that are not as Knarr wrote them.
     pub edited: Vec<PathBuf>,
     pub deleted: Vec<PathBuf>,
@@ -88,7 +92,10 @@ pub fn status(site: &mut Site) -> Result<Status> {
         let edits = if visible { edits(site, app) } else { Vec::new() };
         let paths =
             |deleted| edits.iter().filter(|edit| edit.deleted == deleted).map(|edit| edit.path.clone()).collect();
+        let can_ask = !is_powered_off(site, app) && !matches!(condition, Condition::Unknown(_));
+        let services = if can_ask { site.runtime(app).services().unwrap_or_default() } else { Vec::new() };
         AppStatus {
+            services,
             name: app.name().to_owned(),
             machine: app.node.machine().map(str::to_owned),
             manager: app.plan.manager.to_string(),
@@ -122,7 +129,7 @@ pub fn status(site: &mut Site) -> Result<Status> {
 
 /// An app's edited and deleted configuration files. Those in a stopped machine cannot be seen.
 pub(crate) fn edits(site: &mut Site, app: &App) -> Vec<Edit> {
-    if app.plan.files.is_empty() || is_powered_off(site, app) {
+    if (app.plan.files.is_empty() && app.plan.compose.is_none()) || is_powered_off(site, app) {
         return Vec::new();
     }
     let edits = site.runtime(app).edits();

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::install::compose::ServiceScope;
+
 /// The least that will do for an app.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,6 +47,13 @@ pub enum Reason {
     Trouble(String),
 }
 
+impl Reason {
+    /// Whether it is a change of this app that has come back to it.
+    pub(super) fn comes_from(&self, app: &str) -> bool {
+        matches!(self, Self::Undeclared(cause) | Self::MayWriteTo(cause) if cause == app)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decision {
     pub action: AppAction,
@@ -62,12 +71,15 @@ pub struct Decision {
     pub packages: bool,
     /// Its data passes to the new release as it is, since the app has `writes` and keeps its software.
     pub carries_data: bool,
+    /// For a Compose project that stays one.
+    pub services: ServiceScope,
 }
 
 impl Decision {
     pub(super) const fn new(action: AppAction, reason: Reason) -> Self {
         let (stops, snapshot, migrate, check, packages, carries_data) = (false, false, false, false, false, false);
-        Self { action, reason, stops, snapshot, migrate, configure: false, check, packages, carries_data }
+        let services = ServiceScope::empty();
+        Self { action, reason, stops, snapshot, migrate, configure: false, check, packages, carries_data, services }
     }
 
     /// Whether the app's process lives through the change.

@@ -43,7 +43,10 @@ pub(crate) fn diff(installed: &State, wanted: &Resolved, scope: &Scope) -> Resul
     }
     changes.extend(wanted.machines.iter().filter_map(|(wanted_machine, _)| machine(installed, wanted, wanted_machine)));
     changes.extend(declared.modules.iter().cloned().map(Box::new).map(Change::Module));
-    changes.extend(wanted.apps.iter().flat_map(|it| [app(installed, wanted, scope, it), access(wanted, it)]));
+    for wanted_app in &wanted.apps {
+        changes.extend([app(installed, wanted, scope, wanted_app)].into_iter().chain(services(scope, wanted_app)));
+        changes.extend([access(wanted, wanted_app)].into_iter().chain(exposure(wanted_app)));
+    }
 
     let dropped = installed.apps.iter().filter(|app| declared.app(&app.node, app.name()).is_none());
     changes.extend(dropped.map(|app| Change::RemoveApp { name: app.name().to_owned(), node: app.node.clone() }));
@@ -60,9 +63,18 @@ pub(crate) fn diff(installed: &State, wanted: &Resolved, scope: &Scope) -> Resul
 
 /// The stop and the snapshots, if any app has both.
 pub(crate) fn pause(installed: &State, scope: &Scope) -> Option<Change> {
-    let stopped = installed.apps.iter().filter(|app| scope.get(&app.node, app.name()).snapshot);
-    let names: Vec<String> = stopped.map(|app| app.name().to_owned()).collect();
-    (!names.is_empty()).then(|| Change::StopAndSnapshot((names.len() < installed.apps.len()).then_some(names)))
+    let (mut names, mut is_all) = (Vec::new(), true);
+    for app in &installed.apps {
+        let (decision, name) = (scope.get(&app.node, app.name()), app.name());
+        let spared = &decision.services.spared;
+        is_all &= decision.snapshot && spared.is_empty();
+        match decision.snapshot {
+            true if spared.is_empty() => names.push(name.to_owned()),
+            true => names.extend(app.services().filter(|it| !spared.contains(*it)).map(|it| format!("{name}/{it}"))),
+            false => {}
+        }
+    }
+    (!names.is_empty()).then(|| Change::StopAndSnapshot((!is_all).then_some(names)))
 }
 
 fn restore_data(installed: &State, current: &Release) -> Change {
@@ -136,14 +148,27 @@ fn app(installed: &State, wanted: &Resolved, scope: &Scope, app: &App) -> Change
     }
 }
 
+fn services(scope: &Scope, app: &App) -> Option<Change> {
+    let decision = scope.get(&app.node, app.name());
+    let is_due = !decision.keeps_running() && decision.services != Default::default();
+    is_due.then(|| Change::Services { app: app.name().to_owned(), scope: decision.services.clone() })
+}
+
+fn exposure(app: &App) -> impl Iterator<Item = Change> {
+    let lines = app.plan.compose.iter().flat_map(|project| project.spec.exposure());
+    lines.map(|what| Change::Exposure { app: app.name().to_owned(), what })
+}
+
 fn access(wanted: &Resolved, app: &App) -> Change {
     let service = &app.plan.service;
     let account = match service.user.as_deref() {
         _ if !runtime::class_of(app).uses_node => Account::Pod,
+        _ if app.plan.compose.is_some() => Account::Containers,
         Some("root" | "0") => Account::Root,
         Some(name) => Account::Named(name.to_owned()),
         None if wanted.by_root => Account::Root,
         None => Account::Installer,
     };
-    Change::Access { app: app.name().to_owned(), account, ports: service.all_ports(), relaxed: service.relax.clone() }
+    let relaxed = if account == Account::Containers { Vec::new() } else { service.relax.clone() };
+    Change::Access { app: app.name().to_owned(), account, ports: service.all_ports(), relaxed }
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::decision::Decision;
 use super::scope::Scope;
+use crate::install::compose::ServiceScope;
 use crate::install::packages::PackageChange;
 use crate::machine::{Findings, Transition};
 use crate::net::Port;
@@ -93,6 +94,11 @@ pub enum Change {
         app: String,
         path: String,
     },
+    /// A rollback does not restore these paths, from the app's data folder.
+    KeepSpared {
+        app: String,
+        paths: Vec<String>,
+    },
     AdoptData {
         app: String,
         node: Node,
@@ -140,6 +146,16 @@ pub enum Change {
         ports: Vec<Port>,
         /// The hardening settings that it goes without.
         relaxed: Vec<String>,
+    },
+    /// What becomes of each service of a Compose project.
+    Services {
+        app: String,
+        scope: ServiceScope,
+    },
+    /// One way in which a Compose project reaches beyond its containers.
+    Exposure {
+        app: String,
+        what: String,
     },
     /// The one hook that does not have the app's account.
     UnpackHook {
@@ -189,6 +205,8 @@ pub enum Account {
     Installer,
     /// In a cluster, an unprivileged user that only its pods have.
     Pod,
+    /// Whatever its containers choose.
+    Containers,
 }
 
 /// What becomes of a configuration file that was edited or deleted on site.
@@ -196,6 +214,8 @@ pub enum Account {
 pub enum EditFate {
     Kept,
     Saved,
+    /// A file of a Compose project, of which only the unpacked release tells whether it changes.
+    KeptOrSaved,
     /// It was deleted.
     Rewritten,
 }

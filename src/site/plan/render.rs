@@ -8,6 +8,7 @@ use super::decision::{AppAction, Decision, Reason};
 use super::model::{Account, Action, Change, EditFate, Plan};
 use crate::event::Events;
 use crate::install::SAVED_SUFFIX;
+use crate::install::compose::ServiceScope;
 use crate::product::Version;
 use crate::runtime::{AppId, Node};
 use crate::site::federate::PendingPush;
@@ -113,6 +114,9 @@ impl fmt::Display for Change {
             Self::LeaveOutOfSnapshot { app, path } => {
                 write!(out, "app {app}: leave {path} out of the snapshot, since it is transient")
             }
+            Self::KeepSpared { app, paths } => {
+                write!(out, "app {app}: leave {} as it is, since that was in use and has no snapshot", paths.join(", "))
+            }
             Self::AdoptData { app, node } => {
                 write!(out, "app {app} on {node}: adopt the data that is there, and run no init on it")
             }
@@ -157,6 +161,8 @@ impl fmt::Display for Change {
                 }?;
                 if relaxed.is_empty() { Ok(()) } else { write!(out, "; hardening relaxed: {}", relaxed.join(", ")) }
             }
+            Self::Services { app, scope } => write!(out, "app {app}: {scope}"),
+            Self::Exposure { app, what } => write!(out, "app {app}: {what}"),
             Self::UnpackHook { app, account } => {
                 write!(out, "app {app}: its unpack hook runs as {account} whenever its software is unpacked")
             }
@@ -174,6 +180,9 @@ impl fmt::Display for Change {
                 match fate {
                     EditFate::Kept => write!(out, "edited on site, and kept; delete it to get the release's own"),
                     EditFate::Saved => write!(out, "edited on site; save the edit beside it ({SAVED_SUFFIX})"),
+                    EditFate::KeptOrSaved => {
+                        write!(out, "edited on site; if the release changes it, save the edit beside it ({SAVED_SUFFIX})")
+                    }
                     EditFate::Rewritten => write!(out, "deleted on site; write it again"),
                 }
             }
@@ -192,7 +201,18 @@ impl fmt::Display for Account {
             Self::Named(name) => write!(out, "the account {name}"),
             Self::Installer => write!(out, "the user who installs it"),
             Self::Pod => write!(out, "an unprivileged user of its pods"),
+            Self::Containers => write!(out, "containers, which root starts"),
         }
+    }
+}
+
+impl fmt::Display for ServiceScope {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let fates = [("recreate", &self.recreated), ("restart", &self.restarted), ("remove", &self.removed)];
+        let fates = fates.into_iter().chain([("leave running", &self.spared)]).filter(|(_, names)| !names.is_empty());
+        let fates = fates.map(|(verb, names)| format!("{verb} {}", Vec::from_iter(names.iter().cloned()).join(", ")));
+        let more = self.may_recreate_more.then(|| "recreate any that the site's override changes".to_owned());
+        out.write_str(&Vec::from_iter(fates.chain(more)).join("; "))
     }
 }
 

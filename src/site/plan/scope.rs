@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::configure::value_change;
 use super::decision::{AppAction, Decision, Reason};
 use super::wanted::Resolved;
+use crate::install::compose::ServiceScope;
 use crate::product::ComponentSpec;
 use crate::runtime::{self, App, AppId, Node, Strategy};
 use crate::site::declarations::DeclaredModule;
@@ -72,7 +73,11 @@ impl Scope {
 
     /// Restarts an app that would have kept running. One that rolls out has no stop and no snapshot to gain by it.
     fn restart(&mut self, app: &App, reason: Reason) {
-        if let Some(decision) = self.decisions.get_mut(&app.id()).filter(|it| it.keeps_running() && is_recreated(app)) {
+        let Some(decision) = self.decisions.get_mut(&app.id()).filter(|_| is_recreated(app)) else { return };
+        if !reason.comes_from(app.name()) {
+            decision.services.spare_none();
+        }
+        if decision.keeps_running() {
             (decision.action, decision.reason) = (AppAction::Restart, reason);
         }
     }
@@ -195,6 +200,13 @@ fn own_change(installed: &State, wanted: &Resolved, app: &App, spec: &ComponentS
     let (migrate, files) = (migrates && !carries_data, new.files_differing_from(old));
     let check = has_check && (software || new_system || !old.runs_as(new) || !files.is_empty());
     let restores = wanted.release.intent.restores_data() && data.is_some_and(|data| data.snapshot.is_some());
+    let restarts_machine = machine.is_some_and(|machine| wanted.restarted_machines.contains(machine.name()));
+    let projects = old.compose.as_ref().zip(new.compose.as_ref());
+    let mut services = projects.map(|(old, new)| ServiceScope::between(old, new)).unwrap_or_default();
+    let is_disturbed = wanted.adopted.contains(&id) || wanted.troubles.contains_key(&id) || restarts_machine;
+    if is_disturbed || packages || new_system || migrate || configure || restores || !old.has_service_of(new) {
+        services.spare_none();
+    }
     let (action, reason) = match wanted.troubles.get(&id) {
         _ if software => (AppAction::Replace, Reason::Software),
         _ if new_system => (AppAction::Replace, Reason::NewSystem),
@@ -204,12 +216,10 @@ fn own_change(installed: &State, wanted: &Resolved, app: &App, spec: &ComponentS
         _ if configure || !old.runs_as(new) || (!files.is_empty() && new.reload.is_none()) => {
             (AppAction::Restart, Reason::Configuration)
         }
-        _ if machine.is_some_and(|machine| wanted.restarted_machines.contains(machine.name())) => {
-            (AppAction::Restart, Reason::MachineRestart)
-        }
+        _ if restarts_machine => (AppAction::Restart, Reason::MachineRestart),
         Some(cause) => (AppAction::Restart, Reason::Trouble(cause.clone())),
         None if !files.is_empty() => (AppAction::Reload, Reason::Files(files)),
         None => (AppAction::Nothing, Reason::Unchanged),
     };
-    Decision { migrate, configure, check, packages, carries_data, ..Decision::new(action, reason) }
+    Decision { migrate, configure, check, packages, carries_data, services, ..Decision::new(action, reason) }
 }

@@ -17,6 +17,10 @@ pub(super) fn check(site: &mut Site, wanted: &Resolved, clean: bool, plan: &mut 
     check_cluster(site, wanted, plan);
     for app in wanted.apps.iter().filter(|app| app.node.is_host()) {
         let name = app.name();
+        if app.plan.compose.is_some() && site.store.cluster().is_some() {
+            plan.problems.push(format!("app {name} is a Compose project, which cannot run in a cluster"));
+            continue;
+        }
         if runtime::class_of(app).uses_node == site.store.cluster().is_some() {
             plan.problems.push(format!(
                 "app {name} would run under {}, but a product is in a cluster as a whole: give --service-manager kubernetes",
@@ -72,6 +76,7 @@ fn owned(state: &State, wanted: &Resolved, app: &App) -> Owned {
         service: installed.is_some_and(|old| old.plan.manager == plan.manager),
         folders: data.is_some() || wanted.desired.adopts(node, name),
         files: state.config_files(node, name),
+        adopts: wanted.desired.adopts(node, name),
         account: names_user
             || wanted.desired.adopts(node, name)
             || data.is_some_and(|data| data.volume.is_adopted())

@@ -71,6 +71,11 @@ fn check_disks(site: &Site, wanted: &Resolved, plan: &mut Plan) {
     }
 }
 
+fn is_taken_over(site: &mut Site, wanted: &Resolved, node: &Node, name: &str) -> Result<bool> {
+    let app = wanted.apps.iter().find(|app| app.is(node, name) && wanted.desired.adopts(node, name));
+    app.map_or(Ok(false), |app| site.runtime(app).is_run_by_hand())
+}
+
 /// Gives the size of the app's snapshot, if it will have one.
 fn check_app(
     site: &mut Site,
@@ -85,11 +90,12 @@ fn check_app(
         plan.problems.push(problem);
         return Ok(None);
     }
+    let inventory = |site: &mut Site| site.storage(node, app).inventory();
     let record = match recorded {
         Some(data) if problem.is_none() => data.volume,
         // While a change is half made, its own data looks like someone else's.
         None if !site.is_clean() => return Ok(None),
-        recorded => match site.storage(node, app).inventory()?.claim(app, adopt) {
+        recorded => match inventory(site)?.claim(app, adopt) {
             Err(problem) => {
                 plan.problems.push(located(node, &problem));
                 return Ok(None);
@@ -97,6 +103,10 @@ fn check_app(
             Ok(claim) if claim.adopts() => {
                 plan.changes.push(Change::AdoptData { app: app.to_owned(), node: node.clone() });
                 claim.record()
+            }
+            Ok(_) if is_taken_over(site, wanted, node, app)? => {
+                plan.changes.push(Change::AdoptData { app: app.to_owned(), node: node.clone() });
+                return Ok(None);
             }
             Ok(_) => {
                 plan.changes.extend(recorded.map(|_| Change::StartAfresh { app: app.to_owned(), node: node.clone() }));
@@ -108,9 +118,13 @@ fn check_app(
     if plan.action == Action::Repair || is_left || !site.storage(node, app).has_snapshots() {
         return Ok(None);
     }
-    let transient = volumes::transient(site, node, app);
-    let survey = site.storage(node, app).survey(&wanted.desired.owned_paths(node, app, &record), &transient)?;
-    plan.changes.extend(transient.into_iter().map(|path| Change::LeaveOutOfSnapshot { app: app.to_owned(), path }));
+    if let Some(tag) = site.state().data(node, app).and_then(|data| data.snapshot).filter(|_| wanted.desired.intent.restores_data()) {
+        let paths = site.storage(node, app).spared(&record, tag)?;
+        plan.changes.extend((!paths.is_empty()).then(|| Change::KeepSpared { app: app.to_owned(), paths }));
+    }
+    let excluded = volumes::exclusions(site, &plan.scope, node, app);
+    let survey = site.storage(node, app).survey(&wanted.desired.owned_paths(node, app, &record), &excluded)?;
+    plan.changes.extend(excluded.transient.into_iter().map(|path| Change::LeaveOutOfSnapshot { app: app.to_owned(), path }));
     plan.changes.extend(survey.owned.into_iter().map(|path| Change::IncludeInSnapshot { app: app.to_owned(), path }));
     plan.warnings.extend(survey.foreign.iter().map(|place| {
         let warning = format!(

@@ -54,10 +54,11 @@ pub(super) fn find_troubles(site: &mut Site, wanted: &mut Resolved, repairs: Opt
     let links = std::mem::replace(&mut site.links, Links::new(Purpose::Observe));
     for app in &site.state().apps.clone() {
         let (node, name) = (&app.node, app.name());
+        let decision = scope.get(node, name);
         let is_blank = site.state().data(node, name).is_some_and(|data| data.volume.is_blank());
         if is_blank || wanted.desired.adopts(node, name) && matches!(volumes::problem(site, node, name), Ok(Some(_))) {
             wanted.adopted.insert(app.id());
-        } else if repairs.is_none() && scope.get(node, name).keeps_running() {
+        } else if repairs.is_none() && (decision.keeps_running() || !decision.services.spared.is_empty()) {
             let trouble = if site.is_up(node) { app_trouble(site, app) } else { Some(format!("{node} is stopped")) };
             wanted.troubles.extend(trouble.map(|cause| (app.id(), cause)));
         }

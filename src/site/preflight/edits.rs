@@ -34,6 +34,11 @@ pub(super) fn check(site: &mut Site, wanted: &Resolved, plan: &mut Plan) {
 /// `None` for a deleted file that the release has dropped too.
 fn fate(installed: &App, edit: &Edit, wanted: &Resolved, action: Action) -> Option<EditFate> {
     let new = wanted.apps.iter().find(|app| app.is(&installed.node, installed.name()));
+    if installed.plan.compose.is_some() {
+        let is_same = new.is_none_or(|new| new.plan.compose == installed.plan.compose) || action == Action::Repair;
+        let fate = if is_same { EditFate::Kept } else { EditFate::KeptOrSaved };
+        return if edit.deleted { new.map(|_| EditFate::Rewritten) } else { Some(fate) };
+    }
     let [old, new] = [Some(installed), new].map(|app| Some(&app?.plan.files.get(&edit.name)?.content));
     match edit.deleted {
         true => new.map(|_| EditFate::Rewritten),

@@ -24,11 +24,12 @@ pub fn host_summary(site: &Site) -> String {
     )
 }
 
-/// The required commands and system that the host lacks.
+/// The required commands, settings and system that the host lacks.
 pub(super) fn unmet(requires: &Requirements) -> Vec<String> {
     let lacking = requires.commands.iter().filter(|command| process::find(command).is_none());
     let mut problems: Vec<String> =
         lacking.map(|command| format!("the command {command} is required, but is not on PATH: install it")).collect();
+    problems.extend(requires.sysctls.iter().filter_map(|(name, least)| low_sysctl(name, *least)));
     let system = operating_system();
     // `rhel-9` accepts 9.4.
     let accepts =
@@ -37,6 +38,20 @@ pub(super) fn unmet(requires: &Requirements) -> Vec<String> {
         problems.push(format!("this host runs {system}: use one that runs {}", requires.os.join(" or ")));
     }
     problems
+}
+
+/// Knarr changes no setting of the host's kernel.
+fn low_sysctl(name: &str, least: u64) -> Option<String> {
+    let Ok(text) = std::fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))) else {
+        return Some(format!("the kernel setting {name} must be at least {least}, but this host has none that can be read"));
+    };
+    let has = text.trim();
+    (!has.parse::<i128>().is_ok_and(|has| has >= least.into())).then(|| {
+        format!(
+            "the kernel setting {name} is {has}, but must be at least {least}: run `sysctl -w {name}={least}`, and put \
+             {name}={least} into a file in /etc/sysctl.d"
+        )
+    })
 }
 
 /// Such as `debian-12`.

@@ -67,6 +67,11 @@ fn of_apps(wanted: &Resolved, names: &Variables) -> Result<Vec<Need>> {
     let mut needs = Vec::new();
     let apps = wanted.apps.iter().zip(&wanted.desired.declared.apps);
     for (app, declared) in apps.filter(|(app, _)| runtime::class_of(app).uses_node) {
+        // What is being taken over has the ports until then.
+        let is_adopted = app.plan.compose.is_some() && wanted.desired.adopts(&app.node, app.name());
+        if is_adopted || wanted.desired.has_override(&declared.spec) {
+            continue;
+        }
         let machine = wanted.machines.iter().find(|(machine, _)| Some(machine.name()) == app.node.machine());
         let on_host = machine.is_some_and(|(machine, _)| machine.info().shares_host_network);
         needs.extend(app_ports(&declared.spec, names)?.into_iter().map(|AppPort { port, value }| Need {

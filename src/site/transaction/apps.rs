@@ -12,7 +12,7 @@ use crate::runtime::{self, App, Strategy};
 use crate::site::declarations::DeclaredApp;
 use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
-use crate::site::journal::Operation;
+use crate::site::journal::{Operation, Task};
 use crate::site::plan::AppAction;
 use crate::site::volumes;
 
@@ -70,6 +70,9 @@ fn change(
             }
             software::stage(tx, desired, &app, true)?;
             packages::install(tx, desired, node, part::app_packages(name))?;
+            if app.plan.loads_images() {
+                tx.site.runtime(&app).load_images(&desired.payload)?;
+            }
             deploy(tx, desired, &app, names)?;
             true
         }
@@ -122,7 +125,8 @@ fn take_down(tx: &mut Transaction, desired: &DesiredState, old: &App, new: &App)
         quiesce::add_app(tx, desired, old)?;
     }
     quiesce::stop(tx, old)?;
-    tx.site.runtime(old).remove()
+    let old = tx.narrowed(old);
+    tx.site.runtime(&old).remove()
 }
 
 /// Removes the apps that the release no longer has. Their data stays.
@@ -144,7 +148,7 @@ fn deploy(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &Varia
     let class = runtime::class_of(app);
     if class.uses_node {
         events.task(format!("Installing {name} on {node}"));
-        claim(tx, app, desired.declared.app(node, name).is_some_and(|declared| declared.spec.user.is_some()))?;
+        claim(tx, desired, app)?;
         preparation::add_account(tx, app)?;
     }
     // An undo goes last first, and must have removed the new files when it gives the edits their names back.
@@ -153,7 +157,9 @@ fn deploy(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &Varia
     if class.uses_node && !new_system {
         edits::save(&mut tx.site, node, old.as_ref(), Some(&app.plan), begun)?;
     }
-    let mut journalled = app.plan.without_secrets();
+    take_over(tx, desired, app)?;
+    let narrowed = tx.narrowed(app);
+    let mut journalled = narrowed.plan.without_secrets();
     if tx.scope.get(node, name).carries_data {
         journalled.hooks.migrate.clear();
     }
@@ -172,7 +178,21 @@ fn deploy(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &Varia
         Strategy::Recreate => format!("Starting {name}"),
         Strategy::Rolling => format!("Rolling out {name}"),
     });
-    tx.site.runtime(app).activate()
+    tx.release.migrated |= tx.scope.get(node, name).services.migrates && tx.site.state().is_new_release(&tx.release);
+    tx.site.runtime(&narrowed).activate()
+}
+
+/// Takes the place of what someone ran by hand, if the operator has said so.
+fn take_over(tx: &mut Transaction, desired: &DesiredState, app: &App) -> Result<()> {
+    let (node, name) = (&app.node, app.name());
+    if !desired.adopts(node, name) || !tx.site.runtime(app).is_run_by_hand()? {
+        return Ok(());
+    }
+    tx.once(Task::TakeOver { node: node.clone(), app: name.to_owned() }, |tx| {
+        tx.site.events().task(format!("Taking over {name}, and copying its data"));
+        tx.record(node, Operation::TakeOver(Box::new(app.plan.without_secrets())))?;
+        tx.site.runtime(app).take_over()
+    })
 }
 
 /// Whether an interrupted run had begun to put this app in place.
@@ -182,16 +202,18 @@ fn has_begun(tx: &Transaction, app: &App) -> bool {
 
 /// Makes sure that nothing of someone else's is in an app's way. The host was examined in preflight; a machine can be
 /// only now.
-fn claim(tx: &mut Transaction, app: &App, names_user: bool) -> Result<()> {
+fn claim(tx: &mut Transaction, desired: &DesiredState, app: &App) -> Result<()> {
     let (node, name) = (&app.node, app.name());
     if node.is_host() || has_begun(tx, app) {
         return Ok(());
     }
+    let names_user = desired.declared.app(node, name).is_some_and(|declared| declared.spec.user.is_some());
     let has_data = tx.site.state().data(node, name).is_some();
     let (ours, files) = (has_data && !tx.has_new_system(node), tx.site.state().config_files(node, name));
     let adopted = volumes::record(&tx.site, node, name).is_some_and(|record| record.is_adopted());
     let (folders, account) = (ours || (adopted && !tx.has_new_system(node)), ours || adopted || names_user);
-    let owned = Owned { software: true, service: false, folders, files, account };
+    let service = !tx.scope.get(node, name).services.spared.is_empty();
+    let owned = Owned { software: true, service, folders, files, account, adopts: desired.adopts(node, name) };
     let problems = tx.site.runtime(app).conflicts(&owned)?;
     ensure!(problems.is_empty(), "on {node}, {}", problems.join("; "));
     Ok(())

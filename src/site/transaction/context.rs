@@ -116,6 +116,11 @@ impl Transaction {
         self.site.entries().iter().filter_map(|entry| entry.machine(name)).any(|change| change.new_system)
     }
 
+    /// The app, for the verbs that leave alone what the plan spares of it.
+    pub(super) fn narrowed(&self, app: &App) -> App {
+        app.sparing(&self.scope.get(&app.node, app.name()).services.spared)
+    }
+
     /// The installed app, if the node still has it.
     pub(super) fn installed(&self, node: &Node, app: &str) -> Option<App> {
         self.site.state().app(node, app).filter(|_| !self.has_new_system(node)).cloned()

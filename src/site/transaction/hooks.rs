@@ -18,6 +18,7 @@ pub(super) fn init_or_migrate(tx: &mut Transaction, desired: &DesiredState, app:
     let known = tx.site.state().data(node, name).cloned();
     let record = volumes::record(&tx.site, node, name).context("the app's data is not claimed")?;
     let is_new = match (&known, volumes::claim(&tx.site, node, name)) {
+        _ if tx.has_ended(&Task::TakeOver { node: node.clone(), app: name.to_owned() }) => false,
         (None, claim) => claim.is_none_or(|claim| !claim.adopts()),
         (Some(_), _) if record.is_blank() => {
             let ran = tx.has_ended(&Task::Init { node: node.clone(), app: name.to_owned() });

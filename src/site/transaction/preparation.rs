@@ -71,9 +71,11 @@ fn prepare_one(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &
     check_needs(tx, desired, app)?;
     unpack(tx, desired, node, names)?;
     let installed = tx.installed(node, name);
-    if app.plan.manager.runs_podman() && installed.as_ref().is_none_or(|old| old.plan.release != app.plan.release) {
+    // An app's first packages may bring what loads its images.
+    let is_due = installed.as_ref().map_or(!tx.scope.get(node, name).packages, |old| !old.plan.runs_as(&app.plan));
+    if app.plan.loads_images() && is_due {
         software::stage(tx, desired, app, false)?;
-        tx.site.executor(node).call::<()>(Op::LoadImage(app.plan.clone()))?;
+        tx.site.runtime(app).load_images(&desired.payload)?;
     }
     // Otherwise the hook needs packages, an account or data that come only with the app's own step.
     let is_fresh = || volumes::claim(&tx.site, node, name).is_some_and(|claim| !claim.adopts());

@@ -82,13 +82,15 @@ pub(super) fn stop(tx: &mut Transaction, app: &App) -> Result<()> {
 fn stop_group(tx: &mut Transaction, group: &[App]) -> Result<()> {
     for app in group.iter().rev() {
         tx.record(&app.node, Operation::Stop(app.name().to_owned()))?;
-        tx.site.events().task(format!("Stopping {}", app.name()));
+        let whole = tx.scope.get(&app.node, app.name()).services.spared.is_empty();
+        tx.site.events().task(format!("Stopping {}{}", if whole { "" } else { "what changes in " }, app.name()));
     }
     // One that a dependant may start again has to be disabled before it stops.
     if group.len() > 1 && !group.iter().any(|app| has_running_dependant(tx, app)) {
         groups::stop(&mut tx.site, group)?;
     }
     for app in group.iter().rev() {
+        let app = &tx.narrowed(app);
         // Disabled too, so that after a power cut it does not start on data that is half migrated.
         tx.site.runtime(app).deactivate()?;
         if has_running_dependant(tx, app) {
@@ -141,8 +143,8 @@ fn snapshot_app(tx: &mut Transaction, desired: &DesiredState, node: &Node, app: 
     let tag = if tx.site.state().data(node, app).is_some() { tx.next.generation } else { ADOPTED_TAG };
     tx.site.events().task(format!("Taking a snapshot of the data of {app}"));
     tx.record(node, Operation::Snapshot { app: app.to_owned(), tag })?;
-    let transient = volumes::transient(&tx.site, node, app);
-    tx.site.storage(node, app).snapshot(&record, &transient, tag)
+    let excluded = volumes::exclusions(&tx.site, &tx.scope, node, app);
+    tx.site.storage(node, app).snapshot(&record, &excluded, tag)
 }
 
 /// Copies the data of an app that still runs, so that its snapshot has only the difference to copy.
@@ -150,8 +152,8 @@ fn draft_snapshot(tx: &mut Transaction, desired: &DesiredState, node: &Node, nam
     let Some(record) = claims::record(tx, desired, node, name) else { return Ok(()) };
     tx.record(node, Operation::DraftSnapshot(name.to_owned()))?;
     tx.site.events().task(format!("Copying the data of {name} ahead of its snapshot"));
-    let transient = volumes::transient(&tx.site, node, name);
-    tx.site.storage(node, name).draft_snapshot(&record, &transient, tx.next.generation)
+    let excluded = volumes::exclusions(&tx.site, &tx.scope, node, name);
+    tx.site.storage(node, name).draft_snapshot(&record, &excluded, tx.next.generation)
 }
 
 /// For a rollback: puts back the data from before the installed release.

@@ -106,6 +106,11 @@ fn undo_operation(site: &mut Site, node: &Node, operation: Operation) -> Result<
         Operation::Activate(plan) => {
             return undo_activation(site, &App { node: node.clone(), plan: plan.journalled() });
         }
+        Operation::TakeOver(plan) => {
+            site.events().task(format!("Giving {} back as it was run by hand", plan.name()));
+            let unlike = site.runtime(&App { node: node.clone(), plan: *plan }).hand_back();
+            unlike.map(|unlike| site.leftovers.extend(unlike))
+        }
         Operation::SwapFiles(plan) => return reload::undo_swap(site, node, &plan),
         Operation::Reload(plan) => reload::undo_reload(site, node, *plan),
         Operation::Account { name, .. } => site.executor(node).call(Op::RemoveAccount(name)),

@@ -6,6 +6,7 @@ use super::stored::{Stored, stored_enum, stored_struct};
 use super::v1;
 use crate::module::{self, Action};
 use crate::net::Protocol;
+use crate::product::compose::{ComposeService, ComposeSpec};
 use crate::product::manifest::Limits;
 use crate::product::{
     CertificateSpec, ComponentSpec, Constraint, DiskFormat, FileSource, Firmware, Forward, Health, Hooks, ImageSpec,
@@ -39,7 +40,15 @@ stored_struct!(Product => v1::Product {
 });
 stored_struct!(ComponentSpec => v1::AppSpec {
     name, exec, image, user, args, env, ports, port_templates, health, files, hooks, after, stop, limits, relax, owns,
-    transient, writes, reload
+    transient, writes, reload, compose
+});
+stored_struct!(ComposeSpec => v1::ComposeSpec {
+    project, files, profiles, variables, services, external_volumes, external_networks, carries_program, carries_engine,
+    api_version, image_bytes, timeout_secs
+});
+stored_struct!(ComposeService => v1::ComposeService {
+    reference, image, image_id, digest, variables, env, value_of, mounts, writes, tied_to, is_one_shot, host_paths,
+    privileges
 });
 stored_struct!(Health => v1::Health { probe, timeout_secs, port_template, host });
 stored_enum!(Probe => v1::Probe { Http { port, path, tls }, Tcp { port }, Exec { argv } });
@@ -48,11 +57,13 @@ stored_struct!(Hooks => v1::Hooks { unpack, check, init, migrate, configure, tim
 stored_enum!(Reload => v1::Reload { Signal(name), Command(argv) });
 stored_struct!(Stop => v1::Stop { signal, timeout_secs });
 stored_struct!(ResourceLimits => v1::ResourceLimits { open_files, memory_mib });
-stored_struct!(ImageSpec => v1::ImageSpec { digest, index });
-stored_struct!(ValueSpec => v1::ValueSpec { help, default, secret, generate, file, optional, constraint, certificate });
+stored_struct!(ImageSpec => v1::ImageSpec { digest, index, pulled });
+stored_struct!(ValueSpec => v1::ValueSpec {
+    help, default, secret, generate, length, file, optional, constraint, certificate
+});
 stored_struct!(CertificateSpec => v1::CertificateSpec { names });
 stored_enum!(Constraint => v1::Constraint { Port, Number { min, max }, Choice { of }, Pattern(pattern) });
-stored_struct!(Requirements => v1::Requirements { os, memory_mib, disk_mib, commands });
+stored_struct!(Requirements => v1::Requirements { os, memory_mib, disk_mib, commands, sysctls });
 stored_struct!(KeyChanges => v1::KeyChanges { introduce, retire });
 
 stored_struct!(ModuleSpec => v1::ModuleSpec { runtime, on, read, write, secrets, run, limits });

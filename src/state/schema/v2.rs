@@ -27,6 +27,9 @@ pub struct SnapshotIndex {
     pub links: Vec<SnapshotLink>,
     /// The links and mounts that were left out, by their paths in the data, each with a description.
     pub foreign: BTreeMap<String, String>,
+    /// What was left out because a service that kept running has it mounted. A restore leaves it as it is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub spared: Vec<String>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -35,6 +38,20 @@ pub struct SnapshotLink {
     pub target: PathBuf,
     /// The owner of the target.
     pub user: u32,
+}
+
+/// `project-files.json` in the data of a Compose project.
+#[derive(Default, Serialize, Deserialize)]
+pub struct ProjectFiles {
+    /// Of what Knarr has written, by its path in the project's folder.
+    pub digests: BTreeMap<PathBuf, String>,
+}
+
+/// `adopted.json`, while a Compose project that was run by hand is being taken over. It holds secrets.
+#[derive(Default, Serialize, Deserialize)]
+pub struct AdoptedContainers {
+    /// As the engine describes them, the newest first.
+    pub containers: Vec<serde_json::Value>,
 }
 
 /// A file in `configure/`, for as long as its transaction is open. Unlike the journal, it holds secrets.
@@ -66,6 +83,7 @@ pub enum Task {
     Quiesce,
     Snapshot { node: Node },
     Adopt { node: Node, app: String },
+    TakeOver { node: Node, app: String },
     QuiesceApp { node: Node, app: String },
     RestoreData,
     UndoModules,

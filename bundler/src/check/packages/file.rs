@@ -8,7 +8,7 @@ use crate::stub::Arch;
 
 pub struct PackageFile {
     pub(super) path: PathBuf,
-    pub(super) package: Package,
+    pub package: Package,
     /// How much of the file comes before its payload.
     pub(super) header_bytes: u64,
     /// All that it installs, relative to `/`.

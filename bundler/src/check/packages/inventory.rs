@@ -80,6 +80,11 @@ impl<'a> Inventory<'a> {
         warn_of(assumed, location);
     }
 
+    /// Whether the machine is known to have none of these packages.
+    pub fn lacks_all(&self, names: &[&str]) -> bool {
+        self.complete && !self.packages.iter().any(|package| names.contains(&package.name.as_str()))
+    }
+
     /// Checks that no carried package claims the folders or the service of the app that is named at `location`.
     pub fn make_room_for(&self, app: &str, location: &Location) {
         overlap::check(app, &self.carried, location);

@@ -1,9 +1,11 @@
 //! An installed app and its service.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+
+use super::compose::{ComposeSettings, ComposeSpec};
 
 /// A JSON string where the bytes are UTF-8, and else a list of numbers.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -32,6 +34,19 @@ pub struct AppPlan {
     pub reload: Option<Reload>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compose: Option<Box<ComposePlan>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ComposePlan {
+    pub spec: ComposeSpec,
+    pub values: BTreeMap<String, String>,
+    pub templates: BTreeMap<String, Bytes>,
+    pub settings: ComposeSettings,
+    /// Only in a journal.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub spared: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]

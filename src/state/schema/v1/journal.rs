@@ -53,6 +53,7 @@ pub enum Operation {
     Account { name: String, app: String },
     Packages(String),
     Activate(Box<AppPlan>),
+    TakeOver(Box<AppPlan>),
     Reload(Box<AppPlan>),
     SwapFiles(Box<AppPlan>),
     Configure(String),

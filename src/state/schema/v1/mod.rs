@@ -4,6 +4,7 @@
 //! optional key that is left out while it is unused, unless it denies unknown fields.
 
 mod app;
+mod compose;
 mod journal;
 mod machine;
 mod product;
@@ -13,6 +14,7 @@ mod summary;
 mod version;
 
 pub use app::*;
+pub use compose::*;
 pub use journal::*;
 pub use machine::*;
 pub use product::*;

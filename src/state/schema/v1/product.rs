@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::app::{Health, Hooks, Reload, ResourceLimits, Stop};
+use super::compose::ComposeSpec;
 use super::machine::MachineSpec;
 
 /// Every key that release 1 knows, by the path of its object. `*` stands for any name. This list never changes.
@@ -98,6 +99,8 @@ pub struct AppSpec {
     pub writes: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reload: Option<Reload>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compose: Option<Box<ComposeSpec>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -112,6 +115,8 @@ pub struct ImageSpec {
     pub digest: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub index: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pulled: Option<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -161,6 +166,8 @@ pub struct ValueSpec {
     pub default: Option<String>,
     pub secret: bool,
     pub generate: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub length: Option<u32>,
     pub file: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
@@ -190,6 +197,8 @@ pub struct Requirements {
     pub memory_mib: u64,
     pub disk_mib: u64,
     pub commands: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sysctls: BTreeMap<String, u64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -1,0 +1,112 @@
+//! Starting and stopping a project's containers.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use serde_json::Value;
+
+use super::health::{self, ServiceStatus, State};
+use super::home::{DIGEST_LABEL, Home, SERVICE_LABEL};
+use super::logs;
+use super::plan::ComposePlan;
+use crate::docker::Engine;
+use crate::docker::model::{dependants, entries, is_one_shot, text};
+use crate::process::{Capture, Orphans};
+
+pub(super) fn is_running(container: &Value) -> bool {
+    ["running", "restarting", "paused", "stopping"].contains(&text(&container["State"]))
+}
+
+pub(super) fn stop_one(engine: &Engine, container: &Value) -> Result<()> {
+    let id = text(&container["Id"]);
+    // One of `compose run --rm` is gone once it has stopped.
+    let is_gone = || engine.get(&format!("/containers/{id}/json")).is_ok_and(|it| it["State"]["Running"] != true);
+    engine.post(&format!("/containers/{id}/stop"), None).map(drop).or_else(|error| is_gone().then_some(()).ok_or(error))
+}
+
+/// No volume goes with it.
+pub(super) fn remove_one(engine: &Engine, container: &Value) -> Result<()> {
+    is_running(container).then(|| stop_one(engine, container)).transpose()?;
+    engine.delete(&format!("/containers/{}?force=1", text(&container["Id"])))
+}
+
+/// Removes the app's networks that no container is in, be it stopped or someone else's.
+pub(super) fn remove_unused_networks(home: Home, engine: &Engine) -> Result<()> {
+    let containers = engine.list("containers", None)?;
+    let joined = containers.iter().flat_map(|container| entries(&container["NetworkSettings"]["Networks"]));
+    let used: BTreeSet<&str> = joined.map(|(name, _)| name.as_str()).collect();
+    let networks = home.own(engine, "networks")?;
+    let mut unused = networks.iter().map(|network| text(&network["Name"])).filter(|name| !used.contains(name));
+    unused.try_for_each(|name| engine.delete(&format!("/networks/{name}")))
+}
+
+/// Stops the services that are not spared. Their containers stay.
+pub(super) fn stop(home: Home, plan: &ComposePlan) -> Result<()> {
+    // An engine that has no socket runs no container.
+    let Some(engine) = home.recorded_engine().filter(|engine| engine.socket().exists()) else { return Ok(()) };
+    let running = || {
+        let mut own = home.own(&engine, "containers")?;
+        own.retain(|container| is_running(container) && plan.acts_on(text(&container["Labels"][SERVICE_LABEL])));
+        anyhow::Ok(own)
+    };
+    let containers = running()?;
+    if containers.is_empty() {
+        return Ok(());
+    }
+    // Compose knows the order, but may be what a repair is about to bring back.
+    let model = home.model().unwrap_or_default();
+    let names = containers.iter().map(|container| text(&container["Labels"][SERVICE_LABEL]));
+    let names = BTreeSet::from_iter(names.filter(|name| model["services"].get(name).is_some()));
+    if !names.is_empty() {
+        home.compose().args(["stop", "--"]).args(names).succeeds();
+    }
+    running()?.iter().try_for_each(|container| stop_one(&engine, container))
+}
+
+/// Gives each service that is not spared a running container that is as the model has it.
+pub(super) fn up(home: Home, plan: &ComposePlan, timeout_secs: u32) -> Result<()> {
+    let (engine, model) = (home.engine()?, home.model()?);
+    for container in home.own(&engine, "containers")? {
+        let labels = &container["Labels"];
+        if labels[DIGEST_LABEL] != model["services"][text(&labels[SERVICE_LABEL])]["labels"][DIGEST_LABEL] {
+            remove_one(&engine, &container)?;
+        }
+    }
+    // Compose makes them again, as the model has them now.
+    remove_unused_networks(home, &engine)?;
+
+    let services = health::services(home, false)?;
+    let due = Vec::from_iter(services.iter().filter(|it| is_due(it, &services, &model) && plan.acts_on(&it.name)));
+    if due.is_empty() {
+        return Ok(());
+    }
+    let mut command = home.compose();
+    command.args(["up", "--detach", "--no-recreate"]);
+    // Otherwise Compose is to wait for what the services depend on, though it then runs one-shot services again.
+    if !plan.spared.is_empty() || services.iter().all(|it| it.state.is_down() || it.state.is_up()) {
+        command.arg("--no-deps");
+    }
+    command.arg("--").args(due.iter().map(|service| &service.name)).supervise(Orphans::Kill)?;
+    let mut child = command.capture(Capture::MergedPipe).timeout(Duration::from_secs(timeout_secs.into())).spawn()?;
+    let (status, printed) = child.wait_with_tail(64 << 10);
+    let cause = match status {
+        Ok(status) if status.success() => return Ok(()),
+        Ok(_) => crate::text::printable(&crate::text::last_lines(&printed, 1)),
+        Err(error) => format!("{error:#}"),
+    };
+    let log = logs::of_troubled(home, plan).unwrap_or_default();
+    let log = if log.is_empty() { log } else { format!("\nIts last log lines:\n{log}") };
+    Err(anyhow!("{} does not start: {cause}{log}", home.app))
+}
+
+/// A one-shot service that has completed runs again only before a service that waits for it.
+fn is_due(service: &ServiceStatus, all: &[ServiceStatus], model: &Value) -> bool {
+    let is_down = |name: &String| all.iter().any(|other| other.name == *name && other.state.is_down());
+    match service.state {
+        State::Completed if is_one_shot(model, &service.name) => {
+            dependants(model, &service.name).any(|(other, _)| is_down(other))
+        }
+        _ => service.state.is_down(),
+    }
+}

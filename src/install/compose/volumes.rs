@@ -1,0 +1,50 @@
+//! The folders behind a project's volumes.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::home::{Home, OWNER_LABEL};
+use crate::data::external_link;
+use crate::docker::Engine;
+use crate::docker::model::{entries, text};
+use crate::fsx;
+
+/// Makes the folder of each volume of a resolved model, and a link in the app's data to each external one.
+pub(super) fn prepare(home: Home, engine: &Engine, model: &Value) -> Result<()> {
+    for (_, volume) in entries(&model["volumes"]) {
+        if volume["labels"][OWNER_LABEL].is_string() {
+            fsx::make_dir(text(&volume["driver_opts"]["device"]).as_ref(), 0o755)?;
+        } else if volume["external"] == true {
+            link_external(home, engine, text(&volume["name"]))?;
+        }
+    }
+    Ok(())
+}
+
+fn link_external(home: Home, engine: &Engine, name: &str) -> Result<()> {
+    let mut volume = engine.get(&format!("/volumes/{name}"))?;
+    if volume.is_null() {
+        // In a machine, the engine's own folder would go with the system.
+        let all = home.layout.state_dir().join("external-volumes");
+        fsx::make_dir(&all, 0o700).and_then(|()| fsx::make_dir(&all.join(name), 0o755))?;
+        let options = json!({"type": "none", "o": "bind", "device": all.join(name)});
+        volume = engine.post("/volumes/create", Some(&json!({"Name": name, "Driver": "local", "DriverOpts": options})))?;
+    }
+    let Some(folder) = folder_of(&volume) else { return Ok(()) };
+    let link = home.data().join(external_link(name));
+    link.parent().into_iter().try_for_each(|parent| fsx::make_dir(parent, 0o700))?;
+    fsx::link(&link, &folder)
+}
+
+/// Where a volume of the engine has its files on this node, unless it is a network share or another driver's.
+pub(super) fn folder_of(volume: &Value) -> Option<PathBuf> {
+    let options = &volume["Options"];
+    let folder = match options["device"].as_str() {
+        _ if volume["Driver"] != "local" => return None,
+        Some(device) => Some(device).filter(|_| text(&options["o"]).split(',').any(|option| option.ends_with("bind")))?,
+        None => text(&volume["Mountpoint"]),
+    };
+    Path::new(folder).canonicalize().ok()
+}
