@@ -12,8 +12,8 @@ pub mod archive {
     pub use crate::archive::entry::{Entry, EntryKind, Extent};
     pub use crate::archive::frame::{Compressor, Frame};
     pub use crate::archive::pack::feed::{Content, Feed, Owner, Stamp};
-    pub use crate::archive::source::open as open_source;
     pub use crate::archive::shared::SHARED_PART;
+    pub use crate::archive::source::open as open_source;
 
     /// An archive's single frames.
     pub trait ArchiveExt {
@@ -173,6 +173,7 @@ pub mod lifecycle {
 }
 
 pub mod site {
+    pub use crate::site::dotenv::entry as dotenv_entry;
     pub use crate::site::operate::{
         Status, Switch, certificate_authority, certificate_request, compose, follow_logs, installed_product, logs,
         public_status, shell, status, support_report, values,
@@ -180,7 +181,6 @@ pub mod site {
     pub use crate::site::plan::PlanReport;
     pub use crate::site::preflight::host_summary;
     pub use crate::site::{Answers, DesiredState, Given, ReleaseNotes, Site};
-    pub use crate::site::dotenv::entry as dotenv_entry;
 }
 
 pub mod state {

@@ -57,7 +57,7 @@ impl Build {
     pub fn run(&self) -> Result<()> {
         let stub = Stub::load(self.stub.as_deref())?;
         let fetch = if self.offline { Fetch::Offline } else { Fetch::Missing };
-        let mut project = check::load(&self.manifest, &check::Options { arch: stub.arch, flow: None, fetch })?;
+        let mut project = check::load(&self.manifest, &check::Options { arch: stub.arch, fetch, ..<_>::default() })?;
         shared_layers::carry_once(&mut project)?;
         let options = PackOptions::default().with_level(self.level).with_mtime(source_date()?);
         self.check_paths(&project, &stub)?;

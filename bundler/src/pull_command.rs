@@ -30,6 +30,6 @@ pub struct Pull {
 impl Pull {
     pub fn run(&self) -> Result<()> {
         let (arch, fetch) = (Stub::arch_of(self.stub.as_deref())?, Fetch::CacheOnly { update: self.update });
-        check::load(&self.manifest, &Options { arch, flow: None, fetch }).map(drop)
+        check::load(&self.manifest, &Options { arch, fetch, ..Options::default() }).map(drop)
     }
 }

@@ -45,7 +45,9 @@ impl Run {
                     unpacked.push(folder);
                     Loose::Path(bundle)
                 }
-                Source::Bundle(Bundle { path, .. }) | Source::File(path, _) | Source::Large(path) => Loose::Path(path.clone()),
+                Source::Bundle(Bundle { path, .. }) | Source::File(path, _) | Source::Large(path) => {
+                    Loose::Path(path.clone())
+                }
                 Source::Files(files) => Loose::Files(files.clone().into_iter().collect()),
             };
             desired.payload.add(part.clone(), loose);

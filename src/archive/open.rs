@@ -1,8 +1,8 @@
 //! Opens an installer file, and tells what is in it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
-use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use super::error::Result;

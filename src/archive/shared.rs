@@ -26,9 +26,10 @@ impl Archive {
 
     /// Those that lie within `top`, each by its path from there.
     pub(crate) fn shared_within(&self, top: &str) -> Result<Vec<(&str, &str)>> {
-        let inside = self.shared_files()?.iter().filter_map(|(path, part)| {
-            Some((path.strip_prefix(top)?.strip_prefix('/')?, part.as_str()))
-        });
+        let inside = self
+            .shared_files()?
+            .iter()
+            .filter_map(|(path, part)| Some((path.strip_prefix(top)?.strip_prefix('/')?, part.as_str())));
         Ok(inside.collect())
     }
 }

@@ -209,7 +209,9 @@ impl Restore<'_> {
             let destination = Destination { folder: &target, fixed: inner.map(Path::to_owned).collect() };
             self.untidy.extend(destination.copy_from(&source)?);
         }
-        mounts.extend(self.index.spared.iter().filter_map(|it| Path::new(it).strip_prefix(path).ok()).map(Path::to_owned));
+        mounts.extend(
+            self.index.spared.iter().filter_map(|it| Path::new(it).strip_prefix(path).ok()).map(Path::to_owned),
+        );
         let destination = Destination { folder, fixed: mounts };
         self.untidy.extend(match whole {
             Some(whole) if self.keep || !whole.shares_mount_with(folder) => destination.copy_from(&whole)?,

@@ -121,7 +121,7 @@ impl Extent {
                     tree.mounts.push((step.path.to_owned(), owned));
                 } else if let Some(target) = outside_target(&step, &ours) {
                     let owner = Some(owner).filter(|_| !path().starts_with(EXTERNAL));
-match is_named().then(|| open_owned(volume, &target, owner, &ours)) {
+                    match is_named().then(|| open_owned(volume, &target, owner, &ours)) {
                         Some(Ok(folder)) => {
                             ours.push(target);
                             pending.push((path(), folder));

@@ -33,8 +33,11 @@ impl Engine {
 
     /// The engine of this machine that `DOCKER_HOST` names, or else Docker or podman, whichever listens.
     pub fn find() -> Option<Self> {
-        let named = std::env::var("DOCKER_HOST").ok().and_then(|host| Some(Self::at(host.strip_prefix("unix://")?.as_ref())));
-        named.or_else(|| [DOCKER_SOCKET, PODMAN_SOCKET].map(|socket| Self::at(socket.as_ref())).into_iter().find(Self::listens))
+        let named =
+            std::env::var("DOCKER_HOST").ok().and_then(|host| Some(Self::at(host.strip_prefix("unix://")?.as_ref())));
+        named.or_else(|| {
+            [DOCKER_SOCKET, PODMAN_SOCKET].map(|socket| Self::at(socket.as_ref())).into_iter().find(Self::listens)
+        })
     }
 
     pub fn socket(&self) -> &Path {

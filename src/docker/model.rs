@@ -38,9 +38,8 @@ pub fn hosts_of(service: &Value) -> Vec<&str> {
 /// A service with the networks, volumes, secrets and configs that it uses: all that its containers are made from.
 pub fn definition(model: &Value, name: &str) -> Value {
     let service = &model["services"][name];
-    let sources = |kind: &str| {
-        Vec::from_iter(items(&service[kind]).iter().map(|used| &model[kind][text(&used["source"])]))
-    };
+    let sources =
+        |kind: &str| Vec::from_iter(items(&service[kind]).iter().map(|used| &model[kind][text(&used["source"])]));
     let networks = Vec::from_iter(entries(&service["networks"]).map(|(network, _)| &model["networks"][network]));
     json!([model["name"], service, networks, sources("volumes"), sources("secrets"), sources("configs")])
 }

@@ -14,7 +14,8 @@ const PLUGINS: [&str; 4] =
 
 /// The first `docker-compose` that is new enough: on the `PATH`, or else among Docker's plug-ins.
 pub fn find() -> Result<PathBuf> {
-    let own = std::env::var_os("DOCKER_CONFIG").map(PathBuf::from).or(std::env::home_dir().map(|it| it.join(".docker")));
+    let own =
+        std::env::var_os("DOCKER_CONFIG").map(PathBuf::from).or(std::env::home_dir().map(|it| it.join(".docker")));
     let plugins = own.into_iter().chain(PLUGINS.map(PathBuf::from)).map(|it| it.join("cli-plugins/docker-compose"));
     let mut verdict = Err(anyhow::anyhow!("Docker Compose is not installed"));
     for program in process::find("docker-compose").into_iter().chain(plugins).filter(|it| process::is_executable(it)) {

@@ -15,7 +15,9 @@ use super::room::Room;
 use super::software::NewRelease;
 use super::target::Target;
 use super::value_change::{self, ValueChange};
-use super::{account, compose, config, config_stash, container, guest, health, hook, image, packages, reload, software, tree};
+use super::{
+    account, compose, config, config_stash, container, guest, health, hook, image, packages, reload, software, tree,
+};
 use crate::archive::Earlier;
 use crate::data::{self, Claim, Exclusions, Record, Snapshots};
 use crate::log::Query;
@@ -193,7 +195,9 @@ impl Op {
     /// The parts of the release that this request reads.
     pub fn parts(&self) -> Vec<String> {
         match self {
-            Self::Stage(new) | Self::SharedBytes(new) if new.release != super::plan::NO_BUNDLE => vec![new.part.clone()],
+            Self::Stage(new) | Self::SharedBytes(new) if new.release != super::plan::NO_BUNDLE => {
+                vec![new.part.clone()]
+            }
             Self::Packages(request) => Vec::from_iter(request.part()),
             Self::Compose(request) => request.parts(),
             _ => Vec::new(),
@@ -213,12 +217,10 @@ impl Op {
             Op::AwaitBoot => to_value(guest::await_boot()?),
             Op::Conflicts { plan, owned } => to_value(conflict::find(target, plan, owned)?),
             Op::Staged { app, release } => to_value(software::examine(layout, app, release)?),
-            Op::Stage(new) => {
-                to_value(software::stage(layout, new, &|to, earlier| unfold(&new.part, to, earlier))?)
-            }
-            Op::SharedBytes(new) => {
-                to_value(new.earlier(layout).map_or(Ok(0), |earlier| parts.payload()?.shared_bytes(&new.part, &earlier))?)
-            }
+            Op::Stage(new) => to_value(software::stage(layout, new, &|to, earlier| unfold(&new.part, to, earlier))?),
+            Op::SharedBytes(new) => to_value(
+                new.earlier(layout).map_or(Ok(0), |earlier| parts.payload()?.shared_bytes(&new.part, &earlier))?,
+            ),
             Op::Room(needs) => to_value(Room::from_iter(needs.clone()).problems()?),
             Op::AcceptChanges { app, release } => to_value(software::accept_changes(layout, app, release)?),
             Op::UnmetNeeds(plan, wanted) => to_value(needs::unmet(&plan.service, wanted)),

@@ -267,7 +267,8 @@ impl AppPlan {
             reload: _,
             group: _,
         } = self;
-        (service, manager, release, owns, compose) == (&other.service, &other.manager, &other.release, &other.owns, &other.compose)
+        (service, manager, release, owns, compose)
+            == (&other.service, &other.manager, &other.release, &other.owns, &other.compose)
     }
 
     /// Whether its manager would start the same for both plans. The ports are no matter of a Compose project's service.

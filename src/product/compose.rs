@@ -14,7 +14,7 @@ pub const OWN_FOLDER: &str = ".knarr";
 /// In the app's release: Compose, if it is carried.
 pub const PROGRAM: &str = ".knarr/docker-compose";
 /// In the app's release: the project's variables that no value answers.
-pub const VARIABLES: &str = ".knarr/variables.env";
+pub const VARIABLES: &str = ".knarr/variables";
 /// In the app's release: the ids of its images, one a line.
 pub const IMAGE_IDS: &str = ".knarr/images";
 

@@ -56,7 +56,10 @@ impl Runtime for Project<'_> {
 
     fn preflight(&mut self, app: &Preflight) -> Result<Findings> {
         let mut found = self.service.preflight(app)?;
-        let own = compose::preflight(Home { layout: &self.service.executor.host.layout, app: self.plan().name() }, self.compose())?;
+        let own = compose::preflight(
+            Home { layout: &self.service.executor.host.layout, app: self.plan().name() },
+            self.compose(),
+        )?;
         if let Some(owned) = app.owned.as_ref().filter(|_| own.problems.is_empty()) {
             found.problems.extend(self.call::<Vec<String>>(Verb::Conflicts(owned.clone()))?);
         }
@@ -72,9 +75,8 @@ impl Runtime for Project<'_> {
 
     fn load_images(&mut self, payload: &Payload) -> Result<()> {
         let (name, node) = (self.service.plan.name(), self.service.executor.node);
-        let may_start = self.compose().spec.carries_engine || !node.is_host();
         let missing: BTreeSet<String> =
-            self.call(Verb::ClaimEngine { may_start }).with_context(|| format!("app {name} cannot run on {node}"))?;
+            self.call(Verb::ClaimEngine).with_context(|| format!("app {name} cannot run on {node}"))?;
         if !missing.is_empty() {
             let events = &self.service.executor.host.events;
             events.transfer(format!("Loading the images of {name}"), compose::image_bytes(payload, &missing)?);
@@ -117,7 +119,11 @@ impl Runtime for Project<'_> {
     }
 
     fn deactivate(&mut self) -> Result<()> {
-        if self.is_whole() { self.service.deactivate() } else { self.service.executor.call(Op::Disable(self.service.plan.clone())) }?;
+        if self.is_whole() {
+            self.service.deactivate()
+        } else {
+            self.service.executor.call(Op::Disable(self.service.plan.clone()))
+        }?;
         self.call(Verb::Stop)
     }
 
@@ -151,7 +157,9 @@ impl Runtime for Project<'_> {
     fn probe(&mut self, patient: bool) -> Result<Condition> {
         match self.call(Verb::Probe { patient })? {
             Condition::Healthy if self.is_whole() => self.service.probe(patient),
-            Condition::Failed(_) if !patient && self.service.probe(false)? == Condition::Stopped => Ok(Condition::Stopped),
+            Condition::Failed(_) if !patient && self.service.probe(false)? == Condition::Stopped => {
+                Ok(Condition::Stopped)
+            }
             condition => {
                 if patient && matches!(condition, Condition::Unhealthy(_)) {
                     std::thread::sleep(Duration::from_millis(300));

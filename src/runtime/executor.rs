@@ -62,7 +62,8 @@ impl<'a> Executor<'a> {
             let answer = op.perform(&Target::host(&self.host.layout), attached, &LocalParts { payload, events })?;
             return Ok(serde_json::from_value(answer)?);
         };
-        let archive = Some(op.parts()).filter(|parts| !parts.is_empty()).map(|it| payload.packed_all(&it)).transpose()?;
+        let archive =
+            Some(op.parts()).filter(|parts| !parts.is_empty()).map(|it| payload.packed_all(&it)).transpose()?;
         if !self.links.is_open(name) {
             self.connect()?;
             if self.links.purpose == Purpose::Change {

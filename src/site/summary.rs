@@ -102,7 +102,10 @@ fn of_app(site: &mut Site, app: &App) -> v1::AppSummary {
         manager: app.plan.manager.to_stored(),
         addresses: addresses.iter().map(|address| site.events().redact(address)).collect(),
         has_health_check: health.is_some() || app.plan.compose.is_some(),
-        health: health.filter(|_| app.plan.compose.is_none()).and_then(|health| from_host(health, site.machine_of(&app.node))).map(|it| it.to_stored()),
+        health: health
+            .filter(|_| app.plan.compose.is_none())
+            .and_then(|health| from_host(health, site.machine_of(&app.node)))
+            .map(|it| it.to_stored()),
         has_files: !app.plan.files.is_empty(),
     }
 }

@@ -162,7 +162,8 @@ fn app(spec: &ComponentSpec) -> String {
 
 fn project(spec: &ComposeSpec) -> String {
     let program = if spec.carries_program { "the Compose that it carries" } else { "the site's Compose" };
-    let mut lines = vec![format!("the Compose project {} of {}, run by {program}", spec.project, spec.files.join(", "))];
+    let mut lines =
+        vec![format!("the Compose project {} of {}, run by {program}", spec.project, spec.files.join(", "))];
     lines.extend(spec.services.iter().map(|(name, service)| format!("service {name}: image {}", service.image)));
     lines.extend(spec.exposure());
     lines.join("\n  ")
@@ -190,7 +191,10 @@ fn requirements(requires: &Requirements) -> Vec<String> {
         ("memory", mib(requires.memory_mib)),
         ("disk for data", mib(requires.disk_mib)),
         ("commands", requires.commands.join(", ")),
-        ("kernel settings", Vec::from_iter(requires.sysctls.iter().map(|(name, least)| format!("{name} >= {least}"))).join(", ")),
+        (
+            "kernel settings",
+            Vec::from_iter(requires.sysctls.iter().map(|(name, least)| format!("{name} >= {least}"))).join(", "),
+        ),
     ];
     facts.iter().filter(|(_, fact)| !fact.is_empty()).map(|(label, fact)| format!("{label}: {fact}")).collect()
 }

@@ -26,7 +26,8 @@ pub fn check(
     for (name, app) in apps.iter_mut() {
         let Some(project) = &app.compose else { continue };
         let location = checker.entry("apps", name);
-        let chosen = project.images.iter().map(|(service, it)| (service.as_str(), sources.choose(service, it, &location)));
+        let chosen =
+            project.images.iter().map(|(service, it)| (service.as_str(), sources.choose(service, it, &location)));
         let chosen = chosen.collect();
         location.ok(project.complete(&mut app.spec, &chosen, &sources.images));
     }
@@ -59,10 +60,10 @@ pub fn carry(
             given => given && !manifest.apps.values().any(is_base) && keep(name),
         };
         if carried {
-            project
-                .product
-                .images
-                .insert(name.to_owned(), ImageSpec { digest: image.digest.clone(), index: image.index.clone(), pulled: image.pulled.clone() });
+            project.product.images.insert(
+                name.to_owned(),
+                ImageSpec { digest: image.digest.clone(), index: image.index.clone(), pulled: image.pulled.clone() },
+            );
             project.parts.insert(part::image(name), Source::Bundle(image.path().to_owned().into()));
             project.images.push(image);
         }

@@ -86,7 +86,8 @@ impl<'a> Sources<'a> {
                 || self.checker.declares("images", name)
                 || self.names.values().any(|other| other == name)
         };
-        let mut names = (1..).map(|count| if count == 1 { format!("{wish:.56}") } else { format!("{wish:.56}.{count}") });
+        let mut names =
+            (1..).map(|count| if count == 1 { format!("{wish:.56}") } else { format!("{wish:.56}.{count}") });
         names.find(|name| !is_taken(name)).unwrap_or_default()
     }
 
@@ -109,11 +110,19 @@ impl<'a> Sources<'a> {
     }
 
     fn export(&self, name: &str) -> Result<Option<Image>> {
-        (self.is_worth_it && self.puller.fetch.takes_images()).then(|| engine::export(name, self.checker.arch)).transpose()
+        (self.is_worth_it && self.puller.fetch.takes_images())
+            .then(|| engine::export(name, self.checker.arch))
+            .transpose()
     }
 
     /// As with Compose, this machine's image of the name `local` will do where no registry gives one.
-    fn pull(&mut self, image: &Reference, exact: bool, local: Option<&str>, location: &Location) -> Result<Option<Image>> {
+    fn pull(
+        &mut self,
+        image: &Reference,
+        exact: bool,
+        local: Option<&str>,
+        location: &Location,
+    ) -> Result<Option<Image>> {
         if !self.is_worth_it && self.puller.fetch != Fetch::Nothing {
             return Ok(None);
         }
@@ -123,7 +132,9 @@ impl<'a> Sources<'a> {
                 location.warn(format!("{image} is not pulled yet; `knarr pull` or `knarr build` does that"));
                 return Ok(None);
             }
-            Ok(Pulled::Absent) => anyhow::anyhow!("{image} is not in the cache; run `knarr pull`, or leave out --offline"),
+            Ok(Pulled::Absent) => {
+                anyhow::anyhow!("{image} is not in the cache; run `knarr pull`, or leave out --offline")
+            }
             Err(error) => error,
         };
         let Some(local) = local.filter(|name| !self.puller.is_pinned(image) && self.is_in_engine(name)) else {

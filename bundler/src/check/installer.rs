@@ -24,7 +24,8 @@ pub fn check(checker: &Checker, product: &mut Product) {
         product.values.insert(name.clone(), written.0.clone());
     }
     for name in manifest.requires.sysctls.keys() {
-        let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        let is_word =
+            |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         let rule = "write the setting as `sysctl` does, such as \"vm.max_map_count\"";
         root.get("requires").get("sysctls").key(name).require(name.contains('.') && name.split('.').all(is_word), rule);
     }

@@ -61,11 +61,11 @@ pub struct Check {
 
 impl Check {
     pub fn run(&self) -> Result<()> {
-        let options = Options { arch: Stub::arch_of(self.stub.as_deref())?, ..Options::default() };
-        let Project { product, needs, notes, .. } = load(&self.manifest, &options)?;
+        let options = Options { arch: Stub::arch_of(self.stub.as_deref())?, describes: true, ..Options::default() };
+        let Project { product, needs, .. } = load(&self.manifest, &options)?;
         let needs = knarr::internal::needs::describe(&needs).join("\n  ");
         let needs = if needs.is_empty() { needs } else { format!("From the site:\n  {needs}\n") };
-        output::print(format!("{notes}{needs}{} {}: no mistakes found\n", product.name, product.version))
+        output::print(format!("{needs}{} {}: no mistakes found\n", product.name, product.version))
     }
 }
 
@@ -77,6 +77,8 @@ pub struct Options<'a> {
     /// A flow to take instead of the one that the manifest names.
     pub flow: Option<&'a Path>,
     pub fetch: Fetch,
+    /// Whether to print what each Compose project carries and reaches, even if there is a mistake.
+    pub describes: bool,
 }
 
 /// Loads a manifest and all that it names. Prints every mistake and warning, and fails if there is a mistake.
@@ -111,6 +113,9 @@ pub fn load(path: &Path, options: &Options) -> Result<Project> {
             Severity::Warning => output::warning(finding.text + "\n"),
         }
         errors += usize::from(finding.severity == Severity::Error);
+    }
+    if options.describes {
+        output::print(&project.notes)?;
     }
     ensure!(errors == 0, "found {errors} mistake{}", if errors == 1 { "" } else { "s" });
     Ok(project)

@@ -51,7 +51,8 @@ impl Scan {
     /// Adds a text that Compose interpolates, and that is the value of `key`.
     pub fn add_text(&mut self, key: &str, text: &str) {
         for (index, (name, rest)) in variables_in(text).enumerate() {
-            let (variable, operator) = (self.variables.entry(name.to_owned()).or_default(), rest.trim_start_matches(':'));
+            let (variable, operator) =
+                (self.variables.entry(name.to_owned()).or_default(), rest.trim_start_matches(':'));
             variable.is_required |= operator.starts_with('?');
             variable.is_needed |= !operator.starts_with(['-', '+']) && !text.contains("-$");
             if let Some(default) = operator.strip_prefix('-').filter(|default| !default.contains('$')) {
@@ -72,7 +73,9 @@ impl Scan {
         }
         match node.body() {
             _ if node.is_alias() => {}
-            Body::Map(entries) => entries.iter().for_each(|(key, value)| self.visit(value, key.text().unwrap_or_default())),
+            Body::Map(entries) => {
+                entries.iter().for_each(|(key, value)| self.visit(value, key.text().unwrap_or_default()))
+            }
             Body::List(items) => items.iter().for_each(|item| self.visit(item, "")),
             Body::Scalar { text, .. } if !["", "~", "null"].contains(&text.as_str()) => {
                 let pair = text.split_once('=').filter(|_| key.is_empty());
@@ -102,7 +105,9 @@ fn field<'a>(node: &'a Node, name: &str) -> Option<&'a Node> {
 fn paths(node: &Node, key: &str) -> Vec<String> {
     match node.body() {
         Body::Scalar { text, .. } => vec![text.clone()],
-        Body::List(items) => items.iter().flat_map(|item| field(item, key).map_or_else(|| paths_of(item), |it| paths(it, ""))).collect(),
+        Body::List(items) => {
+            items.iter().flat_map(|item| field(item, key).map_or_else(|| paths_of(item), |it| paths(it, ""))).collect()
+        }
         _ => Vec::new(),
     }
 }

@@ -28,7 +28,8 @@ pub fn read(path: &Path) -> Result<Vec<Entry>> {
             rest = next;
             continue;
         }
-        let odd = || line.split_once('=').map_or((line, String::new(), next), |(name, value)| (name, value.into(), next));
+        let odd =
+            || line.split_once('=').map_or((line, String::new(), next), |(name, value)| (name, value.into(), next));
         let (name, value, next) = dotenv_entry(rest, &|_| false).unwrap_or_else(|_| odd());
         let written = rest[..rest.len() - next.len()].trim_end();
         let is_quoted = written.split_once(['=', ':']).is_some_and(|(_, value)| value.trim_start().starts_with('\''));

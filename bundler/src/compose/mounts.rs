@@ -30,7 +30,9 @@ pub fn binds(model: &Value, service: &Value) -> Vec<Bind> {
     let mut all = Vec::from_iter(mounts.map(|mount| bind(&mount["source"], mount, mount["read_only"] != true, false)));
     for kind in ["secrets", "configs"] {
         let files = items(&service[kind]).iter().map(|used| (&model[kind][text(&used["source"])]["file"], used));
-        all.extend(files.filter(|(file, _)| file.is_string()).map(|(file, used)| bind(file, used, false, kind == "secrets")));
+        all.extend(
+            files.filter(|(file, _)| file.is_string()).map(|(file, used)| bind(file, used, false, kind == "secrets")),
+        );
     }
     all
 }

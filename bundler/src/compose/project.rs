@@ -82,7 +82,8 @@ pub fn default_files(folder: &Path, env_file: Option<&Path>) -> Result<Vec<PathB
     }
     let first = |names: [String; 4]| names.map(|name| folder.join(name)).into_iter().find(|file| file.is_file());
     let main = first(USUAL_NAMES.map(str::to_owned));
-    let main = main.with_context(|| format!("there is no {}; name the project's files", folder.join(USUAL_NAMES[0]).display()))?;
+    let main = main
+        .with_context(|| format!("there is no {}; name the project's files", folder.join(USUAL_NAMES[0]).display()))?;
     Ok([main].into_iter().chain(first(USUAL_NAMES.map(|name| name.replace(".y", ".override.y")))).collect())
 }
 
@@ -131,7 +132,8 @@ impl Project {
         }
         let is_shared = project.env_file.as_ref().is_some_and(|own| env_files.contains_key(own));
         let is_set = |name: &String| entries.iter().any(|entry| entry.name == *name) || choices.values.contains(name);
-        let own_names = entries.iter().map(|entry| &entry.name).filter(|name| is_shared || name.starts_with("COMPOSE_"));
+        let own_names =
+            entries.iter().map(|entry| &entry.name).filter(|name| is_shared || name.starts_with("COMPOSE_"));
         for name in scan.passed.iter().filter(|name| is_set(name)).chain(own_names) {
             scan.variables.entry(name.clone()).or_default();
         }
@@ -146,7 +148,9 @@ impl Project {
         let path = normal(path)?;
         let mut above = self.folder.ancestors().take(MOST_PARENTS + 1).enumerate();
         let found = above.find_map(|(level, folder)| Some((level, path.strip_prefix(folder).ok()?.to_str()?)));
-        let far = || format!("{} is too far from the project's folder, {}; move it there", path.display(), self.folder.display());
+        let far = || {
+            format!("{} is too far from the project's folder, {}; move it there", path.display(), self.folder.display())
+        };
         let (level, rest) = found.with_context(far)?;
         Ok(format!("{}{rest}", format!("{PARENT}/").repeat(level)).trim_end_matches('/').to_owned())
     }
@@ -164,7 +168,8 @@ impl Project {
             ensure!(text.len() <= 4 << 20, "{file} is over 4 MiB long");
             scan.add_document(&text);
             // The paths of a file that another names start at its own folder.
-            let base = if self.files.contains(&file) { self.folder.clone() } else { self.source(&file).with_file_name("") };
+            let base =
+                if self.files.contains(&file) { self.folder.clone() } else { self.source(&file).with_file_name("") };
             self.inputs.insert(file, text);
             let included = self.existing(std::mem::take(&mut scan.compose_files), &base, entries)?;
             let beside = included.iter().map(|file| self.source(file).with_file_name(".env").display().to_string());
@@ -181,10 +186,15 @@ impl Project {
     fn existing(&self, mut written: Vec<String>, base: &Path, entries: &[Entry]) -> Result<Vec<String>> {
         if written.iter().any(|path| path.contains('$')) {
             let file = ["knarr-paths.json".to_owned()];
-            self.draft.write(&file[0], json!({"services": {"a": {"image": "a", "command": written}}}).to_string().as_bytes())?;
+            self.draft.write(
+                &file[0],
+                json!({"services": {"a": {"image": "a", "command": written}}}).to_string().as_bytes(),
+            )?;
             let variables = &String::from_iter(entries.iter().map(|entry| entry.text.as_str()));
-            let model = self.draft.model(&Inputs { files: &file, profiles: &[], name: None, variables }, &self.folder)?;
-            written = items(&model["services"]["a"]["command"]).iter().map(|path| docker::text(path).to_owned()).collect();
+            let model =
+                self.draft.model(&Inputs { files: &file, profiles: &[], name: None, variables }, &self.folder)?;
+            written =
+                items(&model["services"]["a"]["command"]).iter().map(|path| docker::text(path).to_owned()).collect();
         }
         let is_site_path = |path: &String| Path::new(path).is_absolute() && !base.as_os_str().is_empty();
         let paths = written.iter().filter(|path| !is_site_path(path)).map(|path| base.join(path));
@@ -225,21 +235,33 @@ impl Project {
 
     /// Whether the project's env file, as it is carried, sets a variable.
     pub fn sets(&self, name: &str) -> bool {
-        let name_of = |line: &str| line.trim_start_matches("export ").split(['=', ':']).next().map(|it| it.trim() == name);
+        let name_of =
+            |line: &str| line.trim_start_matches("export ").split(['=', ':']).next().map(|it| it.trim() == name);
         self.carried_variables.lines().any(|line| name_of(line) == Some(true))
     }
 
     /// The vendor's own secrets that are not carried, each by its name.
     pub fn secrets(&self) -> impl Iterator<Item = (&String, &String)> {
-        let answered = self.settings.iter().filter(|(name, value)| !self.sets(name) && (is_secret(name, value) || self.variables[*name].is_secret));
+        let answered = self
+            .settings
+            .iter()
+            .filter(|(name, value)| !self.sets(name) && (is_secret(name, value) || self.variables[*name].is_secret));
         answered.chain(self.withheld.iter().map(|it| (&it.name, &it.value)))
     }
 
     /// The model with these values, as if the project's folder were [`FOLDER`].
     pub fn model(&self, values: &BTreeMap<String, String>) -> Result<Value> {
         // Of two lines that set a name, the later would count.
-        let is_open = |line: &&str| !line.split_once('=').is_some_and(|(name, _)| values.contains_key(name.trim_start_matches("export ").trim()));
-        let variables = &docker::variables(values, &String::from_iter(self.carried_variables.split_inclusive('\n').filter(is_open)));
-        self.draft.model(&Inputs { files: &self.files, profiles: &self.profiles, name: None, variables }, FOLDER.as_ref())
+        let is_open = |line: &&str| {
+            !line
+                .split_once('=')
+                .is_some_and(|(name, _)| values.contains_key(name.trim_start_matches("export ").trim()))
+        };
+        let variables = &docker::variables(
+            values,
+            &String::from_iter(self.carried_variables.split_inclusive('\n').filter(is_open)),
+        );
+        self.draft
+            .model(&Inputs { files: &self.files, profiles: &self.profiles, name: None, variables }, FOLDER.as_ref())
     }
 }

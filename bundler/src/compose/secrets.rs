@@ -1,9 +1,21 @@
 //! Telling a secret from a setting, by its name and its value.
 
 /// How the name of a secret ends.
-const ENDINGS: [&str; 12] =
-    ["PASSWORD", "PASSWD", "PASS", "PASSPHRASE", "_PWD", "_PW", "SECRET", "TOKEN", "KEY", "SALT", "PEPPER", "CREDENTIALS"];
-const HARMLESS_ENDINGS: [&str; 5] = ["BYPASS", "PUBLIC_KEY", "PUBKEY", "SITE_KEY", "SORT_KEY"];
+const ENDINGS: [&str; 12] = [
+    "PASSWORD",
+    "PASSWD",
+    "PASS",
+    "PASSPHRASE",
+    "_PWD",
+    "_PW",
+    "SECRET",
+    "TOKEN",
+    "KEY",
+    "SALT",
+    "PEPPER",
+    "CREDENTIALS",
+];
+const HARMLESS_ENDINGS: [&str; 6] = ["AWS_ACCESS_KEY", "BYPASS", "PUBLIC_KEY", "PUBKEY", "SITE_KEY", "SORT_KEY"];
 /// What may follow such an ending.
 const SUFFIXES: [&str; 6] = ["_BASE", "_HASH", "_SHA2", "_SHA256", "_1", "_2"];
 /// The words of a secret that something outside the project has issued, or that has a form of its own.
@@ -22,7 +34,8 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     let name = SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
     let is_named = ENDINGS.iter().any(|it| name.ends_with(it)) && !HARMLESS_ENDINGS.iter().any(|it| name.ends_with(it));
     let is_switch = ["true", "false", "yes", "no", "y", "n", "on", "off", "0", "1"].contains(&&*value.to_lowercase());
-    let is_path = value.starts_with("./") || (value.starts_with('/') && value[1..].contains('/') && !value.ends_with('='));
+    let is_path =
+        value.starts_with("./") || (value.starts_with('/') && value[1..].contains('/') && !value.ends_with('='));
     (is_named && !is_switch && !is_path) || url_password(value).is_some() || value.contains("PRIVATE KEY-----")
 }
 
@@ -52,8 +65,14 @@ mod tests {
         for secret in ["DB_PASSWORD=x", "DBPASS=x", "secret_key_base=x", "ROOT_PASSWORD_SHA2=x", "URL=pg://u:p@db/a"] {
             assert!(secret.split_once('=').is_some_and(|(name, value)| is_secret(name, value)), "{secret}");
         }
-        let settings =
-            ["PASS_SCHEME=x", "PASSWORD_FILE=x", "ALLOW_EMPTY_PASSWORD=yes", "TLS_KEY=/run/tls.key", "URL=pg://u:${P}@db", "PWD=x"];
+        let settings = [
+            "PASS_SCHEME=x",
+            "PASSWORD_FILE=x",
+            "ALLOW_EMPTY_PASSWORD=yes",
+            "TLS_KEY=/run/tls.key",
+            "URL=pg://u:${P}@db",
+            "PWD=x",
+        ];
         for setting in settings {
             assert!(setting.split_once('=').is_some_and(|(name, value)| !is_secret(name, value)), "{setting}");
         }

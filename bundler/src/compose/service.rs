@@ -15,7 +15,8 @@ const OLDEST_API: u32 = 41;
 /// All but its image, its digest and what the manifest and the values have to do with it.
 pub fn describe(model: &Value, name: &str) -> ComposeService {
     let (service, mut described) = (&model["services"][name], ComposeService::default());
-    let add = |to: &mut BTreeMap<String, bool>, path: String, is_writable: bool| *to.entry(path).or_default() |= is_writable;
+    let add =
+        |to: &mut BTreeMap<String, bool>, path: String, is_writable: bool| *to.entry(path).or_default() |= is_writable;
     for bind in binds(model, service) {
         match bind.is_of_host() {
             true => add(&mut described.host_paths, bind.source, bind.is_writable),
@@ -30,15 +31,21 @@ pub fn describe(model: &Value, name: &str) -> ComposeService {
         let volume = &model["volumes"][key.unwrap_or_default()];
         let device = volume["driver_opts"]["device"].as_str().filter(|device| device.starts_with('/'));
         match (key, device) {
-            (None, _) => add(&mut described.mounts, volume_folder(&anonymous_volume(name, text(&mount["target"]))), true),
+            (None, _) => {
+                add(&mut described.mounts, volume_folder(&anonymous_volume(name, text(&mount["target"]))), true)
+            }
             (Some(key), _) if is_plain_volume(volume) => add(&mut described.mounts, volume_folder(key), is_writable),
-            _ if volume["external"] == true => add(&mut described.mounts, external_link(text(&volume["name"])), is_writable),
+            _ if volume["external"] == true => {
+                add(&mut described.mounts, external_link(text(&volume["name"])), is_writable)
+            }
             (_, Some(device)) => match device.strip_prefix(super::FOLDER) {
                 Some(inside) => add(&mut described.mounts, format!("{PROJECT_FOLDER}{inside}"), is_writable),
                 None => add(&mut described.host_paths, device.to_owned(), is_writable),
             },
             _ if volume["driver_opts"]["type"] == "tmpfs" => {}
-            (Some(key), None) => described.privileges.push(format!("the volume {key} of its own driver, which is in no snapshot")),
+            (Some(key), None) => {
+                described.privileges.push(format!("the volume {key} of its own driver, which is in no snapshot"))
+            }
         }
     }
     let restarts_with = entries(&service["depends_on"]).filter(|(_, how)| how["restart"] == true).map(|(name, _)| name);

@@ -9,11 +9,14 @@ use crate::stub::Arch;
 
 /// The program of the first engine that has the image.
 pub fn holder_of(name: &str) -> Option<&'static str> {
-    ["docker", "podman"].into_iter().find(|engine| process::command(engine).args(["image", "inspect", "--", name]).succeeds())
+    ["docker", "podman"]
+        .into_iter()
+        .find(|engine| process::command(engine).args(["image", "inspect", "--", name]).succeeds())
 }
 
 pub fn export(name: &str, arch: Arch) -> Result<Image> {
-    let engine = holder_of(name).with_context(|| format!("neither Docker nor podman has the image {name} here; build it"))?;
+    let engine =
+        holder_of(name).with_context(|| format!("neither Docker nor podman has the image {name} here; build it"))?;
     knarr_stub::output::note(format!("Taking {name} from {engine}"));
     let folder = scratch()?;
     let saved = folder.path().join("image.tar");

@@ -151,4 +151,3 @@ pub(super) fn read_json(path: &Path) -> Result<Value> {
     serde_json::from_reader(io::BufReader::new(file.take(MAX_JSON_BYTES)))
         .with_context(|| format!("{name} is not JSON"))
 }
-

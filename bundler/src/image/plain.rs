@@ -20,7 +20,10 @@ pub(super) fn unpacked(layer: &Path) -> Result<Box<dyn Read>> {
 }
 
 /// Each layer of a manifest, with the digest that the configuration gives its tar.
-pub(super) fn layers<'a>(manifest: &'a Value, config: &'a Value) -> Result<impl Iterator<Item = (&'a Value, &'a Value)>> {
+pub(super) fn layers<'a>(
+    manifest: &'a Value,
+    config: &'a Value,
+) -> Result<impl Iterator<Item = (&'a Value, &'a Value)>> {
     let (layers, digests) = (items(&manifest["layers"]), items(&config["rootfs"]["diff_ids"]));
     ensure!(layers.len() == digests.len(), "its configuration does not list the same layers as its manifest");
     Ok(layers.iter().zip(digests))

@@ -40,7 +40,13 @@ pub fn fetch(blobs: &mut dyn Blobs, digest: &str, arch: Arch, exact: bool) -> Re
         let mut fitting = Vec::from_iter(listed.iter().filter(|it| read::fits(&it["platform"], arch)).cloned());
         read::prefer_baseline(&mut fitting);
         let platforms = listed.iter().map(|it| text(&it["platform"]["architecture"])).filter(|it| *it != "unknown");
-        let lacks = || format!("it is not made for linux/{}, only for {}", arch.debian_name(), Vec::from_iter(platforms).join(", "));
+        let lacks = || {
+            format!(
+                "it is not made for linux/{}, only for {}",
+                arch.debian_name(),
+                Vec::from_iter(platforms).join(", ")
+            )
+        };
         descriptor = fitting.into_iter().next().with_context(lacks)?;
         path = blobs.manifest(&descriptor)?;
     }

@@ -52,7 +52,8 @@ pub(super) fn prefer_baseline(entries: &mut Vec<Value>) {
 
 /// The names that an entry of `index.json` or of `manifest.json` gives its image.
 fn tags_of(entry: &Value) -> Vec<Reference> {
-    let annotated = ["io.containerd.image.name", "org.opencontainers.image.ref.name"].map(|key| &entry["annotations"][key]);
+    let annotated =
+        ["io.containerd.image.name", "org.opencontainers.image.ref.name"].map(|key| &entry["annotations"][key]);
     let names = items(&entry["RepoTags"]).iter().chain(annotated).filter_map(Value::as_str);
     names.filter(|name| name.contains([':', '/'])).filter_map(|name| name.parse().ok()).collect()
 }

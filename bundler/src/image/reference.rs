@@ -37,7 +37,8 @@ impl FromStr for Reference {
         let has_registry = first.contains(['.', ':']) || first == "localhost";
         let (registry, rest) = if has_registry { (first, rest) } else { (DOCKER_HUB, text) };
         let word = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
-        let form = Regex::new(&format!(r"^({word}(?:/{word})*)(?::(\w[\w.-]{{0,127}}))?(?:@(sha256:[0-9a-f]{{64}}))?$"))?;
+        let form =
+            Regex::new(&format!(r"^({word}(?:/{word})*)(?::(\w[\w.-]{{0,127}}))?(?:@(sha256:[0-9a-f]{{64}}))?$"))?;
         let is_host = registry.chars().all(|c| c.is_ascii_alphanumeric() || ".-:[]".contains(c));
         let parts = form.captures(rest).filter(|_| is_host).with_context(|| {
             format!("{text:?} is no image's name; write one such as \"registry.example.com/shop/web:1.4\"")

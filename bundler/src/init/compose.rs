@@ -14,7 +14,21 @@ use crate::check::MANIFEST;
 use crate::compose::{Bind, Choices, Project, binds, default_files};
 
 /// The words of a path that holds configuration, and of one that holds data.
-const CONFIGURATION: [&str; 9] = ["etc", "conf", "config", "conf.d", "configuration", "hooks", "templates", "scripts", "certs"];
+const CONFIGURATION: [&str; 13] = [
+    "assets",
+    "static",
+    "web",
+    "www",
+    "etc",
+    "conf",
+    "config",
+    "conf.d",
+    "configuration",
+    "hooks",
+    "templates",
+    "scripts",
+    "certs",
+];
 const DATA: [&str; 12] =
     ["lib", "log", "logs", "data", "db", "uploads", "storage", "media", "backup", "backups", "cache", "volumes"];
 
@@ -27,15 +41,31 @@ pub fn write(
 ) -> Result<()> {
     let within = |file: &Path| if file.exists() { file.to_owned() } else { folder.join(file) };
     let env_file = env_file.map(within);
-    let files = if files.is_empty() { default_files(folder, env_file.as_deref())? } else { files.iter().map(|it| within(it)).collect() };
+    let files = if files.is_empty() {
+        default_files(folder, env_file.as_deref())?
+    } else {
+        files.iter().map(|it| within(it)).collect()
+    };
     let env_file = env_file.or_else(|| sample_env_file(&files[0]));
     let (program, values) = (&docker::find_compose()?, &BTreeSet::new());
-    let project = Project::open(&Choices { files: &files, env_file: env_file.as_deref(), profiles, public: &[], values, program })?;
+    let project = Project::open(&Choices {
+        files: &files,
+        env_file: env_file.as_deref(),
+        profiles,
+        public: &[],
+        values,
+        program,
+    })?;
     let (proposal, model) = Proposal::make(&project)?;
-    let name = fit_name(if model["name"] == UNNAMED { &project.folder } else { Path::new(text(&model["name"])).file_name().unwrap_or_default().as_ref() });
+    let name = fit_name(if model["name"] == UNNAMED {
+        &project.folder
+    } else {
+        Path::new(text(&model["name"])).file_name().unwrap_or_default().as_ref()
+    });
 
     fsx::make_dir(folder, 0o755)?;
-    let quoted = |paths: &mut dyn Iterator<Item = String>| Vec::from_iter(paths.map(|path| format!("{path:?}"))).join(", ");
+    let quoted =
+        |paths: &mut dyn Iterator<Item = String>| Vec::from_iter(paths.map(|path| format!("{path:?}"))).join(", ");
     let from_here = files.iter().map(|file| relative(folder, file)).collect::<Result<Vec<_>>>()?;
     let mut fields = format!("            files: [{}],\n", quoted(&mut from_here.into_iter()));
     if let Some(file) = &env_file {
@@ -45,11 +75,18 @@ pub fn write(
         writeln!(fields, "            profiles: [{}],", quoted(&mut profiles.iter().cloned()))?;
     }
     let data = data_paths(&project, &model, &proposal);
-    writeln!(fields, "            // The bind mounts that are the site's data. Any other within the project is carried.")?;
+    writeln!(
+        fields,
+        "            // The bind mounts that are the site's data. Any other within the project is carried."
+    )?;
     writeln!(fields, "            data: [{}],", quoted(&mut data.iter().map(|path| path.replace(PARENT, ".."))))?;
     if !proposal.templates.is_empty() {
         let line = |(path, value): (&String, &String)| format!("                {path:?}: Value({value:?}),\n");
-        writeln!(fields, "            templates: {{\n{}            }},", String::from_iter(proposal.templates.iter().map(line)))?;
+        writeln!(
+            fields,
+            "            templates: {{\n{}            }},",
+            String::from_iter(proposal.templates.iter().map(line))
+        )?;
     }
     fields += &services(&model, &proposal.env);
     let values = proposal.values.iter().map(|(name, value)| format!("        {name:?}: {value},\n"));
@@ -81,22 +118,28 @@ fn sample_env_file(first: &Path) -> Option<PathBuf> {
 
 fn relative(folder: &Path, file: &Path) -> Result<String> {
     let parent = file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let (from, to) = (fs_err::canonicalize(folder)?, fs_err::canonicalize(parent)?.join(file.file_name().unwrap_or_default()));
+    let (from, to) =
+        (fs_err::canonicalize(folder)?, fs_err::canonicalize(parent)?.join(file.file_name().unwrap_or_default()));
     let shared = from.components().zip(to.components()).take_while(|(one, other)| one == other).count();
-    let path: PathBuf = from.components().skip(shared).map(|_| Component::ParentDir).chain(to.components().skip(shared)).collect();
+    let path: PathBuf =
+        from.components().skip(shared).map(|_| Component::ParentDir).chain(to.components().skip(shared)).collect();
     Ok(path.display().to_string())
 }
 
 /// The folders that a service can write, and that are not there yet or are named as data is.
 fn data_paths(project: &Project, model: &Value, proposal: &Proposal) -> BTreeSet<String> {
     let is_data = |Bind { source, target, .. }: &Bind| {
-        let has_any = |words: &[&str]| source.split('/').chain(target.split('/')).any(|word| words.contains(&word));
-        let is_configuration = has_any(&CONFIGURATION) && !source.starts_with("volumes/");
+        let has_any = |path: &str, words: &[&str]| path.split('/').any(|word| words.contains(&word));
+        let last = source.rsplit('/').next().unwrap_or_default();
+        let is_named_data = has_any(last, &DATA) || has_any(target, &DATA);
+        let is_configuration =
+            !has_any(last, &DATA) && [source, target].iter().any(|path| has_any(path, &CONFIGURATION));
         let own = project.source(source);
         match fsx::entries(&own) {
             _ if source.is_empty() || proposal.templates.contains_key(source) => false,
+            _ if source.starts_with("volumes/") && Path::new(source).extension().is_none() && !own.exists() => true,
             _ if !own.exists() => Path::new(source).extension().is_none() && !is_configuration,
-            Ok(inside) if own.is_dir() => inside.is_empty() || (has_any(&DATA) && !is_configuration),
+            Ok(inside) if own.is_dir() => inside.is_empty() || (is_named_data && !is_configuration),
             // A container has made it its own.
             _ => own.is_dir(),
         }
@@ -117,9 +160,12 @@ fn services(model: &Value, env: &BTreeMap<String, BTreeMap<String, String>>) -> 
         lines += &match env.get(name) {
             None => format!("                // {name:?}: (writes: {writes:?}),\n"),
             Some(env) => {
-                let pairs = env.iter().map(|(variable, value)| format!("                        {variable:?}: {value:?},\n"));
+                let pairs =
+                    env.iter().map(|(variable, value)| format!("                        {variable:?}: {value:?},\n"));
                 let (indent, pairs) = (" ".repeat(16), String::from_iter(pairs));
-                format!("{indent}{name:?}: (\n{indent}    env: {{\n{pairs}{indent}    }},\n{indent}    // writes: {writes:?},\n{indent}),\n")
+                format!(
+                    "{indent}{name:?}: (\n{indent}    env: {{\n{pairs}{indent}    }},\n{indent}    // writes: {writes:?},\n{indent}),\n"
+                )
             }
         };
     }

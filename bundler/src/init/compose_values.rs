@@ -7,7 +7,9 @@ use anyhow::Result;
 use knarr::internal::docker::{entries, text};
 use serde_json::Value;
 
-use crate::compose::{Project, Variable, Withheld, binds, is_external, is_placeholder, is_secret, published_ports, url_password};
+use crate::compose::{
+    Project, Variable, Withheld, binds, is_external, is_placeholder, is_secret, published_ports, url_password,
+};
 
 #[derive(Default)]
 pub struct Proposal {
@@ -26,7 +28,8 @@ type Place<'a> = (&'a String, &'a String);
 
 /// Where the services' environments hold a text that is `wanted`.
 fn places<'a>(model: &'a Value, wanted: impl Fn(&str, &str) -> bool) -> Vec<Place<'a>> {
-    let all = entries(&model["services"]).flat_map(|(name, it)| entries(&it["environment"]).map(move |entry| (name, entry)));
+    let all =
+        entries(&model["services"]).flat_map(|(name, it)| entries(&it["environment"]).map(move |entry| (name, entry)));
     all.filter(|(_, (key, value))| wanted(key, text(value))).map(|(service, (key, _))| (service, key)).collect()
 }
 
@@ -67,7 +70,11 @@ impl Proposal {
             let wish = stem.trim_start_matches('.').replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             if !this.templates.contains_key(&bind.source) {
                 let is_key = [".pem", ".key", ".crt"].iter().any(|end| bind.source.ends_with(end));
-                let name = this.add(project, &[&wish], if is_key { "File(secret: true)".into() } else { secret(&wish, "", true) });
+                let name = this.add(
+                    project,
+                    &[&wish],
+                    if is_key { "File(secret: true)".into() } else { secret(&wish, "", true) },
+                );
                 this.templates.insert(bind.source, name);
             }
         }
@@ -78,7 +85,9 @@ impl Proposal {
     fn add(&mut self, project: &Project, wishes: &[&str], value: String) -> String {
         let numbered = (2..).map(|count| format!("{}_{count}", wishes[0]));
         let mut names = wishes.iter().map(|&wish| wish.to_owned()).chain(numbered);
-        let name = names.find(|name| !self.values.contains_key(name) && !project.variables.contains_key(name)).unwrap_or_default();
+        let name = names
+            .find(|name| !self.values.contains_key(name) && !project.variables.contains_key(name))
+            .unwrap_or_default();
         self.values.insert(name.clone(), value);
         name
     }
@@ -103,7 +112,10 @@ impl Proposal {
                 let mut moved = answers.clone();
                 moved.insert(name.clone(), "49151".to_owned());
                 let moved = project.model(&moved).unwrap_or_default();
-                entries(&moved["services"]).flat_map(|(_, it)| published_ports(it)).flatten().any(|it| it.starts_with("49151"))
+                entries(&moved["services"])
+                    .flat_map(|(_, it)| published_ports(it))
+                    .flatten()
+                    .any(|it| it.starts_with("49151"))
             };
             let value = match answers.contains_key(name) {
                 _ if is_withheld => continue,
@@ -131,8 +143,11 @@ impl Proposal {
     fn add_withheld(&mut self, project: &Project, model: &Value) {
         let places_of = |secret: &Withheld| places(model, |_, value| value.contains(&secret.marker()));
         let services_of = |places: &[Place]| BTreeSet::from_iter(places.iter().map(|(service, _)| (*service).clone()));
-        let is_used = |it: &&Withheld| it.reaches(model) || (it.file.is_none() && project.variables[&it.name].is_required);
-        let (urls, passwords): (Vec<_>, Vec<_>) = project.withheld.iter().filter(is_used).partition(|it| url_password(&it.value).is_some());
+        let is_used =
+            |it: &&Withheld| it.reaches(model) || (it.file.is_none() && project.variables[&it.name].is_required);
+        let (urls, passwords): (Vec<_>, Vec<_>) =
+            project.withheld.iter().filter(is_used).partition(|it| url_password(&it.value).is_some());
+        let is_in_url = |password: &str| urls.iter().any(|url| url_password(&url.value) == Some(password));
         for own in passwords.iter().filter(|it| it.file.is_none()) {
             let (at, equal) = (places_of(own), passwords.iter().filter(|other| other.value == own.value));
             let is_alone = |secret: &Withheld| services_of(&places_of(secret)).len() == 1;
@@ -141,7 +156,8 @@ impl Proposal {
             match first.filter(|first| services_of(&places_of(first)) != services_of(&at) && at.len() == 1) {
                 Some(first) => self.give(&at, &format!("${{{{ {} }}}}", first.name)),
                 None => {
-                    let is_shared = services_of(&Vec::from_iter(equal.flat_map(|it| places_of(it)))).len() > 1;
+                    let is_shared = services_of(&Vec::from_iter(equal.flat_map(|it| places_of(it)))).len() > 1
+                        || is_in_url(&own.value);
                     self.values.insert(own.name.clone(), secret(&own.name, &own.value, is_shared));
                     self.replaced.entry(own.value.clone()).or_insert_with(|| own.name.clone());
                 }
@@ -150,10 +166,12 @@ impl Proposal {
         for one in passwords.iter().filter(|it| it.file.is_some()) {
             let equal = || passwords.iter().filter(|other| other.value == one.value);
             if !self.replaced.contains_key(&one.value) {
-                let is_unique = |name: &&str| passwords.iter().all(|other| other.name != *name || other.value == one.value);
+                let is_unique =
+                    |name: &&str| passwords.iter().all(|other| other.name != *name || other.value == one.value);
                 let names = equal().map(|it| it.name.as_str());
                 let wishes = Vec::from_iter(names.clone().filter(is_unique).chain(names));
-                let is_shared = services_of(&Vec::from_iter(equal().flat_map(|it| places_of(it)))).len() > 1;
+                let is_shared = services_of(&Vec::from_iter(equal().flat_map(|it| places_of(it)))).len() > 1
+                    || is_in_url(&one.value);
                 let name = self.add(project, &wishes, secret(wishes[0], &one.value, is_shared));
                 self.replaced.insert(one.value.clone(), name);
             }
@@ -180,8 +198,11 @@ impl Proposal {
     /// What the Compose files themselves hold. An image may expect just that password, so it stays unless it asks not to.
     fn add_literals(&mut self, project: &Project, model: &Value, answers: &BTreeMap<String, String>) {
         let value_at = |(service, key): Place| text(&model["services"][service]["environment"][key]);
-        let is_answered = |value: &str| value.contains("withheld-by-knarr") || answers.values().any(|it| value.contains(it));
-        let is_open = |key: &str, value: &str| !value.is_empty() && !is_answered(value) && (is_secret(key, value) || asks_for_replacement(value));
+        let is_answered =
+            |value: &str| value.contains("withheld-by-knarr") || answers.values().any(|it| value.contains(it));
+        let is_open = |key: &str, value: &str| {
+            !value.is_empty() && !is_answered(value) && (is_secret(key, value) || asks_for_replacement(value))
+        };
         let open = places(model, is_open);
         for &(service, key) in open.iter().filter(|place| url_password(value_at(**place)).is_none()) {
             let value = value_at((service, key));
@@ -191,6 +212,12 @@ impl Proposal {
                     self.values.entry(key.clone()).or_insert_with(|| "Text()".to_owned());
                     self.give(&[(service, key)], &format!("${{{{ {key} }}}}"));
                 }
+                continue;
+            }
+            let is_its_default =
+                |(name, it): &(&String, &Variable)| it.default.as_deref() == Some(value) && !project.sets(name);
+            if let Some((name, _)) = project.variables.iter().find(is_its_default) {
+                self.values.insert(name.clone(), format!("Secret(default: {value:?})"));
                 continue;
             }
             if !self.replaced.contains_key(value) {
@@ -211,6 +238,7 @@ impl Proposal {
 /// Whether a variable that nothing sets is a password which would be empty, or a default that anyone knows.
 fn is_open_secret(name: &str, variable: &Variable, setting: Option<&str>) -> bool {
     let default = variable.default.as_deref().unwrap_or_default();
-    let is_password = (variable.is_secret || is_secret(name, "")) && is_secret("PASSWORD", default) && !is_external(name);
+    let is_password =
+        (variable.is_secret || is_secret(name, "")) && is_secret("PASSWORD", default) && !is_external(name);
     is_password && if default.is_empty() { variable.is_needed && setting.is_none() } else { is_placeholder(default) }
 }

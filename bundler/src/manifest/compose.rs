@@ -45,7 +45,8 @@ impl Compose {
 
 impl Read for Service {
     fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
-        let read = |fields: &mut Fields| Self { env: texts(fields.or_default("env")), writes: fields.optional("writes") };
+        let read =
+            |fields: &mut Fields| Self { env: texts(fields.or_default("env")), writes: fields.optional("writes") };
         Fields::read("a service", node, mistakes, read)
     }
 }

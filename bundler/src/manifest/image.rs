@@ -33,7 +33,12 @@ impl Read for ImageSource {
                 let (reference, exact) = (String::read(reference, mistakes), bool::read(exact, mistakes));
                 Some(Self::Pull { reference: reference?, exact: exact? })
             }
-            _ => expect(None, "a path, Pull(\"NAME:TAG\"), Pull(\"NAME:TAG\", exact: true) or Engine(\"NAME:TAG\")", node, mistakes),
+            _ => expect(
+                None,
+                "a path, Pull(\"NAME:TAG\"), Pull(\"NAME:TAG\", exact: true) or Engine(\"NAME:TAG\")",
+                node,
+                mistakes,
+            ),
         }
     }
 }

@@ -42,7 +42,10 @@ impl Cache {
     /// Stores all of `content`, which must have this digest. Builds may do so side by side.
     pub fn store(&self, digest: &str, content: &mut dyn Read) -> Result<PathBuf> {
         let (draft, path) = (self.temporary_file()?, self.path(digest)?);
-        ensure!(copy_checked(content, draft.as_file(), digest)?, "what the registry has as {digest} does not match that digest");
+        ensure!(
+            copy_checked(content, draft.as_file(), digest)?,
+            "what the registry has as {digest} does not match that digest"
+        );
         fsx::make_dir(path.parent().unwrap_or(Path::new("")), 0o755)?;
         draft.persist(&path)?;
         Ok(path)

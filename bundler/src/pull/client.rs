@@ -31,7 +31,12 @@ pub struct Client {
 impl Client {
     /// This opens no connection.
     pub fn new(image: &Reference) -> Result<Self> {
-        Ok(Self { image: image.clone(), agent: connection::agent(&image.registry)?, scheme: "https", authorization: None })
+        Ok(Self {
+            image: image.clone(),
+            agent: connection::agent(&image.registry)?,
+            scheme: "https",
+            authorization: None,
+        })
     }
 
     /// A manifest or an index, by its tag or its digest.
@@ -101,9 +106,14 @@ impl Client {
         let message = format!("{registry} answers with status {status}{}", said.unwrap_or_default());
         Err(match status {
             401 | 403 => match self.credential() {
-                Ok(Some(_)) => anyhow!("{message}; check the name, and that the account of `docker login {registry}` may read it"),
+                Ok(Some(_)) => {
+                    anyhow!("{message}; check the name, and that the account of `docker login {registry}` may read it")
+                }
                 Ok(None) => anyhow!("{message}; check the name, or run `docker login {registry}`"),
-                Err(error) => anyhow!("{message}, and Docker's credentials for it cannot be had: {}", printable(&error.to_string())),
+                Err(error) => anyhow!(
+                    "{message}, and Docker's credentials for it cannot be had: {}",
+                    printable(&error.to_string())
+                ),
             },
             404 => anyhow!("{message}; check the name and the tag"),
             408 | 429 | 500.. => Transient(message).into(),
@@ -137,7 +147,8 @@ impl Client {
         let mut challenges = refusal.headers().get_all("WWW-Authenticate").iter().filter_map(|it| it.to_str().ok());
         let bearer = challenges.find_map(|it| it.split_once(' ').filter(|it| it.0.eq_ignore_ascii_case("Bearer")));
         let Some((_, challenge)) = bearer else { return Ok(basic) };
-        let realm = challenge_parameter(challenge, "realm").context("the registry asks for a token, but not from where")?;
+        let realm =
+            challenge_parameter(challenge, "realm").context("the registry asks for a token, but not from where")?;
         let is_guarded = realm.starts_with("https://") || connection::is_insecure(&self.image.registry);
         ensure!(is_guarded, "the registry wants the credentials sent to {realm} without TLS");
         let scope = format!("repository:{}:pull", self.image.repository);
@@ -151,7 +162,8 @@ impl Client {
         };
         let response = self.success(response.map_err(|error| self.broken(&error))?)?;
         let reply: Value = serde_json::from_slice(&document(response)?).unwrap_or_default();
-        let token = ["token", "access_token"].iter().find_map(|field| reply[field].as_str().filter(|it| !it.is_empty()));
+        let token =
+            ["token", "access_token"].iter().find_map(|field| reply[field].as_str().filter(|it| !it.is_empty()));
         Ok(Some(format!("Bearer {}", token.with_context(|| format!("{realm} gives no token"))?)))
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use knarr::internal::docker::items;
-use knarr::internal::registry::{tls_provider, tls_roots};
 use knarr::internal::fsx;
+use knarr::internal::registry::{tls_provider, tls_roots};
 use ureq::tls::{RootCerts, TlsConfig};
 
 /// Whether Docker would do without a trusted certificate, or without TLS: on this machine, or if it is told to.

@@ -27,7 +27,11 @@ impl Lock {
         let path = folder.join(NAME);
         let parse = || {
             let document: Value = serde_json::from_str(&text::read(&path)?)?;
-            ensure!(document["format"] == FORMAT, "its `format` is {}, and this Knarr reads {FORMAT}", document["format"]);
+            ensure!(
+                document["format"] == FORMAT,
+                "its `format` is {}, and this Knarr reads {FORMAT}",
+                document["format"]
+            );
             ensure!(document["images"].is_object(), "it has no `images`");
             let pin = |(name, digest): (&String, &Value)| {
                 let pinned: Reference = format!("{name}@{}", digest.as_str().unwrap_or_default()).parse()?;

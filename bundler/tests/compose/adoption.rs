@@ -37,15 +37,22 @@ fn it_is_refused_then_given_back_after_a_failure_and_then_taken_over() {
 
     shop.project.runnable("web", "bad");
     shop.build("2", "");
-    shop.install("2", &["--adopt=shop"]).exits(1).says("are new ones with the same settings and volumes").lacks("All is undone");
+    shop.install("2", &["--adopt=shop"])
+        .exits(1)
+        .says("are new ones with the same settings and volumes")
+        .lacks("All is undone");
     wait_until("their project serves again", || shop.page().is_some());
     assert_eq!(shop.by_hand(&format!("exec -T web sh -c '{READ}'")).stdout, ALL);
 
-    shop.install("1", &["--adopt=shop"]).exits(0).says("adopt the data that is there").says("the original stays as it is");
+    shop.install("1", &["--adopt=shop"])
+        .exits(0)
+        .says("adopt the data that is there")
+        .says("the original stays as it is");
     assert_eq!(shop.exec("web", READ), ALL);
     assert_eq!(shop.exec("db", "echo $PASSWORD; echo new >/data/row"), "their-password\n");
     shop.site.ctl(&["uninstall", "--purge", "--yes"]).exits(0);
-    let theirs = engine(&["volume", "inspect", "--format={{.Mountpoint}}", &format!("{}_rows", shop.name)]).exits(0).stdout;
+    let theirs =
+        engine(&["volume", "inspect", "--format={{.Mountpoint}}", &format!("{}_rows", shop.name)]).exits(0).stdout;
     assert_eq!(fs_err::read_to_string(format!("{}/row", theirs.trim())).unwrap(), "row\n");
     assert_eq!(fs_err::read_to_string(shop.project.path("uploads/file")).unwrap(), "upload\n");
 }
@@ -56,7 +63,9 @@ fn one_that_is_down_or_has_another_name_is_found() {
     shop.build("1", "");
     shop.install("1", &[]).exits(4).says("give --set shop.project=their-folder --adopt shop");
     shop.by_hand("--project-name=their-folder down");
-    shop.install("1", &["--set=shop.project=their-folder"]).exits(4).says("has volumes of a Compose project their-folder");
+    shop.install("1", &["--set=shop.project=their-folder"])
+        .exits(4)
+        .says("has volumes of a Compose project their-folder");
     // No container shows the password that the data knows.
     let adopt = ["--set=shop.project=their-folder", "--adopt=shop"];
     shop.install("1", &adopt).exits(2).says("PASSWORD");

@@ -19,12 +19,22 @@ fn it_names_what_the_vendor_must_decide_or_supply() {
         ("volumes: ['./db:/db', './a.conf:/a:ro']", "", "", "the project's folder lacks: a.conf, db"),
         ("volumes: ['./db:/db']", r#"data: ["dbs"]"#, "", "no service mounts this; did you mean `db`?"),
         ("environment: {A: '${A:?}', B: '${B?}'}", "", "", "the project requires the variables A, B"),
-        ("environment: [DB_PASSWORD]", "", "", r#"DB_PASSWORD in .env looks secret, and so is not carried; add "DB_PASSWORD": Secret"#),
+        (
+            "environment: [DB_PASSWORD]",
+            "",
+            "",
+            r#"DB_PASSWORD in .env looks secret, and so is not carried; add "DB_PASSWORD": Secret"#,
+        ),
         ("env_file: web.env", "", "", "API_TOKEN in web.env looks secret, and so is not carried; give it to web"),
         ("volumes: ['./.env:/app/.env'], environment: [DB_PASSWORD]", "", "", "a service mounts that file"),
-        ("volumes: ['./conf:/conf'], environment: [DB_PASSWORD]", "", r#""DB_PASSWORD": Secret()"#, "your DB_PASSWORD is written in conf/app.ini too"),
+        (
+            "volumes: ['./conf:/conf'], environment: [DB_PASSWORD]",
+            "",
+            r#""DB_PASSWORD": Secret()"#,
+            "your DB_PASSWORD is written in conf/app.ini too",
+        ),
         ("init: true", "", r#""TAG": Text(default: "1")"#, "which the build fixes"),
-        ("init: true", r#"services: {"wbe": (writes: [])}"#, "", "no service `wbe`; did you mean `web`?"),
+        ("init: true", r#"services: {"webs": (writes: [])}"#, "", "no service `webs`; did you mean `web`?"),
         ("init: true", r#"services: {"web": (env: {"A": "${{ a }}"})}"#, "", "`a` is not among the `values`"),
         ("init: true", r#"hooks: (init: ["bin/init"])"#, "", "has no file `bin/init`"),
         ("init: true", r#"program: "compose.yaml""#, "", "this is no static program"),
@@ -56,9 +66,10 @@ services:
     volumes: ['/etc/localtime:/etc/localtime:ro', '/srv/share:/share', '/var/run/docker.sock:/d.sock', 'big:/big']
 volumes: {big: {external: true, name: theirs}}";
     let project = project(compose, "", "");
-    let checked = project.check().exits(0).text();
+    let checked = project.check().exits(0).lacks("no static program").lacks("env files").text();
     project.carried(&["example.test/web:1"]);
-    let shown = ["inspect", "plan --trust key.pub --root root"].map(|it| project.shell(&format!("./site.run {it}")).text());
+    let shown =
+        ["inspect", "plan --trust key.pub --root root"].map(|it| project.shell(&format!("./site.run {it}")).text());
     for text in shown.iter().chain([&checked]) {
         for fact in [
             "service web has privileges: privileged, network_mode host, cap_add NET_ADMIN",
@@ -78,8 +89,14 @@ fn what_other_files_name_is_carried_too_and_builds_are_reproducible() {
     let compose = "include: [more/compose.yaml]
 services:
   web: {extends: {file: base.yaml, service: base}, volumes: ['../shared:/shared:ro'], profiles: [extra]}";
-    project.write("deploy/compose.yaml", compose).write("deploy/.env", "FOLDER=./env\n").write("shared/file", "from above");
-    project.write("deploy/base.yaml", "services: {base: {image: example.test/a:1, env_file: [{path: '${FOLDER}/a.env'}]}}");
+    project
+        .write("deploy/compose.yaml", compose)
+        .write("deploy/.env", "FOLDER=./env\n")
+        .write("shared/file", "from above");
+    project.write(
+        "deploy/base.yaml",
+        "services: {base: {image: example.test/a:1, env_file: [{path: '${FOLDER}/a.env'}]}}",
+    );
     project.write("deploy/more/compose.yaml", "services: {db: {image: example.test/a:1, env_file: db.env}}");
     project.write("deploy/env/a.env", "A=extended\n").write("deploy/more/db.env", "B=included\n");
     let carried = project.carried(&["example.test/a:1"]);

@@ -12,7 +12,8 @@ use crate::support::{Outcome, run};
 impl Shop {
     /// What the probe says to a site whose engine is at `socket`.
     fn probe_at(&self, socket: &str) -> Outcome {
-        let mut probe = self.site.command(self.project.path("probe.run"), &["install", "--trust", &self.project.public_key()]);
+        let mut probe =
+            self.site.command(self.project.path("probe.run"), &["install", "--trust", &self.project.public_key()]);
         run(probe.env("DOCKER_HOST", format!("unix://{socket}")))
     }
 
@@ -34,13 +35,19 @@ fn a_site_without_a_fit_engine_is_told_ahead() {
     let shop = Shop::new();
     shop.build("1", "");
     shop.project.knarr(&["build", "--probe", "--key=key", "-o", "probe.run"]).exits(0);
-    shop.site.run(shop.project.path("probe.run"), &["install", "--trust", &shop.project.public_key()]).exits(0).says(": READY");
+    shop.site
+        .run(shop.project.path("probe.run"), &["install", "--trust", &shop.project.public_key()])
+        .exits(0)
+        .says(": READY");
 
     shop.probe_at("/nowhere").exits(4).says("NOT READY").says("no container engine listens at /nowhere");
     let old = shop.pretend_engine("old", json!({"Version": "19.03.15", "ApiVersion": "1.40"}));
     shop.probe_at(&old).exits(4).says("Docker 19.03.15 is too old");
-    let podman = json!({"Version": "5.4.2", "Components": [{"Name": "Podman Engine"}], "SecurityOptions": ["name=rootless"]});
-    shop.install("1", &[&format!("--set=shop.engine={}", shop.pretend_engine("own", podman))]).exits(4).says("rootless podman 5.4.2");
+    let podman =
+        json!({"Version": "5.4.2", "Components": [{"Name": "Podman Engine"}], "SecurityOptions": ["name=rootless"]});
+    shop.install("1", &[&format!("--set=shop.engine={}", shop.pretend_engine("own", podman))])
+        .exits(4)
+        .says("rootless podman 5.4.2");
 
     let hidden = "mount -t tmpfs none /run; for it in /usr/sbin/dockerd /usr/bin/podman; do mount --bind /dev/null $it; done; exec \"$@\"";
     let install = shop.install_command("1", &[]);
@@ -73,8 +80,14 @@ fn images_come_from_the_engine_and_from_build() {
     let base = lender.traces().into_iter().find(|it| it.contains("knarr/web")).unwrap();
     let (db, name) = (format!("localhost/{}-db:1", shop.name), &shop.name);
     engine(&["tag", &base, &db]).exits(0);
-    shop.project.write("source/Dockerfile", format!("FROM {db}\nCOPY version /version\n")).write("source/version", "built");
-    shop.project.edit("compose.yaml", "image: example.test/web:1", &format!("image: localhost/{name}-web\n    build: source"));
+    shop.project
+        .write("source/Dockerfile", format!("FROM {db}\nCOPY version /version\n"))
+        .write("source/version", "built");
+    shop.project.edit(
+        "compose.yaml",
+        "image: example.test/web:1",
+        &format!("image: localhost/{name}-web\n    build: source"),
+    );
     let fields = format!(
         r#"apps: {{"shop": Compose(data: ["uploads"])}}, images: {{"example.test/db:1": Engine({db:?})}},
         values: {{"PASSWORD": Secret(generate: true), "PORT": Port(default: {})}},"#,
@@ -83,7 +96,9 @@ fn images_come_from_the_engine_and_from_build() {
     shop.project.manifest("1", &fields);
     let socket = if std::env::var("KNARR_MANAGER").unwrap() == "podman" { "podman/podman" } else { "docker" };
     // This system has no buildx.
-    let build = format!("DOCKER_HOST=unix:///run/{socket}.sock DOCKER_BUILDKIT=0 /usr/local/bin/knarr build --offline --key key -o 1.run");
+    let build = format!(
+        "DOCKER_HOST=unix:///run/{socket}.sock DOCKER_BUILDKIT=0 /usr/local/bin/knarr build --offline --key key -o 1.run"
+    );
     shop.project.shell(&build).exits(0).says("Building the image of migrate");
     engine(&["rmi", &db, &format!("localhost/{name}-web")]).exits(0);
     shop.install("1", &[]).exits(0);

@@ -34,7 +34,8 @@ pub fn layer(entries: &[(&str, u64, &[u8])]) -> Vec<u8> {
 
 pub fn busybox() -> Vec<u8> {
     let program = fs_err::read(knarr::internal::process::find("busybox").unwrap()).unwrap();
-    let applets = ["sh", "httpd", "cat", "wget", "sleep", "rm", "true", "ls", "touch"].map(|name| format!("bin/{name}"));
+    let applets =
+        ["sh", "httpd", "cat", "wget", "sleep", "rm", "true", "ls", "touch"].map(|name| format!("bin/{name}"));
     let mut entries = vec![("bin/", 0, &b""[..]), ("bin/busybox", 0, &program), ("tmp/", 0, b"")];
     entries.extend([("data/", USER, &b""[..]), ("data/seed", USER, b"from the image"), ("scratch/", USER, b"")]);
     entries.extend(applets.iter().map(|applet| (applet.as_str(), 0, &b"->busybox"[..])));
@@ -53,7 +54,8 @@ impl Project {
             gzip.write_all(tar).unwrap();
             blob("layer.v1.tar+gzip", &gzip.finish().unwrap())
         };
-        let (packed, ids) = (Vec::from_iter(layers.iter().map(packed)), Vec::from_iter(layers.iter().map(|it| digest(it))));
+        let (packed, ids) =
+            (Vec::from_iter(layers.iter().map(packed)), Vec::from_iter(layers.iter().map(|it| digest(it))));
         let config = |arch: &str| {
             let settings = json!({"Env": ["PATH=/bin"], "Cmd": ["sleep", "1000"], "Volumes": {"/scratch": {}}});
             json!({"os": "linux", "architecture": arch, "config": settings, "rootfs": {"type": "layers", "diff_ids": ids}}).to_string()

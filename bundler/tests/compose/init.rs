@@ -45,7 +45,10 @@ secrets: {api: {file: ./secrets/session.txt}}
     let variables = "\u{feff}# OLD_PASSWORD=canary-0\r\nDB_TAG=16\r\nTZ=UTC\r\nDB_PATH=./volumes/db\r\nPOSTGRES_PASSWORD=changeme\r\n\
         DBROOT='canary-1-Qz8'\r\nDSN=pg://chat:${POSTGRES_PASSWORD}@db/\r\nSITE=chat.example.com\r\nSMTP_PASSWORD=canary-2-Qz8\r\nUNUSED=canary-3\r\n";
     project.write("compose.yaml", compose).write(".env", variables).write("conf/chat.toml", "x = 1\n");
-    project.write("volumes/db/PG_VERSION", "canary-4").write("secrets/session.txt", "canary-5").write("notes.txt", "canary-6");
+    project
+        .write("volumes/db/PG_VERSION", "canary-4")
+        .write("secrets/session.txt", "canary-5")
+        .write("notes.txt", "canary-6");
     project.knarr(&["init", ".", "--compose", "compose.yaml"]).exits(0).says("for the services app, db");
     let manifest = project.manifest_text();
     for line in [
@@ -75,10 +78,18 @@ secrets: {api: {file: ./secrets/session.txt}}
 fn a_password_in_the_services_env_files_becomes_one_secret() {
     let project = Project::new();
     let service = |name: &str| format!("  {name}: {{image: example.test/a:1, env_file: env/{name}.env}}\n");
-    project.write("app/docker-compose.yml", format!("services:\n{}", ["web", "db", "queue", "cache"].map(service).concat()));
-    project.write("app/env/web.env", "DB_PASSWORD=canary-db-1\nURL=redis://:canary-queue@queue\nCACHE_PASSWORD=canary-cache\nBASE=replace-me\n");
+    project.write(
+        "app/docker-compose.yml",
+        format!("services:\n{}", ["web", "db", "queue", "cache"].map(service).concat()),
+    );
+    project.write(
+        "app/env/web.env",
+        "DB_PASSWORD=canary-db-1\nURL=redis://:canary-queue@queue\nCACHE_PASSWORD=canary-cache\nBASE=replace-me\n",
+    );
     project.write("app/env/db.env", "POSTGRES_PASSWORD=canary-db-1\nPOSTGRES_DB=shop\n");
-    project.write("app/env/queue.env", "REDIS_PASSWORD=canary-queue\n").write("app/env/cache.env", "REDIS_PASSWORD=canary-cache\n");
+    project
+        .write("app/env/queue.env", "REDIS_PASSWORD=canary-queue\n")
+        .write("app/env/cache.env", "REDIS_PASSWORD=canary-cache\n");
     project.knarr(&["init", ".", "--compose", "app/docker-compose.yml"]).exits(0);
     let manifest = project.manifest_text();
     for (line, count) in [
@@ -98,9 +109,15 @@ fn a_password_in_the_services_env_files_becomes_one_secret() {
 fn nothing_is_written_for_a_project_that_cannot_be_read_or_over_a_manifest() {
     let project = Project::new();
     project.knarr(&["init", "--compose"]).exits(2).says("there is no ./compose.yaml");
-    project.write("compose.yaml", "services: {web: {image: a, portz: []}}").knarr(&["init", "--compose"]).exits(2).says("portz");
+    project
+        .write("compose.yaml", "services: {web: {image: a, portz: []}}")
+        .knarr(&["init", "--compose"])
+        .exits(2)
+        .says("portz");
     assert!(!project.path("knarr.ron").exists());
-    project.write("compose.yaml", "services: {web: {image: a}}").write("compose.override.yml", "services: {db: {image: b}}");
+    project
+        .write("compose.yaml", "services: {web: {image: a}}")
+        .write("compose.override.yml", "services: {db: {image: b}}");
     project.knarr(&["init", "--compose"]).exits(0).says("db, web");
     project.knarr(&["init", "--compose"]).exits(2).says("nothing was written");
 }

@@ -44,7 +44,8 @@ impl Shop {
 fn install_and_uninstall() {
     let shop = Shop::new();
     let installer = shop.build("1", "");
-    let purge = || shop.site.command(&installer, &["uninstall", "--purge", "--yes", "--trust", &shop.project.public_key()]);
+    let purge =
+        || shop.site.command(&installer, &["uninstall", "--purge", "--yes", "--trust", &shop.project.public_key()]);
     let round = std::cell::Cell::new(0);
     kill_everywhere(
         || shop.install_command("1", &[]),

@@ -50,7 +50,18 @@ fn a_project_is_installed_operated_and_removed() {
     let theirs = format!("theirs-{}", shop.port);
     engine(&["tag", &image, &format!("localhost/{theirs}")]).exits(0);
     engine(&["network", "create", &theirs]).exits(0);
-    engine(&["run", "-d", "--name", &theirs, "--network", &theirs, "-v", &format!("{theirs}:/data"), &format!("localhost/{theirs}")]).exits(0);
+    engine(&[
+        "run",
+        "-d",
+        "--name",
+        &theirs,
+        "--network",
+        &theirs,
+        "-v",
+        &format!("{theirs}:/data"),
+        &format!("localhost/{theirs}"),
+    ])
+    .exits(0);
     shop.exec("db", "echo kept >/data/row");
     shop.site.ctl(&["uninstall", "--yes"]).exits(0);
     assert_eq!(shop.traces(), [""; 0]);
@@ -60,13 +71,17 @@ fn a_project_is_installed_operated_and_removed() {
     shop.install("1", &[]).exits(0);
     assert_eq!(shop.exec("db", r#"cat /data/row; printf %s "$PASSWORD""#), format!("kept\n{password}"));
     shop.site.ctl(&["uninstall", "--purge", "--yes"]).exits(0);
-    assert!(shop.traces().is_empty() && !shop.site.path(DATA).exists() && !shop.site.path("var/lib/knarr/compose").exists());
+    assert!(
+        shop.traces().is_empty() && !shop.site.path(DATA).exists() && !shop.site.path("var/lib/knarr/compose").exists()
+    );
 }
 
 #[test]
 fn an_upgrade_recreates_what_changed_and_a_failed_one_brings_all_back() {
     let shop = Shop::installed("");
-    let files = || shop.exec("web", "cat /version /uploads/file /scratch/file /www/written; wget -qO- http://db:8000/migrations");
+    let files = || {
+        shop.exec("web", "cat /version /uploads/file /scratch/file /www/written; wget -qO- http://db:8000/migrations")
+    };
     shop.exec("web", "for file in /uploads/file /scratch/file /www/written; do printf ' mine ' >$file; done");
     let (before, traces) = (files(), shop.traces());
 
@@ -130,7 +145,10 @@ fn an_edit_of_a_carried_file_is_never_lost() {
     shop.install("1", &[]).exits(0);
     let outside = shop.project.path("outside");
     shop.project.write("outside/file", "not the app's");
-    let edit = format!("echo mine >/www/index.html; echo mine >/www/kept; rm -r /www/sub; busybox ln -s {} /www/sub", outside.display());
+    let edit = format!(
+        "echo mine >/www/index.html; echo mine >/www/kept; rm -r /www/sub; busybox ln -s {} /www/sub",
+        outside.display()
+    );
     shop.exec("web", &edit);
     shop.site.ctl(&["status"]).says("www/index.html is edited");
 
@@ -138,7 +156,10 @@ fn an_edit_of_a_carried_file_is_never_lost() {
     shop.project.write("www/index.html", "two").write("www/sub/file", "new");
     shop.build("2", "");
     shop.install("2", &[]).exits(0).says("www/index.html is saved as");
-    assert_eq!(shop.exec("web", "cd /www; cat index.html index.html.knarr-save kept sub/file; [ ! -e dropped ]"), "twomine\nmine\nnew");
+    assert_eq!(
+        shop.exec("web", "cd /www; cat index.html index.html.knarr-save kept sub/file; [ ! -e dropped ]"),
+        "twomine\nmine\nnew"
+    );
     assert_eq!(fs_err::read_to_string(outside.join("file")).unwrap(), "not the app's");
 }
 
@@ -147,7 +168,11 @@ fn a_site_has_an_override_of_its_own() {
     let (shop, port) = (Shop::installed(""), free_port());
     let with = |text: &str| {
         shop.project.write("override.yaml", text);
-        shop.site.ctl(&["configure", "--yes", &format!("--set-file=shop.override={}", shop.project.path("override.yaml").display())])
+        shop.site.ctl(&[
+            "configure",
+            "--yes",
+            &format!("--set-file=shop.override={}", shop.project.path("override.yaml").display()),
+        ])
     };
     let refused = || {
         with("services: {web: {ports: 80}}").exits(1).says("with the site's override").says("services.web.ports");
@@ -170,11 +195,20 @@ fn external_volumes_are_snapshotted_and_never_purged() {
     let shop = Shop::new();
     let [given, made] = ["given", "made"].map(|which| format!("{which}-{}", shop.port));
     engine(&["volume", "create", &given]).exits(0);
-    let declared = format!("volumes:\n  given: {{external: true, name: {given}}}\n  made: {{external: true, name: {made}}}\n  rows");
-    shop.project.edit("compose.yaml", r#""./uploads:/uploads""#, r#""given:/uploads", "made:/data", "./uploads:/more""#);
+    let declared = format!(
+        "volumes:\n  given: {{external: true, name: {given}}}\n  made: {{external: true, name: {made}}}\n  rows"
+    );
+    shop.project.edit(
+        "compose.yaml",
+        r#""./uploads:/uploads""#,
+        r#""given:/uploads", "made:/data", "./uploads:/more""#,
+    );
     shop.project.edit("compose.yaml", "volumes:\n  rows", &declared);
     shop.build("1", "");
-    shop.install("1", &[]).exits(0).says(&format!("create the external volume {made}")).lacks(&format!("create the external volume {given}"));
+    shop.install("1", &[])
+        .exits(0)
+        .says(&format!("create the external volume {made}"))
+        .lacks(&format!("create the external volume {given}"));
     shop.exec("web", "echo mine >/uploads/file; echo mine >/data/file");
 
     shop.project.runnable("web", "bad");
@@ -205,9 +239,12 @@ fn secrets_templates_and_hooks_reach_the_services() {
     assert_eq!((seen(), shop.page().unwrap()), ("first$x".repeat(3) + " 3\n", "hello".to_owned()));
     shop.exec("db", "ls /data/from-init");
 
-    shop.site.ctl(&["configure", "--yes", "--set=PASSWORD=second", "--set=GREETING=hi"]).exits(0);
-    assert_eq!((seen(), shop.page().unwrap()), ("second".repeat(3) + " 3\n", "hi".to_owned()));
-    let readable = format!("cd {}; setpriv --reuid=1000 --regid=1000 --clear-groups grep -rsl second . || :", shop.site.root.display());
+    shop.site.ctl(&["configure", "--yes", "--set=PASSWORD=canary-2", "--set=GREETING=hi"]).exits(0);
+    assert_eq!((seen(), shop.page().unwrap()), ("canary-2".repeat(3) + " 3\n", "hi".to_owned()));
+    let readable = format!(
+        "cd {}; setpriv --reuid=1000 --regid=1000 --clear-groups grep -rsl canary-2 . || :",
+        shop.site.root.display()
+    );
     assert_eq!(shop.project.shell(&readable).exits(0).stdout, "");
 }
 

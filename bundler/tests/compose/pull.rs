@@ -23,7 +23,8 @@ impl Project {
     fn push(&self, registry: &Registry, name: &str, layers: &[&[u8]]) -> String {
         let id = self.layout("pushed", &[ARCH, "s390x"], layers);
         self.write("password", PASSWORD);
-        let options = r#"--quiet --all --preserve-digests --dest-tls-verify=false --dest-creds "pusher:$(cat password)""#;
+        let options =
+            r#"--quiet --all --preserve-digests --dest-tls-verify=false --dest-creds "pusher:$(cat password)""#;
         self.shell(&format!("skopeo copy {options} oci:pushed docker://{}/{name}", registry.host())).exits(0);
         id
     }
@@ -42,8 +43,11 @@ impl Project {
 
     /// It has one app for each of these sources of an image.
     fn with_images(&self, sources: &[&str]) -> &Self {
-        let each = |form: &dyn Fn(usize, &str) -> String| String::from_iter(sources.iter().enumerate().map(|(at, it)| form(at, it)));
-        let (images, apps) = (each(&|at, it| format!("\"i{at}\": {it},")), each(&|at, _| format!("\"a{at}\": App(image: \"i{at}\"),")));
+        let each = |form: &dyn Fn(usize, &str) -> String| {
+            String::from_iter(sources.iter().enumerate().map(|(at, it)| form(at, it)))
+        };
+        let (images, apps) =
+            (each(&|at, it| format!("\"i{at}\": {it},")), each(&|at, _| format!("\"a{at}\": App(image: \"i{at}\"),")));
         self.flow(&format!("[{}]", each(&|at, _| format!("InstallApp(spec: \"a{at}\"),"))));
         self.manifest("1", &format!("images: {{{images}}}, apps: {{{apps}}},"))
     }
@@ -62,11 +66,16 @@ fn the_lock_file_keeps_a_build_as_it_was() {
     let (project, registry) = (Project::new(), Registry::start("", ""));
     let (name, first) = (format!("{}/shop/web:1", registry.host()), layer(&[("version", 0, b"1")]));
     let id = project.push(&registry, "shop/web:1", &[&first]);
-    project.write("compose.yaml", format!("services: {{web: {{image: '{name}'}}}}")).flow(r#"[InstallApp(spec: "shop")]"#);
+    project
+        .write("compose.yaml", format!("services: {{web: {{image: '{name}'}}}}"))
+        .flow(r#"[InstallApp(spec: "shop")]"#);
     project.manifest("1", r#"apps: {"shop": Compose()}"#);
     project.isolated(&["check"]).exits(0).says("is not pulled yet");
     project.build_isolated("1.run", &["--offline"]).exits(2).says("is not in the cache");
-    assert!(!fs_err::read_to_string(registry.files.path("log")).unwrap().contains("knarr"), "neither asks the registry");
+    assert!(
+        !fs_err::read_to_string(registry.files.path("log")).unwrap().contains("knarr"),
+        "neither asks the registry"
+    );
 
     let pinned = project.isolated(&["pull"]).exits(0).stdout;
     assert_eq!(pinned, format!("{name}@{}\n", project.json("cat knarr.lock")["images"][&name].as_str().unwrap()));
@@ -79,7 +88,9 @@ fn the_lock_file_keeps_a_build_as_it_was() {
     assert_eq!(manifest["layers"][0]["mediaType"], "application/vnd.oci.image.layer.v1.tar");
 
     project.push(&registry, "shop/web:1", &[&layer(&[("version", 0, b"2")])]);
-    project.shell(r"sed -i 's/$/\r/' knarr.lock; for blob in home/.cache/knarr/blobs/sha256/*; do echo >>$blob; done").exits(0);
+    project
+        .shell(r"sed -i 's/$/\r/' knarr.lock; for blob in home/.cache/knarr/blobs/sha256/*; do echo >>$blob; done")
+        .exits(0);
     project.build_isolated("damaged-cache.run", &[]).exits(0);
     project.shell("rm -r home").exits(0);
     assert_eq!(project.isolated(&["pull"]).exits(0).stdout, pinned);
@@ -94,14 +105,19 @@ fn an_exact_image_keeps_its_manifest_and_a_wrong_one_is_named() {
     let (project, registry) = (Project::new(), Registry::start("", ""));
     project.push(&registry, "a:1", &[&layer(&[("version", 0, b"1")])]);
     let index = project.json(&format!("skopeo inspect --raw --tls-verify=false docker://{}/a:1", registry.host()));
-    project.with_images(&[&format!(r#"Pull("{}/a:1", exact: true)"#, registry.host())]).build_isolated("1.run", &[]).exits(0);
+    project
+        .with_images(&[&format!(r#"Pull("{}/a:1", exact: true)"#, registry.host())])
+        .build_isolated("1.run", &[])
+        .exits(0);
     assert_eq!(project.json("./1.run inspect --json")["images"]["i0"]["digest"], index["manifests"][0]["digest"]);
 
     let pull = |name: &str| project.with_images(&[&format!("Pull({name:?})")]).isolated(&["pull"]).exits(2);
     pull(&format!("{}/a:2", registry.host())).says("status 404").says("check the name and the tag");
     pull("https://example.test/a").says("is no image's name");
     project.layout("foreign", &["s390x"], &[&layer(&[])]);
-    project.shell(&format!("skopeo copy -q --all --dest-tls-verify=false oci:foreign docker://{}/b:1", registry.host())).exits(0);
+    project
+        .shell(&format!("skopeo copy -q --all --dest-tls-verify=false oci:foreign docker://{}/b:1", registry.host()))
+        .exits(0);
     pull(&format!("{}/b:1", registry.host())).says("only for s390x");
 }
 
@@ -131,7 +147,10 @@ fn a_token_is_fetched_and_a_download_outlasts_faults() {
     let (count, ranges) = (AtomicU32::new(0), Arc::new(Mutex::new(Vec::new())));
     let seen = ranges.clone();
     let proxy = Proxy::start(registry.port, move |head| {
-        let challenge = format!("WWW-Authenticate: Bearer realm=\"http://{}/token\",service=\"test\"", header(head, "host").unwrap());
+        let challenge = format!(
+            "WWW-Authenticate: Bearer realm=\"http://{}/token\",service=\"test\"",
+            header(head, "host").unwrap()
+        );
         if head.starts_with("GET /token?scope=repository%3Aa%3Apull&service=test") {
             return Fate::Answer("200 OK".into(), r#"{"token": "t"}"#.into());
         } else if header(head, "authorization") != Some("Bearer t") {
@@ -155,7 +174,9 @@ fn a_shared_layer_is_carried_once_and_a_small_change_in_a_layer_makes_a_small_pa
     let pulls = ["a", "b"].map(|name| format!(r#"Pull("{}/{name}:1")"#, registry.host()));
     let build = |output: &str, content: &[u8]| {
         let base = layer(&[("noise", 0, content)]);
-        ["a", "b"].map(|name| project.push(&registry, &format!("{name}:1"), &[&base, &layer(&[(name, 0, b"")])]));
+        for name in ["a", "b"] {
+            project.push(&registry, &format!("{name}:1"), &[&base, &layer(&[(name, 0, b"")])]);
+        }
         project.with_images(&[&pulls[0], &pulls[1]]).isolated(&["pull", "--update"]).exits(0);
         project.build_isolated(output, &[]).exits(0);
     };

@@ -50,7 +50,8 @@ volumes:
   rows: {}
 "#;
 /// What narrows a change.
-pub const WRITES: &str = r#"services: {"db": (writes: []), "migrate": (writes: ["db"]), "web": (writes: []), "cache": (writes: [])},"#;
+pub const WRITES: &str =
+    r#"services: {"db": (writes: []), "migrate": (writes: ["db"]), "web": (writes: []), "cache": (writes: [])},"#;
 
 pub struct Shop {
     /// Dropped first, since it needs nothing of the project.

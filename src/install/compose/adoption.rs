@@ -55,10 +55,13 @@ fn inspect(engine: &Engine, container: &Value) -> Result<Value> {
 /// The product's values as the containers of a project that was run by hand have them, if there is such a project.
 pub fn values_in_use(home: Home, spec: &ComposeSpec, settings: &Settings) -> Result<Option<BTreeMap<String, String>>> {
     let Ok(engine) = engine::choose(home, settings) else { return Ok(None) };
-    let (found, mut values) = (ByHand::find(&engine, spec, settings.project.as_ref().unwrap_or(&spec.project))?, BTreeMap::new());
+    let (found, mut values) =
+        (ByHand::find(&engine, spec, settings.project.as_ref().unwrap_or(&spec.project))?, BTreeMap::new());
     for container in &found.containers {
         let Some(service) = spec.services.get(text(&container["Labels"][SERVICE_LABEL])) else { continue };
-        for (variable, value) in items(&inspect(&engine, container)?["Config"]["Env"]).iter().filter_map(|it| text(it).split_once('=')) {
+        for (variable, value) in
+            items(&inspect(&engine, container)?["Config"]["Env"]).iter().filter_map(|it| text(it).split_once('='))
+        {
             values.extend(service.value_of.get(variable).map(|name| (name.clone(), value.to_owned())));
         }
     }
@@ -92,7 +95,9 @@ pub(super) fn hand_back(home: Home) -> Result<bool> {
         is_remade |= now["Id"] != old["Id"];
         let bring_back = || {
             now.is_null().then(|| create(&engine, name, old, &containers)).transpose()?;
-            (old["State"]["Running"] == true).then(|| engine.post(&format!("/containers/{name}/start"), None)).transpose()
+            (old["State"]["Running"] == true)
+                .then(|| engine.post(&format!("/containers/{name}/start"), None))
+                .transpose()
         };
         bring_back().with_context(|| format!("cannot bring the container {name} back"))?;
     }
@@ -114,7 +119,8 @@ fn create(engine: &Engine, name: &str, old: &Value, all: &[Value]) -> Result<()>
     host["Binds"] = items(&old["Mounts"]).iter().filter(|mount| mount["Type"] != "tmpfs").map(bind).collect();
     host["Mounts"] = items(&host["Mounts"]).iter().filter(|mount| mount["Type"] == "tmpfs").cloned().collect();
     let networks = entries(&old["NetworkSettings"]["Networks"]);
-    let mut endpoints = networks.map(|(network, it)| (network, json!({"Aliases": it["Aliases"], "IPAMConfig": it["IPAMConfig"]})));
+    let mut endpoints =
+        networks.map(|(network, it)| (network, json!({"Aliases": it["Aliases"], "IPAMConfig": it["IPAMConfig"]})));
     if let Some((network, endpoint)) = endpoints.next() {
         host["NetworkMode"] = network.as_str().into();
         wanted["NetworkingConfig"] = json!({"EndpointsConfig": {network: endpoint}});

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::health::{self, ServiceStatus, State};
@@ -43,8 +43,15 @@ pub(super) fn remove_unused_networks(home: Home, engine: &Engine) -> Result<()> 
 
 /// Stops the services that are not spared. Their containers stay.
 pub(super) fn stop(home: Home, plan: &ComposePlan) -> Result<()> {
-    // An engine that has no socket runs no container.
-    let Some(engine) = home.recorded_engine().filter(|engine| engine.socket().exists()) else { return Ok(()) };
+    let Some(engine) = home.recorded_engine() else { return Ok(()) };
+    // It would start them again as it comes up, perhaps on data that has been restored by then.
+    ensure!(
+        engine.listens(),
+        "cannot stop {}, since no container engine listens at {}: start it or, if it is gone for good, delete {}",
+        home.app,
+        engine.socket().display(),
+        home.engine_file().display()
+    );
     let running = || {
         let mut own = home.own(&engine, "containers")?;
         own.retain(|container| is_running(container) && plan.acts_on(text(&container["Labels"][SERVICE_LABEL])));

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::home::{ENGINES, Home};
 use super::plan::{ComposePlan, Settings};
-use crate::docker::model::{items, text};
 use crate::docker::Engine;
+use crate::docker::model::{items, text};
 use crate::{fsx, poll, process};
 
 /// The engine that the app is on, or else the one that the site names, or else the one that listens.
@@ -56,18 +56,22 @@ pub(super) fn check(engine: &Engine, plan: &ComposePlan) -> Result<()> {
     Ok(())
 }
 
-/// Chooses and checks the engine, and records it as the app's. With `may_start`, one that is installed is started.
-pub(super) fn claim(home: Home, plan: &ComposePlan, may_start: bool) -> Result<Engine> {
-    if may_start && choose(home, &plan.settings).is_err() {
-        let wanted = home.recorded_engine().map(|it| it.real_socket()).or(plan.settings.engine.clone());
-        let fits = |(socket, program, _): &&(&str, &str, &str)| {
-            process::find(program).is_some() && wanted.as_ref().is_none_or(|wanted| wanted.as_os_str() == *socket)
-        };
-        if let Some((socket, _, unit)) = ENGINES.iter().find(fits).filter(|_| process::find("systemctl").is_some()) {
-            process::command("systemctl").args(["start", unit]).run().context("cannot start the container engine")?;
-            poll::until(Duration::from_secs(60), || Engine::at(socket.as_ref()).listens());
-        }
+/// Starts an engine that is installed but does not listen. A package's service is neither started nor enabled.
+pub(super) fn start(home: Home, settings: &Settings) -> Result<()> {
+    let wanted = home.recorded_engine().or(settings.engine.as_deref().map(Engine::at)).map(|it| it.real_socket());
+    let fits = |(socket, program, _): &&(&str, &str, &str)| {
+        process::find(program).is_some() && wanted.as_ref().is_none_or(|wanted| wanted.as_os_str() == *socket)
+    };
+    let is_due = choose(home, settings).is_err() && process::find("systemctl").is_some();
+    if let Some((socket, _, unit)) = ENGINES.iter().find(fits).filter(|_| is_due) {
+        process::command("systemctl").args(["start", unit]).run().context("cannot start the container engine")?;
+        poll::until(Duration::from_secs(60), || Engine::at(socket.as_ref()).listens());
     }
+    Ok(())
+}
+
+/// Chooses and checks the engine, and records it as the app's.
+pub(super) fn claim(home: Home, plan: &ComposePlan) -> Result<Engine> {
     let engine = choose(home, &plan.settings)?;
     check(&engine, plan)?;
     if !home.engine_file().exists() {

@@ -85,7 +85,8 @@ pub(super) fn services(home: Home, strict: bool) -> Result<Vec<ServiceStatus>> {
     for (name, service) in entries(&model["services"]) {
         let own = containers.iter().filter(|container| container["Labels"][SERVICE_LABEL] == **name);
         let states = own.clone().map(|it| state_of(&engine, it, may_end(&model, name), strict));
-        let none = if service["scale"] == 0 || service["deploy"]["replicas"] == 0 { State::Completed } else { State::Missing };
+        let none =
+            if service["scale"] == 0 || service["deploy"]["replicas"] == 0 { State::Completed } else { State::Missing };
         let published = own.flat_map(|it| items(&it["Ports"])).filter(|port| port["PublicPort"].as_u64() > Some(0));
         all.push(ServiceStatus {
             name: name.clone(),
@@ -135,7 +136,9 @@ fn state_of(engine: &Engine, container: &Value, may_end: bool, strict: bool) -> 
         _ if state["Error"].as_str().is_some_and(|error| !error.is_empty()) => State::Failed(ended()),
         ("exited" | "stopped", _) if state["ExitCode"] == 0 && may_end => State::Completed,
         // A program that a stop has ended by its signal.
-        _ if [0, 137, 143].iter().any(|code| state["ExitCode"] == *code) && state["OOMKilled"] != true => State::Stopped,
+        _ if [0, 137, 143].iter().any(|code| state["ExitCode"] == *code) && state["OOMKilled"] != true => {
+            State::Stopped
+        }
         _ => State::Failed(ended()),
     })
 }

@@ -108,7 +108,8 @@ impl Home<'_> {
     }
 
     pub(super) fn engine(self) -> Result<Engine> {
-        self.recorded_engine().with_context(|| format!("{} is gone; run `install` to repair", self.engine_file().display()))
+        self.recorded_engine()
+            .with_context(|| format!("{} is gone; run `install` to repair", self.engine_file().display()))
     }
 
     /// The engine's `containers`, `networks` or `volumes` that the app has made.

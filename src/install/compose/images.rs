@@ -95,7 +95,9 @@ pub(super) fn load(
         drop(reader);
         (loaded, writing.join().expect("writing does not panic"))
     });
-    let is_cut_off = |error: &anyhow::Error| error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe);
+    let is_cut_off = |error: &anyhow::Error| {
+        error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe)
+    };
     let outcome = if written.as_ref().is_err_and(is_cut_off) { loaded } else { written.and(loaded) };
     outcome.with_context(|| format!("cannot load the images of {}", home.app))?;
     // An engine flushes its list of layers, but not their files.

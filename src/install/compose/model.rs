@@ -95,7 +95,9 @@ fn pin_image(home: Home, engine: &Engine, plan: &ComposePlan, name: &str, servic
         service.as_object_mut().map(|fields| fields.shift_remove(unwanted));
     }
     service["pull_policy"] = "never".into();
-    config.with_context(|| format!("service {name} needs the image {image}, which the engine lacks, and nothing is pulled"))
+    config.with_context(|| {
+        format!("service {name} needs the image {image}, which the engine lacks, and nothing is pulled")
+    })
 }
 
 /// Gives a name to each of a service's volumes that has none, so that it outlives the container. Gives those names.

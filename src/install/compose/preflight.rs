@@ -55,7 +55,9 @@ pub fn check(home: Home, plan: &ComposePlan) -> Result<Found> {
         if volume.is_null() {
             found.changes.push(format!("app {app}: create the external volume {name}, which the engine lacks"));
         } else if volumes::folder_of(&volume).is_none() {
-            found.warnings.push(format!("the external volume {name} is no folder of this host, and so is in no snapshot"));
+            found
+                .warnings
+                .push(format!("the external volume {name} is no folder of this host, and so is in no snapshot"));
         }
     }
     if home.recorded_engine().is_none() {
@@ -77,7 +79,9 @@ fn look_alikes(app: &str, engine: &Engine, plan: &ComposePlan) -> Result<Vec<Str
     for container in containers.iter().filter(|container| container["Labels"][OWNER_LABEL].is_null()) {
         let [project, name] = [PROJECT_LABEL, SERVICE_LABEL].map(|label| text(&container["Labels"][label]));
         let reference = plan.spec.services.get(name).and_then(|service| service.reference.as_deref());
-        if project != plan.project() && reference.is_some_and(|it| repository(it) == repository(text(&container["Image"]))) {
+        if project != plan.project()
+            && reference.is_some_and(|it| repository(it) == repository(text(&container["Image"])))
+        {
             matching.entry(project).or_default().insert(name);
         }
     }
@@ -98,7 +102,9 @@ pub(super) fn conflicts(home: Home, plan: &ComposePlan, owned: &Owned) -> Result
     let rename = format!("to install beside it, give --set {app}.project=NAME");
     let is_another = |it: &Value| it["Labels"][OWNER_LABEL].as_str().is_some_and(|owner| owner != home.owner());
     if engine.list("containers", Some(&format!("{PROJECT_LABEL}={project}")))?.iter().any(is_another) {
-        return Ok(vec![format!("the Compose project {project} belongs to another app that Knarr installed; {rename}")]);
+        return Ok(vec![format!(
+            "the Compose project {project} belongs to another app that Knarr installed; {rename}"
+        )]);
     }
     let ByHand { containers, volumes } = ByHand::find(&engine, &plan.spec, project)?;
     let what = match (containers.is_empty(), volumes.is_empty() || owned.folders) {

@@ -14,12 +14,12 @@ use anyhow::{Context, Result};
 use super::home::Home;
 use super::plan::ComposePlan;
 use crate::dir::{Dir, shown};
+use crate::fsx;
 use crate::install::config::{Edit, saved_names};
 use crate::nofollow::{self, Found};
 use crate::product::compose::OWN_FOLDER;
 use crate::state::document;
 use crate::state::schema::v2::ProjectFiles;
-use crate::fsx;
 
 /// In the app's data, so that a snapshot has it with the files.
 const RECORD: &str = "project-files.json";

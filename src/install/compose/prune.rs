@@ -16,24 +16,26 @@ pub fn prune(home: Home, release: Option<&str>) -> Result<Vec<String>> {
     if !home.folder().exists() || (release.is_some() && kept.is_none() && is_running(home)) {
         return Ok(Vec::new());
     }
-    let mut left_over = Vec::new();
     match home.recorded_engine() {
         Some(engine) if engine.listens() => remove_unused(home, &engine, kept.as_deref())?,
-        Some(engine) if kept.is_none() => left_over.push(format!(
-            "any containers and images of {} stay, since no engine listens at {}",
-            home.app,
-            engine.socket().display()
-        )),
+        Some(engine) if kept.is_none() => {
+            let (app, socket) = (home.app, engine.socket().display());
+            let secret = [home.model_file(), home.variables_file(), home.adopted_file()];
+            secret.iter().try_for_each(|file| fsx::remove(file))?;
+            return Ok(vec![format!("any containers and images of {app} stay, since no engine listens at {socket}")]);
+        }
         _ => {}
     }
     fsx::remove(&if kept.is_some() { home.adopted_file() } else { home.folder() })?;
     home.folder().parent().into_iter().for_each(fsx::remove_if_empty);
-    Ok(left_over)
+    Ok(Vec::new())
 }
 
 /// Whether any of the app's containers runs.
 fn is_running(home: Home) -> bool {
-    home.engine().and_then(|engine| home.own(&engine, "containers")).is_ok_and(|own| own.iter().any(containers::is_running))
+    home.engine()
+        .and_then(|engine| home.own(&engine, "containers"))
+        .is_ok_and(|own| own.iter().any(containers::is_running))
 }
 
 fn remove_unused(home: Home, engine: &Engine, kept: Option<&str>) -> Result<()> {

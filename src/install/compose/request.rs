@@ -30,8 +30,8 @@ pub struct Request {
 pub enum Verb {
     /// Gives the problems that stand in the project's way.
     Conflicts(Owned),
-    /// Puts the app on an engine, which it may start, and gives the images that this lacks.
-    ClaimEngine { may_start: bool },
+    /// Puts the app on an engine, and gives the images that this lacks.
+    ClaimEngine,
     Load(BTreeSet<String>),
     /// Fails if Compose would not take the project.
     Validate,
@@ -50,7 +50,9 @@ pub enum Verb {
     /// Gives an `Edit` for each carried file that is edited or deleted.
     Edits,
     /// Gives a `Condition`.
-    Probe { patient: bool },
+    Probe {
+        patient: bool,
+    },
     /// Gives a `ServiceStatus` for each service.
     Services,
     /// Gives an `Excerpt` for each service.
@@ -71,15 +73,21 @@ impl Request {
         let plan = app.compose.as_deref().context("the app is no Compose project")?;
         let release = home.release(&app.release);
         let resolve = || model::resolve(home, &home.engine()?, plan, &release);
+        let changes = matches!(self.verb, Verb::ClaimEngine | Verb::HandBack | Verb::Prepare | Verb::Up | Verb::Stop);
+        // An engine of the site's own is the site's to start.
+        if changes && (plan.spec.carries_engine || target.separate_data) {
+            engine::start(home, &plan.settings)?;
+        }
         Ok(match &self.verb {
             Verb::Conflicts(owned) => to_value(preflight::conflicts(home, plan, owned)?),
-            Verb::ClaimEngine { may_start } => to_value(images::missing(home, &engine::claim(home, plan, *may_start)?, plan)?),
+            Verb::ClaimEngine => to_value(images::missing(home, &engine::claim(home, plan)?, plan)?),
             Verb::Load(missing) => {
                 to_value(images::load(home, plan, missing, &parts.payload()?, &|bytes| parts.progress(bytes))?)
             }
             Verb::Validate => to_value(resolve().map(drop)?),
             Verb::IsRunByHand => {
-                let found = engine::choose(home, &plan.settings).map(|it| ByHand::find(&it, &plan.spec, plan.project()));
+                let found =
+                    engine::choose(home, &plan.settings).map(|it| ByHand::find(&it, &plan.spec, plan.project()));
                 to_value(found.ok().transpose()?.is_some_and(|found| found.exists()))
             }
             Verb::TakeOver => {

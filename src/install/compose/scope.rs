@@ -39,12 +39,14 @@ impl ServiceScope {
             services.iter().filter(|(name, service)| wanted(name, service)).map(|(name, _)| name.clone()).collect()
         };
         // A carried file may be a migration, so whatever comes with a release counts as software.
-        let software =
-            select(&|name, it| before.get(name).is_none_or(|old| (&old.digest, &old.image_id) != (&it.digest, &it.image_id)));
+        let software = select(&|name, it| {
+            before.get(name).is_none_or(|old| (&old.digest, &old.image_id) != (&it.digest, &it.image_id))
+        });
         let recreated = select(&|name, _| old.fingerprint(name) != new.fingerprint(name));
         let removed: BTreeSet<String> = before.keys().filter(|name| !services.contains_key(*name)).cloned().collect();
 
-        let writes_to = |writer: &ComposeService, name: &String| writer.writes.as_ref().is_none_or(|it| it.contains(name));
+        let writes_to =
+            |writer: &ComposeService, name: &String| writer.writes.as_ref().is_none_or(|it| it.contains(name));
         let mut stopped = select(&|name, _| software.iter().any(|it| it == name || writes_to(&services[it], name)));
         grow(&mut stopped, |stopped| select(&|_, service| stopped.iter().any(|name| writes_to(service, name))));
         stopped.extend(recreated.iter().chain(&removed).cloned());
@@ -103,7 +105,8 @@ mod tests {
             writes: Some(writes.iter().map(|&name| name.to_owned()).collect()),
             ..ComposeService::default()
         };
-        let with_files = |service, writable| ComposeService { mounts: [("volumes/files".into(), writable)].into(), ..service };
+        let with_files =
+            |service, writable| ComposeService { mounts: [("volumes/files".into(), writable)].into(), ..service };
         let services = [
             ("db", service(&[])),
             ("web", with_files(service(&["db"]), true)),

@@ -30,7 +30,8 @@ fn link_external(home: Home, engine: &Engine, name: &str) -> Result<()> {
         let all = home.layout.state_dir().join("external-volumes");
         fsx::make_dir(&all, 0o700).and_then(|()| fsx::make_dir(&all.join(name), 0o755))?;
         let options = json!({"type": "none", "o": "bind", "device": all.join(name)});
-        volume = engine.post("/volumes/create", Some(&json!({"Name": name, "Driver": "local", "DriverOpts": options})))?;
+        volume =
+            engine.post("/volumes/create", Some(&json!({"Name": name, "Driver": "local", "DriverOpts": options})))?;
     }
     let Some(folder) = folder_of(&volume) else { return Ok(()) };
     let link = home.data().join(external_link(name));
@@ -43,7 +44,9 @@ pub(super) fn folder_of(volume: &Value) -> Option<PathBuf> {
     let options = &volume["Options"];
     let folder = match options["device"].as_str() {
         _ if volume["Driver"] != "local" => return None,
-        Some(device) => Some(device).filter(|_| text(&options["o"]).split(',').any(|option| option.ends_with("bind")))?,
+        Some(device) => {
+            Some(device).filter(|_| text(&options["o"]).split(',').any(|option| option.ends_with("bind")))?
+        }
         None => text(&volume["Mountpoint"]),
     };
     Path::new(folder).canonicalize().ok()

@@ -13,7 +13,9 @@ use crate::text;
 pub fn compose(site: &mut Site, name: &str, args: &[String]) -> Result<u8> {
     let record = installed(site)?.audit_record(site.product(), "compose");
     let projects = || site.state().apps.iter().filter(|app| app.plan.compose.is_some());
-    let unknown = || format!("`{name}` is no Compose app of {}; {}", site.product(), text::suggest(name, projects().map(App::name)));
+    let unknown = || {
+        format!("`{name}` is no Compose app of {}; {}", site.product(), text::suggest(name, projects().map(App::name)))
+    };
     let node = projects().find(|app| app.name() == name).with_context(unknown)?.node.clone();
     let wrapper = Home { layout: &node.layout(site.layout()), app: name }.wrapper().display().to_string();
     let link = node.machine().map(|_| site.executor(&node).new_link()).transpose()?;

@@ -181,7 +181,10 @@ impl fmt::Display for Change {
                     EditFate::Kept => write!(out, "edited on site, and kept; delete it to get the release's own"),
                     EditFate::Saved => write!(out, "edited on site; save the edit beside it ({SAVED_SUFFIX})"),
                     EditFate::KeptOrSaved => {
-                        write!(out, "edited on site; if the release changes it, save the edit beside it ({SAVED_SUFFIX})")
+                        write!(
+                            out,
+                            "edited on site; if the release changes it, save the edit beside it ({SAVED_SUFFIX})"
+                        )
                     }
                     EditFate::Rewritten => write!(out, "deleted on site; write it again"),
                 }

@@ -118,13 +118,16 @@ fn check_app(
     if plan.action == Action::Repair || is_left || !site.storage(node, app).has_snapshots() {
         return Ok(None);
     }
-    if let Some(tag) = site.state().data(node, app).and_then(|data| data.snapshot).filter(|_| wanted.desired.intent.restores_data()) {
+    if let Some(tag) =
+        site.state().data(node, app).and_then(|data| data.snapshot).filter(|_| wanted.desired.intent.restores_data())
+    {
         let paths = site.storage(node, app).spared(&record, tag)?;
         plan.changes.extend((!paths.is_empty()).then(|| Change::KeepSpared { app: app.to_owned(), paths }));
     }
     let excluded = volumes::exclusions(site, &plan.scope, node, app);
     let survey = site.storage(node, app).survey(&wanted.desired.owned_paths(node, app, &record), &excluded)?;
-    plan.changes.extend(excluded.transient.into_iter().map(|path| Change::LeaveOutOfSnapshot { app: app.to_owned(), path }));
+    plan.changes
+        .extend(excluded.transient.into_iter().map(|path| Change::LeaveOutOfSnapshot { app: app.to_owned(), path }));
     plan.changes.extend(survey.owned.into_iter().map(|path| Change::IncludeInSnapshot { app: app.to_owned(), path }));
     plan.warnings.extend(survey.foreign.iter().map(|place| {
         let warning = format!(

@@ -43,7 +43,9 @@ pub(super) fn unmet(requires: &Requirements) -> Vec<String> {
 /// Knarr changes no setting of the host's kernel.
 fn low_sysctl(name: &str, least: u64) -> Option<String> {
     let Ok(text) = std::fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))) else {
-        return Some(format!("the kernel setting {name} must be at least {least}, but this host has none that can be read"));
+        return Some(format!(
+            "the kernel setting {name} must be at least {least}, but this host has none that can be read"
+        ));
     };
     let has = text.trim();
     (!has.parse::<i128>().is_ok_and(|has| has >= least.into())).then(|| {

@@ -35,8 +35,16 @@ impl Build {
         knarr_stub::output::note(format!("Building the image of {service}"));
         let mut command = Command::new(&self.program);
         command.args(&self.options).args(["build", "--", service]).envs(&self.stand_ins);
-        command.envs((arch != Arch::default()).then(|| ("DOCKER_DEFAULT_PLATFORM", format!("linux/{}", arch.debian_name()))));
-        command.name("Compose").share_process_group().stdout(std::io::stderr()).spawn()?.finish().context("cannot build its image")
+        command.envs(
+            (arch != Arch::default()).then(|| ("DOCKER_DEFAULT_PLATFORM", format!("linux/{}", arch.debian_name()))),
+        );
+        command
+            .name("Compose")
+            .share_process_group()
+            .stdout(std::io::stderr())
+            .spawn()?
+            .finish()
+            .context("cannot build its image")
     }
 }
 
@@ -53,7 +61,8 @@ pub(super) fn wanted_images(
     options.extend(project.env_file.iter().flat_map(|file| ["--env-file".into(), project.source(file).into()]));
     options.extend(written.profiles.iter().map(|profile| format!("--profile={profile}").into()));
     let mut stand_ins = answers.clone();
-    stand_ins.retain(|name, _| project.settings.get(name).is_none_or(String::is_empty) && std::env::var_os(name).is_none());
+    stand_ins
+        .retain(|name, _| project.settings.get(name).is_none_or(String::is_empty) && std::env::var_os(name).is_none());
     let wanted = |(service, definition): (&String, &Value)| {
         let (image, build) = (definition["image"].as_str(), &definition["build"]);
         let recipe = text(&build["context"]).strip_prefix(FOLDER).map(|context| {
@@ -66,7 +75,11 @@ pub(super) fn wanted_images(
             name: image.map_or_else(|| format!("{name}-{}", service.to_lowercase()), str::to_owned),
             is_named: image.is_some(),
             is_local,
-            build: builds.then(|| Build { program: program.to_owned(), options: options.clone(), stand_ins: stand_ins.clone() }),
+            build: builds.then(|| Build {
+                program: program.to_owned(),
+                options: options.clone(),
+                stand_ins: stand_ins.clone(),
+            }),
         };
         (service.clone(), wanted)
     };

@@ -49,12 +49,21 @@ pub(super) fn gather(
     programs: &[String],
 ) -> Result<Gathered> {
     let mut mounts = Vec::from_iter(entries(&model["services"]).flat_map(|(_, service)| binds(model, service)));
-    let devices = entries(&model["volumes"]).filter_map(|(_, it)| text(&it["driver_opts"]["device"]).strip_prefix(FOLDER));
-    let device = |path: &str| Bind { source: path.trim_matches('/').into(), target: String::new(), is_writable: true, is_secret: false };
+    let devices =
+        entries(&model["volumes"]).filter_map(|(_, it)| text(&it["driver_opts"]["device"]).strip_prefix(FOLDER));
+    let device = |path: &str| Bind {
+        source: path.trim_matches('/').into(),
+        target: String::new(),
+        is_writable: true,
+        is_secret: false,
+    };
     mounts.extend(devices.map(device));
     mounts.retain(|bind| !bind.is_of_host());
-    let carried_path = |field: &str, path: &String| location.get(field).item(path).ok(project.carried_path(&project.folder.join(path)));
-    let mut gathered = Gathered { folder: tempfile::tempdir()?, copied: Vec::new(), carried: BTreeSet::new(), data: BTreeSet::new() };
+    let carried_path = |field: &str, path: &String| {
+        location.get(field).item(path).ok(project.carried_path(&project.folder.join(path)))
+    };
+    let mut gathered =
+        Gathered { folder: tempfile::tempdir()?, copied: Vec::new(), carried: BTreeSet::new(), data: BTreeSet::new() };
     fs_err::set_permissions(gathered.folder.path(), Permissions::from_mode(0o755))?;
     for path in &written.data {
         let Some(data) = carried_path("data", path) else { continue };
@@ -66,7 +75,8 @@ pub(super) fn gather(
     }
 
     let (mut missing, mut secret, mut wanted) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
-    let public = Vec::from_iter(written.public.iter().filter_map(|path| project.carried_path(&project.folder.join(path)).ok()));
+    let public =
+        Vec::from_iter(written.public.iter().filter_map(|path| project.carried_path(&project.folder.join(path)).ok()));
     for Bind { source, is_secret, .. } in &mounts {
         let (own, to) = (project.source(source), gathered.folder.path().join(source));
         match source {
@@ -102,10 +112,14 @@ pub(super) fn gather(
             exists
         }));
     }
-    let programs = programs.iter().map(|path| path.trim_start_matches("${{ app_dir }}/")).filter(|path| !path.starts_with('/'));
-    wanted.extend(programs.filter(|path| project.source(path).is_file()).filter_map(|path| carried_path("hooks", &path.into())));
+    let programs =
+        programs.iter().map(|path| path.trim_start_matches("${{ app_dir }}/")).filter(|path| !path.starts_with('/'));
+    wanted.extend(
+        programs.filter(|path| project.source(path).is_file()).filter_map(|path| carried_path("hooks", &path.into())),
+    );
 
-    let secret_files = mounts.iter().filter(|bind| bind.is_secret && !public.contains(&bind.source)).map(|bind| &bind.source);
+    let secret_files =
+        mounts.iter().filter(|bind| bind.is_secret && !public.contains(&bind.source)).map(|bind| &bind.source);
     let left_out = BTreeSet::from_iter(spec.files.keys().chain(&project.env_file).chain(secret_files));
     for path in &wanted {
         let is_exact = |skipped: &&String| *skipped == path && project.env_file.as_ref() == Some(path);
@@ -146,7 +160,10 @@ impl Gathered {
         };
         let is_wanted = |entry: &walkdir::DirEntry| {
             let path = carried(entry);
-            !self.is_data(&path) && !left_out.contains(&path) && !is_os_metadata(entry.path()) && entry.file_name() != OWN_FOLDER
+            !self.is_data(&path)
+                && !left_out.contains(&path)
+                && !is_os_metadata(entry.path())
+                && entry.file_name() != OWN_FOLDER
         };
         for entry in walkdir::WalkDir::new(&top).into_iter().filter_entry(is_wanted) {
             let entry = entry?;
@@ -157,7 +174,11 @@ impl Gathered {
             } else if kind.is_symlink() && !fsx::exists(&to) {
                 fs_err::os::unix::fs::symlink(fs_err::read_link(entry.path())?, to)?;
             } else if !fsx::exists(&to) {
-                ensure!(kind.is_file(), "{} is a device, socket or pipe; remove it, or name it in `data`", entry.path().display());
+                ensure!(
+                    kind.is_file(),
+                    "{} is a device, socket or pipe; remove it, or name it in `data`",
+                    entry.path().display()
+                );
                 copy_file(entry.path(), &to)?;
             }
         }
@@ -171,7 +192,9 @@ impl Gathered {
             let entry = entry?;
             if entry.file_type().is_file() && entry.metadata()?.len() < 1 << 20 {
                 let (content, path) = (fs_err::read(entry.path())?, entry.path().strip_prefix(self.folder.path())?);
-                for (name, _) in secrets.iter().filter(|(_, value)| memchr::memmem::find(&content, value.as_bytes()).is_some()) {
+                for (name, _) in
+                    secrets.iter().filter(|(_, value)| memchr::memmem::find(&content, value.as_bytes()).is_some())
+                {
                     location.error(format!(
                         "your {name} is written in {} too, where anyone with the installer could read it; take it out, \
                          or make that file one of the `templates`",
@@ -191,7 +214,10 @@ impl Gathered {
             for entry in walkdir::WalkDir::new(top).follow_root_links(false).sort_by_file_name() {
                 let entry = entry?;
                 let (path, meta) = (entry.path(), fs_err::symlink_metadata(entry.path())?);
-                hash.update(format!("{:?}", (path.strip_prefix(self.folder.path())?, meta.mode(), path.read_link().ok())));
+                hash.update(format!(
+                    "{:?}",
+                    (path.strip_prefix(self.folder.path())?, meta.mode(), path.read_link().ok())
+                ));
                 if meta.is_file() {
                     hash.update(Sha256::digest(fs_err::read(path)?));
                 }
@@ -204,7 +230,15 @@ impl Gathered {
     pub fn description(&self, model: &Value) -> String {
         let volumes = entries(&model["volumes"]).filter(|(_, volume)| is_plain_volume(volume));
         let volumes = volumes.map(|(name, _)| name.clone()).collect();
-        let lines = [("carried", &self.carried), ("the site's data, in folders", &self.data), ("the site's data, in volumes", &volumes)];
-        lines.iter().filter(|(_, paths)| !paths.is_empty()).map(|(what, paths)| format!("  {what}: {}\n", list(paths))).collect()
+        let lines = [
+            ("carried", &self.carried),
+            ("the site's data, in folders", &self.data),
+            ("the site's data, in volumes", &volumes),
+        ];
+        lines
+            .iter()
+            .filter(|(_, paths)| !paths.is_empty())
+            .map(|(what, paths)| format!("  {what}: {}\n", list(paths)))
+            .collect()
     }
 }

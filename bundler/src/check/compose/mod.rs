@@ -23,8 +23,9 @@ use super::document::Location;
 use super::packages::PackageFile;
 use crate::compose::{self as vendor, Choices, Project};
 use crate::image::Image;
+use crate::import::Program;
 use crate::manifest::Compose;
-use crate::stub::{Arch, is_static};
+use crate::stub::Arch;
 pub use build::WantedImage;
 
 /// The packages that are a container engine.
@@ -80,7 +81,7 @@ pub fn check(
     let variants = values::trace(checker, location, &project, (&answers, &plain), &mut whole, spec);
     let mut model = plain.clone();
     apply_services(checker, location, written, &mut whole, &mut model);
-    secrets::check(location, &project, written, &model, spec);
+    secrets::check(location, &project, written, &model, &whole, spec);
     let gathered = location.ok(files::gather(checker, location, &project, (written, &model), spec, programs))?;
     for (name, service) in &mut whole.services {
         let definitions = Vec::from_iter(variants.iter().chain([&plain]).map(|model| definition(model, name)));
@@ -96,13 +97,19 @@ pub fn check(
     let description = format!("The Compose project of {}:\n{}{exposure}", spec.name, gathered.description(&model));
     let images = build::wanted_images(&project, written, (&own, &whole.project), &answers, &model);
     compose::set(spec, whole);
-    Some(Checked { gathered: gathered.folder, copied: gathered.copied, env_files: project.env_files, images, description, model })
+    Some(Checked {
+        gathered: gathered.folder,
+        copied: gathered.copied,
+        env_files: project.env_files,
+        images,
+        description,
+        model,
+    })
 }
 
 /// The Compose that reads the project here, and the one that is carried.
 fn find_programs(checker: &Checker, location: &Location, written: &Compose) -> Option<(PathBuf, Option<PathBuf>)> {
     let at = location.get("program");
-    let fits = |program: &Path, arch| crate::import::head(program).is_ok_and(|it| is_static(&it) && Arch::of_elf(&it) == Some(arch));
     let Some(named) = &written.program else {
         let own = at.ok(docker::find_compose())?;
         let carried = fits(&own, checker.arch).then(|| own.clone());
@@ -121,6 +128,11 @@ fn find_programs(checker: &Checker, location: &Location, written: &Compose) -> O
     Some((own, Some(named)))
 }
 
+/// Whether a site can run `program` with no library. Go's position-independent programs name a loader, and need nothing of it.
+fn fits(program: &Path, arch: Arch) -> bool {
+    matches!(Program::of_file(program), Ok(Some(Program::Elf(elf))) if elf.arch == Some(arch) && elf.libraries.is_empty())
+}
+
 fn open(checker: &Checker, location: &Location, written: &Compose, program: &Path) -> Option<Project> {
     let at = location.get("files");
     let env_file = written.env_file.as_ref().map(|file| checker.file(&location.get("env_file"), file));
@@ -130,9 +142,22 @@ fn open(checker: &Checker, location: &Location, written: &Compose, program: &Pat
         true => at.ok(vendor::default_files(&Path::new(".").join(checker.folder), env_file.as_deref()))?,
         false => named.into_iter().collect::<Option<_>>()?,
     };
-    let values = &checker.manifest.values.iter().filter(|(_, it)| it.0.certificate.is_none()).map(|(name, _)| name.clone()).collect();
+    let values = &checker
+        .manifest
+        .values
+        .iter()
+        .filter(|(_, it)| it.0.certificate.is_none())
+        .map(|(name, _)| name.clone())
+        .collect();
     let Compose { profiles, public, .. } = written;
-    let project = at.ok(Project::open(&Choices { files: &files, env_file: env_file.as_deref(), profiles, public, values, program }))?;
+    let project = at.ok(Project::open(&Choices {
+        files: &files,
+        env_file: env_file.as_deref(),
+        profiles,
+        public,
+        values,
+        program,
+    }))?;
     let read = project.inputs.keys().chain(&project.env_file).map(|path| project.source(path));
     checker.inputs.borrow_mut().extend(read.filter(|path| path.exists()));
     Some(project)
@@ -143,18 +168,27 @@ fn external(declared: &Value) -> Vec<String> {
 }
 
 fn timeout_secs(location: &Location, written: &Compose, spec: &ComponentSpec, model: &Value) -> u32 {
-    location.get("timeout_secs").require(written.timeout_secs != Some(0), "nothing can finish in no time; give 1 or more");
+    location
+        .get("timeout_secs")
+        .require(written.timeout_secs != Some(0), "nothing can finish in no time; give 1 or more");
     let checks = entries(&model["services"]).map(|(_, service)| vendor::health_secs(service));
     let longest = checks.chain(spec.health.as_ref().map(|health| health.timeout_secs)).max().unwrap_or_default();
     written.timeout_secs.unwrap_or(longest.max(SHORTEST_TIMEOUT_SECS))
 }
 
 /// Lays what the manifest says of each service over the project.
-fn apply_services(checker: &Checker, location: &Location, written: &Compose, whole: &mut ComposeSpec, model: &mut Value) {
+fn apply_services(
+    checker: &Checker,
+    location: &Location,
+    written: &Compose,
+    whole: &mut ComposeSpec,
+    model: &mut Value,
+) {
     let known = Vec::from_iter(whole.services.keys().cloned());
     let find = |name: &str, at: Location| {
         let remedy = || checker.suggest(name, || known.clone());
-        (!known.iter().any(|it| it == name)).then(|| at.error(format!("the project has no service `{name}`; {}", remedy())));
+        (!known.iter().any(|it| it == name))
+            .then(|| at.error(format!("the project has no service `{name}`; {}", remedy())));
     };
     for (name, said) in &written.services {
         let at = location.get("services").get(name);
@@ -176,7 +210,12 @@ fn apply_services(checker: &Checker, location: &Location, written: &Compose, who
 
 impl Checked {
     /// Gives each service the image that was `chosen` for it. `check` may not have had them all.
-    pub fn complete(&self, spec: &mut ComponentSpec, chosen: &BTreeMap<&str, String>, images: &BTreeMap<String, Image>) -> Result<()> {
+    pub fn complete(
+        &self,
+        spec: &mut ComponentSpec,
+        chosen: &BTreeMap<&str, String>,
+        images: &BTreeMap<String, Image>,
+    ) -> Result<()> {
         let mut whole = compose::of(spec).context("the app is no Compose project")?.clone();
         let (mut layers, mut ids) = (BTreeMap::new(), BTreeSet::new());
         for (name, service) in &mut whole.services {
@@ -193,7 +232,8 @@ impl Checked {
         // What one service takes from another, it can write too.
         for (name, service) in whole.services.clone() {
             let from = service.tied_to.iter().filter(|_| !self.model["services"][&name]["volumes_from"].is_null());
-            let taken = Vec::from_iter(from.filter_map(|other| whole.services.get(other)).flat_map(|it| it.mounts.clone()));
+            let taken =
+                Vec::from_iter(from.filter_map(|other| whole.services.get(other)).flat_map(|it| it.mounts.clone()));
             whole.services.entry(name).and_modify(|service| service.mounts.extend(taken));
         }
         whole.image_bytes = layers.into_values().flatten().sum();

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use knarr::internal::docker::{entries, text};
+use knarr::internal::product::compose::ComposeSpec;
 use knarr::product::ComponentSpec;
 use serde_json::Value;
 
@@ -11,8 +12,16 @@ use crate::compose::{Project, Withheld, binds, is_secret};
 use crate::manifest::Compose;
 
 /// `model` has the manifest's `env` in it.
-pub(super) fn check(location: &Location, project: &Project, written: &Compose, model: &Value, spec: &ComponentSpec) {
-    let mounted = BTreeSet::from_iter(entries(&model["services"]).flat_map(|(_, it)| binds(model, it)).map(|it| it.source));
+pub(super) fn check(
+    location: &Location,
+    project: &Project,
+    written: &Compose,
+    model: &Value,
+    whole: &ComposeSpec,
+    spec: &ComponentSpec,
+) {
+    let mounted =
+        BTreeSet::from_iter(entries(&model["services"]).flat_map(|(_, it)| binds(model, it)).map(|it| it.source));
     for secret @ Withheld { file, name, .. } in &project.withheld {
         let reached = entries(&model["services"]).filter(|(_, service)| secret.reaches(service));
         let services = Vec::from_iter(reached.map(|(name, _)| name.as_str()));
@@ -38,9 +47,12 @@ pub(super) fn check(location: &Location, project: &Project, written: &Compose, m
     let mut literals = BTreeMap::<&str, Vec<&str>>::new();
     for (name, service) in entries(&model["services"]) {
         for (variable, value) in entries(&service["environment"]) {
-            let is_written = |value: &str| project.inputs.iter().any(|(path, it)| !project.env_files.contains(path) && it.contains(value));
+            let is_written = |value: &str| {
+                project.inputs.iter().any(|(path, it)| !project.env_files.contains(path) && it.contains(value))
+            };
             let value = text(value);
-            if !value.is_empty() && is_secret(variable, value) && is_written(value) && !written.public.contains(variable) {
+            let is_settled = written.public.contains(variable) || whole.services[name].value_of.contains_key(variable);
+            if !value.is_empty() && is_secret(variable, value) && is_written(value) && !is_settled {
                 literals.entry(variable).or_default().push(name);
             }
         }

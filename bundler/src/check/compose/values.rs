@@ -56,7 +56,9 @@ pub(super) fn stand_ins(checker: &Checker, location: &Location, project: &Projec
         match checker.manifest.values.get(name).filter(|value| value.0.certificate.is_none()) {
             Some(value) => drop(answers.insert(name.clone(), stand_in(name, &value.0, project))),
             None if ["PWD", "HOME", "PATH", "COMPOSE_PROJECT_NAME"].contains(&name.as_str()) => {}
-            None if variable.is_required && (!is_set || project.settings.get(name).is_some_and(String::is_empty)) => required.push(name.as_str()),
+            None if variable.is_required && (!is_set || project.settings.get(name).is_some_and(String::is_empty)) => {
+                required.push(name.as_str())
+            }
             None if variable.is_needed && !is_set => blank.push(name.as_str()),
             None => {}
         }
@@ -69,7 +71,8 @@ pub(super) fn stand_ins(checker: &Checker, location: &Location, project: &Projec
     if required.is_empty() || project.model(&answers).is_ok() {
         required.retain(|name| project.variables[*name].is_secret);
     }
-    location.require(required.is_empty(), format!("the project requires the variables {}; {remedy}", required.join(", ")));
+    location
+        .require(required.is_empty(), format!("the project requires the variables {}; {remedy}", required.join(", ")));
     required.is_empty().then_some(answers)
 }
 
@@ -91,7 +94,7 @@ pub(super) fn trace(
             let mut changed = answers.clone();
             changed.insert(name.clone(), other.clone());
             let Ok(variant) = project.model(&changed) else {
-                whole.services.values_mut().for_each(|service| drop(service.variables.insert(name.clone())));
+                whole.services.values_mut().for_each(|service| service.variables.extend([name.clone()]));
                 continue;
             };
             let fixed = |model: &Value| {
@@ -108,12 +111,18 @@ pub(super) fn trace(
                     described.variables.insert(name.clone());
                 }
                 let is_whole = |(key, text): &(&String, &Value)| *text == answer && after["environment"][key] == other;
-                described.value_of.extend(entries(&before["environment"]).filter(is_whole).map(|(key, _)| (key.clone(), name.clone())));
+                described.value_of.extend(
+                    entries(&before["environment"]).filter(is_whole).map(|(key, _)| (key.clone(), name.clone())),
+                );
                 let moved = describe(&variant, service);
-                if (&moved.mounts, &moved.host_paths) != (&describe(model, service).mounts, &describe(model, service).host_paths) {
+                if (&moved.mounts, &moved.host_paths)
+                    != (&describe(model, service).mounts, &describe(model, service).host_paths)
+                {
                     described.host_paths.insert(format!("that the value {name} names"), true);
                 }
-                described.privileges.extend(Vec::from_iter(moved.privileges.into_iter().filter(|it| !described.privileges.contains(it))));
+                described.privileges.extend(Vec::from_iter(
+                    moved.privileges.into_iter().filter(|it| !described.privileges.contains(it)),
+                ));
                 let old = published_ports(before);
                 let slots = ports.get_mut(service).into_iter().flatten().zip(old.iter().zip(published_ports(after)));
                 for (slot, (old, new)) in slots.filter(|(_, (old, new))| *old != new) {
