@@ -26,7 +26,7 @@ impl Shop {
             r#"apps: {{"web": App(bundle: "web", exec: "serve", args: ["${{{{ config_dir }}}}", "{port}"],
                 health: Http(port: {port}, tls: true),
                 files: {{"cert": Value("tls.cert"), "key": Value("tls.key"), "ca": Value("tls.ca"), "pin": Value("pin")}})}},
-            values: {{{tls} "host": Text(), "aliases": Text(default: ""), "pin": Secret(generate: true)}}"#
+            values: {{{tls} "host": Text(), "aliases": Text(default: ""), "pin": Secret(generate: true, length: 50)}}"#
         );
         self.project.program("web/serve", format!("#!/bin/sh\n# {version}\ncat $1/key\nexec {serve}\n"));
         self.project.manifest(version, &fields).flow(r#"[InstallApp(spec: "web")]"#).build_as(version)
@@ -95,7 +95,7 @@ fn knarr_issues_a_certificate_that_follows_the_names_and_outlasts_upgrades() {
     shop.ctl("configure --yes --regenerate pin --set pin=1").exits(2).says("both given and to be regenerated");
     shop.ctl("configure --yes --regenerate tls --regenerate pin").exits(0).says("value pin: set anew");
     let ([_, new_key, same_ca], new_pin) = (shop.files(), shop.site.read("etc/web/pin"));
-    assert!(new_key != key && same_ca == ca && new_pin != pin && new_pin.len() == pin.len());
+    assert!(new_key != key && same_ca == ca && new_pin != pin && new_pin.len() == 50);
 
     // The name goes back, and the newer key stays.
     shop.ctl("rollback --yes").exits(0);

@@ -27,7 +27,7 @@ fn guide() -> [Vec<String>; 2] {
 #[test]
 fn the_first_installer_of_the_readme_works() {
     let blocks = doc_blocks("../README.md", "sh");
-    let lines = blocks.iter().find(|block| block.starts_with("knarr init")).unwrap();
+    let lines = blocks.iter().find(|block| block.starts_with("knarr init hello")).unwrap();
     let outcome = follow(&Project::new(), "hello/trial", lines);
     outcome.exits(0).says("installed and healthy").says("Hello from Knarr").says("is removed");
 }

@@ -41,7 +41,8 @@ fn preflight_lists_every_problem_at_once() {
     let port = taken.local_addr().unwrap().port();
     let app = project.web_app("web", port, "up");
     project.write("disk.raw", [&[0; 510][..], &[0x55, 0xaa]].concat()).write("kernel", "");
-    let requires = r#"requires: (os: ["plan9"], memory_mib: 16000000, commands: ["no-such-tool"])"#;
+    let requires = r#"requires: (os: ["plan9"], memory_mib: 16000000, commands: ["no-such-tool"],
+        sysctls: {"kernel.pid_max": 999999999, "kernel.threads-max": 1, "vm.no_such_setting": 1})"#;
     let machines = r#"machines: {"vm": Kvm(disk: "disk.raw", kernel: "kernel", memory_mib: 16000000, bridge: "absent0", address: "192.0.2.2/24")}"#;
     project.manifest("1.0.0", &format!(r#"apps: {{"web": App({app})}}, {machines}, {requires}"#));
     project.flow(r#"[InstallApp(spec: "web"), BootOS(backend: Kvm, os: "vm")]"#).build();
@@ -65,9 +66,11 @@ fn preflight_lists_every_problem_at_once() {
             "the bridge absent0, which this host lacks",
             "use one that runs plan9",
             "the command no-such-tool is required",
+            "run `sysctl -w kernel.pid_max=999999999`",
+            "vm.no_such_setting",
             "etc/web, which holds something else",
         ];
-        problems.iter().fold(outcome, |outcome, problem| outcome.says(problem));
+        problems.iter().fold(outcome, |outcome, problem| outcome.says(problem)).lacks("threads-max");
     }
 }
 

@@ -142,6 +142,17 @@ fn ssh_agent_signs_with_the_key_that_a_pub_file_names() {
 }
 
 #[test]
+fn the_documented_lines_give_each_image_its_shared_layer() {
+    let project = Project::new();
+    let images = project.images_that_share(&[0; 1024]);
+    project.manifest("1", &format!(r#"{images} apps: {{"one": App(image: "one"), "two": App(image: "two")}}"#));
+    project.flow(r#"[InstallApp(spec: "one"), InstallApp(spec: "two")]"#).build();
+    stock(&project, 1, "").exits(0);
+    project.shell("ls contents/layers/* && ./site.run extract --to out && diff -r out/images contents/images").exits(0);
+    project.shell("diff -r one/blobs out/images/one/blobs && diff -r two/blobs out/images/two/blobs").exits(0);
+}
+
+#[test]
 fn a_statement_is_signed_elsewhere_and_attached() {
     let project = marking_project();
     key(&project, "release.key");

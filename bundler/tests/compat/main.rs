@@ -10,6 +10,7 @@ mod deployment;
 mod product;
 
 mod control;
+mod images;
 mod interrupted;
 mod lifecycle;
 mod manifests;

@@ -67,3 +67,11 @@ fn limits_need_a_later_knarr() {
 fn a_configure_hook_needs_a_later_knarr() {
     assert_need_a_later_knarr(&[("knarr.ron", "hooks: (", r#"hooks: (configure: ["/bin/true"], "#)]);
 }
+
+#[test]
+fn a_kernel_setting_and_a_secrets_length_need_a_later_knarr() {
+    assert_need_a_later_knarr(&[
+        ("knarr.ron", "Secret(generate: true", "Secret(generate: true, length: 50"),
+        ("knarr.ron", "flow: ", r#"requires: (sysctls: {"vm.max_map_count": 1}), flow: "#),
+    ]);
+}

@@ -33,6 +33,15 @@ impl Project {
         self.write("image/index.json", json!({"manifests": [manifest]}).to_string());
     }
 
+    /// Writes the layouts `one` and `two`, which have the same layer. Gives a manifest's `images` with both.
+    pub fn images_that_share(&self, layer: &[u8]) -> &'static str {
+        for name in ["one", "two"] {
+            self.image_with(&json!({"Cmd": [name]}), layer);
+            fs_err::rename(self.path("image"), self.path(name)).unwrap();
+        }
+        r#"images: {"one": "one", "two": "two"},"#
+    }
+
     /// Writes the layout `image`, with an index of these architectures. Gives the digests of the first one's manifest
     /// and of the index.
     pub fn image(&self, architectures: &[&str], layer: &[u8]) -> [String; 2] {
