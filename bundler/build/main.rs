@@ -15,7 +15,24 @@ fn main() -> io::Result<()> {
     if env::var_os("CARGO_FEATURE_ZNIPPY").is_some() {
         prefer_own_zstd(&out)?;
     }
+    if env::var("PROFILE").is_ok_and(|profile| profile == "release") {
+        drop_unwind_tables(&out)?;
+    }
     link_stub(&out)
+}
+
+/// They are an eighth of the stub, which aborts on a panic and has no symbols for a backtrace. The unwinder keeps its
+/// own, without which a request for a backtrace would abort too.
+fn drop_unwind_tables(out: &Path) -> io::Result<()> {
+    // These linkers take no such script.
+    let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
+    if ["mold", "gold"].iter().any(|linker| flags.contains(linker)) {
+        return Ok(());
+    }
+    let (script, tables) = (out.join("no-unwind.ld"), "EXCLUDE_FILE(*libgcc* *libc.a* *crt*.o) *(.eh_frame)");
+    fs::write(&script, format!("SECTIONS {{ /DISCARD/ : {{ {tables} }} }} INSERT AFTER .text;\n"))?;
+    println!("cargo::rustc-link-arg-bin=knarr-stub=-T{}", script.display());
+    Ok(())
 }
 
 /// znippy's codec brings its own copy of zstd, of another version, under the same symbols, and a linker takes whichever
