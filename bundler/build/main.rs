@@ -21,17 +21,18 @@ fn main() -> io::Result<()> {
     link_stub(&out)
 }
 
-/// They are an eighth of the stub, which aborts on a panic and has no symbols for a backtrace. The unwinder keeps its
-/// own, without which a request for a backtrace would abort too.
+/// They are an eighth of the stub, which aborts on a panic and has no symbols for a backtrace. The unwinder would abort
+/// without them, so the stub answers a request for a backtrace itself.
 fn drop_unwind_tables(out: &Path) -> io::Result<()> {
     // These linkers take no such script.
     let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
     if ["mold", "gold"].iter().any(|linker| flags.contains(linker)) {
         return Ok(());
     }
-    let (script, tables) = (out.join("no-unwind.ld"), "EXCLUDE_FILE(*libgcc* *libc.a* *crt*.o) *(.eh_frame)");
-    fs::write(&script, format!("SECTIONS {{ /DISCARD/ : {{ {tables} }} }} INSERT AFTER .text;\n"))?;
+    let script = out.join("no-unwind.ld");
+    fs::write(&script, "SECTIONS { /DISCARD/ : { *(.eh_frame) } } INSERT AFTER .text;\n")?;
     println!("cargo::rustc-link-arg-bin=knarr-stub=-T{}", script.display());
+    println!("cargo::rustc-link-arg-bin=knarr-stub=-Wl,--wrap=_Unwind_Backtrace");
     Ok(())
 }
 

@@ -114,7 +114,7 @@ impl Runtime for Project<'_> {
     }
 
     fn activate(&mut self) -> Result<()> {
-        self.call::<()>(Verb::Up)?;
+        self.warn_of(Verb::Up)?;
         self.service.activate()
     }
 
@@ -137,7 +137,7 @@ impl Runtime for Project<'_> {
     }
 
     fn start(&mut self) -> Result<()> {
-        self.call::<()>(Verb::Up)?;
+        self.warn_of(Verb::Up)?;
         self.service.start()
     }
 

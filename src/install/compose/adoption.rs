@@ -118,6 +118,10 @@ fn create(engine: &Engine, name: &str, old: &Value, all: &[Value]) -> Result<()>
     };
     host["Binds"] = items(&old["Mounts"]).iter().filter(|mount| mount["Type"] != "tmpfs").map(bind).collect();
     host["Mounts"] = items(&host["Mounts"]).iter().filter(|mount| mount["Type"] == "tmpfs").cloned().collect();
+    // podman prints 0 where none was set, and then refuses that with cgroups v2.
+    if host["MemorySwappiness"] == 0 {
+        host["MemorySwappiness"].take();
+    }
     let networks = entries(&old["NetworkSettings"]["Networks"]);
     let mut endpoints =
         networks.map(|(network, it)| (network, json!({"Aliases": it["Aliases"], "IPAMConfig": it["IPAMConfig"]})));

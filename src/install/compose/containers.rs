@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 
+use super::addresses;
 use super::health::{self, ServiceStatus, State};
 use super::home::{DIGEST_LABEL, Home, SERVICE_LABEL};
 use super::logs;
@@ -61,6 +62,9 @@ pub(super) fn stop(home: Home, plan: &ComposePlan) -> Result<()> {
     if containers.is_empty() {
         return Ok(());
     }
+    if !plan.spared.is_empty() {
+        addresses::remember(home, &containers)?;
+    }
     // Compose knows the order, but may be what a repair is about to bring back.
     let model = home.model().unwrap_or_default();
     let names = containers.iter().map(|container| text(&container["Labels"][SERVICE_LABEL]));
@@ -71,20 +75,28 @@ pub(super) fn stop(home: Home, plan: &ComposePlan) -> Result<()> {
     running()?.iter().try_for_each(|container| stop_one(&engine, container))
 }
 
-/// Gives each service that is not spared a running container that is as the model has it.
-pub(super) fn up(home: Home, plan: &ComposePlan, timeout_secs: u32) -> Result<()> {
-    let (engine, model) = (home.engine()?, home.model()?);
+/// Gives each service that is not spared a running container that is as the model has it. Gives a sentence for each
+/// other service that this has restarted.
+pub(super) fn up(home: Home, plan: &ComposePlan, timeout_secs: u32) -> Result<Vec<String>> {
+    let (engine, model, mut kept_running) = (home.engine()?, home.model()?, Vec::new());
     for container in home.own(&engine, "containers")? {
         let labels = &container["Labels"];
         if labels[DIGEST_LABEL] != model["services"][text(&labels[SERVICE_LABEL])]["labels"][DIGEST_LABEL] {
             remove_one(&engine, &container)?;
+        } else if is_running(&container) {
+            kept_running.push(container);
         }
     }
     // Compose makes them again, as the model has them now.
     remove_unused_networks(home, &engine)?;
 
+    start_due(home, plan, &model, timeout_secs)?;
+    addresses::follow(home, &engine, &model, kept_running)
+}
+
+fn start_due(home: Home, plan: &ComposePlan, model: &Value, timeout_secs: u32) -> Result<()> {
     let services = health::services(home, false)?;
-    let due = Vec::from_iter(services.iter().filter(|it| is_due(it, &services, &model) && plan.acts_on(&it.name)));
+    let due = Vec::from_iter(services.iter().filter(|it| is_due(it, &services, model) && plan.acts_on(&it.name)));
     if due.is_empty() {
         return Ok(());
     }

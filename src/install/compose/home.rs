@@ -80,6 +80,11 @@ impl Home<'_> {
         self.folder().join("started")
     }
 
+    /// It holds the addresses that stopped services had, until they are up again.
+    pub(super) fn addresses_file(self) -> PathBuf {
+        self.folder().join("addresses")
+    }
+
     /// It describes the containers that an adoption has removed, until that is committed or undone.
     pub(super) fn adopted_file(self) -> PathBuf {
         self.folder().join("adopted.json")

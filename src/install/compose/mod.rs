@@ -2,8 +2,9 @@
 //!
 //! Compose reads the project's files with the site's values, and Knarr changes the model that it prints: images by
 //! their ids, volumes in the app's data folder, and labels that say whose each thing is. Every later command of Compose
-//! gets that one file. `docs/compose.md` has the reasons.
+//! gets that one file. `docs/architecture.md` has the reasons.
 
+mod addresses;
 mod adoption;
 mod containers;
 mod copied_data;

@@ -43,6 +43,7 @@ pub enum Verb {
     HandBack,
     /// Writes the project's files and model, and gives a sentence for each edit that is put aside.
     Prepare,
+    /// Gives a sentence for each service that was to keep running, and had to be restarted.
     Up,
     Stop,
     /// Gives what differs from the plan, if anything does.
@@ -119,12 +120,12 @@ impl Request {
     }
 }
 
-fn up(target: &Target, home: Home, app: &AppPlan, plan: &ComposePlan) -> Result<()> {
-    containers::up(home, plan, app.hooks.timeout_secs)?;
-    if matches!(target.manager(app).status(&app.service)?, Status::Running { .. }) {
-        return Ok(());
+fn up(target: &Target, home: Home, app: &AppPlan, plan: &ComposePlan) -> Result<Vec<String>> {
+    let notes = containers::up(home, plan, app.hooks.timeout_secs)?;
+    if !matches!(target.manager(app).status(&app.service)?, Status::Running { .. }) {
+        fsx::write(&home.started_file(), 0o600, fs_err::read(scripts::BOOT_ID)?)?;
     }
-    fsx::write(&home.started_file(), 0o600, fs_err::read(scripts::BOOT_ID)?)
+    Ok(notes)
 }
 
 fn drift(home: Home, plan: &ComposePlan) -> Result<Option<String>> {
