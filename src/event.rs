@@ -5,14 +5,14 @@ use std::sync::{Arc, LazyLock, RwLock};
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::log::{Line, time};
 use crate::redact::Redactor;
 use crate::text;
 
 /// Something that happened. `docs/json.md` describes the serialised form, which is promised.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
     /// A piece of work starts, and the one before it is over. With `bytes`, it reports `Progress`.
@@ -111,7 +111,8 @@ impl Events {
         if text.contains(char::is_control) { self.redact(&text::printable(&text)) } else { text }
     }
 
-    fn emit(&self, event: Event) {
+    /// Passes on an event that has no secret in it.
+    pub(crate) fn emit(&self, event: Event) {
         if let Some(sink) = &self.sink {
             sink(event);
         }

@@ -162,18 +162,24 @@ pub mod docker {
 
 // The lifecycle of a site.
 
+pub mod backup {
+    pub use crate::backup::{AppBackup, Backup, Contents, Damaged, Identities, Recipients, Writer};
+}
+
 pub mod lifecycle {
     pub use crate::error::{Failed, Refused};
     pub use crate::lifecycle::{
-        Consent, Frontend, Installed, Installer, KeyChange, Options, Outcome, Question, change_keys, configure,
-        install, judge, observe_site, patch_base, plan, plan_repair, repair, require_trust, rollback, run_unpacked,
-        switch, trace_unpacked, uninstall, vouches_for,
+        Consent, Frontend, Installed, Installer, KeyChange, Migration, Options, Outcome, Question, RUN_TRIAL,
+        TrialReport, backup, change_keys, configure, install, judge, judge_for_restore, observe_site, open_backup,
+        patch_base, plan, plan_repair, repair, require_trust, restore, rollback, run_trial, run_unpacked, switch,
+        trace_unpacked, trial, uninstall, vouches_for,
     };
     pub use crate::orchestration::prepared::flow_of;
 }
 
 pub mod site {
     pub use crate::site::dotenv::entry as dotenv_entry;
+    pub use crate::site::installed_version;
     pub use crate::site::operate::{
         Status, Switch, certificate_authority, certificate_request, compose, follow_logs, installed_product, logs,
         public_status, shell, status, support_report, values,

@@ -34,6 +34,7 @@ pub mod trust;
 #[doc(hidden)]
 pub mod internal;
 
+mod backup;
 mod certificate;
 mod data;
 mod dir;
@@ -57,6 +58,7 @@ mod process;
 mod redact;
 mod registry;
 mod runtime;
+mod sandbox;
 mod sha256;
 mod site;
 mod state;

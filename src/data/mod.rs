@@ -16,6 +16,7 @@ mod removal;
 mod replace;
 mod snapshot;
 mod survey;
+mod transfer;
 mod volume;
 
 pub use contents::is_used;
@@ -26,4 +27,5 @@ pub use record::{Claim, Inventory, Record};
 pub use removal::{Purged, purge, release};
 pub use snapshot::Snapshots;
 pub use survey::{Survey, check_data_path, external_link};
+pub use transfer::BACKUP_TAG;
 pub use volume::Volume;

@@ -48,6 +48,11 @@ impl Record {
         Self { blank: false, ..self }
     }
 
+    #[must_use]
+    pub fn without_marker(self) -> Self {
+        Self { marked: false, ..self }
+    }
+
     pub fn is_blank(&self) -> bool {
         self.blank
     }

@@ -20,8 +20,8 @@ use crate::state::schema::v2::{SnapshotIndex, SnapshotLink};
 
 /// The snapshots of a volume that has a record.
 pub struct Snapshots<'a> {
-    volume: Volume<'a>,
-    record: &'a Record,
+    pub(super) volume: Volume<'a>,
+    pub(super) record: &'a Record,
 }
 
 impl<'a> Snapshots<'a> {
@@ -62,7 +62,7 @@ impl<'a> Snapshots<'a> {
         Extent::of_snapshot(&self.volume, self.record.owns(), excluded, |_| ())
     }
 
-    fn make_home(&self) -> Result<Dir> {
+    pub(super) fn make_home(&self) -> Result<Dir> {
         fsx::make_dir(&self.volume.layout.state_dir().join("snapshots"), 0o700)?;
         fsx::make_dir(&self.volume.snapshots(), 0o700)?;
         Dir::open(&self.volume.snapshots())
@@ -139,6 +139,13 @@ impl<'a> Snapshots<'a> {
         Ok(left_over)
     }
 
+    /// Removes these snapshots with their drafts. Says what it could not remove.
+    pub(super) fn discard(&self, tags: &[u64]) -> Result<Vec<String>> {
+        let left_over = self.remove(|name| tags.iter().any(|&tag| is_of(name, tag)))?;
+        self.tidy();
+        Ok(left_over)
+    }
+
     fn remove(&self, unwanted: impl Fn(&str) -> bool) -> Result<Vec<String>> {
         let (folder, mut left_over) = (self.volume.snapshots(), Vec::new());
         let Some(home) = Dir::find(&folder)? else { return Ok(left_over) };
@@ -166,11 +173,11 @@ impl<'a> Snapshots<'a> {
         self.volume.snapshots().ancestors().take(2).for_each(fsx::remove_if_empty);
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub(super) fn path(&self, name: &str) -> PathBuf {
         self.volume.snapshots().join(name)
     }
 
-    fn index_path(&self, tag: u64) -> PathBuf {
+    pub(super) fn index_path(&self, tag: u64) -> PathBuf {
         self.path(&format!("{tag}.json"))
     }
 }
@@ -221,7 +228,7 @@ impl Restore<'_> {
     }
 }
 
-fn link_name(tag: u64, number: usize) -> String {
+pub(super) fn link_name(tag: u64, number: usize) -> String {
     format!("{tag}.link-{number}")
 }
 

@@ -12,9 +12,24 @@ use super::handle::{Dir, Stat};
 /// What Linux allows for one attribute's value, and for the list of their names.
 const XATTR_BYTES: usize = 64 << 10;
 
+/// Extended attributes, each a name and a value.
+pub(super) type Xattrs = Vec<(Vec<u8>, Vec<u8>)>;
+
 /// For an open file or folder. `stat` is that of `from`.
 pub fn copy_attributes(from: impl AsFd, stat: &Stat, to: impl AsFd) -> Result<()> {
-    let (from, to) = (from.as_fd(), to.as_fd());
+    set_attributes(to, stat, &xattrs(from)?)
+}
+
+pub(super) fn xattrs(file: impl AsFd) -> Result<Xattrs> {
+    read_xattrs(
+        sys::flistxattr_query(&file),
+        |list| sys::flistxattr(&file, list),
+        |name, value| sys::fgetxattr(&file, name, value),
+    )
+}
+
+pub(super) fn set_attributes(to: impl AsFd, stat: &Stat, xattrs: &Xattrs) -> Result<()> {
+    let to = to.as_fd();
     let has = sys::fstat(to)?;
     // First, since it clears set-user-id and capabilities.
     if (has.st_uid, has.st_gid) != stat.owner {
@@ -24,25 +39,27 @@ pub fn copy_attributes(from: impl AsFd, stat: &Stat, to: impl AsFd) -> Result<()
     for list in ["system.posix_acl_access", "system.posix_acl_default"] {
         let _ = sys::fremovexattr(to, list);
     }
-    copy_xattrs(
-        |list| sys::flistxattr(from, list),
-        |name, value| sys::fgetxattr(from, name, value),
-        |name, value| sys::fsetxattr(to, name, value, XattrFlags::empty()),
-    )?;
+    write_xattrs(xattrs, |name, value| sys::fsetxattr(to, name, value, XattrFlags::empty()))?;
     sys::fchmod(to, stat.permissions())?;
     Ok(sys::futimens(to, &stat.times())?)
 }
 
 /// For a link or a special file, which is never opened. Nobody else can write to `to`.
 pub(super) fn copy_attributes_at(from: &Dir, name: &OsStr, stat: &Stat, to: &Dir) -> Result<()> {
-    let (user, group) = (Uid::from_raw(stat.owner.0), Gid::from_raw(stat.owner.1));
-    as_owner_may(sys::chownat(to, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW))?;
+    set_attributes_at(to, name, stat)?;
     let (original, copy) = (from.proc_path(name), to.proc_path(name));
-    copy_xattrs(
+    let xattrs = read_xattrs(
+        sys::llistxattr_query(&original),
         |list| sys::llistxattr(&original, list),
         |name, value| sys::lgetxattr(&original, name, value),
-        |name, value| sys::lsetxattr(&copy, name, value, XattrFlags::empty()),
     )?;
+    write_xattrs(&xattrs, |name, value| sys::lsetxattr(&copy, name, value, XattrFlags::empty()))
+}
+
+/// The same without extended attributes.
+pub(super) fn set_attributes_at(to: &Dir, name: &OsStr, stat: &Stat) -> Result<()> {
+    let (user, group) = (Uid::from_raw(stat.owner.0), Gid::from_raw(stat.owner.1));
+    as_owner_may(sys::chownat(to, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW))?;
     if stat.kind() != FileType::Symlink {
         sys::chmodat(to, name, stat.permissions(), AtFlags::empty())?;
     }
@@ -51,7 +68,7 @@ pub(super) fn copy_attributes_at(from: &Dir, name: &OsStr, stat: &Stat, to: &Dir
 
 /// Removes the extended attributes that an earlier copy has given a file.
 pub(super) fn clear_xattrs(file: impl AsFd) -> Result<()> {
-    let mut names = vec![0; sys::flistxattr(&file, &mut [0; 0]).unwrap_or(0)];
+    let mut names = vec![0; sys::flistxattr_query(&file).unwrap_or(0)];
     let length = if names.is_empty() { 0 } else { sys::flistxattr(&file, &mut names)? };
     for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
         // A label cannot be removed, only replaced.
@@ -70,22 +87,32 @@ fn as_owner_may(changed: rustix::io::Result<()>) -> rustix::io::Result<()> {
     }
 }
 
-fn copy_xattrs(
+/// Whether the file system, or this user, cannot have that kind of attribute.
+fn is_unsupported(error: Errno) -> bool {
+    matches!(error, Errno::NOTSUP | Errno::PERM | Errno::ACCESS | Errno::NODATA | Errno::INVAL)
+}
+
+fn read_xattrs(
+    list_bytes: rustix::io::Result<usize>,
     list: impl Fn(&mut [u8]) -> rustix::io::Result<usize>,
     get: impl Fn(&[u8], &mut [u8]) -> rustix::io::Result<usize>,
-    set: impl Fn(&[u8], &[u8]) -> rustix::io::Result<()>,
-) -> Result<()> {
-    if !list(&mut []).is_ok_and(|length| length > 0) {
-        return Ok(());
+) -> Result<Xattrs> {
+    let mut xattrs = Xattrs::new();
+    if !list_bytes.is_ok_and(|length| length > 0) {
+        return Ok(xattrs);
     }
     let (mut names, mut value) = (vec![0; XATTR_BYTES], vec![0; XATTR_BYTES]);
     let length = list(&mut names)?;
     for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
-        match get(name, &mut value).and_then(|length| set(name, &value[..length])) {
-            // The file system, or this user, cannot have that kind.
-            Err(Errno::NOTSUP | Errno::PERM | Errno::ACCESS | Errno::NODATA | Errno::INVAL) => {}
-            copied => copied?,
+        match get(name, &mut value) {
+            Err(error) if is_unsupported(error) => {}
+            length => xattrs.push((name.to_vec(), value[..length?].to_vec())),
         }
     }
-    Ok(())
+    Ok(xattrs)
+}
+
+fn write_xattrs(xattrs: &Xattrs, set: impl Fn(&[u8], &[u8]) -> rustix::io::Result<()>) -> Result<()> {
+    let mut failures = xattrs.iter().filter_map(|(name, value)| set(name, value).err());
+    failures.find(|error| !is_unsupported(*error)).map_or(Ok(()), |error| Err(error.into()))
 }

@@ -3,7 +3,7 @@
 //! A tree that is in use can be drafted first. Finishing the draft, once the tree is at rest, copies only the difference.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
@@ -91,7 +91,7 @@ impl<'a> Pass<'a> {
             match entry.stat.kind() {
                 _ if !entry.is_mount || self.is_draft => {}
                 FileType::Directory | FileType::Unknown => drop(here.make(name)?),
-                _ => drop(create(here, entry)?),
+                _ => drop(create(here, name)?),
             }
         } else if entry.stat.is_dir() {
             let draft = if exists { here.descend(name.as_ref())? } else { None };
@@ -142,7 +142,7 @@ fn copy_entry(from: &Dir, entry: &Entry, to: &Dir) -> Result<()> {
     let Entry { name, stat, .. } = entry;
     match stat.kind() {
         FileType::RegularFile => {
-            let ((original, opened), copy) = (open(from, entry, OFlags::RDONLY)?, create(to, entry)?);
+            let ((original, opened), copy) = (open(from, entry, OFlags::RDONLY)?, create(to, name)?);
             content::fill(&original, &copy, opened.size)?;
             return copy_attributes(original, &opened, copy);
         }
@@ -162,7 +162,7 @@ fn update_file(from: &Dir, entry: &Entry, to: &Dir) -> Result<()> {
     copy_attributes(original, &opened, copy)
 }
 
-fn open(folder: &Dir, entry: &Entry, access: OFlags) -> Result<(File, Stat)> {
+pub(super) fn open(folder: &Dir, entry: &Entry, access: OFlags) -> Result<(File, Stat)> {
     // It cannot block, even if a FIFO has just taken the file's place.
     let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = File::from(sys::openat(folder, &entry.name, flags, Mode::empty())?);
@@ -171,7 +171,7 @@ fn open(folder: &Dir, entry: &Entry, access: OFlags) -> Result<(File, Stat)> {
     Ok((file, opened))
 }
 
-fn create(folder: &Dir, entry: &Entry) -> Result<File> {
+pub(super) fn create(folder: &Dir, name: &OsStr) -> Result<File> {
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    Ok(sys::openat(folder, &entry.name, flags, Mode::RUSR | Mode::WUSR)?.into())
+    Ok(sys::openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?.into())
 }

@@ -7,14 +7,18 @@ mod attributes;
 mod content;
 mod copy;
 mod handle;
+mod pack;
 mod remove;
 mod stamps;
+mod unpack;
 mod walk;
 
 pub use attributes::copy_attributes;
 pub use content::{has_reflinks, is_out_of_room};
 pub use copy::{copy, draft_copy, finish_copy};
 pub use handle::{Dir, Entry, Stat, shown};
+pub use pack::{NameOf, Packer};
 pub use remove::{remove, unlock};
 pub use stamps::Stamps;
+pub use unpack::{NumberOf, unpack};
 pub use walk::{Cursor, Step, walk};

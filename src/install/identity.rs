@@ -1,11 +1,22 @@
 //! An app's own key and certificate.
 
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::Result;
 use rcgen::{CertificateParams, DnType, KeyPair, PKCS_ED25519};
 
 use crate::fsx;
+use crate::nofollow::{self, Found};
+use crate::text::Bytes;
+
+/// The files of an identity, each with its mode.
+const FILES: [(&str, u32); 2] = [("key.pem", 0o600), ("cert.pem", 0o644)];
+
+/// Their content, by name.
+pub(crate) type Files = BTreeMap<String, Bytes>;
 
 /// An Ed25519 key and a self-signed certificate, each with its file's name.
 pub(crate) fn generate(app: &str) -> Result<[(&'static str, String); 2]> {
@@ -15,7 +26,7 @@ pub(crate) fn generate(app: &str) -> Result<[(&'static str, String); 2]> {
     // Whatever the site's clock says: RFC 5280 reserves the year 9999 for a certificate that does not expire.
     certificate.not_before = rcgen::date_time_ymd(1970, 1, 1);
     certificate.not_after = rcgen::date_time_ymd(9999, 12, 31) + std::time::Duration::from_secs(86_399);
-    Ok([("key.pem", key.serialize_pem()), ("cert.pem", certificate.self_signed(&key)?.pem())])
+    Ok([(FILES[0].0, key.serialize_pem()), (FILES[1].0, certificate.self_signed(&key)?.pem())])
 }
 
 /// Gives a folder an identity, unless it has one.
@@ -26,8 +37,32 @@ pub(super) fn mint(folder: &Path, app: &str) -> Result<()> {
     let draft = fsx::draft_of(folder);
     fsx::remove(&draft)?;
     fsx::make_dir(&draft, 0o700)?;
-    for ((name, text), mode) in generate(app)?.into_iter().zip([0o600, 0o644]) {
+    for ((name, text), (_, mode)) in generate(app)?.into_iter().zip(FILES) {
         fsx::write(&draft.join(name), mode, text)?;
     }
     fsx::rename(&draft, folder)
+}
+
+/// The folder is the app's, which may have put anything there.
+pub(crate) fn read(folder: &Path) -> Result<Files> {
+    let mut files = Files::new();
+    for (name, _) in FILES {
+        if let Found::File(file) = nofollow::open(&folder.join(name))? {
+            let mut content = Vec::new();
+            file.take(1 << 20).read_to_end(&mut content)?;
+            files.insert(name.to_owned(), content.into());
+        }
+    }
+    Ok(files)
+}
+
+/// Gives a folder another identity, which belongs to the folder's owner. The app is stopped.
+pub(super) fn write(folder: &Path, files: &Files) -> Result<()> {
+    for (name, mode, content) in FILES.iter().filter_map(|(name, mode)| Some((name, mode, files.get(*name)?))) {
+        fsx::make_dir(folder, 0o700)?;
+        let owner = fs_err::metadata(folder)?;
+        fsx::write(&folder.join(name), *mode, content)?;
+        std::os::unix::fs::lchown(folder.join(name), Some(owner.uid()), Some(owner.gid()))?;
+    }
+    Ok(())
 }

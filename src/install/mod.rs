@@ -4,6 +4,7 @@
 //! on failure, use [`run_flow`](crate::orchestration::run_flow) with `boot` on.
 
 pub(crate) mod account;
+pub(crate) mod backup;
 mod check;
 pub(crate) mod compose;
 mod config;
@@ -58,7 +59,7 @@ pub(crate) use guest::{Boot, DATA_SERIAL};
 pub(crate) use health::Condition;
 pub(crate) use image_ref::is_image_only;
 pub(crate) use op::Op;
-pub(crate) use parts::Parts;
+pub(crate) use parts::{Parts, Stream};
 pub(crate) use payload::{Loose, Payload};
 pub(crate) use plan::{AppPlan, ConfigFile};
 pub(crate) use room::Room;

@@ -16,7 +16,8 @@ use super::software::NewRelease;
 use super::target::Target;
 use super::value_change::{self, ValueChange};
 use super::{
-    account, compose, config, config_stash, container, guest, health, hook, image, packages, reload, software, tree,
+    account, backup, compose, config, config_stash, container, guest, health, hook, image, packages, reload, software,
+    tree,
 };
 use crate::archive::Earlier;
 use crate::data::{self, Claim, Exclusions, Record, Snapshots};
@@ -70,6 +71,7 @@ pub(crate) enum Op {
     },
     Packages(packages::Request),
     Compose(Box<compose::Request>),
+    Backup(backup::Request),
     /// Gives a warning for each of the app's limits that the node does not enforce.
     UnenforcedLimits(AppPlan),
     /// Gives those of these packages that are not installed.
@@ -237,6 +239,7 @@ impl Op {
             }
             Op::Packages(request) => Ok(request.perform(layout, &|part, to| unfold(part, to, None))?),
             Op::Compose(request) => Ok(request.perform(target, parts)?),
+            Op::Backup(request) => Ok(request.perform(target, parts)?),
             Op::UnenforcedLimits(AppPlan { manager, service, .. }) => {
                 to_value([limits::unsupported(*manager, service), limits::unavailable(*manager, service)].concat())
             }

@@ -1,6 +1,8 @@
-//! How a node gets at a release's parts.
+//! How a node gets at a release's parts, and at a backup.
 
-use anyhow::Result;
+use std::io::Write;
+
+use anyhow::{Result, bail};
 
 use super::payload::Payload;
 
@@ -10,4 +12,26 @@ pub(crate) trait Parts: Sync {
 
     /// Tells the operator that so many more bytes are done.
     fn progress(&self, bytes: u64);
+
+    /// Has the host's [`Stream`] answer.
+    fn exchange(&self, bytes: &[u8]) -> Result<Vec<u8>>;
+}
+
+/// The host's end of a request that sends or receives more than fits into memory.
+pub(crate) enum Stream<'a> {
+    None,
+    /// It takes what the node sends, and answers with one byte.
+    From(&'a mut (dyn Write + Send)),
+    /// It answers with the next piece, which is empty at the end.
+    To(&'a mut (dyn Iterator<Item = Result<Vec<u8>>> + Send)),
+}
+
+impl Stream<'_> {
+    pub fn exchange(&mut self, bytes: &[u8]) -> Result<Vec<u8>> {
+        match self {
+            Self::None => bail!("the request has no stream"),
+            Self::From(out) => Ok(out.write_all(bytes).map(|()| vec![1])?),
+            Self::To(pieces) => pieces.next().unwrap_or(Ok(Vec::new())),
+        }
+    }
 }

@@ -87,6 +87,13 @@ pub(super) const RELEASE_DIGITS: usize = 16;
 pub(super) const DEFAULT_LOCALE: &str = "C.UTF-8";
 
 impl AppPlan {
+    /// The paths in its data at which Knarr or a container engine would follow a link. `*` is any name.
+    pub(crate) fn followed_paths(&self) -> Vec<String> {
+        let mounts = self.compose.iter().flat_map(|it| it.mounts_of(&it.spec.services.keys().cloned().collect()));
+        let own = [crate::product::compose::PROJECT_FOLDER, "volumes/*"].into_iter().filter(|_| self.loads_images());
+        mounts.chain(own.map(str::to_owned)).collect()
+    }
+
     pub fn resolve(
         spec: &ComponentSpec,
         names: &Variables,

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::frontend::{Frontend, observe_site};
 use crate::archive::Archive;
+use crate::backup::Contents;
 use crate::product::part;
 use crate::site::DesiredState;
 use crate::state::pins;
@@ -33,11 +34,27 @@ impl Installer {
 
 /// Checks an archive's signatures. Where a key is given or pinned, its signers must be trusted.
 pub fn judge(frontend: &dyn Frontend, archive: Arc<Archive>) -> Result<Installer> {
-    let signers = trust::signers(archive.seal().statement.text(), &archive.seal().signatures)?;
-    let (pins, options) = (site_pins(frontend)?, frontend.options());
+    judge_by(frontend, archive, site_pins(frontend)?, None)
+}
+
+/// The same, but a site with no keys of its own has those of the backup.
+pub fn judge_for_restore(frontend: &dyn Frontend, archive: Arc<Archive>, backup: &Contents) -> Result<Installer> {
+    let pins = Some(site_pins(frontend)?).filter(|pins| !pins.is_empty()).unwrap_or_else(|| backup.trust.clone());
+    judge_by(frontend, archive, pins, backup.installer.as_deref())
+}
+
+/// `backed_up` is the digest of the installer that a backup was taken with.
+fn judge_by(
+    frontend: &dyn Frontend,
+    archive: Arc<Archive>,
+    pins: Policy,
+    backed_up: Option<&str>,
+) -> Result<Installer> {
+    let (signers, options) =
+        (trust::signers(archive.seal().statement.text(), &archive.seal().signatures)?, frontend.options());
     let given = options.trust.iter().map(KeySource::keys).collect::<Result<Vec<_>, _>>()?.concat();
     let judged = !pins.is_empty() || !given.is_empty() || options.threshold.is_some();
-    let admission = judged.then(|| admit(frontend, &archive, pins, &given, &signers)).transpose()?;
+    let admission = judged.then(|| admit(frontend, &archive, pins, &given, &signers, backed_up)).transpose()?;
     Ok(Installer { archive, signers, admission })
 }
 
@@ -70,13 +87,17 @@ pub fn vouches_for(frontend: &dyn Frontend, release: &Arc<Archive>) -> Result<bo
 /// The installed release stays acceptable after it has retired its own signer, so that it can repair and remove itself.
 fn admit(
     frontend: &dyn Frontend,
-    archive: &Archive,
+    archive: &Arc<Archive>,
     mut pins: Policy,
     given: &[TrustedKey],
     signers: &[Signer],
+    backed_up: Option<&str>,
 ) -> Result<Admission> {
     let threshold = frontend.options().threshold;
     let retired = match pins.admit(given, threshold, signers) {
+        Err(PolicyError::Revoked { .. }) if backed_up == Some(archive.digest()) => {
+            DesiredState::of(archive.clone())?.product.keys.retire
+        }
         Err(PolicyError::Revoked { .. }) => retired_by_installed(frontend, archive).unwrap_or_default(),
         judged => return Ok(judged?),
     };

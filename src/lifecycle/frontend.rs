@@ -28,6 +28,10 @@ pub enum Question<'a> {
     /// The plan that was just shown.
     Proceed,
     Recover(&'a Interrupted),
+    Trial {
+        product: &'a str,
+        version: &'a crate::product::Version,
+    },
     Uninstall {
         product: &'a str,
         purge: bool,

@@ -59,7 +59,7 @@ pub fn configure(frontend: &dyn Frontend, product: &str, regenerate: &[String]) 
     apply(frontend, site, desired, false)
 }
 
-fn desired_state(site: &Site, installer: &Installer, consent: &Consent) -> Result<DesiredState> {
+pub(super) fn desired_state(site: &Site, installer: &Installer, consent: &Consent) -> Result<DesiredState> {
     let mut desired = DesiredState::of(installer.archive.clone())?;
     site.state().latest().into_iter().for_each(|release| desired.inherit_choices(release));
     (desired.admission, desired.allow_downgrade) = (installer.admission.clone(), consent.allow_downgrade);

@@ -4,6 +4,7 @@
 
 mod admission;
 mod apply;
+mod backup;
 mod frontend;
 mod install;
 mod keys;
@@ -11,11 +12,14 @@ mod outcome;
 mod patch;
 mod recovery;
 mod repair;
+mod restore;
 mod rollback;
+mod trial;
 mod uninstall;
 mod unpacked;
 
-pub use admission::{Installer, judge, require_trust, vouches_for};
+pub use admission::{Installer, judge, judge_for_restore, require_trust, vouches_for};
+pub use backup::backup;
 pub use frontend::{Frontend, Options, Question, observe_site};
 pub use install::{Consent, configure, install, plan};
 pub use keys::{KeyChange, change_keys};
@@ -23,6 +27,8 @@ pub use outcome::{Installed, Outcome};
 pub use patch::patch_base;
 pub use recovery::switch;
 pub use repair::{plan_repair, repair};
+pub use restore::{open_backup, restore};
 pub use rollback::rollback;
+pub use trial::{Migration, RUN_TRIAL, TrialReport, run_inside as run_trial, trial};
 pub use uninstall::uninstall;
 pub use unpacked::{run_unpacked, trace_unpacked};

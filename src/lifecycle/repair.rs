@@ -27,7 +27,7 @@ pub fn plan_repair(frontend: &dyn Frontend, product: &str) -> Result<PlanReport>
     plan_for(frontend, &mut site, desired)
 }
 
-fn current_release(site: &Site) -> Result<DesiredState> {
+pub(super) fn current_release(site: &Site) -> Result<DesiredState> {
     let product = site.product();
     let not_installed = || Refused::because(format!("{product} is not installed; name an installer: `install FILE`"));
     let current = site.state().current.as_ref().with_context(not_installed)?;

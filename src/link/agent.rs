@@ -163,6 +163,14 @@ impl Parts for HostParts<'_> {
         Payload::of(Arc::new(archive))
     }
 
+    fn exchange(&self, bytes: &[u8]) -> Result<Vec<u8>> {
+        self.request.channel.send(&ToHost::Exchange, bytes)?;
+        match wire::parse(&self.request.receive(Duration::MAX)?.unwrap_or_default())? {
+            (ToAgent::Bytes, answer) => Ok(answer.to_vec()),
+            (other, _) => bail!("{other:?} is no answer"),
+        }
+    }
+
     /// A broken link fails the next read, so this need not say so.
     fn progress(&self, bytes: u64) {
         drop(self.request.channel.send(&ToHost::Progress(bytes), &[]));

@@ -16,7 +16,7 @@ use super::stub::Stub;
 use super::wire::{self, Received};
 use crate::archive::Archive;
 use crate::event::Events;
-use crate::install::{AppPlan, Op};
+use crate::install::{AppPlan, Op, Stream};
 
 /// A working agent speaks every few seconds; one that is silent this long is gone.
 const SILENCE: Duration = Duration::from_secs(120);
@@ -89,13 +89,21 @@ impl Link {
     }
 
     /// Has the agent carry out a request, and serves it the bytes of `archive` that it asks for.
-    pub fn perform(&mut self, op: Op, attached: &[u8], archive: Option<&Archive>, events: &Events) -> Result<Value> {
+    pub fn perform(
+        &mut self,
+        op: Op,
+        attached: &[u8],
+        archive: Option<&Archive>,
+        mut stream: Stream,
+        events: &Events,
+    ) -> Result<Value> {
         let offer = archive.map(|archive| Offer {
             size: archive.source().size(),
             statement: archive.seal().statement.text().to_owned(),
         });
         self.send(&ToAgent::Perform { op: Box::new(op), offer }, attached)?;
-        self.until_done(&mut |message, _| match message {
+        self.until_done(&mut |message, attached| match message {
+            ToHost::Exchange => stream.exchange(attached).map(Some),
             ToHost::Read { offset, length } => {
                 ensure!(length <= LARGEST_READ, "the agent asks for {length} bytes at once");
                 let mut bytes = vec![0; length];
@@ -138,7 +146,7 @@ impl Link {
             match wire::parse(&message)? {
                 (ToHost::Done(result), _) => return failure.map_or(result.map_err(|error| anyhow!(error)), Err),
                 (message, attached) => {
-                    let asks = matches!(message, ToHost::Read { .. });
+                    let asks = matches!(message, ToHost::Read { .. } | ToHost::Exchange);
                     match handle(message, attached) {
                         Ok(None) => {}
                         Ok(Some(bytes)) => self.send(&ToAgent::Bytes, &bytes)?,

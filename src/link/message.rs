@@ -19,7 +19,7 @@ pub(super) enum ToAgent {
         op: Box<Op>,
         offer: Option<Offer>,
     },
-    /// The bytes that `Read` asked for.
+    /// The bytes that `Read` or `Exchange` asked for. There are none after a failure.
     Bytes,
     Follow(Vec<AppPlan>),
     Shell {
@@ -47,6 +47,8 @@ pub(super) enum ToHost {
         offset: u64,
         length: usize,
     },
+    /// For the request's stream.
+    Exchange,
     Progress(u64),
     Output {
         error: bool,

@@ -115,7 +115,9 @@ pub(super) fn apply(
         site.state().pending.clone().map_or_else(|| desired.release(site.state(), site.layout()), Ok)
     };
     let mut tx = match release() {
-        Ok(release) => Transaction::new(site, release, plan.map(|plan| plan.overrides.clone()).unwrap_or_default()),
+        Ok(release) => {
+            Transaction::new(site, desired, release, plan.map(|plan| plan.overrides.clone()).unwrap_or_default())
+        }
         Err(error) => return (site, Err(error)),
     };
     let session = &context.session;
@@ -130,7 +132,7 @@ pub(super) fn apply(
         transaction::commit(tx, desired, &names)
     });
     let mut tx = context.session.transaction.take().expect("no module can take the transaction");
-    let result = transaction::finish(&mut tx, result);
+    let result = if context.session.desired.is_trial { result } else { transaction::finish(&mut tx, result) };
     (tx.site, result)
 }
 

@@ -72,6 +72,12 @@ pub struct ComposeService {
 }
 
 impl ComposeSpec {
+    /// The files and folders of the host that its services can write.
+    pub(crate) fn written_host_paths(&self) -> BTreeSet<&String> {
+        let all = self.services.values().flat_map(|service| &service.host_paths);
+        all.filter(|(path, writable)| **writable && !is_engine_socket(path)).map(|(path, _)| path).collect()
+    }
+
     /// All by which the project reaches beyond its own containers and data, as sentences.
     pub fn exposure(&self) -> Vec<String> {
         let mut lines = Vec::new();

@@ -54,14 +54,14 @@ impl Product {
     }
 
     /// The certificate that `name` is, or is an input of: `tls` for `tls` and for `tls.key`.
-    pub(crate) fn certificate_of<'a>(&self, name: &'a str) -> Option<&'a str> {
+    pub fn certificate_of<'a>(&self, name: &'a str) -> Option<&'a str> {
         let input = name.rsplit_once('.').filter(|(_, input)| CertificateSpec::INPUTS.contains(input));
         let is_certificate = |name: &&str| self.values.get(*name).is_some_and(|spec| spec.certificate.is_some());
         [name].into_iter().chain(input.map(|(value, _)| value)).find(is_certificate)
     }
 
     /// Whether `name` is a value, or belongs to one.
-    pub(crate) fn has_value(&self, name: &str) -> bool {
+    pub fn has_value(&self, name: &str) -> bool {
         self.values.contains_key(name) || self.certificate_of(name).is_some()
     }
 }

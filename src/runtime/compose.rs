@@ -154,6 +154,10 @@ impl Runtime for Project<'_> {
         self.call(Verb::Edits)
     }
 
+    fn data_elsewhere(&mut self) -> Result<Vec<String>> {
+        self.call(Verb::DataElsewhere)
+    }
+
     fn probe(&mut self, patient: bool) -> Result<Condition> {
         match self.call(Verb::Probe { patient })? {
             Condition::Healthy if self.is_whole() => self.service.probe(patient),

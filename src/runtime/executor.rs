@@ -1,7 +1,7 @@
 //! Getting a request to its node: straight to the host, or to a machine over its link.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::app::Node;
 use crate::event::{self, Events};
-use crate::install::{Boot, Op, Parts, Payload, Target};
+use crate::install::{Boot, Op, Parts, Payload, Stream, Target};
 use crate::link::{Link, LinkLost};
 use crate::machine::{Host, Machine, Purpose};
 use crate::service::kubernetes::Cluster;
@@ -57,9 +57,27 @@ impl<'a> Executor<'a> {
 
     /// For a request that has bytes `attached`, or that reads a part of `payload`.
     pub fn call_with<T: DeserializeOwned>(&mut self, op: Op, attached: &[u8], payload: &Payload) -> Result<T> {
+        self.perform(op, attached, payload, Stream::None)
+    }
+
+    pub fn call_streaming<T: DeserializeOwned>(&mut self, op: Op, stream: Stream) -> Result<T> {
+        self.perform(op, &[], &Payload::default(), stream)
+    }
+
+    fn perform<T: DeserializeOwned>(
+        &mut self,
+        op: Op,
+        attached: &[u8],
+        payload: &Payload,
+        stream: Stream,
+    ) -> Result<T> {
         let events = &self.host.events;
         let Some(name) = self.node.machine() else {
-            let answer = op.perform(&Target::host(&self.host.layout), attached, &LocalParts { payload, events })?;
+            let answer = op.perform(
+                &Target::host(&self.host.layout),
+                attached,
+                &LocalParts { payload, events, stream: Mutex::new(stream) },
+            )?;
             return Ok(serde_json::from_value(answer)?);
         };
         let archive =
@@ -72,7 +90,7 @@ impl<'a> Executor<'a> {
             }
         }
         let link = self.links.open.get_mut(name).context("the link is gone")?;
-        match link.perform(op, attached, archive.as_deref(), events) {
+        match link.perform(op, attached, archive.as_deref(), stream, events) {
             Err(error) if error.is::<LinkLost>() => {
                 self.links.close(name);
                 Err(self.with_console(error))
@@ -154,12 +172,17 @@ impl<'a> Executor<'a> {
     }
 }
 
-struct LocalParts<'a> {
+struct LocalParts<'a, 'b> {
+    stream: Mutex<Stream<'b>>,
     payload: &'a Payload,
     events: &'a Events,
 }
 
-impl Parts for LocalParts<'_> {
+impl Parts for LocalParts<'_, '_> {
+    fn exchange(&self, bytes: &[u8]) -> Result<Vec<u8>> {
+        self.stream.lock().expect("no panic under this lock").exchange(bytes)
+    }
+
     fn payload(&self) -> Result<Payload> {
         Ok(self.payload.clone())
     }

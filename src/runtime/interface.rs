@@ -1,15 +1,19 @@
 //! What the lifecycle asks of every runtime.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::executor::Executor;
 use crate::data::{Claim, Exclusions, Inventory, Purged, Record, Survey};
 use crate::event::{self, Events};
+use crate::install::backup::Verb;
 use crate::install::compose::ServiceStatus;
-use crate::install::{AppPlan, Condition, Edit, Owned, Payload, ValueChange};
+use crate::install::{AppPlan, Condition, Edit, Owned, Payload, Stream, ValueChange, identity};
 use crate::log::{Excerpt, Query};
 use crate::machine::Findings;
 use crate::service::symptoms;
@@ -107,6 +111,11 @@ pub trait Runtime {
 
     /// The configuration files that were edited or deleted on the node, for a runtime that has any there.
     fn edits(&mut self) -> Result<Vec<Edit>> {
+        Ok(Vec::new())
+    }
+
+    /// What it keeps outside its [`Storage`], each in words.
+    fn data_elsewhere(&mut self) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 
@@ -208,6 +217,47 @@ pub trait Storage {
     /// Deletes the app's data, logs and identity.
     fn purge(&mut self, record: &Record) -> Result<Purged>;
 
+    /// Carries out a request for a backup or a restore. Only what [has snapshots](Self::has_snapshots) can.
+    fn transfer(&mut self, _record: &Record, _verb: Verb, _stream: Stream) -> Result<Value> {
+        bail!("{} cannot be backed up or restored", self.location().display())
+    }
+
     /// Where the data lies, for people.
     fn location(&self) -> PathBuf;
+}
+
+/// The requests of [`Storage::transfer`], with their types. [`Verb`] says what each gives.
+impl dyn Storage + '_ {
+    fn ask<T: DeserializeOwned>(&mut self, record: &Record, verb: Verb, stream: Stream) -> Result<T> {
+        Ok(serde_json::from_value(self.transfer(record, verb, stream)?)?)
+    }
+
+    pub fn export(&mut self, record: &Record, with_names: bool, out: &mut (dyn Write + Send)) -> Result<Vec<String>> {
+        self.ask(record, Verb::Export { with_names }, Stream::From(out))
+    }
+
+    pub fn stage(
+        &mut self,
+        record: &Record,
+        followed: Vec<String>,
+        pieces: &mut (dyn Iterator<Item = Result<Vec<u8>>> + Send),
+    ) -> Result<Vec<String>> {
+        self.ask(record, Verb::Stage { followed }, Stream::To(pieces))
+    }
+
+    pub fn put_staged(&mut self, record: &Record) -> Result<Vec<String>> {
+        self.ask(record, Verb::PutStaged, Stream::None)
+    }
+
+    pub fn discard_transfers(&mut self, record: &Record) -> Result<Vec<String>> {
+        self.ask(record, Verb::Discard, Stream::None)
+    }
+
+    pub fn identity(&mut self, record: &Record) -> Result<identity::Files> {
+        self.ask(record, Verb::Identity, Stream::None)
+    }
+
+    pub fn set_identity(&mut self, record: &Record, files: &identity::Files) -> Result<()> {
+        self.ask(record, Verb::SetIdentity(files.clone()), Stream::None)
+    }
 }

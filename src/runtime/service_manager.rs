@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::executor::Executor;
 use super::interface::{LogFollower, Preflight, Runtime, RuntimeClass, Storage, Strategy};
 use crate::data::{Claim, Exclusions, Inventory, Purged, Record, Survey};
-use crate::install::{AppPlan, Condition, Edit, Op, Owned, Payload, ValueChange};
+use crate::install::{AppPlan, Condition, Edit, Op, Owned, Payload, Stream, ValueChange, backup};
 use crate::log::{Excerpt, Query};
 use crate::machine::Findings;
 use crate::process;
@@ -206,6 +206,11 @@ impl Storage for Folders<'_> {
 
     fn purge(&mut self, record: &Record) -> Result<Purged> {
         self.executor.call(Op::Purge(self.app.to_owned(), record.clone()))
+    }
+
+    fn transfer(&mut self, record: &Record, verb: backup::Verb, stream: Stream) -> Result<serde_json::Value> {
+        let request = backup::Request { app: self.app.to_owned(), record: record.clone(), verb };
+        self.executor.call_streaming(Op::Backup(request), stream)
     }
 
     fn location(&self) -> PathBuf {

@@ -13,6 +13,7 @@ use super::federate::Images;
 use super::release::{Intent, Release};
 use super::state::State;
 use crate::archive::Archive;
+use crate::backup::{AppBackup, Backup};
 use crate::data::Record;
 use crate::event::Events;
 use crate::install::ports::app_ports;
@@ -46,6 +47,10 @@ pub struct DesiredState {
     pub(crate) adopt: Vec<String>,
     /// The generated secrets and certificates that are to be made again.
     pub(crate) regenerate: Vec<String>,
+    /// The backup whose data takes the place of the apps' own.
+    pub(crate) backup: Option<Arc<Backup>>,
+    /// The site is thrown away afterwards, so a failure is not undone.
+    pub(crate) is_trial: bool,
     pub(crate) declared: Declarations,
 }
 
@@ -59,6 +64,29 @@ impl DesiredState {
     /// Takes over what the site chose for a release.
     pub(crate) fn inherit_choices(&mut self, release: &Release) {
         (self.answers, self.accel, self.manager) = (release.answers.clone(), release.accel, Some(release.manager));
+    }
+
+    /// Takes a backup's data, and its answers in place of the site's. Of those, only what is about this host stays, and
+    /// what the backup's release did not ask.
+    pub(crate) fn restore_from(&mut self, backup: Arc<Backup>) {
+        let Self { product, answers, .. } = self;
+        let is_open = |name: &String| {
+            product.values.get(name).is_some_and(|it| it.fallback().is_none() && it.certificate.is_none())
+        };
+        let is_of_host = |name: &str| Answers::describes_site(product, name) && !name.ends_with(".override");
+        answers
+            .given
+            .retain(|name, _| is_of_host(name) || (is_open(name) && !backup.contents.answers.contains_key(name)));
+        for (name, answer) in &backup.contents.answers {
+            answers.given.entry(name.clone()).or_insert_with(|| answer.clone());
+        }
+        answers.secret.extend(backup.contents.secret.iter().cloned());
+        self.backup = Some(backup);
+    }
+
+    /// What the backup has of an app.
+    pub(crate) fn restored(&self, app: &str) -> Option<&AppBackup> {
+        self.backup.as_ref()?.contents.app(app)
     }
 
     /// What `${{ name }}` stands for. The manifest's names win over vars, and a var that holds a secret is one.

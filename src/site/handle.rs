@@ -111,6 +111,11 @@ impl Site {
         self.host.folder().join("last-failure.txt")
     }
 
+    /// The scratch folder of `install --trial`. One that a kill has left goes with the next trial or change.
+    pub(crate) fn trial_folder(&self) -> PathBuf {
+        self.host.folder().join("trial")
+    }
+
     /// The empty file that says that an uninstall has begun.
     pub(super) fn uninstall_marker(&self, purge: bool) -> PathBuf {
         self.host.folder().join(if purge { "purging" } else { "uninstalling" })
@@ -198,4 +203,9 @@ fn open_entries<'a>(state: &State, journal: &'a Journal<Entry>) -> &'a [Entry] {
 fn current_machine<'a>(state: &'a State, journal: &'a Journal<Entry>, name: &str) -> Option<&'a Machine> {
     let changed = open_entries(state, journal).iter().rev().find_map(|entry| entry.machine(name));
     changed.map_or(state.machines.get(name), |change| change.machine.as_ref())
+}
+
+/// The version that is installed, or whose data was kept.
+pub fn installed_version(site: &Site) -> Option<crate::product::Version> {
+    site.state().latest().map(|release| release.version.clone())
 }

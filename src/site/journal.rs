@@ -53,6 +53,8 @@ pub(crate) enum Task {
     },
     /// A rollback puts the older data back.
     RestoreData,
+    /// It never ends, since a later run does not have the backup to resume with.
+    RestoreBackup,
     /// A rollback undoes the installed release's modules.
     UndoModules,
     Init {
@@ -120,6 +122,10 @@ pub(crate) enum Operation {
     SwapFiles(Box<AppPlan>),
     /// This app's `configure` hook runs. The values are in a file of their own.
     Configure(String),
+    /// A backup's data of this app is unpacked beside its own.
+    StageBackup(String),
+    /// This app gets a backup's identity. Its own is in a file.
+    ReplaceIdentity(String),
     /// The effect of the state's module of this index is undone or overwritten.
     Displace(usize),
     /// A module runs. `Applied` follows if it succeeds.
@@ -132,14 +138,14 @@ pub(crate) enum Operation {
 }
 
 stored_enum!(Task => v2::Task {
-    Quiesce, Snapshot { node }, Adopt { node, app }, RestoreData, UndoModules, Init { node, app }, Migrate { node, app }, Boot { machine, entry },
+    Quiesce, Snapshot { node }, Adopt { node, app }, RestoreData, RestoreBackup, UndoModules, Init { node, app }, Migrate { node, app }, Boot { machine, entry },
     QuiesceApp { node, app }, Configure { node, app }, TakeOver { node, app }
 });
 stored_struct!(MachineChange => v1::MachineChange { name, machine, new_system, new_data, disposable });
 stored_enum!(Operation => v1::Operation {
     Stage(app), Stop(app), Snapshot { app, tag }, NewData(app), Claim { app, claim }, Account { name, app }, Packages(part), Activate(plan),
     Reload(plan), SwapFiles(plan), Displace(index), Applying(record), Applied { step, record, vars }, DraftSnapshot(app), Configure(app),
-    TakeOver(plan)
+    TakeOver(plan), StageBackup(app), ReplaceIdentity(app)
 });
 stored_enum!(Entry => v2::Entry { Began(task), Ended(task), Machine(change), On(node, operation), SaveEdit { node, path, saved_as } });
 

@@ -5,9 +5,11 @@
 
 pub(crate) mod adoption;
 mod answers;
+pub(crate) mod backup;
 pub(crate) mod certificates;
 mod cluster_settings;
 mod control_program;
+pub(crate) mod copied_folders;
 mod declarations;
 mod desired;
 pub(crate) mod dotenv;
@@ -34,6 +36,6 @@ pub use answers::Answers;
 pub(crate) use declarations::{DeclaredMachine, DeclaredModule, Federation};
 pub use desired::DesiredState;
 pub use given::Given;
-pub use handle::Site;
+pub use handle::{Site, installed_version};
 pub use release::{Intent, Interrupted, Release};
 pub use release_notes::ReleaseNotes;

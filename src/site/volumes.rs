@@ -34,7 +34,15 @@ pub(super) fn exclusions(site: &Site, scope: &Scope, node: &Node, app: &str) -> 
 /// Why an app's folders are not those that the state knows, such as a disk that is not mounted.
 pub(super) fn problem(site: &mut Site, node: &Node, app: &str) -> Result<Option<String>> {
     let Some(record) = site.state().data(node, app).map(|data| data.volume.clone()) else { return Ok(None) };
+    // A plain copy has no markers, and an app may keep nothing in its folder.
+    let is_copy = node.is_host() && has_lost_software(site, app) && site.layout().data_dir(app).is_dir();
+    let record = if is_copy { record.without_marker() } else { record };
     Ok(site.storage(node, app).check(&record)?.map(|problem| located(node, &problem)))
+}
+
+/// Whether an app of the host is installed but has no software, as when the site's folders were copied to a new system.
+pub(super) fn has_lost_software(site: &Site, app: &str) -> bool {
+    site.state().app(&Node::Host, app).is_some() && !site.layout().software_dir(app).exists()
 }
 
 /// A sentence about paths, with the machine that they are on.

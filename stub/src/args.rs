@@ -42,7 +42,9 @@ impl Which for NamedFile {
 pub(crate) fn with_optional_file(parser: clap::Command) -> clap::Command {
     let help = "The installer [default: the site's copy of the installed one, to repair it]";
     ["install", "plan"].into_iter().fold(parser, |parser, name| {
-        parser.mut_subcommand(name, |command| command.mut_arg("installer", |file| file.required(false).help(help)))
+        // Unlike `mut_arg`, this keeps the arguments' order.
+        let optional = |it: clap::Arg| if it.get_id() == "installer" { it.required(false).help(help) } else { it };
+        parser.mut_subcommand(name, |command| command.mut_args(optional))
     })
 }
 
@@ -138,11 +140,26 @@ impl<F: Args> InstallOptions<F> {
 #[derive(Subcommand)]
 pub enum FileCommand<F: Args> {
     /// Show the plan, ask, and install. Run again, it resumes, upgrades, repairs or does nothing
-    Install(InstallOptions<F>),
+    Install {
+        #[command(flatten)]
+        options: InstallOptions<F>,
+        /// More installers of the product. All are installed, from the oldest to the newest
+        #[arg(value_name = "NEXT", conflicts_with_all = ["trial", "base"])]
+        more: Vec<PathBuf>,
+        /// Run the migrations and health checks on a copy of the data, and change nothing
+        #[arg(long)]
+        trial: bool,
+    },
     /// Run preflight and show what `install` would change. Changes nothing
     Plan(InstallOptions<F>),
-    /// Prove every byte, and who signed it
-    Verify(On<F>),
+    /// Prove every byte of an installer and who signed it, or every byte of a backup
+    Verify {
+        /// The private key of an encrypted backup (repeatable)
+        #[arg(long, value_name = "KEY")]
+        identity: Vec<PathBuf>,
+        #[command(flatten)]
+        on: On<F>,
+    },
     /// List what is inside, and who signed it
     Inspect {
         /// Print the CycloneDX bill of materials
@@ -275,6 +292,28 @@ pub enum OperateCommand {
         args: Vec<String>,
         #[command(flatten)]
         shared: Shared,
+    },
+    /// Write one file with the apps' data, the answers, the secrets and the site's keys
+    Backup {
+        /// A new file, or - for standard output
+        #[arg(long, short, value_name = "FILE")]
+        output: PathBuf,
+        /// Encrypt it for this public key of age or SSH, or for those in this file (repeatable)
+        #[arg(long, value_name = "RECIPIENT")]
+        to: Vec<String>,
+        #[command(flatten)]
+        shared: Shared,
+    },
+    /// Bring the site to a backup. An installer does this on an empty host too
+    Restore {
+        /// The backup, - for standard input, or a folder with a plain copy of the site's var/lib
+        #[arg(value_name = "FILE")]
+        backup: PathBuf,
+        /// The private key of an encrypted backup (repeatable)
+        #[arg(long, value_name = "KEY")]
+        identity: Vec<PathBuf>,
+        #[command(flatten)]
+        options: InstallOptions<Itself>,
     },
     /// Show the site's audit log
     History(Shared),

@@ -1,9 +1,10 @@
 //! The commands that plan or change what is installed, and what they print.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use knarr::internal::backup::Identities;
 use knarr::internal::escape::shell;
 use knarr::internal::lifecycle::{self, Consent, Frontend, Installed, Installer, Outcome, Refused};
 use knarr::internal::product::template;
@@ -26,6 +27,23 @@ pub fn install(cli: &Invocation, consent: &Consent) -> Result<u8> {
     }
     let product = installer.product().to_owned();
     Ok(report(cli, &product, lifecycle::install(cli, installer, consent)?))
+}
+
+pub fn trial(cli: &Invocation, consent: &Consent) -> Result<u8> {
+    ensure!(cli.input.file.is_some(), "name the installer to try: `install --trial FILE`");
+    crate::trial::report(cli, &lifecycle::trial(cli, &verified(cli, true)?, consent)?)
+}
+
+pub fn restore(cli: &Invocation, file: &Path, identities: &Identities, consent: &Consent) -> Result<u8> {
+    let archive = cli.input.file.map(|_| cli.input.archive(cli)).transpose()?;
+    let product = archive.as_ref().map_or_else(|| cli.product(), |it| Ok(it.seal().statement.name().to_owned()))?;
+    let backup = lifecycle::open_backup(cli, &product, file, identities)?;
+    let open = || match lifecycle::judge_for_restore(cli, cli.input.archive(cli)?, &backup.contents)? {
+        installer if installer.admission.is_some() => Ok(installer),
+        _ => cli.open_trusted(true),
+    };
+    let installer = archive.map(|_| verified_by(cli, &open)).transpose()?;
+    Ok(report(cli, &product, lifecycle::restore(cli, &product, backup, installer, consent)?))
 }
 
 pub fn plan(cli: &Invocation, consent: &Consent) -> Result<u8> {
@@ -70,8 +88,12 @@ pub fn run_unpacked(desired: DesiredState, flow: Flow, shared: &Shared, stub: Pa
 ///
 /// A file that was named as an argument is then handed over to its own stub, which alone knows all that is in it.
 fn verified(cli: &Invocation, ask: bool) -> Result<Installer> {
+    verified_by(cli, &|| cli.open_trusted(ask))
+}
+
+fn verified_by(cli: &Invocation, open: &dyn Fn() -> Result<Installer>) -> Result<Installer> {
     let installer = cli.input.repairing_damage(cli, || {
-        let (installer, events) = (cli.open_trusted(ask)?, cli.events());
+        let (installer, events) = (open()?, cli.events());
         events.transfer(format!("Verifying {}", signers::title(&installer)), installer.archive.source().size());
         installer.archive.verify_digests(&|bytes| events.progress(bytes))?;
         Ok(installer)

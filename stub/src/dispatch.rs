@@ -13,7 +13,8 @@ use crate::args::{
 };
 use crate::invocation::Invocation;
 use crate::program::Program;
-use crate::{change, examine, inspect, operate, trust, values_template};
+use crate::{backup, change, examine, inspect, operate, sequence, trust, values_template};
+use knarr::internal::backup::Backup;
 
 impl<F: Which> On<F> {
     fn run(&self, program: &Program, changes: bool, body: impl FnOnce(&Invocation) -> Result<u8>) -> ExitCode {
@@ -24,9 +25,16 @@ impl<F: Which> On<F> {
 impl<F: Which> FileCommand<F> {
     pub(crate) fn run(self, program: &Program) -> ExitCode {
         match self {
-            Self::Install(options) => options.on.run(program, true, |cli| change::install(cli, &options.consent())),
+            Self::Install { options, more, trial } => options.on.run(program, true, |cli| match trial {
+                true => change::trial(cli, &options.consent()),
+                false if more.is_empty() => change::install(cli, &options.consent()),
+                false => sequence::install(cli, &more),
+            }),
             Self::Plan(options) => options.on.run(program, false, |cli| change::plan(cli, &options.consent())),
-            Self::Verify(on) => on.run(program, false, examine::verify),
+            Self::Verify { identity, on } => on.run(program, false, |cli| match cli.named_file {
+                Some(file) if Backup::is_one(file) => backup::verify(cli, file, &identity),
+                _ => examine::verify(cli),
+            }),
             Self::Inspect { sbom, on } => on.run(program, false, if sbom { examine::sbom } else { inspect::inspect }),
             Self::Extract { installer, to, paths, shared } => {
                 On { installer, shared }.run(program, false, |cli| examine::extract(cli, &paths, &to))
@@ -75,6 +83,12 @@ impl OperateCommand {
                 look(&shared, &|cli| operate::shell(cli, machine.as_deref(), &command))
             }
             Self::Compose { app, args, shared } => look(&shared, &|cli| operate::compose(cli, &app, &args)),
+            Self::Backup { output, to, shared } => {
+                Invocation::run(program, None, &shared, true, |cli| backup::backup(cli, &output, &to))
+            }
+            Self::Restore { backup: file, identity, options } => options.on.run(program, true, |cli| {
+                change::restore(cli, &file, &backup::identities(&identity), &options.consent())
+            }),
             Self::History(shared) => look(&shared, &operate::history),
             Self::Support(shared) => look(&shared, &operate::support),
         }

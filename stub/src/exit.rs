@@ -22,7 +22,13 @@ pub(crate) fn code(error: &anyhow::Error) -> u8 {
     };
     match error {
         error if error.is::<Failed>() || is_read_error(error) => FAILED,
-        error if error.chain().any(unverified) || error.is::<knarr::internal::transit::DataLoss>() => UNVERIFIED,
+        error
+            if error.chain().any(unverified)
+                || error.is::<knarr::internal::transit::DataLoss>()
+                || error.is::<knarr::internal::backup::Damaged>() =>
+        {
+            UNVERIFIED
+        }
         error if error.is::<Refused>() => REFUSED,
         _ => BAD_INPUT,
     }

@@ -28,6 +28,8 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("values", "--reveal"),
     ("shell", "-- df -h"),
     ("compose", "chat -- exec db psql"),
+    ("backup", "-o site.backup --to ~/.ssh/id_ed25519.pub"),
+    ("restore", "site.backup --identity ~/.ssh/id_ed25519"),
     ("history", "--json"),
     ("support", "> report.txt"),
     ("trust", "list"),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
+use knarr::internal::lifecycle;
 use knarr::internal::link::{self, AgentOptions};
 use knarr::internal::log;
 use knarr::internal::transit::patch;
@@ -40,6 +41,10 @@ pub enum Internal {
     WriteLog {
         log: PathBuf,
     },
+    #[command(name = lifecycle::RUN_TRIAL)]
+    RunTrial {
+        scratch: PathBuf,
+    },
     RunVm {
         argv: Vec<String>,
     },
@@ -59,6 +64,7 @@ impl Internal {
             }
             Self::RunLogged { log, argv } => log::run_logged(&log, &argv),
             Self::WriteLog { log } => log::serve(&log),
+            Self::RunTrial { scratch } => lifecycle::run_trial(&scratch),
             Self::RunVm { argv } => {
                 signal::stop_as_service()?;
                 knarr::internal::machine::run_vm(&argv)

@@ -123,6 +123,9 @@ impl Frontend for Invocation<'_> {
         let question = match question {
             Question::Proceed => "Go ahead?".to_owned(),
             Question::Recover(what) => format!("An earlier {what} was interrupted. Finish or undo it now?"),
+            Question::Trial { product, version } => {
+                format!("Pause {product} for a snapshot, and try {version} on a copy of its data?")
+            }
             Question::Uninstall { product, purge: true } => format!("Remove {product} and delete all its data?"),
             Question::Uninstall { product, purge: false } => format!("Remove {product}, and keep its data?"),
         };

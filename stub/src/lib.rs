@@ -5,6 +5,7 @@
 #![warn(clippy::disallowed_methods)]
 
 mod args;
+mod backup;
 mod bus_error;
 mod change;
 mod dispatch;
@@ -24,9 +25,11 @@ pub mod path;
 mod probe;
 mod program;
 pub mod prompt;
+mod sequence;
 pub mod signal;
 mod signers;
 mod transit;
+mod trial;
 mod trust;
 mod values_template;
 

@@ -8,6 +8,7 @@ mod registry;
 mod support;
 
 mod adoption;
+mod backup;
 mod check;
 mod engines;
 mod example;

@@ -10,5 +10,6 @@ mod loop_disk;
 mod partial_kill;
 mod partial_power;
 mod power;
+mod restore_kill;
 mod rig;
 mod trace;

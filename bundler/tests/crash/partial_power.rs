@@ -1,10 +1,11 @@
-//! Cuts the power during the changes that leave some apps running, and during a rotation.
+//! Cuts the power during the changes that leave some apps running, during a rotation and during a restore.
 
 use std::process::Command;
 
 use crate::loop_disk::{FileSystem, LoopDisk};
 use crate::power::pause_at_flushes;
 use crate::support::kill::FEWEST_POINTS;
+use crate::support::ledger::{Ledger, fingerprint};
 use crate::support::rotation::Rotation;
 use crate::support::trio::Trio;
 use crate::support::{Site, wait_until};
@@ -53,6 +54,28 @@ fn rotation(file_system: FileSystem) {
     let (old, rotate) =
         (product.password(&site), site.command(installer, &["configure", "--yes", "--regenerate=password"]));
     cut_everywhere(disk, &site, &rotate, |_| product.password(&site) != old);
+}
+
+fn restore(file_system: FileSystem) {
+    let (ledger, site) = (Ledger::new(), Site::new());
+    let disk = LoopDisk::under(&site, file_system);
+    let ends = crate::restore_kill::two_sites(&ledger, &site);
+    let restore = site.command(ledger.file("1"), &["restore", "--yes", &ledger.file("other")]);
+    cut_everywhere(disk, &site, &restore, |case| {
+        let found = fingerprint(&site);
+        assert!(ends.contains(&found), "{case}\n{found}");
+        found == ends[1]
+    });
+}
+
+#[test]
+fn a_restore_on_ext4() {
+    restore(FileSystem::Ext4);
+}
+
+#[test]
+fn a_restore_on_xfs() {
+    restore(FileSystem::Xfs);
 }
 
 #[test]

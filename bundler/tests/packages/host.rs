@@ -7,7 +7,7 @@ use crate::support::{Outcome, Project};
 
 pub struct Host {
     /// First, so that it ends before the project's folder is deleted.
-    overlay: Overlay,
+    pub overlay: Overlay,
     pub project: Project,
     pub format: Format,
 }

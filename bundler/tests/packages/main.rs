@@ -3,6 +3,7 @@
 mod dpkg;
 mod host;
 mod life;
+mod new_host;
 mod release_1;
 #[path = "../support/mod.rs"]
 mod support;

@@ -9,3 +9,4 @@ mod kills;
 mod lives;
 mod rig;
 mod rows;
+mod trial;

@@ -6,6 +6,7 @@
 mod example;
 pub mod image;
 pub mod kill;
+pub mod ledger;
 pub mod overlay;
 mod parts;
 pub mod rotation;

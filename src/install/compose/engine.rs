@@ -30,11 +30,21 @@ pub(super) fn choose(home: Home, settings: &Settings) -> Result<Engine> {
     }
 }
 
+fn is_podman(version: &serde_json::Value) -> bool {
+    items(&version["Components"]).iter().any(|it| text(&it["Name"]).starts_with("Podman"))
+}
+
+impl Home<'_> {
+    /// Whether the engine that the app is on, or would be put on, is podman.
+    pub fn is_on_podman(self) -> Result<bool> {
+        Ok(is_podman(&choose(self, &Settings::default())?.get("/version")?))
+    }
+}
+
 /// Fails unless the engine can run the project.
 pub(super) fn check(engine: &Engine, plan: &ComposePlan) -> Result<()> {
     let (version, info) = (engine.get("/version")?, engine.get("/info")?);
-    let is_podman = items(&version["Components"]).iter().any(|it| text(&it["Name"]).starts_with("Podman"));
-    let name = format!("{} {}", if is_podman { "podman" } else { "Docker" }, text(&version["Version"]));
+    let name = format!("{} {}", if is_podman(&version) { "podman" } else { "Docker" }, text(&version["Version"]));
     ensure!(
         !items(&info["SecurityOptions"]).iter().any(|option| option == "name=rootless"),
         "the engine at {} is a rootless {name}, which cannot reach the app's data: use the one that root runs",

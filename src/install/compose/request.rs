@@ -50,6 +50,8 @@ pub enum Verb {
     Drift,
     /// Gives an `Edit` for each carried file that is edited or deleted.
     Edits,
+    /// Gives its volumes that no snapshot has, each in words.
+    DataElsewhere,
     /// Gives a `Condition`.
     Probe {
         patient: bool,
@@ -108,6 +110,7 @@ impl Request {
             Verb::Stop => to_value(containers::stop(home, plan)?),
             Verb::Drift => to_value(drift(home, plan)?),
             Verb::Edits => to_value(project_files::edits(home)?),
+            Verb::DataElsewhere => to_value(volumes::elsewhere(home)?),
             Verb::Probe { patient } => {
                 let mut services = health::services(home, *patient)?;
                 services.retain(|service| plan.acts_on(&service.name));

@@ -28,6 +28,7 @@ pub enum Reason {
     Migration,
     Adoption,
     RestoreData,
+    RestoreBackup,
     Configuration,
     Files(Vec<String>),
     MachineRestart,

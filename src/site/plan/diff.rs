@@ -19,8 +19,9 @@ use crate::text::Bytes;
 use crate::trust::TrustedKey;
 
 /// [`Action::Repair`] where nothing differs. Only a look at the site tells that from [`Action::Nothing`].
-pub(crate) fn action(installed: &State, release: &Release) -> Action {
+pub(crate) fn action(installed: &State, Resolved { desired, release, .. }: &Resolved) -> Action {
     match &installed.current {
+        _ if desired.backup.is_some() => Action::Restore,
         None => Action::Install,
         Some(_) if matches!(release.intent, Intent::Rollback { .. }) => Action::Rollback,
         Some(_) if !installed.differs_from(release) => Action::Repair,
@@ -143,7 +144,9 @@ fn app(installed: &State, wanted: &Resolved, scope: &Scope, app: &App) -> Change
         node: node.clone(),
         manager: node.is_host().then_some(plan.manager),
         packages: decision.packages && wanted.desired.payload.has(&part::app_packages(name)),
-        init: installed.data(node, name).is_none() && !plan.hooks.init.is_empty(),
+        init: installed.data(node, name).is_none()
+            && wanted.desired.restored(name).is_none()
+            && !plan.hooks.init.is_empty(),
         decision,
     }
 }

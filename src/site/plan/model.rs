@@ -55,6 +55,7 @@ pub enum Action {
     Replace,
     Configure,
     Rollback,
+    Restore,
     Repair,
     Nothing,
 }
@@ -118,6 +119,13 @@ pub enum Change {
         restored: Vec<String>,
         /// Those that have none.
         kept: Vec<String>,
+    },
+    RestoreBackup {
+        version: Version,
+        time: String,
+        apps: Vec<String>,
+        /// Some of those apps have data now.
+        replaces: bool,
     },
     Machine {
         name: String,

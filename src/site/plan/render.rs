@@ -78,6 +78,7 @@ impl fmt::Display for PlanReport {
             Action::Replace => write!(out, "replace {product} {from} by other content of the same version"),
             Action::Configure => write!(out, "configure {product} {version}"),
             Action::Rollback => write!(out, "roll {product} back from {from} to {version}"),
+            Action::Restore => write!(out, "restore {product} {version} from a backup"),
             Action::Repair => write!(out, "repair {product} {version}"),
             Action::Nothing => write!(out, "nothing to do; {product} {version} is already installed and healthy"),
         }?;
@@ -132,6 +133,12 @@ impl fmt::Display for Change {
                 write!(out, "put the data{whose} back as it was before {before}: all that was written since is lost")?;
                 let stays = || format!(". The data of {} stays, as it has no snapshot from then", kept.join(", "));
                 if kept.is_empty() { Ok(()) } else { out.write_str(&stays()) }
+            }
+            Self::RestoreBackup { version, time, apps, replaces } => {
+                let data =
+                    if apps.is_empty() { String::new() } else { format!(" and the data of {}", apps.join(", ")) };
+                write!(out, "restore the answers{data} as {version} had them at {time}")?;
+                if *replaces { write!(out, ": the data that is there now is lost") } else { Ok(()) }
             }
             Self::Machine { name, meaning, summary, .. } => {
                 write!(out, "machine {name}: {meaning}")?;
@@ -223,6 +230,9 @@ impl fmt::Display for Decision {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let verb = match self.action {
             AppAction::Install if self.reason == Reason::New => return out.write_str("install"),
+            AppAction::Install if self.reason == Reason::RestoreBackup => {
+                return out.write_str("install on the backup's data");
+            }
             AppAction::Install => return out.write_str("install on the data that was kept"),
             AppAction::Nothing => "keep as it is",
             AppAction::Reload => "reload",
@@ -246,6 +256,7 @@ impl fmt::Display for Reason {
             Self::Migration => write!(out, "its data is of another release"),
             Self::Adoption => write!(out, "its data folder is taken as it is found"),
             Self::RestoreData => write!(out, "its data is put back"),
+            Self::RestoreBackup => write!(out, "a backup is restored"),
             Self::Configuration => write!(out, "it has new configuration"),
             Self::Files(names) => write!(out, "only its files change ({})", names.join(", ")),
             Self::MachineRestart => write!(out, "its machine changes"),

@@ -32,7 +32,8 @@ impl Scope {
             }
         }
         // A repair that runs no hook restarts what is in trouble, and has nothing to put back.
-        let is_repair = !installed.differs_from(&wanted.release) && wanted.adopted.is_empty();
+        let is_repair =
+            !installed.differs_from(&wanted.release) && wanted.adopted.is_empty() && wanted.desired.backup.is_none();
         for (app, spec) in with_specs(wanted) {
             let decision = if is_repair { repair(wanted, app) } else { own_change(installed, wanted, app, spec) };
             scope.decisions.insert(app.id(), decision);
@@ -41,6 +42,9 @@ impl Scope {
             scope.decisions.entry(app.id()).or_insert(Decision::new(AppAction::Remove, Reason::Dropped));
         }
         if !is_repair {
+            for app in wanted.apps.iter().filter(|_| wanted.desired.backup.is_some()) {
+                scope.restart(app, Reason::RestoreBackup);
+            }
             scope.follow_writes(installed, wanted);
             scope.follow_modules(installed, wanted);
             scope.follow_dependencies(installed);
@@ -48,7 +52,7 @@ impl Scope {
         for app in installed.apps.iter().chain(&wanted.apps).filter(|app| is_recreated(app)) {
             let Some(decision) = scope.decisions.get_mut(&app.id()).filter(|it| !it.keeps_running()) else { continue };
             decision.stops = decision.action != AppAction::Install;
-            decision.snapshot = !is_repair && decision.reason != Reason::New;
+            decision.snapshot = !is_repair && (decision.stops || installed.data(&app.node, app.name()).is_some());
         }
         scope
     }
@@ -182,11 +186,17 @@ fn repair(wanted: &Resolved, app: &App) -> Decision {
 fn own_change(installed: &State, wanted: &Resolved, app: &App, spec: &ComponentSpec) -> Decision {
     let (id, new, data) = (app.id(), &app.plan, installed.data(&app.node, app.name()));
     let packages = wanted.packages_due.contains(&id);
-    let migrates = !new.hooks.migrate.is_empty() && data.is_some_and(|data| installed.migrates(&wanted.release, data));
+    let backup = wanted.desired.backup.as_ref().map(|it| &it.contents).filter(|it| it.app(app.name()).is_some());
+    let migrates = !new.hooks.migrate.is_empty()
+        && match backup {
+            Some(backup) => backup.migrates(app.name(), &wanted.release.payload).is_some(),
+            None => data.is_some_and(|data| installed.migrates(&wanted.release, data)),
+        };
     let has_check = !spec.hooks.check.is_empty() && runtime::class_of(app).uses_node;
     let configure = value_change(installed, wanted.desired, app).is_some();
     let Some(old) = installed.app(&app.node, app.name()).map(|old| &old.plan) else {
-        let reason = if data.is_some() { Reason::KeptData } else { Reason::New };
+        let kept = if data.is_some() { Reason::KeptData } else { Reason::New };
+        let reason = if backup.is_some() { Reason::RestoreBackup } else { kept };
         let install = Decision::new(AppAction::Install, reason);
         return Decision { migrate: migrates, configure, check: has_check, packages, ..install };
     };
@@ -196,7 +206,11 @@ fn own_change(installed: &State, wanted: &Resolved, app: &App, spec: &ComponentS
     let other_programs = (&old.service.exec, &old.hooks.migrate) != (&new.service.exec, &new.hooks.migrate);
     let software =
         old.release != new.release || packages || (other_programs && current != Some(&wanted.release.payload));
-    let carries_data = spec.writes.is_some() && !software && !new_system && data.map(|data| &data.payload) == current;
+    let carries_data = backup.is_none()
+        && spec.writes.is_some()
+        && !software
+        && !new_system
+        && data.map(|data| &data.payload) == current;
     let (migrate, files) = (migrates && !carries_data, new.files_differing_from(old));
     let check = has_check && (software || new_system || !old.runs_as(new) || !files.is_empty());
     let restores = wanted.release.intent.restores_data() && data.is_some_and(|data| data.snapshot.is_some());
@@ -210,6 +224,7 @@ fn own_change(installed: &State, wanted: &Resolved, app: &App, spec: &ComponentS
     let (action, reason) = match wanted.troubles.get(&id) {
         _ if software => (AppAction::Replace, Reason::Software),
         _ if new_system => (AppAction::Replace, Reason::NewSystem),
+        _ if backup.is_some() => (AppAction::Restart, Reason::RestoreBackup),
         _ if migrate => (AppAction::Restart, Reason::Migration),
         _ if wanted.adopted.contains(&id) => (AppAction::Restart, Reason::Adoption),
         _ if restores => (AppAction::Restart, Reason::RestoreData),

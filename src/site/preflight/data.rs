@@ -109,7 +109,11 @@ fn check_app(
                 return Ok(None);
             }
             Ok(_) => {
-                plan.changes.extend(recorded.map(|_| Change::StartAfresh { app: app.to_owned(), node: node.clone() }));
+                plan.changes.extend(
+                    recorded
+                        .filter(|_| wanted.desired.restored(app).is_none())
+                        .map(|_| Change::StartAfresh { app: app.to_owned(), node: node.clone() }),
+                );
                 return Ok(None);
             }
         },

@@ -1,6 +1,7 @@
 //! Making a plan for a site: a look at what is there, and all that would make the change fail. Nothing is changed.
 
 mod apps;
+mod backup;
 mod data;
 mod drift;
 mod edits;

@@ -14,7 +14,8 @@ pub(super) fn check(site: &Site, wanted: &Resolved, plan: &mut Plan) -> Result<(
     let select = |node: &Node, had| crate::site::packages::wanted(site.product(), desired, node, had);
     let mut changes = Vec::new();
 
-    let host = select(&Node::Host, &state.packages)?;
+    let had = crate::site::packages::had(site);
+    let host = select(&Node::Host, &had)?;
     let due = host.sets.iter().any(|set| set.due);
     let listed = due || !(host.sets.is_empty() || matches!(plan.action, Action::Configure | Action::Repair));
     // Elsewhere than in `/`, an app with packages is refused.

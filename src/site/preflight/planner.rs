@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::resolve::resolve;
-use super::{apps, data, drift, edits, host, machines, packages, ports, resources, room, version};
+use super::{apps, backup, data, drift, edits, host, machines, packages, ports, resources, room, version};
 use crate::fsx;
 use crate::install::Variables;
 use crate::site::certificates::{self, Certificate};
@@ -18,7 +18,7 @@ use crate::site::release_notes::ReleaseNotes;
 /// The plan that leads to `desired`, with all that stands in its way.
 pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variables) -> Result<Plan> {
     let mut wanted = resolve(site, desired, &names.lenient())?;
-    let action = plan::action(site.state(), &wanted.release);
+    let action = plan::action(site.state(), &wanted);
     let repairs = if action == Action::Repair { drift::repairs(site) } else { Vec::new() };
     drift::find_troubles(site, &mut wanted, (action == Action::Repair).then_some(&repairs));
     let new_installer = desired.payload.archive().filter(|_| site.state().is_new_release(&wanted.release));
@@ -41,7 +41,8 @@ pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variabl
         plan.changes.extend(plan::diff(site.state(), &wanted, &plan.scope)?);
     }
     plan.changes.extend(plan::hook_runs(site.state(), &wanted, &plan.scope));
-    let snapshots = data::check(site, &wanted, &mut plan)?;
+    let mut snapshots = data::check(site, &wanted, &mut plan)?;
+    snapshots.extend(desired.backup.iter().flat_map(|it| backup::check(site, &wanted, it, &mut plan)));
     if plan.action == Action::Repair {
         if plan.changes.is_empty() && plan.problems.is_empty() {
             plan.action = Action::Nothing;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::context::Transaction;
-use super::{claims, edits, hooks, packages, preparation, quiesce, reload, software};
+use super::{claims, edits, hooks, packages, preparation, quiesce, reload, restore, software};
 use crate::event;
 use crate::install::{Condition, Op, Owned, Variables};
 use crate::net::Port;
@@ -158,6 +158,7 @@ fn deploy(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &Varia
         edits::save(&mut tx.site, node, old.as_ref(), Some(&app.plan), begun)?;
     }
     take_over(tx, desired, app)?;
+    restore::put_back(tx, desired, app, names)?;
     let narrowed = tx.narrowed(app);
     let mut journalled = narrowed.plan.without_secrets();
     if tx.scope.get(node, name).carries_data {
@@ -175,11 +176,16 @@ fn deploy(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &Varia
 
     event::safe_point()?;
     events.task(match class.strategy {
-        Strategy::Recreate => format!("Starting {name}"),
+        Strategy::Recreate => start_title(name),
         Strategy::Rolling => format!("Rolling out {name}"),
     });
     tx.release.migrated |= tx.scope.get(node, name).services.migrates && tx.site.state().is_new_release(&tx.release);
     tx.site.runtime(&narrowed).activate()
+}
+
+/// The title of the task that lasts until an app is healthy.
+pub(crate) fn start_title(app: &str) -> String {
+    format!("Starting {app}")
 }
 
 /// Takes the place of what someone ran by hand, if the operator has said so.

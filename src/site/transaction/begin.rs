@@ -10,6 +10,7 @@ use crate::log::writer;
 use crate::runtime::Node;
 use crate::site::control_program::ControlProgram;
 use crate::site::desired::DesiredState;
+use crate::site::journal::{Entry, Task};
 use crate::site::plan::Scope;
 use crate::site::release::Intent;
 use crate::state::pins;
@@ -29,7 +30,13 @@ pub(crate) fn begin(tx: &mut Transaction, desired: &DesiredState, scope: Scope, 
     if let Some(admission) = &desired.admission {
         pins::save(tx.site.layout(), &admission.policy)?;
     }
-    tx.site.store.update(|state| state.pending = Some(tx.release.clone()))?;
+    tx.next.packages = crate::site::packages::had(&tx.site);
+    tx.site
+        .store
+        .update(|state| (state.pending, state.packages) = (Some(tx.release.clone()), tx.next.packages.clone()))?;
+    if desired.backup.is_some() {
+        tx.site.journal.push(Entry::Began(Task::RestoreBackup))?;
+    }
     ControlProgram(&tx.site.host).restore_if_missing()?;
     if let Some(stub) = tx.site.host.stub.as_ref().filter(|_| tx.release.manager.logs_to_file()) {
         writer::install(tx.site.layout(), stub.bytes())?;

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::quiesce::ADOPTED_TAG;
 use super::{configure, modules};
 use crate::runtime::Node;
+use crate::sandbox::Sandbox;
 use crate::service::logs;
 use crate::site::control_program::ControlProgram;
 use crate::site::handle::Site;
@@ -30,6 +31,7 @@ pub(super) fn clean_up(site: &mut Site) -> Result<()> {
     }
     prune_copies(site)?;
     configure::forget(site)?;
+    Sandbox::remove(&site.trial_folder())?;
     logs::remove_unused_writer(site.layout())?;
 
     let control = ControlProgram(&site.host);

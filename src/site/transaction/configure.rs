@@ -97,7 +97,8 @@ impl Run {
     }
 }
 
-fn records(site: &Site) -> PathBuf {
+/// The folder for what a transaction must remember, and the journal must not hold.
+pub(super) fn records(site: &Site) -> PathBuf {
     site.host.folder().join("configure")
 }
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::event;
 use crate::runtime::{App, AppId, Node};
+use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
 use crate::site::journal::{Entry, Operation, Task};
 use crate::site::plan::Scope;
@@ -30,6 +31,8 @@ pub(crate) struct Transaction {
     pub(super) prepared: Prepared,
     /// The apps that were installed with the first of their group, until their own steps come.
     pub(super) installed_ahead: BTreeMap<AppId, App>,
+    /// The apps that have the backup's data by now.
+    pub(super) restored: BTreeSet<String>,
     /// What the audit log says of it.
     record: audit::Record,
 }
@@ -49,16 +52,18 @@ pub(super) struct Prepared {
 
 impl Transaction {
     /// A transaction that leads to `release`, on a site that is locked.
-    pub fn new(site: Site, release: Release, overrides: Vec<String>) -> Self {
+    pub fn new(site: Site, desired: &DesiredState, release: Release, overrides: Vec<String>) -> Self {
         let mut next = site.state().clone();
         next.generation += 1;
         next.apps.clear();
         next.machines.clear();
         let earlier = site.state().latest().map(|latest| latest.answers.clone()).unwrap_or_default();
         let values = release.answers.differing_from(&earlier);
-        let record = audit::Record { overrides, values, ..release.audit_record(site.product(), release.intent.name()) };
+        let action = if desired.backup.is_some() { "restore" } else { release.intent.name() };
+        let record = audit::Record { overrides, values, ..release.audit_record(site.product(), action) };
         Self {
-            differs: site.state().differs_from(&release),
+            differs: site.state().differs_from(&release) || desired.backup.is_some(),
+            restored: BTreeSet::new(),
             site,
             release,
             next,

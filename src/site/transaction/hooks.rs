@@ -18,6 +18,7 @@ pub(super) fn init_or_migrate(tx: &mut Transaction, desired: &DesiredState, app:
     let known = tx.site.state().data(node, name).cloned();
     let record = volumes::record(&tx.site, node, name).context("the app's data is not claimed")?;
     let is_new = match (&known, volumes::claim(&tx.site, node, name)) {
+        _ if tx.restored.contains(name) => false,
         _ if tx.has_ended(&Task::TakeOver { node: node.clone(), app: name.to_owned() }) => false,
         (None, claim) => claim.is_none_or(|claim| !claim.adopts()),
         (Some(_), _) if record.is_blank() => {
@@ -28,7 +29,9 @@ pub(super) fn init_or_migrate(tx: &mut Transaction, desired: &DesiredState, app:
     };
     let is_carried = tx.scope.get(node, name).carries_data;
     let older = known.as_ref().filter(|data| !is_new && !is_carried && tx.site.state().migrates(&tx.release, data));
-    let from = older.map(|data| data.version.to_string());
+    let backup = desired.backup.as_ref().map(|it| &it.contents).filter(|_| tx.restored.contains(name));
+    let from = backup.map_or(older.map(|data| &data.version), |it| it.migrates(name, &tx.release.payload));
+    let from = from.map(ToString::to_string);
 
     let volume = tx.site.storage(node, name).refresh(record.owning(app.plan.owns.clone()))?;
     let mut data = Data { volume: volume.clone(), ..known.unwrap_or_else(|| Data::new(app, &tx.release, volume)) };
@@ -36,6 +39,8 @@ pub(super) fn init_or_migrate(tx: &mut Transaction, desired: &DesiredState, app:
     let goes_back = matches!(tx.release.intent, Intent::Rollback { keeps_newer_data: false, .. });
     if is_new || is_carried || from.is_some() || goes_back {
         (data.version, data.payload) = (tx.release.version.clone(), tx.release.payload.clone());
+    } else if let Some(restored) = desired.restored(name) {
+        (data.version, data.payload) = (restored.version.clone(), restored.payload.clone());
     }
     data.accounts.extend(tx.operations(node).filter_map(|done| match done {
         Operation::Account { name: account, app } if app == name => Some(account.clone()),
@@ -60,9 +65,14 @@ pub(super) fn init_or_migrate(tx: &mut Transaction, desired: &DesiredState, app:
     }
 }
 
+/// The title of the task that is a hook's run.
+pub(crate) fn hook_title(hook: &str, app: &str) -> String {
+    format!("Running the {hook} hook of {app}")
+}
+
 fn run(tx: &mut Transaction, app: &App, hook: &str, argv: &[String], from_version: String) -> Result<()> {
     let name = app.name();
-    tx.site.events().task(format!("Running the {hook} hook of {name}"));
+    tx.site.events().task(hook_title(hook, name));
     let env =
         [("KNARR_FROM_VERSION".to_owned(), from_version), ("KNARR_VERSION".to_owned(), tx.release.version.to_string())];
     let printed = tx.site.runtime(app).run_hook(argv, &env).with_context(|| format!("the {hook} hook of {name}"))?;

@@ -20,14 +20,16 @@ mod preparation;
 mod quiesce;
 mod recovery;
 mod reload;
+mod restore;
 mod software;
 mod undo;
 mod uninstall;
 
-pub(crate) use apps::install_app;
+pub(crate) use apps::{install_app, start_title};
 pub(crate) use begin::begin;
 pub(crate) use commit::{commit, finish};
 pub(crate) use context::Transaction;
+pub(crate) use hooks::hook_title;
 pub(crate) use machines::bring_up;
 pub(crate) use modules::apply_module;
 pub(crate) use recovery::{interrupted_transaction, resumable, undo_interrupted};

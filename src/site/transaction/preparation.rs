@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::context::Transaction;
-use super::{claims, packages, software};
+use super::{claims, packages, restore, software};
 use crate::install::{Check, Op, Variables, is_image_only};
 use crate::runtime::{self, App, Node};
 use crate::site::declarations::DeclaredApp;
@@ -77,6 +77,7 @@ fn prepare_one(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &
         software::stage(tx, desired, app, false)?;
         tx.site.runtime(app).load_images(&desired.payload)?;
     }
+    restore::stage_if_ready(tx, desired, app)?;
     // Otherwise the hook needs packages, an account or data that come only with the app's own step.
     let is_fresh = || volumes::claim(&tx.site, node, name).is_some_and(|claim| !claim.adopts());
     let can_check = match &installed {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 
 use super::bystanders::Bystanders;
-use super::{cleanup, configure, modules, packages, reload};
+use super::{cleanup, configure, modules, packages, reload, restore};
 use crate::data::{DiskRecord, Record};
 use crate::install::Op;
 use crate::machine::{self, Machine};
@@ -111,6 +111,8 @@ fn undo_operation(site: &mut Site, node: &Node, operation: Operation) -> Result<
             let unlike = site.runtime(&App { node: node.clone(), plan: *plan }).hand_back();
             unlike.map(|unlike| site.leftovers.extend(unlike))
         }
+        Operation::StageBackup(app) => return restore::undo_stage(site, node, &app),
+        Operation::ReplaceIdentity(app) => return restore::undo_identity(site, node, &app),
         Operation::SwapFiles(plan) => return reload::undo_swap(site, node, &plan),
         Operation::Reload(plan) => reload::undo_reload(site, node, *plan),
         Operation::Account { name, .. } => site.executor(node).call(Op::RemoveAccount(name)),

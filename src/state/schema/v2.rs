@@ -68,6 +68,35 @@ pub struct ValueChange {
     pub new: BTreeMap<String, v1::Bytes>,
 }
 
+/// Another file in `configure/`: the identity that a restore has replaced.
+#[derive(Default, Serialize, Deserialize)]
+pub struct SavedIdentity {
+    pub files: BTreeMap<String, v1::Bytes>,
+}
+
+/// `backup.json` in a backup.
+#[derive(Serialize, Deserialize)]
+pub struct Backup {
+    pub product: String,
+    pub version: String,
+    pub payload: String,
+    pub installer: Option<String>,
+    pub time: String,
+    pub answers: BTreeMap<String, v1::Bytes>,
+    pub secret: std::collections::BTreeSet<String>,
+    pub trust: v1::Trust,
+    pub apps: Vec<AppBackup>,
+    pub left_out: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AppBackup {
+    pub name: String,
+    pub version: String,
+    pub payload: String,
+    pub identity: BTreeMap<String, v1::Bytes>,
+}
+
 /// A line of a journal. It names each task by a typed key, where format 1 has a phrase.
 #[derive(Serialize, Deserialize)]
 pub enum Entry {
@@ -86,6 +115,7 @@ pub enum Task {
     TakeOver { node: Node, app: String },
     QuiesceApp { node: Node, app: String },
     RestoreData,
+    RestoreBackup,
     UndoModules,
     Init { node: Node, app: String },
     Migrate { node: Node, app: String },

@@ -57,6 +57,8 @@ pub enum Operation {
     Reload(Box<AppPlan>),
     SwapFiles(Box<AppPlan>),
     Configure(String),
+    StageBackup(String),
+    ReplaceIdentity(String),
     Displace(usize),
     Applying(Box<AppliedModule>),
     Applied { step: usize, record: Box<AppliedModule>, vars: BTreeMap<String, String> },

@@ -1,0 +1,66 @@
+//! The record that comes before each frame, and working on several frames at once.
+
+use std::collections::VecDeque;
+use std::io;
+use std::thread::JoinHandle;
+
+use crate::archive::thread_pool;
+
+/// A zstd frame with no content. `tar` and `file` would not know a file that starts with a skippable one.
+pub(super) const START: [u8; 9] = [0x28, 0xB5, 0x2F, 0xFD, 0x20, 0, 1, 0, 0];
+/// The header of a skippable frame of 52 bytes, and the first seven of those. The eighth is the format.
+pub(super) const MAGIC: &[u8; 15] = b"\x51\x2A\x4D\x18\x34\0\0\0KNARRBK";
+pub(super) const FORMAT: u8 = 1;
+pub(super) const RECORD_BYTES: usize = 60;
+/// The most that one frame holds.
+pub(super) const CONTENT_BYTES: usize = 2 << 20;
+/// The section of the last record, which has no frame.
+pub(super) const END: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+pub(super) struct Record {
+    /// 0 for the contents, then one for each app, and one for the end of the tar.
+    pub section: u32,
+    pub packed_bytes: u32,
+    pub bytes: u32,
+    /// Of the frame. In the last record, of all the records before it.
+    pub digest: blake3::Hash,
+}
+
+impl Record {
+    pub fn to_bytes(self) -> Vec<u8> {
+        let numbers = [self.section, self.packed_bytes, self.bytes].map(u32::to_le_bytes);
+        [&MAGIC[..], &[FORMAT], numbers.as_flattened(), self.digest.as_bytes()].concat()
+    }
+
+    /// `None` unless it is one, and within the limits.
+    pub fn parse(bytes: &[u8; RECORD_BYTES]) -> Option<Self> {
+        let (numbers, digest) = bytes.strip_prefix(MAGIC)?.strip_prefix(&[FORMAT])?.split_last_chunk()?;
+        let &[section, packed_bytes, bytes] = numbers.as_chunks().0 else { return None };
+        let [section, packed_bytes, bytes] = [section, packed_bytes, bytes].map(u32::from_le_bytes);
+        let fits = bytes as usize <= CONTENT_BYTES && packed_bytes as usize <= 2 * CONTENT_BYTES;
+        fits.then(|| Self { section, packed_bytes, bytes, digest: (*digest).into() })
+    }
+}
+
+/// Jobs that run side by side, and whose results come in order.
+pub(super) struct Pipeline<T>(VecDeque<JoinHandle<io::Result<T>>>);
+
+impl<T: Send + 'static> Pipeline<T> {
+    pub fn new() -> Self {
+        Self(VecDeque::new())
+    }
+
+    /// Whether every core has work. That bounds the memory too.
+    pub fn is_full(&self) -> bool {
+        self.0.len() > thread_pool::cores().min(8)
+    }
+
+    pub fn push(&mut self, job: impl FnOnce() -> io::Result<T> + Send + 'static) {
+        self.0.push_back(std::thread::spawn(job));
+    }
+
+    pub fn pop(&mut self) -> Option<io::Result<T>> {
+        self.0.pop_front().map(|job| job.join().expect("no job panics"))
+    }
+}

@@ -1,0 +1,12 @@
+//! The backup file: a tar in zstd frames that each have a digest, perhaps encrypted. `docs/format.md` describes it.
+
+mod contents;
+mod encryption;
+mod frame;
+mod reader;
+mod writer;
+
+pub use contents::{AppBackup, Contents};
+pub use encryption::{Identities, Recipients};
+pub use reader::{Backup, Damaged};
+pub use writer::Writer;

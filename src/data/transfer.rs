@@ -1,0 +1,107 @@
+//! A snapshot into a backup, and a backup into the place of the data.
+//!
+//! In a backup, what lies behind an owned link stands in the link's place. So it names no path outside the data, and a
+//! restore writes only behind the links that the live data has.
+
+use std::collections::HashMap;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rustix::fs::{self as sys, FileType};
+
+use super::snapshot::{Snapshots, link_name};
+use super::survey::{EXTERNAL, Extent};
+use crate::dir::{self, Dir, NameOf, NumberOf, Packer, shown};
+use crate::state::document;
+use crate::state::schema::v2::{SnapshotIndex, SnapshotLink};
+
+/// The tag of the snapshot that a backup is written from. No generation gets this far.
+pub const BACKUP_TAG: u64 = u64::MAX;
+/// A backup's data has this tag until it is put in place.
+const STAGED_TAG: u64 = u64::MAX - 1;
+
+impl Snapshots<'_> {
+    /// Writes the backup's snapshot as the folder `top` of a tar. Gives the devices that are left out.
+    pub fn export(&self, top: &Path, out: &mut dyn Write, name_of: NameOf) -> Result<Vec<String>> {
+        let index: SnapshotIndex = document::load(&self.index_path(BACKUP_TAG))?;
+        let graft = |(number, link): (_, &SnapshotLink)| {
+            Ok((top.join(&link.path), Dir::open(&self.path(&link_name(BACKUP_TAG, number)))?))
+        };
+        let grafts: HashMap<_, _> = index.links.iter().enumerate().map(graft).collect::<Result<_>>()?;
+        let mut packer = Packer::new(out, name_of);
+        packer.add_tree(&Dir::open(&self.path(&BACKUP_TAG.to_string()))?, top, &grafts)?;
+        Ok(packer.devices.iter().map(|path| self.seen(path.strip_prefix(top).unwrap_or(path))).collect())
+    }
+
+    /// Unpacks the folder `top` of a tar beside the snapshots. Root or a container engine follows links at the
+    /// `followed` paths, so the backup may have only those that the live data has. Gives the others, which are left out.
+    pub fn stage(&self, top: &Path, tar: impl Read, followed: &[String], number_of: NumberOf) -> Result<Vec<String>> {
+        self.discard_transfers()?;
+        let staged = self.make_home()?.make(STAGED_TAG.to_string())?;
+        dir::unpack(tar, top, &staged, number_of)?;
+        let (external, mut dropped) = (format!("{EXTERNAL}/*"), Vec::new());
+        for pattern in followed.iter().chain(self.record.owns()).chain([&external]) {
+            for path in expand(&staged, pattern)? {
+                for path in path.ancestors() {
+                    dropped.extend(self.drop_new_link(&staged, path)?.then(|| self.seen(path)));
+                }
+            }
+        }
+        Ok(dropped)
+    }
+
+    /// Says whether there was one.
+    fn drop_new_link(&self, staged: &Dir, path: &Path) -> Result<bool> {
+        let Some((folder, target)) = link_at(staged, path)? else { return Ok(false) };
+        let live = Dir::find(&self.volume.data())?.map(|data| link_at(&data, path)).transpose()?.flatten();
+        let is_new = live.is_none_or(|(_, live)| live != target);
+        is_new.then(|| dir::remove(&folder, path.file_name().unwrap_or_default())).transpose()?;
+        Ok(is_new)
+    }
+
+    /// Puts what is staged in the place of the data, and says what it has not restored. The app is stopped.
+    pub fn put_staged(&self) -> Result<Vec<String>> {
+        self.volume.create()?;
+        let (home, staged) = (self.make_home()?, Dir::open(&self.path(&STAGED_TAG.to_string()))?);
+        let mut index = SnapshotIndex { owns: self.record.owns().to_vec(), ..SnapshotIndex::default() };
+        // A tree comes after the one that has its link.
+        for tree in Extent::of(&self.volume, self.record.owns())?.trees.iter().skip(1).rev() {
+            let (Some(folder), Some(name)) = (tree.path.parent(), tree.path.file_name()) else { continue };
+            if staged.descend(&tree.path)?.is_some() {
+                let folder = staged.descend(folder)?.context("a staged folder is gone")?;
+                folder.rename(name, &home, link_name(STAGED_TAG, index.links.len()))?;
+                sys::symlinkat(fs_err::read_link(self.volume.data().join(&tree.path))?, &folder, name)?;
+                let (target, user) = (tree.root.path().to_owned(), tree.root.stat.owner.0);
+                index.links.push(SnapshotLink { path: tree.path.clone(), target, user });
+            }
+        }
+        document::save(&self.index_path(STAGED_TAG), 0o600, &index)?;
+        self.restore(STAGED_TAG, false)
+    }
+
+    /// Removes the snapshot of a backup, and what is staged of one. Says what stays.
+    pub fn discard_transfers(&self) -> Result<Vec<String>> {
+        self.discard(&[BACKUP_TAG, STAGED_TAG])
+    }
+
+    fn seen(&self, path: &Path) -> String {
+        shown(&self.volume.layout.data_dir(self.volume.app).join(path))
+    }
+}
+
+/// A path, or for `FOLDER/*` that folder and each entry in it.
+fn expand(root: &Dir, pattern: &str) -> Result<Vec<PathBuf>> {
+    let Some(folder) = pattern.strip_suffix("/*").map(Path::new) else { return Ok(vec![pattern.into()]) };
+    let names = root.descend(folder)?.map(|it| it.names()).transpose()?.unwrap_or_default();
+    Ok(names.iter().map(|name| folder.join(name)).chain([folder.to_owned()]).collect())
+}
+
+/// The folder and the target of the link at a path, if one is there.
+fn link_at(root: &Dir, path: &Path) -> Result<Option<(Dir, std::ffi::CString)>> {
+    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(None) };
+    let Some(folder) = root.descend(folder)? else { return Ok(None) };
+    let is_link = folder.entry(name)?.is_some_and(|entry| entry.stat.kind() == FileType::Symlink);
+    let target = is_link.then(|| sys::readlinkat(&folder, name, Vec::new())).transpose()?;
+    Ok(target.map(|target| (folder, target)))
+}

@@ -1,0 +1,116 @@
+//! `install` with several installers: one whole install after another, from the oldest to the newest.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use knarr::internal::lifecycle::{self, Frontend, Refused};
+use knarr::internal::process::Command;
+use knarr::internal::product::Product;
+use knarr::internal::site::{DesiredState, installed_version};
+
+use crate::exit;
+use crate::invocation::Invocation;
+use crate::program::Program;
+
+struct Release<'a> {
+    file: &'a Path,
+    product: Product,
+}
+
+pub fn install(cli: &Invocation, more: &[PathBuf]) -> Result<u8> {
+    let files = Vec::from_iter(cli.input.file.into_iter().chain(more.iter().map(PathBuf::as_path)));
+    let mut releases: Vec<Release> = files.iter().map(|file| open(cli, file)).collect::<Result<_>>()?;
+    releases.sort_by(|one, other| one.product.version.cmp_precedence(&other.product.version));
+    let name = releases[0].product.name.clone();
+    if let Some(other) = releases.iter().find(|it| it.product.name != name) {
+        bail!("the installers are of {name} and of {}: install one product at a time", other.product.name);
+    }
+    let installed = installed_version(&lifecycle::observe_site(cli, &name)?);
+    // So the same command goes on where it has stopped.
+    while let [first, _, ..] = &releases[..]
+        && let Some(installed) = installed.as_ref().filter(|it| first.product.version.cmp_precedence(it).is_lt())
+    {
+        cli.events().warn(format!("{} is passed over, since the site has {installed}", first.product.version));
+        releases.remove(0);
+    }
+    for [old, new] in releases.array_windows().map(|pair: &[Release; 2]| pair.each_ref().map(|it| &it.product)) {
+        if let Some(oldest) = new.upgrades_from.as_ref().filter(|it| old.version.cmp_precedence(it).is_lt()) {
+            let (old, new) = (&old.version, &new.version);
+            bail!(Refused::because(format!(
+                "{new} upgrades only from {oldest} or later, and not from {old}: add {oldest}"
+            )));
+        }
+    }
+    for (number, release) in releases.iter().enumerate() {
+        cli.display.pause();
+        let mut command = command(cli, &name, release.file, number == 0)?;
+        command.args(arguments(&files, release, &releases, number == 0));
+        let status = command.stdin(Stdio::inherit()).share_process_group().spawn()?.wait()?;
+        if !status.success() {
+            // The other codes promise that nothing was changed.
+            let code = status.code().and_then(|code| u8::try_from(code).ok()).filter(|_| number == 0);
+            return Ok(code.unwrap_or(exit::FAILED));
+        }
+    }
+    Ok(0)
+}
+
+/// Its signers are judged at its turn, since an earlier release may introduce their keys.
+fn open<'a>(cli: &Invocation, file: &'a Path) -> Result<Release<'a>> {
+    let read = || {
+        let (archive, events) = (cli.input.whole(file)?, cli.events());
+        events.transfer(format!("Verifying {}", file.display()), archive.source().size());
+        archive.verify_digests(&|bytes| events.progress(bytes))?;
+        anyhow::Ok(DesiredState::of(Arc::clone(&archive))?.product)
+    };
+    Ok(Release { file, product: read().with_context(|| file.display().to_string())? })
+}
+
+/// The program that verifies a file and hands over to it.
+fn command(cli: &Invocation, product: &str, file: &Path, is_first: bool) -> Result<Command> {
+    let control = cli.layout()?.control_program(product);
+    let is_itself = matches!(cli.program, Program::Installer { file: own } if own == file);
+    let has_control = !is_first || matches!(cli.program, Program::Control { .. }) || control.exists();
+    let mut command = match cli.program {
+        Program::Bundler { .. } => Command::new("/proc/self/exe"),
+        _ if is_itself => Command::new("/proc/self/exe"),
+        _ => {
+            ensure!(
+                has_control,
+                "{} is the oldest of the installers: run that one, and name the others",
+                file.display()
+            );
+            Command::new(control)
+        }
+    };
+    command.arg("install").args((!is_itself).then_some(file));
+    Ok(command)
+}
+
+/// This process's options, but for the values of the other releases. The first install pins the keys for the rest.
+fn arguments(files: &[&Path], release: &Release, all: &[Release], is_first: bool) -> Vec<OsString> {
+    let is_for_another = |setting: &str| {
+        let name = setting.split('=').next().unwrap_or_default();
+        let has = |it: &Release| it.product.has_value(name) || it.product.certificate_of(name).is_some();
+        !has(release) && all.iter().any(has)
+    };
+    let (mut words, mut kept) = (std::env::args_os().skip(1), Vec::new());
+    while let Some(word) = words.next() {
+        let text = word.to_string_lossy().into_owned();
+        let (option, joined) = text.split_once('=').map_or((&*text, None), |(option, value)| (option, Some(value)));
+        let takes_value = option.starts_with("--") && !["--yes", "--json", "--allow-downgrade"].contains(&option);
+        let next = (takes_value && joined.is_none()).then(|| words.next()).flatten();
+        let is_wanted = match option {
+            "--set" | "--set-file" => {
+                !is_for_another(joined.or(next.as_ref().and_then(|it| it.to_str())).unwrap_or_default())
+            }
+            "--trust" | "--threshold" => is_first,
+            _ => word != "install" && !files.contains(&Path::new(&word)),
+        };
+        kept.extend([word].into_iter().chain(next).filter(|_| is_wanted));
+    }
+    kept
+}
