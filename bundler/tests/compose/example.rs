@@ -23,6 +23,15 @@ pub fn sign_twice() {
 
 pub const ENTRIES: &str = "over TCP\nover UDP\n";
 
+/// Waits until the page has both entries, or until it has not. An emulated guest takes minutes to get there.
+pub fn becomes(is_served: bool) -> bool {
+    let seconds = if std::env::var_os("KNARR_PREPARED").is_some() { 1800 } else { 90 };
+    (0..seconds).any(|_| {
+        std::thread::sleep(Duration::from_secs(1));
+        page().ends_with(ENTRIES) == is_served
+    })
+}
+
 fn shell(line: &str) -> Outcome {
     let outcome = run_within(Duration::from_secs(900), Command::new("sh").args(["-ec", line]).current_dir("/root"));
     println!("$ {line}\n{}", outcome.text());
@@ -59,7 +68,10 @@ fn first_boot() {
 
 #[test]
 fn second_boot() {
-    wait_until("the page is back", || page().ends_with(ENTRIES));
+    if !becomes(true) {
+        shell("guestbook-ctl logs; guestbook-ctl status");
+        panic!("the page is not back: {}", page());
+    }
     wait_until("it is healthy", || shell("guestbook-ctl status").code == Some(0));
 
     shell("systemctl stop guestbook").exits(0);

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use crate::example::{ENTRIES, page, sign_twice};
+use crate::example::{becomes, page, sign_twice};
 use crate::support::{Project, Site, go_offline, run_within};
 
 #[test]
@@ -26,14 +26,6 @@ fn the_example_installs_on_a_carried_engine_and_comes_back_after_a_reboot() {
 
     // The guest starts the project by itself: `shell` starts nothing.
     ctl(&["shell", "--", "systemctl", "reboot"]);
-    let becomes = |up: bool| {
-        (0..1800).any(|_| {
-            page().ends_with(ENTRIES) == up || {
-                std::thread::sleep(Duration::from_secs(1));
-                false
-            }
-        })
-    };
     assert!(becomes(false) && becomes(true) && page().starts_with("Visitors"), "{}", page());
     ctl(&["uninstall", "--purge", "--yes"]).exits(0);
 }

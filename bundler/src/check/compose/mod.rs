@@ -78,6 +78,13 @@ pub fn check(
         image_bytes: 0,
         timeout_secs: timeout_secs(location, written, spec, &plain),
     };
+    let carries = |name: &str| packages.iter().any(|file| file.package.name == name);
+    if carries("docker.io") && !carries("apparmor") {
+        location.get("packages").warn(
+            "docker.io only recommends apparmor, but starts no container without it where the kernel has AppArmor, as \
+             Debian's and Ubuntu's do; carry it too, unless the system has it",
+        );
+    }
     let variants = values::trace(checker, location, &project, (&answers, &plain), &mut whole, spec);
     let mut model = plain.clone();
     apply_services(checker, location, written, &mut whole, &mut model);
