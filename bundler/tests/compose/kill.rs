@@ -46,12 +46,12 @@ fn install_and_uninstall() {
     let installer = shop.build("1", "");
     let purge =
         || shop.site.command(&installer, &["uninstall", "--purge", "--yes", "--trust", &shop.project.public_key()]);
-    let round = std::cell::Cell::new(0);
+    let round = std::cell::Cell::new(0_usize);
     kill_everywhere(
         || shop.install_command("1", &[]),
         || {
             // Every other time, what was cut short is removed as it is.
-            if round.replace(round.get() + 1) % 2 == 0 {
+            if round.replace(round.get() + 1).is_multiple_of(2) {
                 shop.install("1", &[]).exits(0);
                 shop.assert_whole("one");
                 run_killed_at(&purge(), "fsync", round.get() / 2 % 8 + 1);

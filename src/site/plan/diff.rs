@@ -19,9 +19,8 @@ use crate::text::Bytes;
 use crate::trust::TrustedKey;
 
 /// [`Action::Repair`] where nothing differs. Only a look at the site tells that from [`Action::Nothing`].
-pub(crate) fn action(installed: &State, Resolved { desired, release, .. }: &Resolved) -> Action {
+pub(crate) fn action(installed: &State, release: &Release) -> Action {
     match &installed.current {
-        _ if desired.backup.is_some() => Action::Restore,
         None => Action::Install,
         Some(_) if matches!(release.intent, Intent::Rollback { .. }) => Action::Rollback,
         Some(_) if !installed.differs_from(release) => Action::Repair,

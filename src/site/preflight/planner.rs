@@ -18,7 +18,7 @@ use crate::site::release_notes::ReleaseNotes;
 /// The plan that leads to `desired`, with all that stands in its way.
 pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variables) -> Result<Plan> {
     let mut wanted = resolve(site, desired, &names.lenient())?;
-    let action = plan::action(site.state(), &wanted);
+    let action = if desired.backup.is_some() { Action::Restore } else { plan::action(site.state(), &wanted.release) };
     let repairs = if action == Action::Repair { drift::repairs(site) } else { Vec::new() };
     drift::find_troubles(site, &mut wanted, (action == Action::Repair).then_some(&repairs));
     let new_installer = desired.payload.archive().filter(|_| site.state().is_new_release(&wanted.release));
