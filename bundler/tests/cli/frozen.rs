@@ -1,6 +1,6 @@
 //! Files and sites in the released formats, from `tests/frozen`.
 
-use crate::support::{Outcome, Project};
+use crate::support::{Outcome, Project, Site};
 
 /// A project with the frozen files in `old`, their key as its own, and the next release of their product.
 fn project() -> Project {
@@ -76,4 +76,18 @@ fn an_interrupted_upgrade_is_undone_by_the_next_release() {
     in_site("interrupted", "$next install --yes --root .; cat var/lib/app/rows")
         .says("Undoing the interrupted install of 1.2.0")
         .says("init 1.0.0\nmigrate 1.1.0\nfrom 1.1.0\n");
+}
+
+#[test]
+fn a_backup_is_restored_and_migrated() {
+    let project = project();
+    let (installer, key) = (project.build(), project.path("key").display().to_string());
+    for name in ["site.backup", "site.age"] {
+        let (site, backup) = (Site::new(), format!("{}/../tests/frozen/backup-1/{name}", env!("CARGO_MANIFEST_DIR")));
+        site.run(&installer, &["restore", &backup, "--identity", &key, "--yes"]).exits(0);
+        assert_eq!(site.read("var/lib/app/twin"), "row\nfrom 1.1.0\n");
+        assert_eq!(site.read("etc/app/app.conf"), "north frozen\n");
+        let rest = format!("cd '{}'; readlink link; wc -c <holes; ls n* | wc -c", site.path("var/lib/app").display());
+        assert_eq!(project.shell(&rest).exits(0).stdout, "rows\n4194308\n121\n");
+    }
 }
