@@ -149,11 +149,11 @@ impl Dir {
         opened.and_then(|fd| Self::of(fd, self.path.join(name))).with_context(|| self.failed("open", name))
     }
 
-    /// The folder at a path below this one, unless it is missing or behind a link.
+    /// The folder at a path below this one, unless it is missing, behind a link, or not below it.
     pub fn descend(&self, path: &Path) -> Result<Option<Self>> {
         let mut folder = self.try_clone()?;
         for name in path {
-            match folder.entry(name)?.filter(|entry| entry.stat.is_dir()) {
+            match folder.entry(name)?.filter(|entry| entry.stat.is_dir() && name != ".." && name != "/") {
                 Some(entry) => folder = folder.enter(&entry)?,
                 None => return Ok(None),
             }

@@ -194,8 +194,14 @@ impl Answers {
 
     /// Whether a value is a secret or a file, such as a password or a certificate. A plan shows neither.
     pub(crate) fn is_private(&self, product: &Product, name: &str) -> bool {
-        let is_override = is_compose_setting(product, name) && name.ends_with(compose::Settings::OVERRIDE);
-        is_override || self.secret.contains(name) || product.values.get(name).is_some_and(|spec| spec.file)
+        Self::is_override(product, name)
+            || self.secret.contains(name)
+            || product.values.get(name).is_some_and(|spec| spec.file)
+    }
+
+    /// Whether an answer is the site's own Compose file for an app.
+    pub(super) fn is_override(product: &Product, name: &str) -> bool {
+        is_compose_setting(product, name) && name.ends_with(compose::Settings::OVERRIDE)
     }
 
     /// The names of the answers that are not the same in both.

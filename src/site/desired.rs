@@ -73,7 +73,7 @@ impl DesiredState {
         let is_open = |name: &String| {
             product.values.get(name).is_some_and(|it| it.fallback().is_none() && it.certificate.is_none())
         };
-        let is_of_host = |name: &str| Answers::describes_site(product, name) && !name.ends_with(".override");
+        let is_of_host = |name: &str| Answers::describes_site(product, name) && !Answers::is_override(product, name);
         answers
             .given
             .retain(|name, _| is_of_host(name) || (is_open(name) && !backup.contents.answers.contains_key(name)));

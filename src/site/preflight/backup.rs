@@ -2,6 +2,7 @@
 
 use super::data::SnapshotSize;
 use crate::backup::Backup;
+use crate::site::answers::Answers;
 use crate::site::handle::Site;
 use crate::site::plan::{Change, Plan, Resolved};
 use crate::state::pins;
@@ -35,6 +36,12 @@ pub(super) fn check(site: &mut Site, wanted: &Resolved, backup: &Backup, plan: &
         let has_data = site.state().data(&app.node, app.name()).is_some();
         let fate = if has_data { "keeps what it has" } else { "starts afresh" };
         plan.warnings.push(format!("the backup has no data of {}, which {fate}", app.name()));
+    }
+    let earlier = site.state().latest().map(|release| &release.answers.given);
+    for (name, text) in contents.answers.iter().filter(|(name, _)| Answers::is_override(product, name)) {
+        if !text.as_ref().is_empty() && earlier.and_then(|given| given.get(name)) != Some(text) {
+            plan.warnings.push(format!("the backup brings {name}, which can give containers any path of their host"));
+        }
     }
     let unused = contents.apps.iter().filter(|app| !restored.iter().any(|it| it.name() == app.name));
     plan.warnings.extend(unused.map(|app| format!("{new} has no app {}, so its data is not restored", app.name)));
