@@ -38,10 +38,10 @@ pub struct Build {
     /// The installer to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// The zstd level, from 1 (fastest) to 22 (smallest)
-    #[arg(long, value_name = "N", default_value_t = PackOptions::default().level)]
+    /// The zstd level, from 1 (fastest) to 22 (smallest) [default: 3, or 6 with pulled images or a Compose project]
+    #[arg(long, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(i32).range(1..=22))]
-    level: i32,
+    level: Option<i32>,
     /// Another knarr-stub than the one beside knarr, such as one for another architecture
     #[arg(long, value_name = "FILE")]
     stub: Option<PathBuf>,
@@ -59,7 +59,9 @@ impl Build {
         let fetch = if self.offline { Fetch::Offline } else { Fetch::Missing };
         let mut project = check::load(&self.manifest, &check::Options { arch: stub.arch, fetch, ..<_>::default() })?;
         shared_layers::carry_once(&mut project)?;
-        let options = PackOptions::default().with_level(self.level).with_mtime(source_date()?);
+        let options = PackOptions::default()
+            .with_level(self.level.unwrap_or_else(|| default_level(&project)))
+            .with_mtime(source_date()?);
         self.check_paths(&project, &stub)?;
         let key = self.key.as_deref().map(signer::load).transpose()?;
         key.iter().try_for_each(|key| refuse_packed_copy(key, &project))?;
@@ -175,5 +177,15 @@ fn summary(parts: &[Part], project: &Project, signer: Option<&Signer>) -> String
     text + &match signer {
         Some(signer) => format!("Signed by {}\n", signer.fingerprint),
         None => "It is not signed, so no site will install it before `knarr sign`\n".to_owned(),
+    }
+}
+
+/// Layers that came in gzip are carried plain, and must not take more room than they had.
+fn default_level(project: &Project) -> i32 {
+    let is_compose = project.product.apps.values().any(|app| knarr::internal::product::compose::of(app).is_some());
+    if is_compose || project.images.iter().any(|image| image.pulled.is_some()) {
+        6
+    } else {
+        PackOptions::default().level
     }
 }

@@ -37,7 +37,8 @@ impl Draft<'_> {
             // Otherwise this would be flushed while the app is stopped.
             self.home.sync_file_system()?;
             let took = started.elapsed();
-            if is_complete && (took < SHORT_PASS || took > last_pass / 2) {
+            // Without stamps, every pass reads all the data.
+            if is_complete && (took < SHORT_PASS || took > last_pass / 2 || !stamps.are_possible()) {
                 break;
             }
             last_pass = took;

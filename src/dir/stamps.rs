@@ -78,6 +78,11 @@ impl Stamps {
         keeps_times && file.id.0 == device && is_settled
     }
 
+    /// Whether the last pass has met a file system whose files can have stamps.
+    pub fn are_possible(&self) -> bool {
+        self.devices.values().any(|keeps_times| *keeps_times) || !self.files.is_empty()
+    }
+
     pub(super) fn insert(&mut self, copy: &Path, original: &Stat) {
         self.files.insert(key(copy), stamp(original));
     }

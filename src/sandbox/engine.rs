@@ -21,9 +21,13 @@ pub enum EngineKind {
 }
 
 pub(super) fn configure() -> Result<()> {
-    ["/etc/docker/daemon.json", "/etc/containers/storage.conf"]
-        .iter()
-        .try_for_each(|file| fsx::remove(file.as_ref()))?;
+    fsx::remove("/etc/docker/daemon.json".as_ref())?;
+    // Unlike Docker, podman does not remember that it had to do without overlays.
+    let is_on_overlay = rustix::fs::statfs(STORES[1])?.f_type == libc::OVERLAYFS_SUPER_MAGIC;
+    let (driver, store) = (if is_on_overlay { "vfs" } else { "overlay" }, STORES[1]);
+    let storage =
+        format!("[storage]\ndriver = '{driver}'\ngraphroot = '{store}/storage'\nrunroot = '/run/containers/storage'\n");
+    fsx::write("/etc/containers/storage.conf".as_ref(), 0o644, storage)?;
     let settings =
         "[containers]\nlog_driver = \"k8s-file\"\n[engine]\ncgroup_manager = \"cgroupfs\"\nevents_logger = \"file\"\n";
     fsx::write("/etc/containers/containers.conf.d/zz-knarr.conf".as_ref(), 0o644, settings)
