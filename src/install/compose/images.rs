@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::home::Home;
 use super::plan::ComposePlan;
+use crate::archive::thread_pool;
 use crate::docker::Engine;
 use crate::docker::model::{items, text};
 use crate::install::image_layout::{self, blob_path};
@@ -16,6 +18,7 @@ use crate::product::compose::ComposeService;
 use crate::product::part;
 
 const BLOCK: usize = 512;
+const LOADS_AT_ONCE: usize = 4;
 /// No registry is ever asked for a name under `localhost`.
 const REPOSITORIES: &str = "localhost/knarr/";
 
@@ -68,10 +71,44 @@ fn blobs(payload: &Payload, images: &BTreeSet<String>) -> Result<BTreeMap<String
 
 /// What [`load`] reports as its progress, in all.
 pub fn size(payload: &Payload, images: &BTreeSet<String>) -> Result<u64> {
-    Ok(blobs(payload, images)?.values().map(|(_, bytes)| bytes).sum())
+    Ok(groups(payload, images)?.iter().map(|(bytes, _)| bytes).sum())
 }
 
+/// The images that have the same first layer, with the bytes of each such group. The largest comes last.
+fn groups(payload: &Payload, images: &BTreeSet<String>) -> Result<Vec<(u64, BTreeSet<String>)>> {
+    let (mut by_base, mut groups) = (BTreeMap::<String, BTreeSet<String>>::new(), Vec::new());
+    for image in images {
+        let base = image_layout::manifest(payload, &part::image(image))?["layers"][0]["digest"].to_string();
+        by_base.entry(base).or_default().insert(image.clone());
+    }
+    for group in by_base.into_values() {
+        groups.push((blobs(payload, &group)?.values().map(|(_, bytes)| bytes).sum(), group));
+    }
+    groups.sort();
+    Ok(groups)
+}
+
+/// An engine unpacks the layers of one archive one after another, so the groups go in side by side.
 pub(super) fn load(
+    home: Home,
+    plan: &ComposePlan,
+    images: &BTreeSet<String>,
+    payload: &Payload,
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<()> {
+    let (workers, queue) = (thread_pool::cores().min(LOADS_AT_ONCE), Mutex::new(groups(payload, images)?));
+    let next = || thread_pool::lock(&queue).pop();
+    let work = || std::iter::from_fn(next).try_for_each(|(_, group)| load_group(home, plan, &group, payload, progress));
+    std::thread::scope(|scope| {
+        let workers = Vec::from_iter((0..workers).map(|_| scope.spawn(work)));
+        workers.into_iter().try_for_each(|worker| worker.join().expect("loading does not panic"))
+    })?;
+    // An engine flushes its list of layers, but not their files.
+    rustix::fs::sync();
+    Ok(())
+}
+
+fn load_group(
     home: Home,
     plan: &ComposePlan,
     images: &BTreeSet<String>,
@@ -99,10 +136,7 @@ pub(super) fn load(
         error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe)
     };
     let outcome = if written.as_ref().is_err_and(is_cut_off) { loaded } else { written.and(loaded) };
-    outcome.with_context(|| format!("cannot load the images of {}", home.app))?;
-    // An engine flushes its list of layers, but not their files.
-    rustix::fs::sync();
-    Ok(())
+    outcome.with_context(|| format!("cannot load the images of {}", home.app))
 }
 
 /// Writes what `docker save` would. The list comes last, so that an engine loads nothing of a stream that breaks off.
