@@ -10,7 +10,7 @@ use age::stream::StreamReader;
 use age::{DecryptError, Decryptor, Encryptor, Identity, IdentityFile, Recipient};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::reader::Damaged;
+use super::error::Damaged;
 use crate::text;
 
 pub(super) fn is_encrypted(head: &[u8]) -> bool {

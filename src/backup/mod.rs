@@ -2,11 +2,13 @@
 
 mod contents;
 mod encryption;
+mod error;
 mod frame;
 mod reader;
 mod writer;
 
 pub use contents::{AppBackup, Contents};
 pub use encryption::{Identities, Recipients};
-pub use reader::{Backup, Damaged};
+pub use error::Damaged;
+pub use reader::Backup;
 pub use writer::Writer;

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::contents::{self, Contents};
 use super::encryption::{self, Identities};
+use super::error::Damaged;
 use super::frame::{END, FORMAT, MAGIC, Pipeline, RECORD_BYTES, Record, START};
 use crate::event::{self, Events};
 use crate::product::{Version, check_name};
@@ -17,10 +18,6 @@ use crate::state::document;
 use crate::state::schema::Stored;
 
 const LARGEST_CONTENTS: u64 = 64 << 20;
-
-#[derive(Debug, thiserror::Error)]
-#[error("the backup is {0}; take another copy of it")]
-pub struct Damaged(pub(super) &'static str);
 
 const CUT_SHORT: Damaged = Damaged("cut short");
 const ALTERED: Damaged = Damaged("damaged");

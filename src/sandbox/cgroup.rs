@@ -26,7 +26,7 @@ fn join(group: &Path) -> Result<()> {
 
 /// Makes the group, which this process sees as the root from then on.
 pub(super) fn enter(scratch: &Path) -> Result<()> {
-    join(&of(scratch)).and_then(|()| super::unshare(UnshareFlags::NEWCGROUP))
+    join(&of(scratch)).and_then(|()| super::namespaces::unshare(UnshareFlags::NEWCGROUP))
 }
 
 /// A group that hands controllers down can have no process itself.

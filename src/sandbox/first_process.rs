@@ -13,7 +13,7 @@ use crate::{event, text};
 pub fn run(mut command: Command, each: &mut (dyn FnMut(&[u8]) -> Result<()> + Send)) -> Result<()> {
     let work = || {
         // This holds for the children of this thread alone.
-        super::unshare(UnshareFlags::NEWPID)?;
+        super::namespaces::unshare(UnshareFlags::NEWPID)?;
         let ask = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
         // SAFETY: the closure makes one system call. `die_with_parent` would look for a parent that it cannot see.
         unsafe { command.pre_exec(ask) };

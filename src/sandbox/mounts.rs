@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use rustix::fs::{CWD, FileType, Mode};
 use rustix::mount::{self as sys, MountFlags, MountPropagationFlags, UnmountFlags};
 
-use super::{FOLDERS, SCRATCH, Sandbox, cgroup, engine};
+use super::spec::{FOLDERS, SCRATCH, Sandbox};
+use super::{cgroup, engine};
 use crate::dir::Dir;
 use crate::fsx;
 

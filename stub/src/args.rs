@@ -48,6 +48,11 @@ pub(crate) fn with_optional_file(parser: clap::Command) -> clap::Command {
     })
 }
 
+/// An installer's help is about itself alone.
+pub(crate) fn hiding_more_files(parser: clap::Command) -> clap::Command {
+    parser.mut_subcommand("install", |command| command.mut_arg("more", |files| files.hide(true)))
+}
+
 // Every command takes all of these, so that a script can pass one set throughout.
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Shared options")]

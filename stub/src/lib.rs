@@ -131,7 +131,7 @@ pub fn main() -> ExitCode {
     };
     if let Program::Installer { file } = &program {
         hand_over::leave_the_disc(file);
-        match parse(with_examples(Installer::command(), &name), arguments, "install") {
+        match parse(with_examples(args::hiding_more_files(Installer::command()), &name), arguments, "install") {
             Installer::File(command) => command.run(&program),
             Installer::Installed(command) => installed(command),
         }

@@ -108,3 +108,9 @@ fn follow(path: &[u8], read_link: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Destinat
 pub(super) fn show(name: &[u8]) -> String {
     format!("{:?}", String::from_utf8_lossy(name))
 }
+
+impl Program {
+    pub fn of_file(path: &Path) -> anyhow::Result<Option<Self>> {
+        Self::read(&head(path)?, || Ok(std::fs::File::open(path)?))
+    }
+}

@@ -1,7 +1,6 @@
 //! What a script or an ELF file asks of the system that runs it.
 
 use std::fs::File;
-use std::path::Path;
 
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, ReadCache, elf};
@@ -29,10 +28,6 @@ pub struct Elf {
 }
 
 impl Program {
-    pub fn of_file(path: &Path) -> anyhow::Result<Option<Self>> {
-        Self::read(&super::head(path)?, || Ok(File::open(path)?))
-    }
-
     /// Reads a file that starts with `head`. Only an ELF file is opened.
     pub(super) fn read(head: &[u8], open: impl FnOnce() -> anyhow::Result<File>) -> anyhow::Result<Option<Self>> {
         if head.starts_with(b"\x7fELF") {

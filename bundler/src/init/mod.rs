@@ -15,7 +15,7 @@ use crate::import::programs_in;
 const SAMPLE: &str = "hello";
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  knarr init my-server\n  knarr init . --compose compose.yaml")]
+#[command(after_help = "Example:\n  knarr init my-server\n  knarr init . --compose compose.yaml")]
 pub struct Init {
     /// Where to write them; nothing in it is overwritten
     #[arg(default_value = ".")]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::containers::{is_running, stop_one};
+use super::container::{is_running, stop_one};
 use super::home::{Home, SERVICE_LABEL};
 use crate::docker::Engine;
 use crate::docker::model::{dependants, entries, text};

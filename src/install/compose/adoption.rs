@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::containers::{is_running, remove_one, stop_one};
+use super::container::{is_running, remove_one, stop_one};
 use super::home::{Home, OWNER_LABEL, PROJECT_LABEL, SERVICE_LABEL};
 use super::plan::{ComposePlan, Settings};
 use super::{copied_data, engine};

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::addresses;
+use super::container::{is_running, remove_one, stop_one};
 use super::health::{self, ServiceStatus, State};
 use super::home::{DIGEST_LABEL, Home, SERVICE_LABEL};
 use super::logs;
@@ -14,23 +15,6 @@ use super::plan::ComposePlan;
 use crate::docker::Engine;
 use crate::docker::model::{dependants, entries, is_one_shot, text};
 use crate::process::{Capture, Orphans};
-
-pub(super) fn is_running(container: &Value) -> bool {
-    ["running", "restarting", "paused", "stopping"].contains(&text(&container["State"]))
-}
-
-pub(super) fn stop_one(engine: &Engine, container: &Value) -> Result<()> {
-    let id = text(&container["Id"]);
-    // One of `compose run --rm` is gone once it has stopped.
-    let is_gone = || engine.get(&format!("/containers/{id}/json")).is_ok_and(|it| it["State"]["Running"] != true);
-    engine.post(&format!("/containers/{id}/stop"), None).map(drop).or_else(|error| is_gone().then_some(()).ok_or(error))
-}
-
-/// No volume goes with it.
-pub(super) fn remove_one(engine: &Engine, container: &Value) -> Result<()> {
-    is_running(container).then(|| stop_one(engine, container)).transpose()?;
-    engine.delete(&format!("/containers/{}?force=1", text(&container["Id"])))
-}
 
 /// Removes the app's networks that no container is in, be it stopped or someone else's.
 pub(super) fn remove_unused_networks(home: Home, engine: &Engine) -> Result<()> {

@@ -6,6 +6,7 @@
 
 mod addresses;
 mod adoption;
+mod container;
 mod containers;
 mod copied_data;
 mod engine;

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::container;
 use super::home::Home;
 use super::{containers, images};
 use crate::docker::Engine;
@@ -35,12 +36,12 @@ pub fn prune(home: Home, release: Option<&str>) -> Result<Vec<String>> {
 fn is_running(home: Home) -> bool {
     home.engine()
         .and_then(|engine| home.own(&engine, "containers"))
-        .is_ok_and(|own| own.iter().any(containers::is_running))
+        .is_ok_and(|own| own.iter().any(container::is_running))
 }
 
 fn remove_unused(home: Home, engine: &Engine, kept: Option<&str>) -> Result<()> {
     if kept.is_none() {
-        home.own(engine, "containers")?.iter().try_for_each(|container| containers::remove_one(engine, container))?;
+        home.own(engine, "containers")?.iter().try_for_each(|it| container::remove_one(engine, it))?;
     }
     containers::remove_unused_networks(home, engine)?;
     for volume in home.own(engine, "volumes")? {

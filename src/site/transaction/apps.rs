@@ -158,7 +158,7 @@ fn deploy(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &Varia
         edits::save(&mut tx.site, node, old.as_ref(), Some(&app.plan), begun)?;
     }
     take_over(tx, desired, app)?;
-    restore::put_back(tx, desired, app, names)?;
+    restore::put_back(tx, desired, app, &|tx, other| preparation::resolve(tx, desired, other, names))?;
     let narrowed = tx.narrowed(app);
     let mut journalled = narrowed.plan.without_secrets();
     if tx.scope.get(node, name).carries_data {

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::context::Transaction;
-use super::{claims, configure, preparation};
+use super::{claims, configure};
 use crate::data::Record;
-use crate::install::{Op, Variables};
+use crate::install::Op;
 use crate::runtime::{App, Node};
+use crate::site::declarations::DeclaredApp;
 use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
 use crate::site::journal::Operation;
@@ -51,7 +52,12 @@ fn stage(tx: &mut Transaction, desired: &DesiredState, app: &App) -> Result<()> 
 
 /// At the step of an app that has its account. The node's other apps follow at once if they can, since the hooks of this
 /// one may write to their data. All are stopped, and have their snapshots.
-pub(super) fn put_back(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &Variables) -> Result<()> {
+pub(super) fn put_back(
+    tx: &mut Transaction,
+    desired: &DesiredState,
+    app: &App,
+    resolve: &dyn Fn(&mut Transaction, &DeclaredApp) -> Result<App>,
+) -> Result<()> {
     if desired.backup.is_none() {
         return Ok(());
     }
@@ -60,7 +66,7 @@ pub(super) fn put_back(tx: &mut Transaction, desired: &DesiredState, app: &App, 
     for declared in desired.declared.apps_on(&app.node) {
         // A var that a later step gives is unknown.
         if !tx.restored.contains(&declared.spec.name)
-            && let Ok(other) = preparation::resolve(tx, desired, declared, names)
+            && let Ok(other) = resolve(tx, declared)
         {
             stage_if_ready(tx, desired, &other)?;
             put_one_back(tx, desired, &other)?;

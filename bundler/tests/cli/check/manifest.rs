@@ -41,7 +41,7 @@ fn all_mistakes_of_form_come_at_once_and_cause_no_others() {
         "Htp => did you mean `Http`?",
         "a.in => Template(\"path\")",
         "signl => did you mean `signal`?",
-        "Ap => expected App(...)",
+        "Ap => did you mean `App`?",
         "write => Native has no field",
         "Guest => Machine, Host",
         "Txt => did you mean `Text`?",
