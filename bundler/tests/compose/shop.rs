@@ -150,6 +150,10 @@ impl Shop {
             &["images", "--format={{.Repository}}:{{.Tag}}"],
         ];
         let all = lists.map(|list| engine(list).exits(0).stdout).concat();
-        all.lines().filter(|line| line.contains(&self.name) || line.contains(&owner)).map(str::to_owned).collect()
+        let own = all.lines().filter(|line| line.contains(&self.name) || line.contains(&owner));
+        let mut own = Vec::from_iter(own.map(str::to_owned));
+        // An engine lists images of the same age in any order.
+        own.sort();
+        own
     }
 }
