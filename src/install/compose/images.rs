@@ -99,10 +99,7 @@ pub(super) fn load(
     let (workers, queue) = (thread_pool::cores().min(LOADS_AT_ONCE), Mutex::new(groups(payload, images)?));
     let next = || thread_pool::lock(&queue).pop();
     let work = || std::iter::from_fn(next).try_for_each(|(_, group)| load_group(home, plan, &group, payload, progress));
-    std::thread::scope(|scope| {
-        let workers = Vec::from_iter((0..workers).map(|_| scope.spawn(work)));
-        workers.into_iter().try_for_each(|worker| worker.join().expect("loading does not panic"))
-    })?;
+    thread_pool::run(workers, || (), work)?;
     // An engine flushes its list of layers, but not their files.
     rustix::fs::sync();
     Ok(())
