@@ -170,16 +170,15 @@ pub mod lifecycle {
     pub use crate::error::{Failed, Refused};
     pub use crate::lifecycle::{
         Consent, Frontend, Installed, Installer, KeyChange, Migration, Options, Outcome, Question, RUN_TRIAL,
-        TrialReport, backup, change_keys, configure, install, judge, judge_for_restore, observe_site, open_backup,
-        patch_base, plan, plan_repair, repair, require_trust, restore, rollback, run_trial, run_unpacked, switch,
-        trace_unpacked, trial, uninstall, vouches_for,
+        TrialReport, backup, change_keys, configure, in_order, install, judge, judge_for_restore, observe_site,
+        open_backup, patch_base, plan, plan_repair, repair, require_trust, restore, rollback, run_trial, run_unpacked,
+        switch, trace_unpacked, trial, uninstall, vouches_for,
     };
     pub use crate::orchestration::prepared::flow_of;
 }
 
 pub mod site {
     pub use crate::site::dotenv::entry as dotenv_entry;
-    pub use crate::site::installed_version;
     pub use crate::site::operate::{
         Status, Switch, certificate_authority, certificate_request, compose, follow_logs, installed_product, logs,
         public_status, shell, status, support_report, values,

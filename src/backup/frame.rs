@@ -1,7 +1,7 @@
 //! The record that comes before each frame, and working on several frames at once.
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, Read};
 use std::thread::JoinHandle;
 
 use crate::archive::thread_pool;
@@ -43,6 +43,38 @@ impl Record {
     }
 }
 
+/// A frame with its record.
+pub struct Frame {
+    pub(super) record: Record,
+    pub(super) packed: Vec<u8>,
+}
+
+impl Frame {
+    /// It does not look at the digest.
+    pub fn read(input: &mut dyn Read) -> io::Result<Self> {
+        let mut bytes = [0; RECORD_BYTES];
+        input.read_exact(&mut bytes)?;
+        let record = Record::parse(&bytes).ok_or(io::ErrorKind::InvalidData)?;
+        let mut packed = vec![0; record.packed_bytes as usize];
+        input.read_exact(&mut packed).map(|()| Self { record, packed })
+    }
+
+    pub fn content_bytes(&self) -> u64 {
+        self.record.bytes.into()
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.record.digest == blake3::hash(&self.packed)
+    }
+
+    pub fn content(&self) -> io::Result<Vec<u8>> {
+        if !self.is_whole() {
+            return Err(io::Error::other("a frame has changed since it was written"));
+        }
+        zstd::bulk::decompress(&self.packed, self.record.bytes as usize)
+    }
+}
+
 /// Jobs that run side by side, and whose results come in order.
 pub(super) struct Pipeline<T>(VecDeque<JoinHandle<io::Result<T>>>);
 
@@ -53,7 +85,7 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Whether every core has work. That bounds the memory too.
     pub fn is_full(&self) -> bool {
-        self.0.len() > thread_pool::cores().min(8)
+        self.0.len() > thread_pool::cores().min(8) + 3
     }
 
     pub fn push(&mut self, job: impl FnOnce() -> io::Result<T> + Send + 'static) {

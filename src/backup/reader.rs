@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::contents::{self, Contents};
 use super::encryption::{self, Identities};
 use super::error::Damaged;
-use super::frame::{END, FORMAT, MAGIC, Pipeline, RECORD_BYTES, Record, START};
+use super::frame::{END, FORMAT, Frame, MAGIC, Pipeline, RECORD_BYTES, START};
 use crate::event::{self, Events};
 use crate::product::{Version, check_name};
 use crate::state::document;
@@ -88,7 +88,7 @@ fn format_of(head: &[u8]) -> Option<u8> {
 
 fn check_start(input: &mut dyn Input) -> Result<()> {
     let mut head = [0; START.len() + MAGIC.len() + 1];
-    fill(input, &mut head)?;
+    input.read_exact(&mut head).map_err(explain)?;
     match format_of(&head) {
         Some(FORMAT) => Ok(input.seek(SeekFrom::Start(START.len() as u64)).map(drop)?),
         Some(format) => bail!("the backup has format {format}, and this Knarr reads {FORMAT}: use a later installer"),
@@ -97,28 +97,19 @@ fn check_start(input: &mut dyn Input) -> Result<()> {
 }
 
 /// Decryption reports what does not authenticate as invalid data.
-fn fill(input: &mut dyn Input, buffer: &mut [u8]) -> Result<()> {
-    input.read_exact(buffer).map_err(|error| match error.kind() {
+fn explain(error: io::Error) -> anyhow::Error {
+    match error.kind() {
         ErrorKind::UnexpectedEof => CUT_SHORT.into(),
         ErrorKind::InvalidData => Damaged("damaged or cut short").into(),
         _ => anyhow::Error::new(error).context("cannot read the backup"),
-    })
-}
-
-/// The next record, and its frame.
-fn read_frame(input: &mut dyn Input, frame: &mut Vec<u8>) -> Result<Record> {
-    let mut bytes = [0; RECORD_BYTES];
-    fill(input, &mut bytes)?;
-    let record = Record::parse(&bytes).ok_or(ALTERED)?;
-    frame.resize(record.packed_bytes as usize, 0);
-    fill(input, frame).map(|()| record)
+    }
 }
 
 fn check_frames(input: &mut dyn Input, events: &Events) -> Result<Vec<Section>> {
     let (mut sections, mut records) = (Vec::<Section>::new(), blake3::Hasher::new());
-    let (mut offset, mut frame) = (START.len() as u64, Vec::new());
+    let mut offset = START.len() as u64;
     loop {
-        let record = read_frame(input, &mut frame)?;
+        let frame @ Frame { record, .. } = Frame::read(input).map_err(explain)?;
         if record.section == END {
             let is_last = matches!(input.read(&mut [0]), Ok(0)) && (record.packed_bytes, record.bytes) == (0, 0);
             ensure!(is_last && record.digest == records.finalize(), ALTERED);
@@ -126,12 +117,11 @@ fn check_frames(input: &mut dyn Input, events: &Events) -> Result<Vec<Section>> 
         }
         sections.extend((record.section as usize == sections.len()).then_some(Section { offset, frames: 0, bytes: 0 }));
         let is_in_order = record.section as usize + 1 == sections.len();
-        let section =
-            sections.last_mut().filter(|_| is_in_order && record.digest == blake3::hash(&frame)).ok_or(ALTERED)?;
+        let section = sections.last_mut().filter(|_| is_in_order && frame.is_whole()).ok_or(ALTERED)?;
         (section.frames, section.bytes) = (section.frames + 1, section.bytes + u64::from(record.bytes));
         records.update(&record.to_bytes());
-        offset += (RECORD_BYTES + frame.len()) as u64;
-        events.progress((RECORD_BYTES + frame.len()) as u64);
+        offset += (RECORD_BYTES + frame.packed.len()) as u64;
+        events.progress((RECORD_BYTES + frame.packed.len()) as u64);
     }
 }
 
@@ -144,12 +134,8 @@ fn read_section(input: &Mutex<Box<dyn Input>>, section: Section) -> impl Iterato
             input.seek(SeekFrom::Start(section.offset))?;
         }
         while left > 0 && !pipeline.is_full() {
-            let mut frame = Vec::new();
-            let record = read_frame(&mut **input, &mut frame)?;
-            pipeline.push(move || match record.digest == blake3::hash(&frame) {
-                true => zstd::bulk::decompress(&frame, record.bytes as usize),
-                false => Err(io::Error::other("it has changed since it was checked")),
-            });
+            let frame = Frame::read(&mut **input).map_err(explain)?;
+            pipeline.push(move || frame.content());
             left -= 1;
         }
         pipeline.pop().transpose().context(ALTERED)

@@ -4,27 +4,20 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
+use super::compressor::Compressor;
 use super::contents::{self, Contents};
-use super::frame::{CONTENT_BYTES, END, Pipeline, Record, START};
+use super::frame::{END, RECORD_BYTES, Record, START};
 use crate::state::document;
 use crate::state::schema::Stored;
 
-/// It makes up for the time that the snapshot takes.
-const LEVEL: i32 = 1;
-
 /// Takes the tar entries of one app after another.
-pub struct Writer<'a> {
-    out: &'a mut (dyn Write + Send),
-    section: u32,
-    pending: Vec<u8>,
-    frames: Pipeline<(Record, Vec<u8>)>,
-    records: blake3::Hasher,
-}
+pub struct Writer<'a>(Compressor<Chain<'a>>);
 
 impl<'a> Writer<'a> {
     pub fn new(out: &'a mut (dyn Write + Send), contents: &Contents) -> Result<Self> {
         out.write_all(&START)?;
-        let mut this = Self { out, section: 0, pending: Vec::new(), frames: Pipeline::new(), records: <_>::default() };
+        let chain = Chain { out, section: 0, record: Vec::new(), frame_bytes: 0, records: <_>::default() };
+        let mut this = Self(Compressor::new(chain));
         let (text, mut header) = (document::print(&contents.to_stored())?, tar::Header::new_gnu());
         header.set_size(text.len() as u64);
         header.set_mode(0o600);
@@ -39,50 +32,64 @@ impl<'a> Writer<'a> {
 
     /// What is written from now on is the data of the next app.
     pub fn next_app(&mut self) -> io::Result<()> {
-        self.end_frame()?;
-        self.section += 1;
+        self.flush()?;
+        self.0.out.section += 1;
         Ok(())
+    }
+
+    /// The same, for data that has been through a [`Compressor`] already.
+    pub(crate) fn next_compressed_app(&mut self) -> io::Result<&mut (dyn Write + Send)> {
+        self.next_app()?;
+        Ok(&mut self.0.out)
     }
 
     pub fn finish(mut self) -> io::Result<()> {
         self.next_app()?;
         self.write_all(&[0; 1024])?;
-        self.end_frame()?;
-        while self.write_oldest()? {}
-        let last = Record { section: END, packed_bytes: 0, bytes: 0, digest: self.records.finalize() };
-        self.out.write_all(&last.to_bytes())
-    }
-
-    fn end_frame(&mut self) -> io::Result<()> {
-        if self.frames.is_full() {
-            self.write_oldest()?;
-        }
-        let (section, content) =
-            (self.section, std::mem::replace(&mut self.pending, Vec::with_capacity(CONTENT_BYTES)));
-        self.frames.push(move || {
-            let frame = zstd::bulk::compress(&content, LEVEL)?;
-            let (packed_bytes, bytes) = (frame.len() as u32, content.len() as u32);
-            Ok((Record { section, packed_bytes, bytes, digest: blake3::hash(&frame) }, frame))
-        });
-        Ok(())
-    }
-
-    /// Says whether there was a frame.
-    fn write_oldest(&mut self) -> io::Result<bool> {
-        let Some((record, frame)) = self.frames.pop().transpose()? else { return Ok(false) };
-        self.records.update(&record.to_bytes());
-        self.out.write_all(&record.to_bytes())?;
-        self.out.write_all(&frame).map(|()| true)
+        self.flush()?;
+        let Chain { out, records, .. } = &mut self.0.out;
+        out.write_all(&Record { section: END, packed_bytes: 0, bytes: 0, digest: records.finalize() }.to_bytes())
     }
 }
 
 impl Write for Writer<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.pending.len() == CONTENT_BYTES {
-            self.end_frame()?;
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Passes records and their frames on. It gives each record its section, and keeps the digest of them all.
+struct Chain<'a> {
+    out: &'a mut (dyn Write + Send),
+    section: u32,
+    /// What has come of the next record.
+    record: Vec<u8>,
+    /// What is still to come of the last record's frame.
+    frame_bytes: usize,
+    records: blake3::Hasher,
+}
+
+impl Write for Chain<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.frame_bytes > 0 {
+            let taken = self.out.write(&bytes[..bytes.len().min(self.frame_bytes)])?;
+            self.frame_bytes -= taken;
+            return Ok(taken);
         }
-        let taken = bytes.len().min(CONTENT_BYTES - self.pending.len());
-        self.pending.extend_from_slice(&bytes[..taken]);
+        let taken = bytes.len().min(RECORD_BYTES - self.record.len());
+        self.record.extend_from_slice(&bytes[..taken]);
+        if let Some(whole) = self.record.first_chunk() {
+            let record = Record::parse(whole).ok_or(io::ErrorKind::InvalidData)?;
+            let numbered = Record { section: self.section, ..record }.to_bytes();
+            self.records.update(&numbered);
+            self.out.write_all(&numbered)?;
+            self.record.clear();
+            self.frame_bytes = record.packed_bytes as usize;
+        }
         Ok(taken)
     }
 

@@ -24,25 +24,17 @@ pub(super) struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    /// Copies the data, and then what was written meanwhile, for as long as that gets less.
     pub fn make(&self, extent: &Extent) -> Result<()> {
         self.discard()?;
-        let (mut stamps, mut last_pass) = (Stamps::default(), Duration::MAX);
-        for _ in 0..MOST_PASSES {
-            let (started, mut is_complete) = (Instant::now(), true);
+        let stamps = catch_up(SHORT_PASS, |stamps| {
+            let mut is_complete = true;
             self.for_each_tree(extent, |tree, copy| {
-                is_complete &= dir::draft_copy(&tree.root, copy, |step| tree.holds(step), &mut stamps)?;
+                is_complete &= dir::draft_copy(&tree.root, copy, |step| tree.holds(step), stamps)?;
                 Ok(())
             })?;
             // Otherwise this would be flushed while the app is stopped.
-            self.home.sync_file_system()?;
-            let took = started.elapsed();
-            // Without stamps, every pass reads all the data.
-            if is_complete && (took < SHORT_PASS || took > last_pass / 2 || !stamps.are_possible()) {
-                break;
-            }
-            last_pass = took;
-        }
+            self.home.sync_file_system().map(|()| is_complete)
+        })?;
         fsx::write(&self.stamps_path(), 0o600, stamps.to_bytes())
     }
 
@@ -81,6 +73,22 @@ impl Draft<'_> {
     fn stamps_path(&self) -> PathBuf {
         self.home.path().join(self.name("stamps"))
     }
+}
+
+/// Copies the data, and then what was written meanwhile, for as long as that gets less and a pass is not `short`. `pass`
+/// says whether it has reached its end.
+pub(super) fn catch_up(short: Duration, mut pass: impl FnMut(&mut Stamps) -> Result<bool>) -> Result<Stamps> {
+    let (mut stamps, mut last_pass) = (Stamps::default(), Duration::MAX);
+    for _ in 0..MOST_PASSES {
+        let started = Instant::now();
+        let (is_complete, took) = (pass(&mut stamps)?, started.elapsed());
+        // Without stamps, every pass reads all the data.
+        if is_complete && (took < short || took > last_pass / 2 || !stamps.are_possible()) {
+            break;
+        }
+        last_pass = took;
+    }
+    Ok(stamps)
 }
 
 /// Whether an entry among the snapshots is a part of a draft.

@@ -59,7 +59,7 @@ impl<'a> Snapshots<'a> {
     }
 
     fn extent(&self, excluded: &Exclusions) -> Result<Extent> {
-        Extent::of_snapshot(&self.volume, self.record.owns(), excluded, |_| ())
+        Extent::of_snapshot(&self.volume, self.record.owns(), excluded, |_, _| true)
     }
 
     pub(super) fn make_home(&self) -> Result<Dir> {
@@ -100,7 +100,7 @@ impl<'a> Snapshots<'a> {
         }
         fsx::make_dir(&volume.data(), 0o750)?;
         let spared = Exclusions { spared: index.spared.clone(), ..Exclusions::default() };
-        let now = Extent::of_snapshot(volume, owns, &spared, |_| ())?;
+        let now = Extent::of_snapshot(volume, owns, &spared, |_, _| true)?;
         let mut restore =
             Restore { home: &home, index: &index, owns, keep, skipped: now.descriptions(), untidy: Vec::new() };
         restore.skipped.extend(index.foreign.values().cloned());

@@ -15,6 +15,9 @@ use crate::dir::{self, Dir, Step, shown};
 /// A message names no more links and mounts than this.
 const MOST_NAMED: usize = 10;
 
+/// A backup copies a file of this size, and compresses a smaller one at once.
+pub(super) const LARGE_FILE_BYTES: u64 = 256 << 10;
+
 /// In an app's data: a folder that only root can enter, with links to data that the app uses but has not made.
 pub(super) const EXTERNAL: &str = ".knarr-external";
 
@@ -33,6 +36,8 @@ pub struct Survey {
     /// The room that a snapshot takes at first. A reflink takes none.
     pub bytes: u64,
     pub inodes: u64,
+    /// What the snapshot for a backup takes beyond that, since it reflinks only large files.
+    pub small_bytes: u64,
 }
 
 /// Checks an entry of `owns` or `transient`.
@@ -79,15 +84,22 @@ pub(super) struct Extent {
 
 impl Extent {
     pub fn of(volume: &Volume, owns: &[String]) -> Result<Self> {
-        Self::of_snapshot(volume, owns, &Exclusions::default(), |_| ())
+        Self::of_snapshot(volume, owns, &Exclusions::default(), |_, _| true)
     }
 
-    /// The same without what is `excluded`. `count` sees each entry of it.
+    /// Only the trees and their own mounts, for which it need not look at all the data.
+    pub fn owned(volume: &Volume, owns: &[String], excluded: &Exclusions) -> Result<Self> {
+        let leads_there =
+            |top: &Path, step: &Step| owns.iter().any(|it| Path::new(it).starts_with(top.join(step.path)));
+        Self::of_snapshot(volume, owns, excluded, leads_there)
+    }
+
+    /// The same without what is `excluded`. `visit` sees each entry with its tree's path, and says whether to enter it.
     pub fn of_snapshot(
         volume: &Volume,
         owns: &[String],
         excluded: &Exclusions,
-        mut count: impl FnMut(&Step),
+        mut visit: impl FnMut(&Path, &Step) -> bool,
     ) -> Result<Self> {
         let mut extent = Self::default();
         let Some(data) = Dir::find(&volume.data())? else { return Ok(extent) };
@@ -132,11 +144,7 @@ impl Extent {
                         None => foreign(format!("a link to {}", shown(&target))),
                     }
                 }
-                let held = tree.holds(&step);
-                if held {
-                    count(&step);
-                }
-                Ok(held)
+                Ok(tree.holds(&step) && visit(&tree.path, &step))
             })?;
             extent.trees.push(tree);
         }
@@ -195,19 +203,22 @@ pub(super) fn abridged(mut names: Vec<String>) -> Vec<String> {
 impl Survey {
     pub fn of(volume: &Volume, owns: &[String], excluded: &Exclusions) -> Result<Self> {
         let home = volume.snapshots().ancestors().find_map(|folder| Dir::open(folder).ok());
-        let (mut bytes, mut inodes, mut reflinks) = (0, 0, HashMap::new());
-        let extent = Extent::of_snapshot(volume, owns, excluded, |Step { parent, entry, .. }| {
+        let (mut bytes, mut small_bytes, mut inodes, mut reflinks) = (0, 0, 0, HashMap::new());
+        let extent = Extent::of_snapshot(volume, owns, excluded, |_, Step { parent, entry, .. }| {
             let has_reflinks = || home.as_ref().is_some_and(|home| dir::has_reflinks(parent, home));
             if entry.stat.is_dir() {
                 bytes += entry.stat.disk_bytes;
             } else if !*reflinks.entry(parent.stat.id.0).or_insert_with(has_reflinks) {
                 bytes += entry.stat.disk_bytes / u64::from(entry.stat.links.max(1));
+            } else if entry.stat.size < LARGE_FILE_BYTES {
+                small_bytes += entry.stat.disk_bytes;
             }
             inodes += 1;
+            true
         })?;
         let links = extent.trees.iter().skip(1).map(|tree| tree.path.clone());
         let mounts = extent.trees.iter().flat_map(|tree| tree.owned_mounts().map(|mount| tree.path.join(mount)));
         let owned = links.chain(mounts).map(|path| shown(&volume.layout.data_dir(volume.app).join(path))).collect();
-        Ok(Self { owned, foreign: abridged(extent.descriptions()), bytes, inodes })
+        Ok(Self { owned, foreign: abridged(extent.descriptions()), bytes, inodes, small_bytes })
     }
 }

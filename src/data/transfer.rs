@@ -3,35 +3,49 @@
 //! In a backup, what lies behind an owned link stands in the link's place. So it names no path outside the data, and a
 //! restore writes only behind the links that the live data has.
 
-use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rustix::fs::{self as sys, FileType};
 
+use super::exclusions::Exclusions;
 use super::snapshot::{Snapshots, link_name};
+use super::spool::{self, Spooler};
 use super::survey::{EXTERNAL, Extent};
-use crate::dir::{self, Dir, NameOf, NumberOf, Packer, shown};
+use crate::dir::{self, Dir, NameOf, NumberOf, shown};
 use crate::state::document;
 use crate::state::schema::v2::{SnapshotIndex, SnapshotLink};
 
 /// The tag of the snapshot that a backup is written from. No generation gets this far.
-pub const BACKUP_TAG: u64 = u64::MAX;
+const BACKUP_TAG: u64 = u64::MAX;
 /// A backup's data has this tag until it is put in place.
 const STAGED_TAG: u64 = u64::MAX - 1;
 
 impl Snapshots<'_> {
-    /// Writes the backup's snapshot as the folder `top` of a tar. Gives the devices that are left out.
-    pub fn export(&self, top: &Path, out: &mut dyn Write, name_of: NameOf) -> Result<Vec<String>> {
-        let index: SnapshotIndex = document::load(&self.index_path(BACKUP_TAG))?;
-        let graft = |(number, link): (_, &SnapshotLink)| {
-            Ok((top.join(&link.path), Dir::open(&self.path(&link_name(BACKUP_TAG, number)))?))
-        };
-        let grafts: HashMap<_, _> = index.links.iter().enumerate().map(graft).collect::<Result<_>>()?;
-        let mut packer = Packer::new(out, name_of);
-        packer.add_tree(&Dir::open(&self.path(&BACKUP_TAG.to_string()))?, top, &grafts)?;
-        Ok(packer.devices.iter().map(|path| self.seen(path.strip_prefix(top).unwrap_or(path))).collect())
+    /// Does as much of the backup's snapshot as can be done while the app runs. The data is the folder `top` of a tar.
+    pub fn draft_backup(&self, excluded: &Exclusions, top: &Path, name_of: NameOf) -> Result<()> {
+        let spool = self.make_home()?.make(spool_name())?;
+        // A running app can move a folder from under the walk. What is wrong for good, `finish_backup` reports.
+        let Ok(extent) = Extent::owned(&self.volume, self.record.owns(), excluded) else { return Ok(()) };
+        Spooler { spool: &spool, extent: &extent, top, name_of }.draft()
+    }
+
+    /// Does the rest, while the app is stopped. Gives the devices that are left out.
+    pub fn finish_backup(&self, excluded: &Exclusions, top: &Path, name_of: NameOf) -> Result<Vec<String>> {
+        self.volume.create()?;
+        let extent = Extent::owned(&self.volume, self.record.owns(), excluded)?;
+        let devices = Spooler { spool: &self.spool()?, extent: &extent, top, name_of }.finish()?;
+        Ok(devices.iter().map(|path| self.seen(path.strip_prefix(top).unwrap_or(path))).collect())
+    }
+
+    /// Writes that snapshot as frames.
+    pub fn export(&self, out: &mut dyn Write, name_of: NameOf) -> Result<()> {
+        spool::export(&self.spool()?, out, name_of)
+    }
+
+    fn spool(&self) -> Result<Dir> {
+        Dir::open(&self.path(&spool_name()))
     }
 
     /// Unpacks the folder `top` of a tar beside the snapshots. Root or a container engine follows links at the
@@ -88,6 +102,11 @@ impl Snapshots<'_> {
     fn seen(&self, path: &Path) -> String {
         shown(&self.volume.layout.data_dir(self.volume.app).join(path))
     }
+}
+
+/// It is a draft for good, since nothing is restored from it.
+fn spool_name() -> String {
+    format!(".{BACKUP_TAG}.new-spool")
 }
 
 /// A path, or for `FOLDER/*` that folder and each entry in it.

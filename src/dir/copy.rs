@@ -108,7 +108,7 @@ impl<'a> Pass<'a> {
             }
         } else {
             let gets_stamp = self.is_draft && (is_current || self.stamps.can_trust(parent, &entry.stat));
-            let is_copied = is_current || (exists && update_file(parent, entry, here).is_ok());
+            let is_copied = is_current || (exists && update_file(parent, entry, here, name).is_ok());
             if !is_copied {
                 clear()?;
                 copy_entry(parent, entry, here)?;
@@ -142,9 +142,7 @@ fn copy_entry(from: &Dir, entry: &Entry, to: &Dir) -> Result<()> {
     let Entry { name, stat, .. } = entry;
     match stat.kind() {
         FileType::RegularFile => {
-            let ((original, opened), copy) = (open(from, entry, OFlags::RDONLY)?, create(to, name)?);
-            content::fill(&original, &copy, opened.size)?;
-            return copy_attributes(original, &opened, copy);
+            return copy_file(from, entry, to, name);
         }
         FileType::Symlink => sys::symlinkat(sys::readlinkat(from, name, Vec::new())?, to, name)?,
         special => sys::mknodat(to, name, special, Mode::RUSR | Mode::WUSR, stat.device)?,
@@ -152,9 +150,20 @@ fn copy_entry(from: &Dir, entry: &Entry, to: &Dir) -> Result<()> {
     copy_attributes_at(from, name, stat, to)
 }
 
+/// Makes `name` in `to` a copy of a regular file, from the earlier copy if there is one.
+pub fn mirror_file(from: &Dir, entry: &Entry, to: &Dir, name: &OsStr) -> Result<()> {
+    update_file(from, entry, to, name).or_else(|_| remove(to, name).and_then(|_| copy_file(from, entry, to, name)))
+}
+
+fn copy_file(from: &Dir, entry: &Entry, to: &Dir, name: &OsStr) -> Result<()> {
+    let ((original, opened), copy) = (open(from, entry, OFlags::RDONLY)?, create(to, name)?);
+    content::fill(&original, &copy, opened.size)?;
+    copy_attributes(original, &opened, copy)
+}
+
 /// Brings the draft of a regular file up to date where it lies.
-fn update_file(from: &Dir, entry: &Entry, to: &Dir) -> Result<()> {
-    let draft = to.entry(&entry.name)?.context("it has no draft")?;
+fn update_file(from: &Dir, entry: &Entry, to: &Dir, name: &OsStr) -> Result<()> {
+    let draft = to.entry(name)?.context("it has no draft")?;
     ensure!([&draft, entry].iter().all(|it| it.stat.kind() == FileType::RegularFile), "it is no regular file");
     let ((original, opened), (copy, _)) = (open(from, entry, OFlags::RDONLY)?, open(to, &draft, OFlags::RDWR)?);
     content::update(&original, &copy, opened.size)?;

@@ -15,7 +15,7 @@ mod walk;
 
 pub use attributes::copy_attributes;
 pub use content::{has_reflinks, is_out_of_room};
-pub use copy::{copy, draft_copy, finish_copy};
+pub use copy::{copy, draft_copy, finish_copy, mirror_file};
 pub use handle::{Dir, Entry, Stat, shown};
 pub use pack::{NameOf, Packer};
 pub use remove::{remove, unlock};

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
+use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -13,7 +14,7 @@ use tar::{EntryType, Header};
 
 use super::attributes::xattrs;
 use super::copy::open;
-use super::handle::{Dir, Stat};
+use super::handle::{Dir, Entry, Stat};
 use super::walk::{Step, walk};
 
 /// The PAX key of an extended attribute, as libarchive has it. Unlike GNU tar's, its value is text.
@@ -24,76 +25,58 @@ pub type NameOf<'a> = &'a mut dyn FnMut(&'static str, u32) -> Result<Option<Stri
 
 /// Writes entries, but not the end of the tar.
 pub struct Packer<'a> {
-    tar: tar::Builder<Gate<'a>>,
     name_of: NameOf<'a>,
     first_names: HashMap<(u64, u64), PathBuf>,
     /// The devices that it has passed over.
     pub devices: Vec<PathBuf>,
 }
 
-/// A builder ends its tar as it is dropped, and by then this is shut.
-struct Gate<'a>(Option<&'a mut dyn Write>);
-
-impl Write for Gate<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.as_mut().map_or(Ok(bytes.len()), |out| out.write(bytes))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Drop for Packer<'_> {
-    fn drop(&mut self) {
-        self.tar.get_mut().0 = None;
-    }
+/// A builder would end its tar as it is dropped.
+fn builder(out: &mut dyn Write) -> ManuallyDrop<tar::Builder<&mut dyn Write>> {
+    ManuallyDrop::new(tar::Builder::new(out))
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(out: &'a mut dyn Write, name_of: NameOf<'a>) -> Self {
-        Self { tar: tar::Builder::new(Gate(Some(out))), name_of, first_names: HashMap::new(), devices: Vec::new() }
+    pub fn new(name_of: NameOf<'a>) -> Self {
+        Self { name_of, first_names: HashMap::new(), devices: Vec::new() }
     }
 
-    /// Adds a tree that is at rest as the folder `name`. Each of the `grafts` stands in for what has its name.
-    pub fn add_tree(&mut self, root: &Dir, name: &Path, grafts: &HashMap<PathBuf, Dir>) -> Result<()> {
-        self.add_folder(root, name)?;
+    /// Adds a tree that is at rest as the folder `name`.
+    pub fn add_tree(&mut self, out: &mut dyn Write, root: &Dir, name: &Path) -> Result<()> {
+        self.add_folder(out, root, name)?;
         walk(root, |step| {
-            let name = name.join(step.path);
-            let added = match grafts.get(&name) {
-                _ if step.left.is_some() => return Ok(false),
-                Some(graft) => return self.add_tree(graft, &name, grafts).map(|()| false),
-                None => self.add(&step, &name),
-            };
-            added.map(|()| true).with_context(|| step.parent.failed("back up", &step.entry.name))
+            let added = step.left.is_none().then(|| self.add(out, &step, &name.join(step.path))).transpose();
+            added.map(|it| it.is_some()).with_context(|| step.parent.failed("back up", &step.entry.name))
         })
     }
 
-    fn add_folder(&mut self, folder: &Dir, name: &Path) -> Result<()> {
-        self.add_records(folder, &[])?;
-        let mut header = self.header(&folder.stat, EntryType::Directory)?;
-        Ok(self.tar.append_data(&mut header, name, io::empty())?)
+    pub fn add_folder(&mut self, out: &mut dyn Write, folder: &Dir, name: &Path) -> Result<()> {
+        add_records(out, folder, &[])?;
+        self.add_empty(out, &folder.stat, EntryType::Directory, name)
     }
 
-    fn add(&mut self, &Step { parent, entry, .. }: &Step, name: &Path) -> Result<()> {
+    /// Adds something empty in the place of what is mounted.
+    pub fn add_mount_point(&mut self, out: &mut dyn Write, mounted: &Stat, name: &Path) -> Result<()> {
+        let (mode, kind) = match mounted.kind() {
+            FileType::Directory | FileType::Unknown => (0o700, EntryType::Directory),
+            _ => (0o600, EntryType::Regular),
+        };
+        self.add_empty(out, &Stat { mode, ..Stat::default() }, kind, name)
+    }
+
+    pub fn add(&mut self, out: &mut dyn Write, &Step { parent, entry, .. }: &Step, name: &Path) -> Result<()> {
         let stat = &entry.stat;
         match stat.kind() {
-            FileType::Directory => self.add_folder(&parent.enter(entry)?, name)?,
-            FileType::RegularFile => match self.first_names.get(&stat.id).cloned() {
-                Some(first) => self.add_link(stat, EntryType::Link, name, first.as_os_str().as_bytes())?,
-                None => {
-                    self.first_names.extend((stat.links > 1).then(|| (stat.id, name.to_owned())));
-                    self.add_file(open(parent, entry, OFlags::RDONLY)?.0, stat, name)?;
-                }
+            FileType::Directory => self.add_folder(out, &parent.enter(entry)?, name)?,
+            FileType::RegularFile => match self.first_name(stat, name) {
+                Some(first) => self.add_link(out, stat, EntryType::Link, name, first.as_os_str().as_bytes())?,
+                None => self.add_file(out, parent, entry, name)?,
             },
             FileType::Symlink => {
                 let target = sys::readlinkat(parent, &entry.name, Vec::new())?;
-                self.add_link(stat, EntryType::Symlink, name, target.as_bytes())?;
+                self.add_link(out, stat, EntryType::Symlink, name, target.as_bytes())?;
             }
-            FileType::Fifo => {
-                let mut header = self.header(stat, EntryType::Fifo)?;
-                self.tar.append_data(&mut header, name, io::empty())?;
-            }
+            FileType::Fifo => self.add_empty(out, stat, EntryType::Fifo, name)?,
             // It means nothing without its process.
             FileType::Socket => {}
             _ => self.devices.push(name.to_owned()),
@@ -101,40 +84,39 @@ impl<'a> Packer<'a> {
         Ok(())
     }
 
-    fn add_file(&mut self, mut file: std::fs::File, stat: &Stat, name: &Path) -> Result<()> {
+    /// The name by which it has met a file before. If there is none, it remembers this one.
+    pub fn first_name(&mut self, file: &Stat, name: &Path) -> Option<PathBuf> {
+        let first = self.first_names.get(&file.id).cloned();
+        self.first_names.extend((first.is_none() && file.links > 1).then(|| (file.id, name.to_owned())));
+        first
+    }
+
+    pub fn add_file(&mut self, out: &mut dyn Write, folder: &Dir, entry: &Entry, name: &Path) -> Result<()> {
+        let (mut file, stat) = (open(folder, entry, OFlags::RDONLY)?.0, &entry.stat);
         let mut header = self.header(stat, EntryType::Regular)?;
         if stat.disk_bytes + (1 << 20) < stat.size {
             // Only the builder's own header can list holes, and it has no names.
             let names = [("uname", header.username_bytes()), ("gname", header.groupname_bytes())];
-            self.add_records(&file, &names.map(|(key, name)| (key, name.unwrap_or_default())))?;
-            return Ok(self.tar.append_file(name, &mut file)?);
+            add_records(out, &file, &names.map(|(key, name)| (key, name.unwrap_or_default())))?;
+            return Ok(builder(out).append_file(name, &mut file)?);
         }
-        self.add_records(&file, &[])?;
+        add_records(out, &file, &[])?;
         header.set_size(stat.size);
-        let content = io::BufReader::with_capacity(stat.size.min(1 << 20) as usize, file.take(stat.size));
-        Ok(self.tar.append_data(&mut header, name, content)?)
+        let content = io::BufReader::with_capacity(stat.size.min(1 << 18) as usize, file.take(stat.size));
+        Ok(builder(out).append_data(&mut header, name, content)?)
     }
 
-    fn add_link(&mut self, stat: &Stat, kind: EntryType, name: &Path, target: &[u8]) -> Result<()> {
+    fn add_empty(&mut self, out: &mut dyn Write, stat: &Stat, kind: EntryType, name: &Path) -> Result<()> {
+        Ok(builder(out).append_data(&mut self.header(stat, kind)?, name, io::empty())?)
+    }
+
+    fn add_link(&mut self, out: &mut dyn Write, stat: &Stat, kind: EntryType, name: &Path, to: &[u8]) -> Result<()> {
         let mut header = self.header(stat, kind)?;
         // The builder would tidy a short target, and keeps a long one as it is.
-        Ok(match header.set_link_name_literal(target) {
-            Ok(()) => self.tar.append_data(&mut header, name, io::empty()),
-            Err(_) => self.tar.append_link(&mut header, name, std::ffi::OsStr::from_bytes(target)),
+        Ok(match header.set_link_name_literal(to) {
+            Ok(()) => builder(out).append_data(&mut header, name, io::empty()),
+            Err(_) => builder(out).append_link(&mut header, name, std::ffi::OsStr::from_bytes(to)),
         }?)
-    }
-
-    /// Adds a PAX header with a file's extended attributes and `more`. SELinux's label and Knarr's marker are the host's own.
-    fn add_records(&mut self, file: impl AsFd, more: &[(&str, &[u8])]) -> Result<()> {
-        let mut all = xattrs(file)?;
-        all.retain(|(name, _)| name != b"security.selinux" && !name.ends_with(b".knarr.app"));
-        let key =
-            |name| format!("{XATTR_KEY}{}", percent_encoding::percent_encode(name, percent_encoding::NON_ALPHANUMERIC));
-        let records = Vec::from_iter(all.iter().map(|(name, value)| (key(name), BASE64_STANDARD.encode(value))));
-        let records = records.iter().map(|(key, value)| (key.as_str(), value.as_bytes()));
-        Ok(self
-            .tar
-            .append_pax_extensions(records.chain(more.iter().copied().filter(|(_, value)| !value.is_empty())))?)
     }
 
     fn header(&mut self, stat: &Stat, kind: EntryType) -> Result<Header> {
@@ -150,4 +132,16 @@ impl<'a> Packer<'a> {
         (self.name_of)("group", stat.owner.1)?.map(|name| header.set_groupname(&name));
         Ok(header)
     }
+}
+
+/// Adds a PAX header with a file's extended attributes and `more`. SELinux's label and Knarr's marker are the host's own.
+fn add_records(out: &mut dyn Write, file: impl AsFd, more: &[(&str, &[u8])]) -> Result<()> {
+    let mut all = xattrs(file)?;
+    all.retain(|(name, _)| name != b"security.selinux" && !name.ends_with(b".knarr.app"));
+    let key =
+        |name| format!("{XATTR_KEY}{}", percent_encoding::percent_encode(name, percent_encoding::NON_ALPHANUMERIC));
+    let records = Vec::from_iter(all.iter().map(|(name, value)| (key(name), BASE64_STANDARD.encode(value))));
+    let records = records.iter().map(|(key, value)| (key.as_str(), value.as_bytes()));
+    Ok(builder(out)
+        .append_pax_extensions(records.chain(more.iter().copied().filter(|(_, value)| !value.is_empty())))?)
 }

@@ -61,14 +61,14 @@ impl Stamps {
         }
     }
 
-    pub(super) fn begin_pass(&mut self) {
+    pub fn begin_pass(&mut self) {
         self.check_epoch();
         self.settled_at = now().saturating_sub(SETTLED);
         self.devices.clear();
     }
 
     /// Whether a file that is read from now on may get a stamp.
-    pub(super) fn can_trust(&mut self, folder: &Dir, file: &Stat) -> bool {
+    pub fn can_trust(&mut self, folder: &Dir, file: &Stat) -> bool {
         let device = folder.stat.id.0;
         let keeps_times = *self.devices.entry(device).or_insert_with(|| {
             rustix::fs::fstatfs(folder).is_ok_and(|it| TRUSTED.contains(&(it.f_type as u32)))
@@ -83,12 +83,12 @@ impl Stamps {
         self.devices.values().any(|keeps_times| *keeps_times) || !self.files.is_empty()
     }
 
-    pub(super) fn insert(&mut self, copy: &Path, original: &Stat) {
+    pub fn insert(&mut self, copy: &Path, original: &Stat) {
         self.files.insert(key(copy), stamp(original));
     }
 
     /// Forgets a copy's stamp, and says whether the original still had it.
-    pub(super) fn take(&mut self, copy: &Path, original: &Stat) -> bool {
+    pub fn take(&mut self, copy: &Path, original: &Stat) -> bool {
         !self.files.is_empty() && self.files.remove(&key(copy)) == Some(stamp(original))
     }
 }

@@ -11,7 +11,7 @@ use super::identity;
 use super::parts::Parts;
 use super::target::Target;
 use crate::backup::AppBackup;
-use crate::data::{Record, Snapshots};
+use crate::data::{Exclusions, Record, Snapshots};
 use crate::service::Account;
 use crate::text::Bytes;
 
@@ -24,11 +24,12 @@ pub struct Request {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Verb {
-    /// Sends the backup's snapshot, and gives the devices that are left out. Containers have no accounts on the node, so
-    /// their files go by number alone.
-    Export {
-        with_names: bool,
-    },
+    /// Begins the backup's snapshot, while the app runs.
+    Draft(Selection),
+    /// Finishes it, and gives the devices that are left out.
+    Finish(Selection),
+    /// Sends it.
+    Export(Selection),
     /// Receives the data, and gives the links that are left out.
     Stage {
         followed: Vec<String>,
@@ -42,18 +43,26 @@ pub enum Verb {
     SetIdentity(BTreeMap<String, Bytes>),
 }
 
+/// What a backup takes of an app's data.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Selection {
+    pub excluded: Exclusions,
+    /// Containers have no accounts on the node, so their files go by number alone.
+    pub with_names: bool,
+}
+
 impl Request {
     pub fn perform(&self, target: &Target, parts: &dyn Parts) -> Result<Value> {
         let (snapshots, top) = (Snapshots::of(target.volume(&self.app), &self.record), AppBackup::folder(&self.app));
         let (identity, mut accounts) = (target.layout.identity_dir(&self.app), Accounts::default());
         let pipe = Pipe { parts, received: io::Cursor::default(), failure: None };
         Ok(match &self.verb {
-            Verb::Export { with_names } => {
+            Verb::Draft(it) => to_value(snapshots.draft_backup(&it.excluded, &top, &mut accounts.namer(it))?),
+            Verb::Finish(it) => to_value(snapshots.finish_backup(&it.excluded, &top, &mut accounts.namer(it))?),
+            Verb::Export(selection) => {
                 let mut out = BufWriter::with_capacity(1 << 20, pipe);
-                let mut name_of = |database, id| if *with_names { accounts.name_of(database, id) } else { Ok(None) };
-                let devices =
-                    snapshots.export(&top, &mut out, &mut name_of).and_then(|it| Ok(out.flush().map(|()| it)?));
-                to_value(out.into_parts().0.outcome(devices)?)
+                let sent = snapshots.export(&mut out, &mut accounts.namer(selection));
+                to_value(out.into_parts().0.outcome(sent)?)
             }
             Verb::Stage { followed } => {
                 let mut pipe = pipe;
@@ -116,6 +125,10 @@ struct Accounts {
 }
 
 impl Accounts {
+    fn namer(&mut self, selection: &Selection) -> impl FnMut(&'static str, u32) -> Result<Option<String>> {
+        |database, number| if selection.with_names { self.name_of(database, number) } else { Ok(None) }
+    }
+
     fn name_of(&mut self, database: &'static str, number: u32) -> Result<Option<String>> {
         if let Some(known) = self.names.get(&(database, number)) {
             return Ok(known.clone());

@@ -49,6 +49,11 @@ impl Default for Product {
 }
 
 impl Product {
+    /// The release to install first, if `installed` is too old for this one.
+    pub fn required_before(&self, installed: &Version) -> Option<&Version> {
+        self.upgrades_from.as_ref().filter(|oldest| installed.cmp_precedence(oldest).is_lt())
+    }
+
     pub(crate) fn certificates(&self) -> impl Iterator<Item = (&String, &CertificateSpec)> {
         self.values.iter().filter_map(|(name, spec)| Some((name, spec.certificate.as_ref()?)))
     }

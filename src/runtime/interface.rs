@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::executor::Executor;
 use crate::data::{Claim, Exclusions, Inventory, Purged, Record, Survey};
 use crate::event::{self, Events};
-use crate::install::backup::Verb;
+use crate::install::backup::{Selection, Verb};
 use crate::install::compose::ServiceStatus;
 use crate::install::{AppPlan, Condition, Edit, Owned, Payload, Stream, ValueChange, identity};
 use crate::log::{Excerpt, Query};
@@ -232,8 +232,16 @@ impl dyn Storage + '_ {
         Ok(serde_json::from_value(self.transfer(record, verb, stream)?)?)
     }
 
-    pub fn export(&mut self, record: &Record, with_names: bool, out: &mut (dyn Write + Send)) -> Result<Vec<String>> {
-        self.ask(record, Verb::Export { with_names }, Stream::From(out))
+    pub fn draft_backup(&mut self, record: &Record, selection: Selection) -> Result<()> {
+        self.ask(record, Verb::Draft(selection), Stream::None)
+    }
+
+    pub fn finish_backup(&mut self, record: &Record, selection: Selection) -> Result<Vec<String>> {
+        self.ask(record, Verb::Finish(selection), Stream::None)
+    }
+
+    pub fn export(&mut self, record: &Record, selection: Selection, out: &mut (dyn Write + Send)) -> Result<()> {
+        self.ask(record, Verb::Export(selection), Stream::From(out))
     }
 
     pub fn stage(

@@ -12,9 +12,10 @@ use super::release::Release;
 use super::state::Data;
 use super::volumes::{self, located};
 use crate::backup::{AppBackup, Contents, Writer};
-use crate::data::{BACKUP_TAG, Exclusions};
+use crate::data::Exclusions;
 use crate::error::Refused;
 use crate::event::{self, Stopped};
+use crate::install::backup::Selection;
 use crate::install::{Condition, Op};
 use crate::runtime::App;
 use crate::state::pins;
@@ -60,8 +61,8 @@ impl BackupPlan {
                 problems.push(problem);
             } else {
                 site.storage(node, name).discard_transfers(&data.volume)?;
-                let survey = site.storage(node, name).survey(data.volume.owns(), &exclusions(app))?;
-                sizes.push((node, (node.layout(site.layout()).state_dir(), (survey.bytes, survey.inodes))));
+                let survey = site.storage(node, name).survey(data.volume.owns(), &selection(app).excluded)?;
+                sizes.push((node, (node.layout(site.layout()).state_dir(), (survey.bytes + survey.small_bytes, 0))));
                 let behind =
                     survey.foreign.iter().map(|place| format!("what lies behind {place}, which `owns` does not name"));
                 let elsewhere = site.runtime(app).data_elsewhere()?;
@@ -109,7 +110,7 @@ impl BackupPlan {
         for (app, data) in &self.apps {
             event::safe_point()?;
             site.events().task(format!("Copying the data of {} ahead of its snapshot", app.name()));
-            site.storage(&app.node, app.name()).draft_snapshot(&data.volume, &exclusions(app), BACKUP_TAG)?;
+            site.storage(&app.node, app.name()).draft_backup(&data.volume, selection(app))?;
             let condition = site.runtime(app).probe(false)?;
             running.extend((condition != Condition::Stopped).then(|| app.clone()));
             unhealthy.extend((condition != Condition::Healthy).then(|| app.id()));
@@ -118,7 +119,11 @@ impl BackupPlan {
         site.events().task("Stopping the apps for the snapshot");
         let stopped = groups::of(&running).rev().try_for_each(|group| groups::stop(site, group));
         let snapshot = |(app, data): &(App, Data)| {
-            site.storage(&app.node, app.name()).snapshot(&data.volume, &exclusions(app), BACKUP_TAG)
+            let devices = site.storage(&app.node, app.name()).finish_backup(&data.volume, selection(app))?;
+            for path in devices {
+                site.events().warn(located(&app.node, &format!("the device {path} is not in the backup")));
+            }
+            Ok(())
         };
         let mut taken = stopped.and_then(|()| self.apps.iter().try_for_each(snapshot)).map(|()| SystemTime::now());
         // Whatever has failed, and whatever fails now, every app is started.
@@ -146,22 +151,18 @@ impl BackupPlan {
         let trust = pins::load(site.layout())?;
         let contents = Contents { apps, left_out, trust, ..Contents::of(site.product(), &self.release, time) };
         let mut writer = Writer::new(out, &contents)?;
-        for (app @ App { node, plan }, data) in &self.apps {
-            let events = site.events().clone();
-            events.task(format!("Writing the data of {}", app.name()));
-            writer.next_app()?;
-            let mut out = Stoppable(&mut writer);
-            let devices = site.storage(node, app.name()).export(&data.volume, !plan.loads_images(), &mut out)?;
-            devices
-                .iter()
-                .for_each(|path| events.warn(located(node, &format!("the device {path} is not in the backup"))));
+        for (app, data) in &self.apps {
+            site.events().task(format!("Writing the data of {}", app.name()));
+            let mut out = Stoppable(writer.next_compressed_app()?);
+            site.storage(&app.node, app.name()).export(&data.volume, selection(app), &mut out)?;
         }
         Ok(writer.finish().map(|()| contents)?)
     }
 }
 
-fn exclusions(app: &App) -> Exclusions {
-    Exclusions { transient: app.plan.transient.clone(), ..Exclusions::default() }
+fn selection(App { plan, .. }: &App) -> Selection {
+    let excluded = Exclusions { transient: plan.transient.clone(), ..Exclusions::default() };
+    Selection { excluded, with_names: !plan.loads_images() }
 }
 
 impl Contents {

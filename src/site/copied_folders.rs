@@ -1,6 +1,5 @@
 //! A plain copy of a stopped site's folders, as a backup.
 
-use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
 
@@ -36,11 +35,7 @@ pub(crate) fn write_backup(copy: &Path, product: &str, out: &mut (dyn Write + Se
         let data = layout.data_dir(name);
         ensure!(data.symlink_metadata().is_ok_and(|it| it.is_dir()), "the copy lacks the folder {}", data.display());
         writer.next_app()?;
-        Packer::new(&mut writer, &mut |_, _| Ok(None)).add_tree(
-            &Dir::open(&data)?,
-            &AppBackup::folder(name),
-            &HashMap::new(),
-        )?;
+        Packer::new(&mut |_, _| Ok(None)).add_tree(&mut writer, &Dir::open(&data)?, &AppBackup::folder(name))?;
     }
     Ok(writer.finish()?)
 }

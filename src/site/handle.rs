@@ -204,8 +204,3 @@ fn current_machine<'a>(state: &'a State, journal: &'a Journal<Entry>, name: &str
     let changed = open_entries(state, journal).iter().rev().find_map(|entry| entry.machine(name));
     changed.map_or(state.machines.get(name), |change| change.machine.as_ref())
 }
-
-/// The version that is installed, or whose data was kept.
-pub fn installed_version(site: &Site) -> Option<crate::product::Version> {
-    site.state().latest().map(|release| release.version.clone())
-}

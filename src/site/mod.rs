@@ -36,6 +36,6 @@ pub use answers::Answers;
 pub(crate) use declarations::{DeclaredMachine, DeclaredModule, Federation};
 pub use desired::DesiredState;
 pub use given::Given;
-pub use handle::{Site, installed_version};
+pub use handle::Site;
 pub use release::{Intent, Interrupted, Release};
 pub use release_notes::ReleaseNotes;

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use knarr::internal::lifecycle::{self, Frontend, Refused};
+use anyhow::{Context, Result, ensure};
+use knarr::internal::lifecycle::{self, Frontend};
 use knarr::internal::process::Command;
 use knarr::internal::product::Product;
-use knarr::internal::site::{DesiredState, installed_version};
+use knarr::internal::site::DesiredState;
 
 use crate::exit;
 use crate::invocation::Invocation;
@@ -22,28 +22,9 @@ struct Release<'a> {
 
 pub fn install(cli: &Invocation, more: &[PathBuf]) -> Result<u8> {
     let files = Vec::from_iter(cli.input.file.into_iter().chain(more.iter().map(PathBuf::as_path)));
-    let mut releases: Vec<Release> = files.iter().map(|file| open(cli, file)).collect::<Result<_>>()?;
-    releases.sort_by(|one, other| one.product.version.cmp_precedence(&other.product.version));
+    let releases: Vec<Release> = files.iter().map(|file| open(cli, file)).collect::<Result<_>>()?;
     let name = releases[0].product.name.clone();
-    if let Some(other) = releases.iter().find(|it| it.product.name != name) {
-        bail!("the installers are of {name} and of {}: install one product at a time", other.product.name);
-    }
-    let installed = installed_version(&lifecycle::observe_site(cli, &name)?);
-    // So the same command goes on where it has stopped.
-    while let [first, _, ..] = &releases[..]
-        && let Some(installed) = installed.as_ref().filter(|it| first.product.version.cmp_precedence(it).is_lt())
-    {
-        cli.events().warn(format!("{} is passed over, since the site has {installed}", first.product.version));
-        releases.remove(0);
-    }
-    for [old, new] in releases.array_windows().map(|pair: &[Release; 2]| pair.each_ref().map(|it| &it.product)) {
-        if let Some(oldest) = new.upgrades_from.as_ref().filter(|it| old.version.cmp_precedence(it).is_lt()) {
-            let (old, new) = (&old.version, &new.version);
-            bail!(Refused::because(format!(
-                "{new} upgrades only from {oldest} or later, and not from {old}: add {oldest}"
-            )));
-        }
-    }
+    let releases = lifecycle::in_order(cli, releases, |release| &release.product)?;
     for (number, release) in releases.iter().enumerate() {
         cli.display.pause();
         let mut command = command(cli, &name, release.file, number == 0)?;

@@ -15,7 +15,7 @@ pub(super) fn check(site: &mut Site, wanted: &Resolved, backup: &Backup, plan: &
         plan.problems
             .push(format!("the backup is of {old}, which is newer than {new}: restore it with {old} or later"));
     }
-    if let Some(oldest) = product.upgrades_from.as_ref().filter(|oldest| old.cmp_precedence(oldest).is_lt()) {
+    if let Some(oldest) = product.required_before(old) {
         plan.problems.push(format!(
             "{new} upgrades only from {oldest} or later, and the backup is of {old}: restore it with {oldest} first"
         ));

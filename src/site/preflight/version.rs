@@ -23,7 +23,7 @@ pub(super) fn check(site: &Site, Resolved { desired, release, .. }: &Resolved, p
     }
     let Some(latest) = site.state().latest() else { return Ok(()) };
     let (new, old) = (&release.version, &latest.version);
-    if let Some(oldest) = desired.product.upgrades_from.as_ref().filter(|oldest| old.cmp_precedence(oldest).is_lt()) {
+    if let Some(oldest) = desired.product.required_before(old) {
         plan.problems.push(format!(
             "{new} upgrades only from {oldest} or later, and this site has {old}: install {oldest} first"
         ));

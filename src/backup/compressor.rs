@@ -1,0 +1,75 @@
+//! Turning bytes into frames, each behind its record.
+
+use std::io::{self, Write};
+
+use super::frame::{CONTENT_BYTES, Frame, Pipeline, Record};
+
+/// It makes up for the time that the snapshot takes.
+const LEVEL: i32 = 1;
+
+/// Its records have no section yet. Flushing it ends the frame, and waits until all are written.
+pub struct Compressor<W> {
+    pub(super) out: W,
+    pending: Vec<u8>,
+    frames: Pipeline<Frame>,
+}
+
+impl<W: Write> Compressor<W> {
+    pub fn new(out: W) -> Self {
+        Self { out, pending: Vec::new(), frames: Pipeline::new() }
+    }
+
+    /// What is written next starts a frame.
+    pub fn end_frame(&mut self) -> io::Result<()> {
+        if self.pending.is_empty() {
+            return Ok(());
+        }
+        self.make_room()?;
+        let content = std::mem::take(&mut self.pending);
+        self.frames.push(move || {
+            // For this thread alone. The one that reads the data sets the pace, and must not wait for a core.
+            let _ = rustix::process::nice(10);
+            let packed = zstd::bulk::compress(&content, LEVEL)?;
+            let (packed_bytes, bytes) = (packed.len() as u32, content.len() as u32);
+            Ok(Frame { record: Record { section: 0, packed_bytes, bytes, digest: blake3::hash(&packed) }, packed })
+        });
+        Ok(())
+    }
+
+    /// Adds a frame that was made earlier.
+    pub fn add_frame(&mut self, frame: Frame) -> io::Result<()> {
+        self.end_frame()?;
+        self.make_room()?;
+        self.frames.push(|| Ok(frame));
+        Ok(())
+    }
+
+    fn make_room(&mut self) -> io::Result<()> {
+        if self.frames.is_full() { self.write_oldest().map(drop) } else { Ok(()) }
+    }
+
+    /// Says whether there was a frame.
+    fn write_oldest(&mut self) -> io::Result<bool> {
+        let Some(Frame { record, packed }) = self.frames.pop().transpose()? else { return Ok(false) };
+        self.out.write_all(&record.to_bytes())?;
+        self.out.write_all(&packed).map(|()| true)
+    }
+}
+
+impl<W: Write> Write for Compressor<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.pending.len() == CONTENT_BYTES {
+            self.end_frame()?;
+        }
+        let room = CONTENT_BYTES - self.pending.len();
+        self.pending.reserve_exact(room);
+        self.pending.extend_from_slice(&bytes[..bytes.len().min(room)]);
+        Ok(bytes.len().min(room))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.end_frame()?;
+        while self.write_oldest()? {}
+        self.out.flush()
+    }
+}

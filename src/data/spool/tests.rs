@@ -1,0 +1,55 @@
+use std::io::Read;
+use std::path::Path;
+
+use fs_err as fs;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use super::{Spooler, export};
+use crate::data::survey::Extent;
+use crate::data::{Exclusions, Volume};
+use crate::dir::{Dir, Packer};
+use crate::layout::Layout;
+
+/// Adds, rewrites, links and removes small and large files, and folders.
+fn change(data: &Path, random: &mut StdRng, times: usize) {
+    let name = |random: &mut StdRng| data.join(format!("{}/{}", random.gen_range(0..4), random.gen_range(0..40)));
+    for _ in 0..times {
+        let path = name(random);
+        let _ = fs::create_dir_all(path.parent().unwrap());
+        // A change that does not fit what is there is no loss.
+        let _ = match random.gen_range(0..20) {
+            0 => fs::write(path, vec![random.r#gen(); random.gen_range(200_000..400_000)]),
+            1 => fs::hard_link(name(random), path),
+            2 => fs::create_dir(path),
+            3..6 => fs::remove_file(path),
+            _ => fs::write(path, vec![random.r#gen(); random.gen_range(0..200_000)]),
+        };
+    }
+}
+
+#[test]
+fn a_spool_gives_the_data_as_the_last_pass_found_it() {
+    for seed in 0..8 {
+        let (root, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(seed));
+        let (layout, top) = (Layout::new(root.path()), Path::new("data/app"));
+        let (data, spool) = (layout.data_dir("app"), Dir::open(root.path()).unwrap().make("spool").unwrap());
+        change(&data, &mut random, 300);
+        let extent =
+            Extent::owned(&Volume { layout: &layout, app: "app", separate: false }, &[], &Exclusions::default())
+                .unwrap();
+        let mut spooler = Spooler { spool: &spool, extent: &extent, top, name_of: &mut |_, _| Ok(None) };
+        for _ in 0..seed % 3 {
+            spooler.draft().unwrap();
+            change(&data, &mut random, 2 * seed as usize);
+        }
+        spooler.finish().unwrap();
+        let (mut wanted, mut frames, mut found) = (Vec::new(), Vec::new(), Vec::new());
+        Packer::new(&mut |_, _| Ok(None)).add_tree(&mut wanted, &extent.trees[0].root, top).unwrap();
+        change(&data, &mut random, 50);
+
+        export(&spool, &mut frames, &mut |_, _| Ok(None)).unwrap();
+        zstd::Decoder::new(&frames[..]).unwrap().read_to_end(&mut found).unwrap();
+        assert!(found == wanted, "the tars differ, with the seed {seed}");
+    }
+}
