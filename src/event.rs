@@ -30,6 +30,11 @@ pub enum Event {
         kind: String,
         summary: String,
     },
+    /// An app is about to be stopped, or has started and is healthy.
+    Availability {
+        app: String,
+        available: bool,
+    },
     Warning {
         message: String,
     },
@@ -80,6 +85,10 @@ impl Events {
 
     pub fn step(&self, index: usize, kind: &str, summary: &str) {
         self.emit(Event::Step { index, kind: kind.to_owned(), summary: self.redact(summary) });
+    }
+
+    pub(crate) fn availability(&self, app: &str, available: bool) {
+        self.emit(Event::Availability { app: app.to_owned(), available });
     }
 
     pub fn warn(&self, message: impl AsRef<str>) {

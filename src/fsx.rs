@@ -119,6 +119,13 @@ pub(crate) fn remove_if_empty(folder: &Path) {
     let _ = std::fs::remove_dir(folder);
 }
 
+/// The room that a folder takes now. What vanishes while it is looked at counts for nothing.
+pub fn disk_bytes(folder: &Path) -> u64 {
+    use std::os::unix::fs::MetadataExt;
+    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter_map(|it| it.path().symlink_metadata().ok());
+    files.map(|file| file.blocks() * 512 / if file.is_dir() { 1 } else { file.nlink().max(1) }).sum()
+}
+
 /// What a folder holds, sorted; nothing if it does not exist.
 pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = match fs::read_dir(folder) {

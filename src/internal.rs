@@ -58,6 +58,7 @@ pub mod trust {
     pub use crate::trust::policy::{Admission, Policy};
     pub use crate::trust::policy_error::PolicyError;
     pub use crate::trust::private::fingerprint as private_key_fingerprint;
+    pub use crate::trust::rehearsal::{Rehearsed, SEAL_MARK, Unproven};
     pub use crate::trust::signature::{NAMESPACE, armor, check_algorithm, signed_data};
     pub use crate::trust::source::KeySource;
 }
@@ -86,6 +87,7 @@ pub mod product {
     pub use crate::product::manifest::{ImageSpec, KeyChanges, ModuleSpec, Placement, Product, Requirements, Runtime};
     pub use crate::product::name::{check_name, check_variable};
     pub use crate::product::ports::{health_host, health_port, written_ports};
+    pub use crate::product::reach::Reach;
     pub use crate::product::redfish::RedfishSpec;
     pub use crate::product::settings::{SettingTable, Settings};
     pub use crate::product::value::{CertificateSpec, Constraint, ValueSpec};
@@ -171,8 +173,8 @@ pub mod lifecycle {
     pub use crate::lifecycle::{
         Consent, Frontend, Installed, Installer, KeyChange, Migration, Options, Outcome, Question, RUN_TRIAL,
         TrialReport, backup, change_keys, configure, in_order, install, judge, judge_for_restore, observe_site,
-        open_backup, patch_base, plan, plan_repair, repair, require_trust, restore, rollback, run_trial, run_unpacked,
-        switch, trace_unpacked, trial, uninstall, vouches_for,
+        open_backup, patch_base, plan, plan_repair, rehearser, repair, require_trust, restore, rollback, run_trial,
+        run_unpacked, switch, trace_unpacked, trial, uninstall, vouches_for,
     };
     pub use crate::orchestration::prepared::flow_of;
 }
@@ -214,7 +216,7 @@ pub mod install {
 }
 
 pub mod needs {
-    pub use crate::install::needs::{Kind, Need, Needs, When, describe};
+    pub use crate::install::needs::{Kind, Need, Needs, SystemLibraries, When, describe};
 }
 
 pub mod packages {
@@ -246,23 +248,38 @@ pub mod module {
     pub use crate::module::{Action, Reply, Request, grants, run, validate_wasm};
 }
 
+// Throwaway sites.
+
+pub mod sandbox {
+    pub use crate::sandbox::{EngineKind, ROOT, Root, Sandbox, drop_privileges, gain_privileges, has_cgroups, run};
+}
+
+pub mod watch {
+    pub use crate::watch::guest::{WATCH_GUESTS, attempt_in};
+    pub use crate::watch::{Attempt, Kind, Origin, VENDOR_MARK, Watcher, use_as_name_server};
+}
+
 // Plumbing.
 
 pub mod escape {
     pub use crate::escape::filter::Filter;
-    pub use crate::escape::{dotenv, shell};
+    pub use crate::escape::{dotenv, shell, xml};
 }
 
 pub mod fsx {
-    pub use crate::fsx::{draft_of, entries, exists, make_dir, remove, replace_with, write};
+    pub use crate::fsx::{disk_bytes, draft_of, entries, exists, make_dir, remove, replace_with, write};
 }
 
 pub mod os_metadata {
     pub use crate::os_metadata::is_os_metadata;
 }
 
+pub mod poll {
+    pub use crate::poll::until;
+}
+
 pub mod process {
-    pub use crate::process::{Command, SYSTEM_PATH, command, find, in_memory, is_executable};
+    pub use crate::process::{Capture, Child, Command, SYSTEM_PATH, command, find, in_memory, is_executable};
 }
 
 pub mod sha256 {

@@ -64,6 +64,7 @@ mod site;
 mod state;
 mod text;
 mod transit;
+mod watch;
 
 pub use anyhow::{Error, Result};
 

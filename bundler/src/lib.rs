@@ -16,6 +16,7 @@ mod probe;
 mod project;
 mod pull;
 mod pull_command;
+mod rehearse;
 mod render;
 mod run;
 mod sbom;
@@ -64,6 +65,8 @@ enum Command {
     Build(build::Build),
     /// Add a signature to an installer
     Sign(sign::Args),
+    /// Take an installer through its whole life in a throwaway site with no network
+    Rehearse(rehearse::Rehearse),
     /// Print an app's service definition for any service manager
     Render(render::Render),
     /// Run a flow straight from its source folder, with no key and no installer
@@ -87,6 +90,7 @@ impl Command {
             Self::Pull(pull) => pull.run()?,
             Self::Build(build) => build.run()?,
             Self::Sign(args) => return sign::run(&args),
+            Self::Rehearse(rehearse) => return rehearse.run(),
             Self::Render(render) => render.run()?,
             Self::Run(run) => return run.run(stub::beside()?),
             Self::Manuals { share } => manuals::write(parser(), &share)?,
@@ -103,8 +107,8 @@ fn parser() -> clap::Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let matches = parser().get_matches();
-    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command.run().unwrap_or_else(|error| {
+    let run = || Cli::from_arg_matches(&parser().get_matches()).unwrap_or_else(|error| error.exit()).command.run();
+    rehearse::run_as_helper().unwrap_or_else(run).unwrap_or_else(|error| {
         let code = if exit::is_read_error(&error) { exit::FAILED } else { exit::BAD_INPUT };
         output::error(error);
         ExitCode::from(code)

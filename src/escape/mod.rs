@@ -15,5 +15,5 @@ pub mod shell;
 pub(crate) mod systemd;
 pub(crate) mod url;
 pub(crate) mod windows;
-pub(crate) mod xml;
+pub mod xml;
 pub(crate) mod yaml;

@@ -14,7 +14,7 @@ use crate::service::{Manager, ServiceSpec, limits, podman, processes, run_as};
 use crate::{poll, text};
 
 /// In the environment of a hook. It finds one that has lost its reaper, or that release 1 started.
-const MARK: &str = "KNARR_HOOK_OF";
+pub(crate) const MARK: &str = "KNARR_HOOK_OF";
 
 /// Runs a hook to its end, and returns the end of what it printed. Nothing that it started outlives it, or this process.
 pub(super) fn run(

@@ -16,7 +16,7 @@ mod file_list;
 mod guest;
 #[allow(missing_docs)]
 pub(crate) mod health;
-mod hook;
+pub(crate) mod hook;
 pub(crate) mod identity;
 mod image;
 mod image_layout;

@@ -38,6 +38,8 @@ pub(crate) enum Op {
         format: bool,
         grow: bool,
     },
+    /// Starts the watcher of a rehearsal.
+    Watch,
     /// Lets cloud-init go on, waits a moment for its end, and gives a `Boot`.
     AwaitBoot,
     /// Gives the problems that stand in the way of an app.
@@ -216,6 +218,7 @@ impl Op {
             Op::Manager => to_value(Backend::detect(layout)),
             Op::ImageManager => to_value(Backend::detect(layout).for_images()),
             Op::MountData { format, grow } => to_value(guest::mount_data(layout, *format, *grow)?),
+            Op::Watch => to_value(crate::watch::guest::start()?),
             Op::AwaitBoot => to_value(guest::await_boot()?),
             Op::Conflicts { plan, owned } => to_value(conflict::find(target, plan, owned)?),
             Op::Staged { app, release } => to_value(software::examine(layout, app, release)?),

@@ -11,6 +11,8 @@ use super::buffer::OutputBuffer;
 use super::job::Job;
 use crate::process::{self, Child, Command, Orphans, Stream};
 
+/// In the environment of the process: the kind of its module.
+pub const MARK: &str = "KNARR_MODULE";
 /// How soon an exit is noticed when something that the process started keeps its pipes open.
 const TICK: Duration = Duration::from_millis(10);
 
@@ -18,7 +20,7 @@ const TICK: Duration = Duration::from_millis(10);
 pub fn spawn(mut command: Command, job: &Job, input: &[u8]) -> io::Result<Child> {
     let root = job.layout.resolve("/").components().collect::<std::path::PathBuf>();
     command.current_dir(if root.is_dir() { &root } else { Path::new("/") });
-    command.env_clear().env("PATH", process::SYSTEM_PATH).env("KNARR_ROOT", &root);
+    command.env_clear().env("PATH", process::SYSTEM_PATH).env("KNARR_ROOT", &root).env(MARK, &job.kind);
     command.envs(std::env::var_os("HOME").map(|home| ("HOME", home)));
     command.input(input)?.capture(process::Capture::Pipes).supervise(Orphans::Keep)?.standard_umask();
     command.spawn().map_err(|error| error.source)

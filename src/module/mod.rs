@@ -11,6 +11,7 @@ mod protocol;
 mod run;
 mod wasm;
 
+pub use child::MARK;
 pub use grants::grants;
 pub use protocol::{Action, Reply, Request};
 pub use run::run;

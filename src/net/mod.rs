@@ -6,4 +6,4 @@ mod sockets;
 
 pub use endpoint::{Endpoint, loopback_for};
 pub use port::{Port, Protocol};
-pub use sockets::{Listener, listeners, local_address};
+pub use sockets::{Listener, Socket, listeners, local_address, sockets};

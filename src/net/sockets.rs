@@ -1,6 +1,7 @@
-//! What listens on this machine, as `/proc/net` tells it.
+//! The sockets of this machine, and which of them listen, as `/proc/net` tells it.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 
 use super::endpoint::{Endpoint, loopback_for};
 use super::port::{Port, Protocol};
@@ -11,28 +12,49 @@ pub struct Listener {
     pub inode: u64,
 }
 
-/// IPv4 comes first in each protocol. A table that cannot be read counts as empty.
-pub fn listeners() -> Vec<Listener> {
-    let mut listeners = Vec::new();
-    for (protocol, family) in [(Protocol::Tcp, ""), (Protocol::Tcp, "6"), (Protocol::Udp, ""), (Protocol::Udp, "6")] {
-        let table = std::fs::read_to_string(format!("/proc/net/{}{family}", protocol.name())).unwrap_or_default();
-        listeners.extend(table.lines().filter_map(|row| parse(row, protocol)));
-    }
-    listeners
+/// A row of one of the kernel's tables.
+pub struct Socket {
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
+    pub inode: u64,
+    is_listening: bool,
 }
 
-fn parse(row: &str, protocol: Protocol) -> Option<Listener> {
+/// IPv4 comes first in each protocol.
+pub fn listeners() -> Vec<Listener> {
+    let of = |protocol| {
+        let listening = sockets("/proc/net".as_ref(), protocol).into_iter().filter(|socket| socket.is_listening);
+        listening.map(move |Socket { local, inode, .. }| Listener {
+            endpoint: Endpoint { ip: local.ip(), port: Port { number: local.port(), protocol } },
+            inode,
+        })
+    };
+    of(Protocol::Tcp).chain(of(Protocol::Udp)).collect()
+}
+
+/// `tables` is the folder `net` of a process. A table that cannot be read counts as empty.
+pub fn sockets(tables: &Path, protocol: Protocol) -> Vec<Socket> {
+    let read =
+        |family| std::fs::read_to_string(tables.join(format!("{}{family}", protocol.name()))).unwrap_or_default();
+    ["", "6"].map(read).concat().lines().filter_map(|row| parse(row, protocol)).collect()
+}
+
+fn parse(row: &str, protocol: Protocol) -> Option<Socket> {
     const LISTENING: &str = "0A";
     const UNCONNECTED: &str = "07";
     let fields: Vec<&str> = row.split_whitespace().collect();
-    fields.get(3).filter(|state| **state == if protocol.is_tcp() { LISTENING } else { UNCONNECTED })?;
-    let (address, port) = fields[1].split_once(':')?;
+    let is_listening = *fields.get(3)? == if protocol.is_tcp() { LISTENING } else { UNCONNECTED };
+    let (local, remote) = (parse_address(fields[1])?, parse_address(fields[2])?);
+    Some(Socket { local, remote, inode: fields.get(9)?.parse().ok()?, is_listening })
+}
+
+fn parse_address(field: &str) -> Option<SocketAddr> {
+    let (address, port) = field.split_once(':')?;
     // Each four bytes of the address are printed as one of the machine's own numbers.
     let words = hex::decode(address).ok()?;
     let bytes: Vec<u8> = words.as_chunks().0.iter().flat_map(|word| u32::from_be_bytes(*word).to_ne_bytes()).collect();
     let ip = <[u8; 4]>::try_from(&*bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(&*bytes).map(IpAddr::from)).ok()?;
-    let port = Port { number: u16::from_str_radix(port, 16).ok()?, protocol };
-    Some(Listener { endpoint: Endpoint { ip: ip.to_canonical(), port }, inode: fields.get(9)?.parse().ok()? })
+    Some((ip.to_canonical(), u16::from_str_radix(port, 16).ok()?).into())
 }
 
 /// Where this machine reaches one of its own ports: at 127.0.0.1, unless that is not listened on and another address is.

@@ -56,6 +56,9 @@ pub struct ComponentSpec {
     /// How it takes up new `files` while it runs. Without this, it is restarted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reload: Option<Reload>,
+    /// What it may try to reach outside its site, each as `HOST` or `HOST:PORT`. A rehearsal holds it to this.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reaches: Vec<String>,
     /// It is a Compose project. Its bundle is then the project's files, and its `files` go into the project's folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) compose: Option<Box<ComposeSpec>>,

@@ -16,6 +16,7 @@ pub(crate) mod name;
 #[allow(missing_docs)]
 pub(crate) mod part;
 pub(crate) mod ports;
+pub(crate) mod reach;
 #[allow(missing_docs)]
 pub(crate) mod redfish;
 #[allow(missing_docs)]

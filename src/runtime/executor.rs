@@ -13,6 +13,7 @@ use crate::install::{Boot, Op, Parts, Payload, Stream, Target};
 use crate::link::{Link, LinkLost};
 use crate::machine::{Host, Machine, Purpose};
 use crate::service::kubernetes::Cluster;
+use crate::watch::guest::WATCH_GUESTS;
 
 /// The open links to a product's machines.
 pub struct Links {
@@ -107,7 +108,9 @@ impl<'a> Executor<'a> {
     pub fn connect(&mut self) -> Result<()> {
         let link = self.new_link()?;
         self.links.open.insert(self.machine()?.name().to_owned(), link);
-        Ok(())
+        let is_guest = self.machine()?.is_owned() && self.machine()?.info().runs_cloud_init;
+        let is_watched = is_guest && self.links.purpose == Purpose::Change && std::env::var_os(WATCH_GUESTS).is_some();
+        if is_watched { self.call(Op::Watch) } else { Ok(()) }
     }
 
     /// A link of the caller's own.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::docker::model::text;
 use crate::docker::{DOCKER_SOCKET, Engine, PODMAN_SOCKET};
-use crate::process::{Capture, command};
+use crate::process::{Capture, SYSTEM_PATH, command};
 use crate::{fsx, poll};
 
 /// Where the engines keep their images.
@@ -44,7 +44,7 @@ pub(super) fn start(kind: EngineKind) -> Result<()> {
         EngineKind::Docker => daemon.arg("--exec-opt=native.cgroupdriver=cgroupfs"),
         EngineKind::Podman => daemon.args(["system", "service", "--time=0"]).arg(format!("unix://{socket}")),
     };
-    let mut daemon = daemon.capture(Capture::Log).spawn()?;
+    let mut daemon = daemon.env_clear().env("PATH", SYSTEM_PATH).env("HOME", "/root").capture(Capture::Log).spawn()?;
     poll::try_until(Duration::from_secs(120), || Ok(engine.get("/version").is_ok() || daemon.try_wait()?.is_some()))?;
     ensure!(engine.listens(), "the sandbox's container engine does not start:\n{}", daemon.tail(5, 4096)?);
     daemon.detach();

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use rustix::process::Signal;
 use rustix::thread::UnshareFlags;
 
-use crate::process::{Capture, Command, SYSTEM_PATH, Stream};
+use crate::process::{Capture, Command, Stream};
 use crate::{event, text};
 
 /// Runs `command` as process 1, and hands `each` every line of its output. It does not outlive this process.
@@ -17,7 +17,6 @@ pub fn run(mut command: Command, each: &mut (dyn FnMut(&[u8]) -> Result<()> + Se
         let ask = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
         // SAFETY: the closure makes one system call. `die_with_parent` would look for a parent that it cannot see.
         unsafe { command.pre_exec(ask) };
-        command.env_clear().env("PATH", SYSTEM_PATH).env("HOME", "/root").current_dir("/");
         let mut child = command.name("the sandbox").capture(Capture::Pipes).spawn()?;
         let (mut lines, mut errors) = (Vec::new(), Vec::new());
         while child.has_open_pipes() {

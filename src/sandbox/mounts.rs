@@ -6,10 +6,10 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rustix::fs::{CWD, FileType, Mode};
+use rustix::fs::{CWD, FileType, Mode, StatVfsMountFlags};
 use rustix::mount::{self as sys, MountFlags, MountPropagationFlags, UnmountFlags};
 
-use super::spec::{FOLDERS, SCRATCH, Sandbox};
+use super::spec::{FOLDERS, ROOT, Root, SCRATCH, Sandbox};
 use super::{cgroup, engine};
 use crate::dir::Dir;
 use crate::fsx;
@@ -20,23 +20,22 @@ const OWN: [&str; 6] = ["/proc", "/sys", "/dev", "/run", "/tmp", "/var/tmp"];
 const REMOTE: [&str; 9] = ["nfs", "cifs", "smb", "ceph", "fuse", "9p", "autofs", "afs", "lustre"];
 const DEVICES: [&str; 9] = ["null", "zero", "full", "random", "urandom", "tty", "kvm", "fuse", "net/tun"];
 
+/// Keeps this namespace's mounts from the host, and shows it its own processes.
+pub(super) fn make_private() -> Result<()> {
+    sys::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+    mount("proc", "/proc".as_ref(), MountFlags::empty(), "")
+}
+
 /// Call it in a new mount namespace.
 pub(super) fn replace_root(sandbox: &Sandbox) -> Result<()> {
-    sys::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-    let (host, memory) = (host_mounts()?, sandbox.scratch.join("memory"));
-    mount("tmpfs", &memory, MountFlags::empty(), "mode=700")?;
-    let root = memory.join("root");
-    let inside = |path: &str| root.join(path.trim_start_matches('/'));
-    let hidden = Vec::from_iter(OWN.iter().chain(&engine::STORES).map(PathBuf::from).chain(sandbox.fresh.clone()));
-    for (number, path) in host.iter().filter(|path| !hidden.iter().any(|own| path.starts_with(own))).enumerate() {
-        let shown = show(path, &inside(&path.to_string_lossy()), &memory.join(number.to_string()));
-        // Some, such as the FAT of /boot/efi, cannot be under an overlay. Their mount points are empty.
-        if number == 0 {
-            shown?;
-        }
+    let root = match &sandbox.root {
+        Root::CopyOfHost { fresh } => copy_host(&sandbox.scratch, fresh)?,
+        Root::Own { shown } => furnish(&sandbox.scratch.join(ROOT), shown)?,
+    };
+    mount_kernel(&|path| within(&root, path.as_ref()), sandbox.has_containers)?;
+    if let Root::CopyOfHost { .. } = sandbox.root {
+        bind(&sandbox.scratch, &within(&root, SCRATCH.as_ref()))?;
     }
-    mount_kernel(&inside, sandbox.has_containers)?;
-    bind(&sandbox.scratch, &inside(SCRATCH))?;
     std::env::set_current_dir(&root)?;
     rustix::process::pivot_root(".", ".")?;
     sys::unmount(".", UnmountFlags::DETACH)?;
@@ -46,7 +45,10 @@ pub(super) fn replace_root(sandbox: &Sandbox) -> Result<()> {
     // Only from here on does no link lead to the host's files.
     let temporary = ["/tmp", "/var/tmp"].map(|path| (Path::new(path), "other", 0o1777));
     let stores = engine::STORES.iter().filter(|_| sandbox.has_containers).map(|path| (Path::new(path), "other", 0o711));
-    let fresh = sandbox.fresh.iter().map(|path| (path.as_path(), FOLDERS, 0o755));
+    let Root::CopyOfHost { fresh } = &sandbox.root else {
+        return temporary.into_iter().chain(stores).try_for_each(|(path, _, mode)| fsx::make_dir(path, mode));
+    };
+    let fresh = fresh.iter().map(|path| (path.as_path(), FOLDERS, 0o755));
     for (number, (path, kind, mode)) in temporary.into_iter().chain(stores).chain(fresh).enumerate() {
         let folder = Path::new(SCRATCH).join(kind).join(number.to_string());
         fsx::make_dir(&folder, mode)?;
@@ -54,6 +56,40 @@ pub(super) fn replace_root(sandbox: &Sandbox) -> Result<()> {
         bind(&folder, path)?;
     }
     Ok(())
+}
+
+fn within(root: &Path, path: &Path) -> PathBuf {
+    root.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// Gives the root.
+fn copy_host(scratch: &Path, fresh: &[PathBuf]) -> Result<PathBuf> {
+    let (host, memory) = (host_mounts()?, scratch.join("memory"));
+    mount("tmpfs", &memory, MountFlags::empty(), "mode=700")?;
+    let root = memory.join("root");
+    let hidden = Vec::from_iter(OWN.iter().chain(&engine::STORES).map(PathBuf::from).chain(fresh.iter().cloned()));
+    for (number, path) in host.iter().filter(|path| !hidden.iter().any(|own| path.starts_with(own))).enumerate() {
+        let shown = show(path, &within(&root, path), &memory.join(number.to_string()));
+        // Some, such as the FAT of /boot/efi, cannot be under an overlay. Their mount points are empty.
+        if number == 0 {
+            shown?;
+        }
+    }
+    Ok(root)
+}
+
+/// Gives the root. No place that is `shown` lies behind a link, or within another.
+fn furnish(root: &Path, shown: &[(PathBuf, PathBuf)]) -> Result<PathBuf> {
+    bind(root, root)?;
+    for (from, at) in shown {
+        let at = within(root, at);
+        bind(from, &at)?;
+        // In a user's namespace, the flags that a mount has must be named again.
+        let kept = StatVfsMountFlags::NOSUID | StatVfsMountFlags::NODEV | StatVfsMountFlags::NOEXEC;
+        let kept = MountFlags::from_bits_retain((rustix::fs::statvfs(&at)?.f_flag & kept).bits() as u32);
+        sys::mount_remount(&at, MountFlags::BIND | MountFlags::RDONLY | kept, "")?;
+    }
+    Ok(root.to_owned())
 }
 
 /// The mount points of local file systems, each after the one that it lies in.
@@ -102,6 +138,11 @@ fn mount_kernel(inside: &dyn Fn(&str) -> PathBuf, has_containers: bool) -> Resul
     fsx::make_dir(&inside("/dev/net"), 0o755)?;
     for path in DEVICES.map(|name| format!("/dev/{name}")) {
         let Ok(device) = std::fs::metadata(&path) else { continue };
+        if !rustix::process::geteuid().is_root() {
+            // A user can make no device, and cannot change the host's.
+            bind(path.as_ref(), &inside(&path))?;
+            continue;
+        }
         rustix::fs::mknodat(CWD, inside(&path), FileType::CharacterDevice, Mode::empty(), device.rdev())?;
         std::os::unix::fs::chown(inside(&path), Some(device.uid()), Some(device.gid()))?;
         fs_err::set_permissions(inside(&path), PermissionsExt::from_mode(device.mode()))?;
@@ -119,6 +160,7 @@ fn mount(kind: &str, at: &Path, flags: MountFlags, options: &str) -> Result<()> 
 }
 
 fn bind(from: &Path, at: &Path) -> Result<()> {
-    fsx::make_dir(at, 0o755)?;
+    fs_err::create_dir_all(if from.is_dir() { at } else { at.parent().unwrap_or(at) })?;
+    (!at.exists()).then(|| fs_err::File::create(at)).transpose()?;
     sys::mount_bind(from, at).with_context(|| format!("cannot mount {} at {}", from.display(), at.display()))
 }

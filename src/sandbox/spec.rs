@@ -13,12 +13,21 @@ pub const SCRATCH: &str = "/run/knarr-sandbox";
 pub struct Sandbox {
     /// An empty folder on the host, for all that is too large for memory.
     pub scratch: PathBuf,
-    /// These folders are empty in the sandbox, and lie in the scratch folder's [`FOLDERS`].
-    pub fresh: Vec<PathBuf>,
+    pub root: Root,
     /// The engine that is started in it.
     pub engine: Option<EngineKind>,
     /// Whether anything in it runs containers.
     pub has_containers: bool,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Root {
+    /// The host's files, with what is written to them in memory. The `fresh` folders are empty, and lie in the scratch
+    /// folder's [`FOLDERS`].
+    CopyOfHost { fresh: Vec<PathBuf> },
+    /// The scratch folder's [`ROOT`]. Each of the host's paths that is `shown` lies at its place there, read-only.
+    Own { shown: Vec<(PathBuf, PathBuf)> },
+}
+
 pub const FOLDERS: &str = "folders";
+pub const ROOT: &str = "root";

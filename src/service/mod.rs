@@ -21,7 +21,7 @@ pub(crate) mod spec;
 pub(crate) mod status;
 mod symlink;
 pub(crate) mod symptoms;
-mod tracked;
+pub(crate) mod tracked;
 mod unit;
 
 mod detached;

@@ -51,6 +51,10 @@ impl Process {
         entries.filter_map(|entry| Self::find(entry.file_name().to_str()?.parse().ok()?)).collect()
     }
 
+    pub fn parent(&self) -> Option<Self> {
+        Self::find(self.parent)
+    }
+
     pub(super) fn is(&self, other: &Self) -> bool {
         (self.pid, self.started) == (other.pid, other.started)
     }
@@ -79,7 +83,7 @@ impl Process {
         }
     }
 
-    pub(super) fn file(&self, name: &str) -> PathBuf {
+    pub fn file(&self, name: &str) -> PathBuf {
         format!("/proc/{}/{name}", self.pid).into()
     }
 }

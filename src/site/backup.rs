@@ -134,7 +134,7 @@ impl BackupPlan {
                 outcomes.push(site.runtime(app).start());
             }
             let awaited = group.iter().filter(|app| !unhealthy.contains(&app.id()));
-            outcomes.extend(awaited.map(|app| site.runtime(app).wait_healthy()));
+            outcomes.extend(awaited.map(|app| groups::await_start(site, app)));
             for error in outcomes.into_iter().filter_map(Result::err) {
                 if error.is::<Stopped>() { taken = Err(error) } else { site.events().warn(format!("{error:#}")) }
             }

@@ -24,7 +24,7 @@ pub struct Given {
 impl Given {
     /// Gives `take` each name with its text, and whether that is the path of a file. The last of a name counts.
     /// `is_known` picks the names that a values file is expected to set.
-    pub(super) fn each(
+    pub fn each(
         &self,
         is_known: &dyn Fn(&str) -> bool,
         mut take: impl FnMut(&str, &str, bool) -> Result<()>,

@@ -13,10 +13,22 @@ pub(super) fn of(apps: &[App]) -> impl DoubleEndedIterator<Item = &[App]> {
 
 /// Stops a group, and waits until all of it is gone.
 pub(super) fn stop(site: &mut Site, group: &[App]) -> Result<()> {
+    announce_stop(site, group);
     match group {
         [first, _, ..] if runtime::class_of(first).uses_node => {
             site.executor(&first.node).call(Op::StopTogether(group.iter().map(|app| app.plan.clone()).collect()))
         }
         _ => group.iter().rev().try_for_each(|app| site.runtime(app).stop()),
     }
+}
+
+pub(super) fn announce_stop<'a>(site: &Site, apps: impl IntoIterator<Item = &'a App>) {
+    apps.into_iter().for_each(|app| site.events().availability(app.name(), false));
+}
+
+/// For an app that has just been started.
+pub(super) fn await_start(site: &mut Site, app: &App) -> Result<()> {
+    site.runtime(app).wait_healthy()?;
+    site.events().availability(app.name(), true);
+    Ok(())
 }

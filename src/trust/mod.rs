@@ -21,6 +21,7 @@ pub(crate) mod key;
 pub(crate) mod policy;
 pub(crate) mod policy_error;
 pub(crate) mod private;
+pub(crate) mod rehearsal;
 mod sign;
 pub(crate) mod signature;
 pub(crate) mod source;

@@ -162,6 +162,9 @@ pub enum FileCommand<F: Args> {
         /// The private key of an encrypted backup (repeatable)
         #[arg(long, value_name = "KEY")]
         identity: Vec<PathBuf>,
+        /// Also prove, by this signed report, that this very installer has passed `knarr rehearse`
+        #[arg(long, value_name = "REPORT", conflicts_with = "identity")]
+        rehearsal: Option<PathBuf>,
         #[command(flatten)]
         on: On<F>,
     },

@@ -31,9 +31,9 @@ impl<F: Which> FileCommand<F> {
                 false => sequence::install(cli, &more),
             }),
             Self::Plan(options) => options.on.run(program, false, |cli| change::plan(cli, &options.consent())),
-            Self::Verify { identity, on } => on.run(program, false, |cli| match cli.named_file {
-                Some(file) if Backup::is_one(file) => backup::verify(cli, file, &identity),
-                _ => examine::verify(cli),
+            Self::Verify { identity, rehearsal, on } => on.run(program, false, |cli| match cli.named_file {
+                Some(file) if rehearsal.is_none() && Backup::is_one(file) => backup::verify(cli, file, &identity),
+                _ => examine::verify(cli, rehearsal.as_deref()),
             }),
             Self::Inspect { sbom, on } => on.run(program, false, if sbom { examine::sbom } else { inspect::inspect }),
             Self::Extract { installer, to, paths, shared } => {

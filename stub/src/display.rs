@@ -130,7 +130,7 @@ impl Screen {
 
     fn show(&mut self, event: Event) {
         match event {
-            Event::Task { .. } | Event::Progress { .. } if self.json && !self.verbose => {}
+            Event::Task { .. } | Event::Progress { .. } | Event::Availability { .. } if self.json && !self.verbose => {}
             Event::Progress { bytes } if self.json => {
                 let (done, total, told) = &mut self.progress;
                 *done += bytes;
@@ -152,6 +152,7 @@ impl Screen {
                 self.end_task();
                 self.print(format!("{} {summary}", style(format!("step {index} {kind}:")).green()));
             }
+            Event::Availability { .. } => {}
             Event::Warning { message } => self.above_bar(|| output::warning(message)),
             Event::Log { source, line, .. } if self.verbose => {
                 self.above_bar(|| output::note(format!("    {source}: {line}")))

@@ -3,23 +3,31 @@
 use std::path::Path;
 
 use anyhow::Result;
+use knarr::internal::lifecycle;
 use knarr::internal::product::part;
 
 use crate::invocation::Invocation;
 use crate::output;
 use crate::signers;
 
-pub fn verify(cli: &Invocation) -> Result<u8> {
+pub fn verify(cli: &Invocation, rehearsal: Option<&Path>) -> Result<u8> {
     let (installer, events) = (cli.open_trusted(false)?, &cli.display.events);
+    let rehearser = rehearsal.map(|report| lifecycle::rehearser(&installer, report)).transpose()?;
     events.transfer("Verifying", installer.archive.source().size());
     installer.archive.verify(&|bytes| events.progress(bytes))?;
-    let text = format!(
+    let mut text = format!(
         "{} is intact, and {}.\nbody-sha256: {}",
         signers::title(&installer),
         signers::signed_by(&installer),
         installer.archive.digest()
     );
-    cli.display.report("verify", signers::identity(&installer), text);
+    let mut fields = signers::identity(&installer);
+    if let Some(key) = rehearser {
+        text +=
+            &format!("\nThis very file has passed its rehearsal, says a report that the trusted key {key} has signed.");
+        fields["rehearsed_by"] = key.into();
+    }
+    cli.display.report("verify", fields, text);
     Ok(0)
 }
 

@@ -18,6 +18,7 @@ pub(crate) fn code(error: &anyhow::Error) -> u8 {
     let unverified = |cause: &(dyn std::error::Error + 'static)| {
         cause.downcast_ref().is_some_and(knarr::archive::Error::is_damage)
             || cause.is::<knarr::trust::Error>()
+            || cause.is::<knarr::internal::trust::Unproven>()
             || cause.downcast_ref().is_some_and(PolicyError::is_refusal)
     };
     match error {

@@ -86,6 +86,8 @@ fn describe(
         .map(|(kind, spec)| format!("{kind}: {}", knarr::internal::module::grants(spec).join("; ")));
     section("Modules", modules.collect())?;
     section("Runs as root", as_root(product, flow))?;
+    let reaches = product.apps.values().filter(|spec| !spec.reaches.is_empty());
+    section("Reaches outside the site", reaches.map(|it| format!("{}: {}", it.name, it.reaches.join(", "))).collect())?;
     section("Values", product.values.iter().map(|(name, spec)| format!("{name}: {}", value(spec))).collect())?;
     section("Upgrades from", product.upgrades_from.iter().map(|oldest| format!("{oldest} or later")).collect())?;
     section("Requires of the host", requirements(&product.requires))?;

@@ -1,19 +1,22 @@
-//! An app's ports, and who listens where.
+//! An app's ports, what it reaches, and who listens where.
 
 use anyhow::{Context, Result};
 use knarr::internal::net::{Endpoint, Port};
-use knarr::internal::product::{Constraint, health_host, health_port, template, written_ports};
+use knarr::internal::product::{Constraint, Reach, health_host, health_port, template, written_ports};
 use knarr::product::{ComponentSpec, Probe};
 
 use super::checker::Checker;
 use super::document::Location;
 
-/// Checks an app's `ports`, and the `port` and `host` of its health check.
+/// Checks an app's `ports` and `reaches`, and the `port` and `host` of its health check.
 pub fn check(checker: &Checker, spec: &ComponentSpec, location: &Location) {
     let rule = "a port is from 1 to 65535";
     location.get("ports").require(!spec.ports.contains(&0), rule);
     for written in &spec.port_templates {
         check_template(checker, written, &location.get("ports").item(written), str::parse::<Port>);
+    }
+    for written in &spec.reaches {
+        check_template(checker, written, &location.get("reaches").item(written), str::parse::<Reach>);
     }
     let (Some(health), location) = (&spec.health, location.get("health")) else { return };
     match (&health.port_template, &health.probe) {
@@ -32,7 +35,7 @@ fn check_template<T>(checker: &Checker, written: &str, location: &Location, pars
     let example = template::expand(written, |name| {
         usable &= checker.find("values", name, location);
         let Some(value) = checker.manifest.values.get(name).map(|value| &value.0) else { return Ok("1".to_owned()) };
-        anyhow::ensure!(!value.secret && !value.file, "`{name}` is a secret or a file; make it a Port");
+        anyhow::ensure!(!value.secret && !value.file, "`{name}` is a secret or a file, which no port or host may be");
         let choice = if let Some(Constraint::Choice { of }) = &value.constraint { of.first() } else { None };
         Ok(value.default.as_ref().or(choice).map_or("1", String::as_str).to_owned())
     });

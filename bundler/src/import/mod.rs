@@ -18,5 +18,5 @@ pub use bundle::{Bundle, add_bundle, probe, unpack};
 pub(crate) use file::head;
 pub use file::{Contents, Destination, Probed};
 pub(crate) use folder::programs_in;
-pub use program::{Elf, Program, version_order};
+pub use program::{Elf, Program, is_library, version_order};
 pub use sensitive::Sensitive;

@@ -28,8 +28,13 @@ pub struct Elf {
 }
 
 impl Program {
+    /// `None` for any other kind of file, and for one that cannot be read.
+    pub fn at(path: &std::path::Path) -> Option<Self> {
+        Self::read(&super::file::head(path).ok()?, || Ok(File::open(path)?)).ok()?
+    }
+
     /// Reads a file that starts with `head`. Only an ELF file is opened.
-    pub(super) fn read(head: &[u8], open: impl FnOnce() -> anyhow::Result<File>) -> anyhow::Result<Option<Self>> {
+    pub fn read(head: &[u8], open: impl FnOnce() -> anyhow::Result<File>) -> anyhow::Result<Option<Self>> {
         if head.starts_with(b"\x7fELF") {
             return Ok(read_elf(open()?).ok().map(|elf| Self::Elf(Elf { arch: Arch::of_elf(head), ..elf })));
         }
@@ -38,7 +43,7 @@ impl Program {
 }
 
 /// Whether a file is named as a shared library is.
-pub(super) fn is_library(path: &[u8]) -> bool {
+pub fn is_library(path: &[u8]) -> bool {
     let name = file_name(path);
     name.ends_with(b".node") || name.split(|byte| *byte == b'.').skip(1).any(|word| word == b"so")
 }

@@ -74,6 +74,7 @@ fn common(fields: &mut Fields, spec: &mut ComponentSpec) {
     spec.owns = fields.or_default("owns");
     spec.transient = fields.or_default("transient");
     spec.writes = fields.optional("writes");
+    spec.reaches = fields.or_default("reaches");
     fields.nested("hooks", |fields| {
         spec.hooks.unpack = words(fields.or_default("unpack"));
         spec.hooks.check = words(fields.or_default("check"));

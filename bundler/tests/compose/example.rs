@@ -55,6 +55,7 @@ fn first_boot() {
     project.edit("knarr.ron", r#"health: Http("#, "timeout_secs: 20, health: Http(");
     build(&project, "1.0.1", "1.0.2");
 
+    shell("knarr rehearse 1.0.1.run --from 1.0.0.run --check 'curl -f localhost:8080'").exits(0);
     shell("./1.0.0.run install --yes --trust key.pub").exits(0);
     sign_twice();
     shell("guestbook-ctl status").exits(0).says("service db: healthy").says("port 5140/udp");

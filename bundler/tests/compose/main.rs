@@ -17,5 +17,6 @@ mod init;
 mod kill;
 mod life;
 mod pull;
+mod rehearsal;
 mod shop;
 mod vm;

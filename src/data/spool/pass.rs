@@ -103,7 +103,7 @@ struct Pass<'a> {
 impl Pass<'_> {
     /// What lies behind an owned link stands in the link's place.
     fn add_tree(&mut self, tree: &Tree) -> Result<()> {
-        let root = self.top.join(&tree.path);
+        let root = PathBuf::from_iter(self.top.iter().chain(&tree.path));
         self.entry.clear();
         self.packer.add_folder(&mut self.entry, &tree.root, &root)?;
         let earlier = self.earlier_place(&root)?;

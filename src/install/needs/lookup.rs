@@ -33,13 +33,13 @@ pub fn unmet(service: &ServiceSpec, needs: &[Need]) -> Vec<Need> {
 }
 
 /// Where glibc's loader and musl's look.
-struct SystemLibraries {
+pub struct SystemLibraries {
     cached: Vec<PathBuf>,
     folders: Vec<PathBuf>,
 }
 
 impl SystemLibraries {
-    fn read() -> Self {
+    pub fn read() -> Self {
         // Every format of the cache ends in a table of strings, which has each library's path.
         let cache = std::fs::read("/etc/ld.so.cache").unwrap_or_default();
         let paths = cache.split(|byte| *byte == 0).filter(|text| text.starts_with(b"/"));
@@ -53,7 +53,7 @@ impl SystemLibraries {
         }
     }
 
-    fn candidates(&self, name: &str) -> impl Iterator<Item = PathBuf> {
+    pub fn candidates(&self, name: &str) -> impl Iterator<Item = PathBuf> {
         let cached = self.cached.iter().filter(move |path| path.ends_with(name)).cloned();
         cached.chain(self.folders.iter().map(move |folder| folder.join(name)))
     }

@@ -5,4 +5,5 @@ mod lookup;
 
 pub(super) use list::from_sbom;
 pub use list::{Kind, Need, Needs, When, describe};
+pub use lookup::SystemLibraries;
 pub(super) use lookup::unmet;

@@ -25,7 +25,9 @@ use crate::state::schema::Stored;
 /// Restores the backup in `scratch` with the installer there. It fails only if the release could not be tried.
 pub fn run_inside(scratch: &Path) -> Result<()> {
     let Request { sandbox, layout, answers, accel } = serde_json::from_slice(&fs_err::read(scratch.join(REQUEST))?)?;
+    sandbox.isolate()?;
     sandbox.enter()?;
+    sandbox.start_engine()?;
     let archive = Arc::new(Archive::open(&Path::new(SCRATCH).join(INSTALLER))?);
     let backup = std::fs::File::open(Path::new(SCRATCH).join(BACKUP))?;
     let mut desired = DesiredState {

@@ -1,13 +1,13 @@
 //! The time and the room that each migration takes.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::protocol::Migration;
 use crate::event::Event;
+use crate::fsx;
 use crate::product::Product;
 use crate::site::transaction::{hook_title, start_title};
 
@@ -59,11 +59,7 @@ impl Meter {
 
     /// Gives the room that is in use.
     fn sample(&self) -> u64 {
-        let files = walkdir::WalkDir::new(&self.folder)
-            .into_iter()
-            .flatten()
-            .filter_map(|entry| entry.path().symlink_metadata().ok());
-        let bytes = files.map(|file| file.blocks() * 512 / if file.is_dir() { 1 } else { file.nlink().max(1) }).sum();
+        let bytes = fsx::disk_bytes(&self.folder);
         let mut readings = self.readings();
         readings.most_bytes = readings.most_bytes.max(bytes);
         if let Some((migration, _, before)) = &mut readings.running {

@@ -16,7 +16,7 @@ use super::frontend::{Frontend, Question, open_site};
 use super::install::{Consent, desired_state};
 use crate::error::{Failed, Refused};
 use crate::orchestration::prepared::PreparedFlow;
-use crate::process::{Command, in_memory};
+use crate::process::{Command, SYSTEM_PATH, in_memory};
 use crate::sandbox::Sandbox;
 use crate::site::backup::{BackupPlan, with_machines_on};
 use crate::site::{DesiredState, Site};
@@ -89,7 +89,7 @@ fn run(site: &Site, desired: &DesiredState, installer: &Installer, sandbox: Sand
 
     let (_stub, program) = in_memory("knarr-trial", &installer.archive.stub()?)?;
     let (mut command, mut outcome) = (Command::new(program), None);
-    command.arg(RUN_TRIAL).arg(&scratch);
+    command.arg(RUN_TRIAL).arg(&scratch).env_clear().env("PATH", SYSTEM_PATH).env("HOME", "/root").current_dir("/");
     crate::sandbox::run(command, &mut |line| {
         match serde_json::from_slice(line)? {
             Message::Event(event) => events.emit(event),

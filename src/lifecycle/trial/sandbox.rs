@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::error::Refused;
 use crate::install::compose::Home;
 use crate::product::MachineSpec;
-use crate::sandbox::{self, EngineKind, Sandbox};
+use crate::sandbox::{self, EngineKind, Root, Sandbox};
 use crate::service::Backend;
 use crate::site::{DesiredState, Site};
 
@@ -58,5 +58,5 @@ pub(super) fn for_trial(site: &Site, desired: &DesiredState, scratch: &Path) -> 
     if has_containers && !sandbox::has_cgroups() {
         return Err(Refused::because("a trial cannot run containers on a host without version 2 of cgroups").into());
     }
-    Ok(Sandbox { scratch: scratch.to_owned(), fresh, engine, has_containers })
+    Ok(Sandbox { scratch: scratch.to_owned(), root: Root::CopyOfHost { fresh }, engine, has_containers })
 }

@@ -53,6 +53,7 @@ fn stop(site: &mut Site, Selection { machines, apps }: &Selection) -> Result<()>
     }
     for machine in powered_off {
         site.events().task(format!("Shutting down machine {}", machine.name()));
+        groups::announce_stop(site, apps.iter().filter(|app| app.node.machine() == Some(machine.name())));
         site.links.close(machine.name());
         machine.power().stop(&site.host)?;
     }
@@ -72,7 +73,7 @@ fn start(site: &mut Site, Selection { machines, apps }: &Selection) -> Result<()
             }
             site.runtime(app).start()?;
         }
-        group.iter().try_for_each(|app| site.runtime(app).wait_healthy())?;
+        group.iter().try_for_each(|app| groups::await_start(site, app))?;
     }
     Ok(())
 }

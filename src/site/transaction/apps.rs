@@ -29,7 +29,7 @@ pub(crate) fn install_app(
         let changed: Vec<_> = group.map(|declared| change(tx, desired, declared, names)).collect::<Result<_>>()?;
         for (app, is_starting) in changed {
             if is_starting {
-                tx.site.runtime(&app).wait_healthy()?;
+                crate::site::groups::await_start(&mut tx.site, &app)?;
                 software::accept_changes(tx, &app)?;
                 warn_of_loopback(&mut tx.site, &app)?;
             }

@@ -85,6 +85,7 @@ fn stop_group(tx: &mut Transaction, group: &[App]) -> Result<()> {
         let whole = tx.scope.get(&app.node, app.name()).services.spared.is_empty();
         tx.site.events().task(format!("Stopping {}{}", if whole { "" } else { "what changes in " }, app.name()));
     }
+    groups::announce_stop(&tx.site, group);
     // One that a dependant may start again has to be disabled before it stops.
     if group.len() > 1 && !group.iter().any(|app| has_running_dependant(tx, app)) {
         groups::stop(&mut tx.site, group)?;
@@ -183,6 +184,7 @@ fn drop_machine(site: &mut Site, machine: &Machine) -> Result<()> {
 
 /// Stops a machine and takes its definition off the host. With `force`, its system gets no time to shut down.
 pub(super) fn shut_down(site: &mut Site, machine: &Machine, force: bool) -> Result<()> {
+    groups::announce_stop(site, site.state().apps.iter().filter(|app| app.node.machine() == Some(machine.name())));
     site.links.close(machine.name());
     if machine.is_owned() {
         site.events().task(format!("Shutting down machine {}", machine.name()));

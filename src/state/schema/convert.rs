@@ -40,7 +40,7 @@ stored_struct!(Product => v1::Product {
 });
 stored_struct!(ComponentSpec => v1::AppSpec {
     name, exec, image, user, args, env, ports, port_templates, health, files, hooks, after, stop, limits, relax, owns,
-    transient, writes, reload, compose
+    transient, writes, reload, reaches, compose
 });
 stored_struct!(ComposeSpec => v1::ComposeSpec {
     project, files, profiles, variables, services, external_volumes, external_networks, carries_program, carries_engine,

@@ -99,6 +99,8 @@ pub struct AppSpec {
     pub writes: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reload: Option<Reload>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reaches: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compose: Option<Box<ComposeSpec>>,
 }
