@@ -125,6 +125,23 @@ carry_for_guest() {
     done
 }
 
+# Makes a Debian 13 system in the rig NAME's folder `tree`, once, and prints the rig: trixie_tree NAME PACKAGE...
+trixie_tree() {
+    local out=$rigs/$1
+    if [ ! -d "$out" ]; then
+        need_packages mmdebstrap mount
+        say "Making a Debian 13 tree in $out"
+        as_root rm -rf "$out.new"
+        mkdir -p "$out.new"
+        as_root mmdebstrap --quiet --variant=essential --include="${*:2}" \
+            --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/man/*/*' \
+            --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt=force-unsafe-io \
+            trixie "$out.new/tree" "$(debian_mirror)" >&2
+        as_root mv "$out.new" "$out"
+    fi
+    echo "$out"
+}
+
 # Installs packages from conda-forge in the rig NAME, once, and prints its folder: conda_rig NAME PACKAGE...
 conda_rig() {
     if [ ! -e "$rigs/$1/complete" ]; then

@@ -43,6 +43,7 @@ mod error;
 mod escape;
 mod event;
 mod fsx;
+mod hardening;
 mod https;
 mod lifecycle;
 mod link;

@@ -18,7 +18,18 @@ fn main() -> io::Result<()> {
     if env::var("PROFILE").is_ok_and(|profile| profile == "release") {
         drop_unwind_tables(&out)?;
     }
+    println!("cargo::rerun-if-env-changed=KNARR_SYSROOT");
+    env::var("KNARR_SYSROOT").iter().for_each(|sysroot| link_bundler(sysroot));
     link_stub(&out)
+}
+
+/// A program starts on no older C library than it was linked with. So the release's `knarr` gets the old one in `sysroot`.
+fn link_bundler(sysroot: &str) {
+    // GCC's own library asks for the new one, but not on the machine that runs the program.
+    let options = [format!("--sysroot={sysroot}"), format!("-B{sysroot}/usr/lib64"), format!("-L{sysroot}/usr/lib64")];
+    for option in options.iter().map(String::as_str).chain(["-Wl,--allow-shlib-undefined"]) {
+        println!("cargo::rustc-link-arg-bin=knarr={option}");
+    }
 }
 
 /// They are an eighth of the stub, which aborts on a panic and has no symbols for a backtrace. The unwinder would abort

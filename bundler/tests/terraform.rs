@@ -80,7 +80,7 @@ fn state_survives_a_failed_apply_and_only_a_purge_destroys() {
     let second = site.install(&installer, &project, &values).exits(0).says("Plan: 1 to add").lacks("canary");
     second.says(&format!("told of {}", note.display()));
     let written = fs_err::read_to_string(&note).unwrap();
-    assert!(written.starts_with(SECRET) && written.contains("timezone: UTC") && written.contains("ed25519_private"));
+    assert!(written.starts_with(SECRET) && written.contains("timezone: UTC") && written.contains("ecdsa_private"));
     assert!(!site.read(&format!("{HOME}/console.log")).contains("canary"));
     site.ctl(&["status"]).exits(0);
     site.install(&installer, &project, &[]).exits(0).lacks("Applying");

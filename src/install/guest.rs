@@ -46,6 +46,8 @@ pub(super) fn mount_data(layout: &Layout, format: bool, grow: bool) -> Result<()
         }
         command("mount").args(["-t", "ext4", "-o", "noinit_itable"]).arg(&device).arg(&folder).run()?;
     }
+    // A new file system has no labels, and an earlier system may have given it none.
+    crate::hardening::selinux::label_if_wrong(layout, &folder)?;
     if grow {
         command("resize2fs").arg(&device).run()?;
     }

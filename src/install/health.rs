@@ -109,7 +109,7 @@ fn why_down(status: Status) -> Option<Condition> {
 }
 
 /// The ports on which something listens, but at loopback addresses only.
-pub(super) fn loopback_only(ports: &[Port]) -> Vec<Port> {
+pub(crate) fn loopback_only(ports: &[Port]) -> Vec<Port> {
     let listeners = net::listeners();
     let hidden = |port: &Port| {
         let bound: Vec<&Listener> = listeners.iter().filter(|listener| listener.endpoint.port == *port).collect();

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::Result;
-use rcgen::{CertificateParams, DnType, KeyPair, PKCS_ED25519};
+use rcgen::{CertificateParams, DnType, KeyPair, PKCS_ECDSA_P256_SHA256};
 
 use crate::fsx;
 use crate::nofollow::{self, Found};
@@ -18,9 +18,9 @@ const FILES: [(&str, u32); 2] = [("key.pem", 0o600), ("cert.pem", 0o644)];
 /// Their content, by name.
 pub(crate) type Files = BTreeMap<String, Bytes>;
 
-/// An Ed25519 key and a self-signed certificate, each with its file's name.
+/// A P-256 key, which browsers and FIPS mode accept, and a self-signed certificate, each with its file's name.
 pub(crate) fn generate(app: &str) -> Result<[(&'static str, String); 2]> {
-    let key = KeyPair::generate_for(&PKCS_ED25519)?;
+    let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
     let mut certificate = CertificateParams::new([app.to_owned(), "localhost".to_owned()])?;
     certificate.distinguished_name.push(DnType::CommonName, app);
     // Whatever the site's clock says: RFC 5280 reserves the year 9999 for a certificate that does not expire.

@@ -21,6 +21,7 @@ use super::{
 };
 use crate::archive::Earlier;
 use crate::data::{self, Claim, Exclusions, Record, Snapshots};
+use crate::hardening::firewall;
 use crate::log::Query;
 use crate::module;
 use crate::net::Port;
@@ -74,6 +75,8 @@ pub(crate) enum Op {
     Packages(packages::Request),
     Compose(Box<compose::Request>),
     Backup(backup::Request),
+    /// Gives a sentence for each port that stays closed.
+    Firewall(firewall::Request),
     /// Gives a warning for each of the app's limits that the node does not enforce.
     UnenforcedLimits(AppPlan),
     /// Gives those of these packages that are not installed.
@@ -305,6 +308,11 @@ impl Op {
             Op::UnstashEdits(app) => to_value(config_stash::restore(target, app)?),
             Op::AnonymousVolumes(plan) => to_value(target.manager(plan).anonymous_volumes(&plan.service)?),
             Op::Probe { plan, patient } => to_value(health::probe(&target.manager(plan), plan, *patient)?),
+            Op::Firewall(request) => {
+                let (mut request, hidden) = (request.clone(), health::loopback_only(&request.ports));
+                request.ports.retain(|port| !hidden.contains(port));
+                to_value(request.perform(layout)?)
+            }
             Op::LoopbackOnly(ports) => to_value(health::loopback_only(ports)),
             Op::Logs { plan, query } => to_value(target.manager(plan).excerpts(&plan.service, query)?),
             Op::Inventory(app) => to_value(target.volume(app).inventory()?),

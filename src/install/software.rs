@@ -11,6 +11,7 @@ use super::hook;
 use super::plan::{AppPlan, NO_BUNDLE, RELEASE_DIGITS};
 use crate::archive::Earlier;
 use crate::data::is_used;
+use crate::hardening::{self, fapolicyd};
 use crate::layout::Layout;
 use crate::product::Hooks;
 use crate::service::Account;
@@ -79,7 +80,10 @@ pub(super) fn stage(
     fsx::remove(&FileList::path(&folder))?;
     fsx::remove(&folder)?;
     fsx::rename(&draft, &folder)?;
+    hardening::admit(layout, &folder)?;
     let printed = hook::unpack(app, &folder, hooks).with_context(|| format!("the unpack hook of {app}"))?;
+    // The hook may have changed it.
+    (!hooks.unpack.is_empty()).then(|| hardening::admit(layout, &folder)).transpose()?;
     FileList::create(&folder).map(|()| printed)
 }
 
@@ -126,6 +130,7 @@ pub(super) fn prune(layout: &Layout, app: &str, release: Option<&str>) -> Result
         fsx::remove_if_empty(&layout.releases_dir(app));
         fsx::remove_if_empty(&layout.software_dir(app));
     }
+    fapolicyd::forget_removed()?;
     Ok(mounts.iter().map(|mount| format!("the mount {} stays", dir::shown(mount))).collect())
 }
 

@@ -8,6 +8,7 @@ use super::plan::AppPlan;
 use super::software::{self, Staged};
 use super::target::Target;
 use super::{account, config, identity, image};
+use crate::hardening::{fapolicyd, selinux};
 use crate::service::Account;
 use crate::{data, fsx, process};
 
@@ -19,10 +20,22 @@ pub(super) fn prepare(target: &Target, plan: &AppPlan) -> Result<()> {
     config::write(layout, plan, account.as_ref())?;
 
     software::switch(layout, app, &plan.release)?;
+    admit(target, plan)?;
     let exec = &plan.service.exec;
     let runs = plan.manager.runs_images() || process::is_executable(Path::new(exec));
     ensure!(runs, "app {app} cannot run: {exec} is missing or not executable");
     fsx::sync_all_of(&layout.state_dir())
+}
+
+/// What SELinux and fapolicyd ask of an app's folders. Either may have come after the release did.
+fn admit(target: &Target, plan: &AppPlan) -> Result<()> {
+    let (layout, app) = (&target.layout, plan.name());
+    fapolicyd::lacks(&layout.app_dir(app)).then(|| fapolicyd::trust(&layout.app_dir(app))).transpose()?;
+    let [(_, data), (_, logs)] = target.volume(app).folders();
+    if plan.compose.is_some() {
+        return selinux::share_with_containers(&data);
+    }
+    [data, logs, layout.config_dir(app)].iter().try_for_each(|folder| selinux::label_if_wrong(layout, folder))
 }
 
 /// Makes the app's data and log folders and its identity.
@@ -63,6 +76,7 @@ pub(super) fn drift(target: &Target, plan: &AppPlan) -> Result<Option<String>> {
     let is_defined = || [&target.service(plan), &plan.service].iter().any(|it| target.manager(plan).installed_as(it));
     Ok(match changed.next() {
         Some(path) => Some(format!("{} is changed or missing", path.display())),
+        None if fapolicyd::lacks(&layout.app_dir(app)) => Some("fapolicyd does not trust its programs".to_owned()),
         None if image::is_missing(plan) => Some("its image is missing from podman".to_owned()),
         None if !is_defined() => Some("its service is changed or disabled".to_owned()),
         None => None,

@@ -33,7 +33,8 @@ pub fn install(layout: &Layout, stub: &[u8]) -> Result<()> {
     if is_installed(layout) && std::fs::read(program(layout)).is_ok_and(|installed| installed == stub) {
         return Ok(());
     }
-    fsx::write(&program(layout), 0o755, stub).context("cannot install the program that writes the apps' logs")
+    fsx::write(&program(layout), 0o755, stub).context("cannot install the program that writes the apps' logs")?;
+    crate::hardening::admit(layout, &program(layout))
 }
 
 pub fn remove(layout: &Layout) -> Result<()> {

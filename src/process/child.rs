@@ -64,6 +64,11 @@ impl Child {
         Self { process, name, leads_session, started: Instant::now(), timeout, pipes, log, lifeline, detached: false }
     }
 
+    /// Its process number.
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.process)
+    }
+
     /// Its status, if it has ended.
     pub fn try_wait(&mut self) -> io::Result<Option<ExitStatus>> {
         self.process.try_wait()

@@ -66,7 +66,7 @@ pub trait Driver: ServiceRenderer + Send + Sync {
 
 /// Writes the files that differ, the main definition last.
 pub fn write(service: Service, rendered: &Rendered) -> Result<()> {
-    for file in rendered.files.iter().rev().filter(|file| !is_on_disk(file)) {
+    for file in rendered.files.iter().rev().filter(|file| on_disk(file).is_none_or(|text| text != file.content)) {
         fsx::write(&file.path, file.mode, &file.content)?;
     }
     if !rendered.files.iter().any(|file| file.secret) {
@@ -80,9 +80,16 @@ pub fn is_written(service: Service, rendered: &Rendered) -> bool {
     rendered.files.iter().all(is_on_disk) && (has_secrets || !fsx::exists(&service.own(SECRETS)))
 }
 
+/// A unit that an earlier Knarr wrote is no reason to restart an app.
 fn is_on_disk(file: &RenderedFile) -> bool {
-    file.path.metadata().is_ok_and(|meta| meta.permissions().mode() & 0o7777 == file.mode)
-        && std::fs::read(&file.path).is_ok_and(|bytes| bytes == file.content.as_bytes())
+    let updated = |text: String| text.replace("\nSystemCallErrorNumber=EPERM\n", "\nSystemCallErrorNumber=ENOSYS\n");
+    on_disk(file).is_some_and(|text| text == file.content || updated(text) == file.content)
+}
+
+/// Its text, if it has the right mode.
+fn on_disk(file: &RenderedFile) -> Option<String> {
+    file.path.metadata().ok().filter(|meta| meta.permissions().mode() & 0o7777 == file.mode)?;
+    std::fs::read_to_string(&file.path).ok()
 }
 
 /// The first of `paths` that exists, for [`Driver::taken`].

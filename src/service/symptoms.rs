@@ -21,7 +21,8 @@ const SYMPTOMS: &[(&[&str], &[&str])] = &[
     (&["operation not permitted", "namespace"], &["RestrictNamespaces"]),
     (&["operation not permitted", "sched"], &["RestrictRealtime"]),
     (&["operation not permitted", "chmod"], &["RestrictSUIDSGID"]),
-    (&["operation not permitted"], &["SystemCallFilter", "CapabilityBoundingSet"]),
+    (&["operation not permitted"], &["CapabilityBoundingSet"]),
+    (&["function not implemented"], &["SystemCallFilter"]),
 ];
 
 /// What to try for a service that has failed with this log, if an error in it is one that its hardening causes.

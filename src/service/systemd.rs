@@ -16,6 +16,7 @@ use super::status::Status;
 use super::symlink::Symlink;
 use super::unit::{self, Unit};
 use super::{journal, logs, tracked};
+use crate::hardening::selinux;
 use crate::layout::Layout;
 use crate::log::Excerpt;
 use crate::process::{self, Command};
@@ -242,6 +243,12 @@ impl Driver for Systemd {
         // systemd reads a unit that it has never seen by itself.
         let known = fsx::exists(&definition.at);
         driver::write(service, rendered)?;
+        if !service.layout.is_system() {
+            [definition.to.clone(), service.own("")]
+                .iter()
+                .filter(|it| it.exists())
+                .try_for_each(|it| selinux::label(service.layout, it))?;
+        }
         definition.make()?;
         if known { self.reload() } else { Ok(()) }
     }

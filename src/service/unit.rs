@@ -62,8 +62,8 @@ pub fn hardening(spec: &ServiceSpec, privileged: bool) -> Vec<(&'static str, &'s
             _ if !spec.is_hardened_by(name) => {}
             "CapabilityBoundingSet" if spec.binds_low_port() => settings.push((name, "CAP_NET_BIND_SERVICE")),
             "ProtectHome" if in_home => settings.push((name, "read-only")),
-            // Runtimes try new system calls and cope with a refusal, but not with being killed.
-            "SystemCallFilter" => settings.extend([(name, value), ("SystemCallErrorNumber", "EPERM")]),
+            // A C library falls back from a new system call only on this error, and systemd 239 does not know `clone3`.
+            "SystemCallFilter" => settings.extend([(name, value), ("SystemCallErrorNumber", "ENOSYS")]),
             _ => settings.push((name, value)),
         }
     }

@@ -8,6 +8,7 @@ use rand::distributions::{Alphanumeric, DistString};
 
 use super::cluster_settings;
 use super::given::{Given, content, file_content};
+use crate::hardening::firewall;
 use crate::install::{Variables, compose};
 use crate::product::{CertificateSpec, Product, Settings, ValueSpec};
 use crate::state::schema::{stored_struct, v1};
@@ -108,6 +109,7 @@ impl Answers {
                 ensure!(spec.file || !value.as_ref().contains(&0), "{name} holds a NUL byte; save it as UTF-8");
                 self.check(name, spec, &value)?;
             }
+            (None, _) if name == firewall::CONSENT => drop(firewall::parse_consent(value.text().unwrap_or_default())?),
             (None, Some((app, OWNS))) if product.apps.contains_key(app) => {
                 let list = value.text().with_context(|| format!("{name} is not UTF-8 text"))?;
                 paths(list).try_for_each(data::check_data_path).context(name.to_owned())?;
@@ -221,9 +223,10 @@ impl Answers {
         self.settings(app).filter(|(key, _)| *key == OWNS).flat_map(|(_, list)| paths(list))
     }
 
-    /// Whether an answer is about the site's disks or its engine, whichever release is installed.
+    /// Whether an answer is about the site's disks, its engine or its firewall, whichever release is installed.
     pub(crate) fn describes_site(product: &Product, name: &str) -> bool {
         is_compose_setting(product, name)
+            || name == firewall::CONSENT
             || name.rsplit_once('.').is_some_and(|(app, key)| key == OWNS && product.apps.contains_key(app))
     }
 

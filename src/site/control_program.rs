@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use crate::machine::Host;
-use crate::{fsx, process};
+use crate::{fsx, hardening, process};
 
 pub(crate) struct ControlProgram<'a>(pub &'a Host);
 
@@ -39,7 +39,8 @@ impl ControlProgram<'_> {
         if std::fs::read(self.path()).is_ok_and(|installed| installed == stub) && !self.is_missing() {
             return Ok(());
         }
-        fsx::write(&self.path(), 0o755, stub).context("cannot install the control program")
+        fsx::write(&self.path(), 0o755, stub).context("cannot install the control program")?;
+        hardening::admit(&self.0.layout, &self.path())
     }
 
     /// Before a journal is written: the installed program may be too old to read it, and an operator will turn to
@@ -70,6 +71,8 @@ impl ControlProgram<'_> {
     pub fn restore_backup(&self) -> Result<()> {
         if self.has_backup() {
             fsx::rename(&self.backup(), &self.path())?;
+            // This must not keep an undo from ending on a full disk.
+            hardening::admit(&self.0.layout, &self.path()).unwrap_or_else(|it| self.0.events.warn(format!("{it:#}")));
         }
         // A rename between two names of one file leaves both.
         self.discard_backup()

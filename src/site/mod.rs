@@ -14,6 +14,7 @@ mod declarations;
 mod desired;
 pub(crate) mod dotenv;
 mod federate;
+mod firewall;
 mod given;
 mod groups;
 mod handle;

@@ -19,6 +19,7 @@ pub fn report(cli: &Invocation, site: &Site, plan: &PlanReport) -> u8 {
         format!("Host: {host}"),
         format!("Installed: {installed}"),
     ];
+    lines.extend(plan.hardening.iter().map(|fact| format!("Hardening: {fact}")));
     lines.extend(plan.problems.iter().zip(1..).map(|(problem, number)| format!("Problem {number}: {problem}")));
     lines.extend(plan.warnings.iter().map(|warning| format!("Note: {warning}")));
     lines.push("A probe installs nothing; nothing is changed.".to_owned());

@@ -21,7 +21,8 @@ use crate::{event, log_tail};
 const KVM_SILENCE: Duration = Duration::from_secs(60);
 /// After this long without a sign of life, QEMU is asked whether it has paused the guest.
 const QUIET: Duration = Duration::from_secs(5);
-const KVM_ERRORS: [&str; 4] = ["KVM internal error", "KVM: entry failed", "failed to initialize kvm", "kvm run failed"];
+const KVM_ERRORS: [&str; 5] =
+    ["failed to set MSR", "KVM internal error", "KVM: entry failed", "failed to initialize kvm", "kvm run failed"];
 
 /// KVM looked usable, but the guest does not run under it.
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +38,7 @@ impl Kvm {
             Purpose::Observe => self.settings.boot_timeout_secs.min(15),
         };
         let started = Instant::now();
-        let (mut console, mut asked) = ((0, started), started);
+        let (mut console, mut asked, mut has_run) = ((0, started), started, false);
         // Emulating several processors, QEMU now and then aborts while the kernel probes PCI, before any user's work.
         let mut restarts = 0..if self.emulated && purpose == Purpose::Change { 2 } else { 0 };
         let mut go_on = || {
@@ -54,8 +55,10 @@ impl Kvm {
                 asked = Instant::now();
                 self.pause_cause(host).map_or(Ok(()), |cause| Err(anyhow!("it is paused, because {cause}")))?;
             }
-            let hangs = self.accel == Accel::Auto && !self.emulated && console.1.elapsed() > KVM_SILENCE;
-            ensure!(!hangs, KvmFails(format!("no sign of life for {} s", KVM_SILENCE.as_secs())));
+            let is_silent =
+                !has_run && self.accel == Accel::Auto && !self.emulated && console.1.elapsed() > KVM_SILENCE;
+            has_run |= is_silent && qmp::has_written(&folder);
+            ensure!(!is_silent || has_run, KvmFails(format!("no sign of life for {} s", KVM_SILENCE.as_secs())));
             if !self.service_is_running(host)? {
                 ensure!(restarts.next().is_some(), "QEMU has ended");
                 let said = log.lines().last().unwrap_or_default();

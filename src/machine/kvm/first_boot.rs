@@ -40,6 +40,10 @@ pub(super) fn volume(config: &MachineConfig, system: &str, stub: &Stub) -> Resul
 fn network(settings: &Settings) -> Value {
     let card = |name: &str, mac: &str, subnet: Value| json!({"type": "physical", "name": name, "mac_address": mac, "subnets": [subnet]});
     let mut user = json!({"type": "static", "address": format!("{}/24", qemu::USER_ADDRESS)});
+    // Ubuntu's boot waits for a card that has a name server. At the guest's own address, a lookup fails at once.
+    if settings.dns.is_empty() {
+        user["dns_nameservers"] = json!([qemu::USER_ADDRESS]);
+    }
     let mut cards = Vec::new();
     match &settings.address {
         Some(_) => cards.push(card("eth1", &qemu::bridge_mac(settings), seed::subnet(settings))),

@@ -1,5 +1,6 @@
 //! A virtual machine: its disks, its service on the host, and the way to its agent.
 
+mod backlog;
 mod board;
 mod confinement;
 mod connect;

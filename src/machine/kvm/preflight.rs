@@ -22,6 +22,12 @@ pub(super) fn check(kvm: &Kvm, host: &Host, history: History) -> Findings {
         )),
         _ => {}
     }
+    if let Some((major, minor)) = (kvm.emulated && NATIVE.is_pc).then(version).flatten().filter(|it| *it < (7, 2)) {
+        found.warnings.push(format!(
+            "QEMU {major}.{minor} cannot emulate x86-64-v3, which RHEL 10 and its kin need: if machine {name} does not \
+             boot, use KVM, or QEMU 7.2 or later"
+        ));
+    }
     for forward in kvm.forwards.iter().filter(|forward| !forward.protocol.is_tcp()) {
         found.warnings.push(format!(
             "machine {name} receives datagrams on port {}, but QEMU lets no answer out: a server that answers needs \
@@ -37,6 +43,12 @@ pub(super) fn check(kvm: &Kvm, host: &Host, history: History) -> Findings {
         _ => {}
     }
     found
+}
+
+fn version() -> Option<(u32, u32)> {
+    let said = crate::process::Command::new(program(NATIVE)?).arg("--version").run().ok()?;
+    let mut numbers = said.split_once("version ")?.1.split('.').map(str::parse);
+    numbers.next()?.ok().zip(numbers.next()?.ok())
 }
 
 /// What this host lacks to run the machine, each with its remedy.
@@ -58,17 +70,16 @@ fn missing_on_host(board: &Board, kvm: &Kvm) -> Vec<String> {
         if !Path::new("/sys/class/net").join(bridge).join("bridge").exists() {
             problems.push(format!("machine {name} joins the bridge {bridge}, which this host lacks: create it, or give --set {name}.bridge=NAME"));
         }
-        let rules = ["/etc/qemu/bridge.conf", "/etc/qemu-kvm/bridge.conf"]
-            .map(|file| std::fs::read_to_string(file).unwrap_or_default());
+        let is_red_hats = program(board).is_some_and(|program| program.ends_with("libexec/qemu-kvm"));
+        let file = if is_red_hats { "/etc/qemu-kvm/bridge.conf" } else { "/etc/qemu/bridge.conf" };
+        let rules = [file, "/etc/qemu-kvm/bridge.conf"].map(|file| std::fs::read_to_string(file).unwrap_or_default());
         let allows = |rule: &str| match rule.split_whitespace().collect::<Vec<_>>()[..] {
             ["allow", allowed] => allowed == "all" || allowed == bridge,
             ["include", _] => true,
             _ => false,
         };
         if !rules.iter().flat_map(|rules| rules.lines()).any(allows) {
-            problems.push(format!(
-                "QEMU may not join the bridge {bridge}: add the line `allow {bridge}` to /etc/qemu/bridge.conf"
-            ));
+            problems.push(format!("QEMU may not join the bridge {bridge}: add the line `allow {bridge}` to {file}"));
         }
     }
     problems

@@ -81,6 +81,11 @@ pub(super) fn argv(board: &Board, kvm: &Kvm) -> Vec<String> {
     }
     if board.needs_uefi(spec) {
         let (code, _) = board.uefi().unwrap_or(board.firmware[0]);
+        // RHEL 8 has only this build. With blank variables, it boots what is unsigned too.
+        if code.contains(".secboot.") {
+            add("-machine", "smm=on");
+            add("-global", "driver=cfi.pflash01,property=secure,value=on");
+        }
         add("-drive", &format!("if=pflash,format=raw,readonly=on,file={code}"));
         add("-drive", &format!("if=pflash,format=raw,file={system}/{UEFI_VARIABLES}"));
     }

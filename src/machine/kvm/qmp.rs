@@ -37,3 +37,11 @@ pub(super) fn execute(folder: &Path, command: &str) -> Result<Value> {
 pub(super) fn is_out_of_space(folder: &Path) -> bool {
     execute(folder, "query-status").is_ok_and(|status| status["status"] == "io-error")
 }
+
+/// A system writes to its disk as it boots, however quiet its console is. One that hangs under KVM never gets that far.
+pub(super) fn has_written(folder: &Path) -> bool {
+    let disks = execute(folder, "query-blockstats").unwrap_or_default();
+    disks.as_array().into_iter().flatten().any(|disk| {
+        disk["device"].as_str().is_some_and(|it| it.starts_with("knarr-")) && disk["stats"]["wr_operations"] != 0
+    })
+}

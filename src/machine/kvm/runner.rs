@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::confinement::{USER_VARIABLE, switch_user_arguments};
 use super::qemu::{QEMU_LOG, console_device};
-use super::{qmp, relay};
+use super::{backlog, qmp, relay};
 use crate::event::STOP_ASKED;
 use crate::log::kept::{self, Writer};
 use crate::machine::folder::CONSOLE;
@@ -31,6 +32,9 @@ pub fn run_vm(argv: &[String]) -> Result<()> {
     let log = kept::open(QEMU_LOG.as_ref())?.into_file();
     log.set_len(0)?;
     let (console, serial_port) = std::io::pipe()?;
+    // Each connection to a forwarded port takes one of QEMU's files.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     let mut qemu = Command::new(program)
         .args(relay::take_over(arguments)?.iter().map(|argument| console_to_stdout(argument)))
         .args(user_arguments(program)?)
@@ -43,7 +47,12 @@ pub fn run_vm(argv: &[String]) -> Result<()> {
 
     let mut asked: Option<Instant> = None;
     let mut next_press = Instant::now();
-    let status = qemu.wait_with(Duration::from_millis(100), |_| {
+    let mut is_up = false;
+    let status = qemu.wait_with(Duration::from_millis(100), |qemu| {
+        if !is_up && qmp::execute(folder, "query-status").is_ok() {
+            is_up = true;
+            backlog::lengthen(qemu.pid());
+        }
         if log.metadata().is_ok_and(|log| log.len() > LARGEST_QEMU_LOG) {
             // No log may end the machine.
             let _ = log.set_len(0);

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
+use ssh_key::rand_core::OsRng;
+use ssh_key::{Algorithm, EcdsaCurve, LineEnding, PrivateKey};
 
 use crate::fsx;
 use crate::machine::mime;
@@ -19,7 +21,7 @@ pub(super) const ALIAS: &str = "knarr-machine";
 pub(super) const AUTHORIZED: &str = "/root/.ssh/authorized_keys";
 const HOST: &str = "host";
 
-/// Lists grow and maps are joined, so all of the user's config holds but for an Ed25519 host key of its own.
+/// Lists grow and maps are joined, so all of the user's config holds but for a host key of the same kind.
 const MERGE: &str = "dict(no_replace,recurse_list,recurse_str)+list(append)+str()";
 
 /// The key that Knarr logs in with, and the key that the machine proves itself with.
@@ -35,9 +37,11 @@ struct Pair {
 }
 
 impl Pair {
+    /// In FIPS mode ssh takes no Ed25519 key, which machines of earlier releases have.
     fn generate(comment: &str) -> Result<Self> {
-        let key = SigningKey::generate(comment)?;
-        Ok(Self { private: key.to_openssh("")?, public: key.public_line() })
+        let mut key = PrivateKey::random(&mut OsRng, Algorithm::Ecdsa { curve: EcdsaCurve::NistP256 })?;
+        key.set_comment(comment);
+        Ok(Self { private: key.to_openssh(LineEnding::LF)?.to_string(), public: key.public_key().to_string() })
     }
 
     fn read(path: &Path) -> Result<Self> {
@@ -97,9 +101,10 @@ impl Keys {
             "content": format!("\n{}\n", self.login_line()),
         });
         let others = files.iter().map(|(path, content)| json!({"path": path, "content": content}));
+        let kind = if self.host.public.starts_with("ecdsa") { "ecdsa" } else { "ed25519" };
         let ours = json!({
             "merge_how": MERGE,
-            "ssh_keys": {"ed25519_private": self.secret(), "ed25519_public": self.host.public},
+            "ssh_keys": {format!("{kind}_private"): self.secret(), format!("{kind}_public"): self.host.public},
             "write_files": Value::from_iter([login].into_iter().chain(others)),
         });
         // JSON is YAML.

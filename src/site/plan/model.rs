@@ -30,6 +30,8 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// Each with its remedy. Any of them refuses the plan.
     pub problems: Vec<String>,
+    /// How the host is hardened, each with what Knarr does about it.
+    pub hardening: Vec<String>,
     /// The safeguards that the operator has set aside.
     pub overrides: Vec<String>,
     /// Those of a release that is new to the site.
@@ -196,6 +198,10 @@ pub enum Change {
         node: Node,
         path: PathBuf,
         fate: EditFate,
+    },
+    OpenPort {
+        firewall: &'static str,
+        port: Port,
     },
     RestoreControlProgram(PathBuf),
     RestoreInstaller,

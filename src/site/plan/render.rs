@@ -25,6 +25,7 @@ pub struct PlanReport {
     pub apps: Vec<AppReport>,
     pub warnings: Vec<String>,
     pub problems: Vec<String>,
+    pub hardening: Vec<String>,
     pub overrides: Vec<String>,
     pub notes: Option<ReleaseNotes>,
 }
@@ -60,6 +61,7 @@ impl Plan {
             changes: self.changes.iter().map(|change| events.redact(&change.to_string())).collect(),
             warnings: redacted(&self.warnings),
             problems: redacted(&self.problems),
+            hardening: self.hardening.clone(),
             overrides: self.overrides.clone(),
             notes: self.notes.clone(),
         }
@@ -84,6 +86,7 @@ impl fmt::Display for PlanReport {
         }?;
         self.changes.iter().try_for_each(|change| write!(out, "\n  - {change}"))?;
         self.overrides.iter().try_for_each(|flag| write!(out, "\n  - override {flag}"))?;
+        self.hardening.iter().try_for_each(|fact| write!(out, "\nOn this host, {fact}."))?;
         self.notes.iter().try_for_each(|notes| write!(out, "\n{notes}"))
     }
 }
@@ -195,6 +198,9 @@ impl fmt::Display for Change {
                     }
                     EditFate::Rewritten => write!(out, "deleted on site; write it again"),
                 }
+            }
+            Self::OpenPort { firewall, port } => {
+                write!(out, "open port {port} in {firewall}, unless it is bound to localhost alone")
             }
             Self::RestoreControlProgram(path) => write!(out, "restore {}", path.display()),
             Self::RestoreInstaller => write!(out, "restore the site's copy of the installer"),

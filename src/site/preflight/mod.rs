@@ -5,6 +5,7 @@ mod backup;
 mod data;
 mod drift;
 mod edits;
+mod hardening;
 mod host;
 mod machines;
 mod packages;

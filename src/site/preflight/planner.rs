@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::resolve::resolve;
-use super::{apps, backup, data, drift, edits, host, machines, packages, ports, resources, room, version};
+use super::{apps, backup, data, drift, edits, hardening, host, machines, packages, ports, resources, room, version};
 use crate::fsx;
 use crate::install::Variables;
 use crate::site::certificates::{self, Certificate};
@@ -31,6 +31,7 @@ pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variabl
         changes: Vec::from_iter(site.interrupted().map(Change::Recover)),
         warnings: certificates::describe_all(&desired.answers)?.iter().filter_map(Certificate::warning).collect(),
         problems: Vec::new(),
+        hardening: Vec::new(),
         overrides: desired.admission.iter().flat_map(|admission| admission.overrides.clone()).collect(),
         notes: new_installer.map(|archive| ReleaseNotes::of(archive)).transpose()?.flatten(),
     };
@@ -41,6 +42,7 @@ pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variabl
         plan.changes.extend(plan::diff(site.state(), &wanted, &plan.scope)?);
     }
     plan.changes.extend(plan::hook_runs(site.state(), &wanted, &plan.scope));
+    hardening::check(site, &wanted, &mut plan);
     let mut snapshots = data::check(site, &wanted, &mut plan)?;
     snapshots.extend(desired.backup.iter().flat_map(|it| backup::check(site, &wanted, it, &mut plan)));
     if plan.action == Action::Repair {
@@ -76,7 +78,7 @@ fn check(
     let clean = site.is_clean();
     version::check(site, wanted, plan)?;
     plan.problems.extend(host::unmet(&wanted.desired.product.requires));
-    resources::check(site, wanted, plan)?;
+    resources::check(site, wanted, plan);
     room::check(site, wanted, snapshots, plan)?;
     machines::check(site, wanted, clean, plan)?;
     apps::check(site, wanted, clean, plan)?;

@@ -2,22 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use rustix::fs::{Access, StatVfsMountFlags};
+use rustix::fs::Access;
 
+use super::hardening::is_noexec;
 use super::host::memory_mib;
 use crate::fsx::nearest;
 use crate::runtime::App;
 use crate::site::handle::Site;
 use crate::site::plan::{Plan, Resolved};
 
-pub(super) fn check(site: &Site, wanted: &Resolved, plan: &mut Plan) -> Result<()> {
-    plan.problems.extend(folder_problems(site, wanted)?);
+pub(super) fn check(site: &Site, wanted: &Resolved, plan: &mut Plan) {
+    plan.problems.extend(folder_problems(site, wanted));
     plan.problems.extend(memory_problems(site, wanted));
-    Ok(())
 }
 
-fn folder_problems(site: &Site, wanted: &Resolved) -> Result<Vec<String>> {
+fn folder_problems(site: &Site, wanted: &Resolved) -> Vec<String> {
     let layout = site.layout();
     let control = layout.control_program(site.product());
     let mut written = vec![site.host.folder()];
@@ -40,15 +39,27 @@ fn folder_problems(site: &Site, wanted: &Resolved) -> Result<Vec<String>> {
             ));
         }
     }
-    for folder in executed.iter().map(|path| nearest(path)) {
-        if rustix::fs::statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
-            problems.push(format!(
-                "{} is mounted noexec, but programs go there: remount it, or choose a folder with --root",
-                folder.display()
-            ));
+    for folder in executed.iter().map(|path| nearest(path)).filter(|folder| is_noexec(folder)) {
+        problems.push(format!(
+            "{} is mounted noexec, but programs go there: {}",
+            folder.display(),
+            noexec_remedy(site)
+        ));
+    }
+    problems
+}
+
+/// Where the programs can go instead.
+fn noexec_remedy(site: &Site) -> String {
+    let folder = ["/opt", "/usr/local", "/srv"].map(Path::new).into_iter().find(|it| it.is_dir() && !is_noexec(it));
+    match folder.map(|folder| folder.join(format!("{}-site", site.product()))) {
+        None => "have it mounted without noexec".to_owned(),
+        Some(root) if rustix::process::geteuid().is_root() => format!("give --root {}", root.display()),
+        Some(root) => {
+            let (root, user) = (root.display(), rustix::process::geteuid().as_raw());
+            format!("install as root, or have root run `install -d -o {user} {root}` and give --root {root}")
         }
     }
-    Ok(problems)
 }
 
 fn memory_problems(site: &Site, wanted: &Resolved) -> Vec<String> {

@@ -6,10 +6,12 @@ use anyhow::Result;
 
 use super::quiesce::ADOPTED_TAG;
 use super::{configure, modules};
+use crate::hardening::fapolicyd;
 use crate::runtime::Node;
 use crate::sandbox::Sandbox;
 use crate::service::logs;
 use crate::site::control_program::ControlProgram;
+use crate::site::firewall;
 use crate::site::handle::Site;
 use crate::site::release::Interrupted;
 use crate::site::state::State;
@@ -25,6 +27,10 @@ pub(super) fn clean_up(site: &mut Site) -> Result<()> {
         if site.is_up(&data.node) {
             prune_app(site, &data.node, &data.app)?;
         }
+    }
+    let machines = site.state().machines.keys().cloned().map(Node::Machine);
+    for node in Vec::from_iter([Node::Host].into_iter().chain(machines).filter(|node| site.is_up(node))) {
+        firewall::reconcile(site, &node);
     }
     for name in &site.state().disks {
         machine::prune(&site.host, name, site.state().machines.get(name), None)?;
@@ -58,6 +64,7 @@ pub(super) fn clean_up(site: &mut Site) -> Result<()> {
     summary::confirm(site)?;
     // Only now, since the program from before the transaction may be too old to read its journal.
     ControlProgram(&site.host).restore_backup()?;
+    fapolicyd::forget_removed()?;
     site.host.folder().ancestors().take(2).for_each(fsx::remove_if_empty);
     // A journal that came back after a power cut would make a finished change look interrupted.
     fsx::sync_all_if_exists(&site.layout().state_dir())

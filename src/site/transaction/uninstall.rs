@@ -84,6 +84,7 @@ fn remove_software(site: &mut Site, purge: bool) -> Result<()> {
     let machines: Vec<Machine> = site.state().machines.values().cloned().collect();
     let kept = reachable(site, &machines, purge);
     kept.iter().chain([&Node::Host]).try_for_each(|node| quiesce::remove_apps(site, node))?;
+    kept.iter().for_each(|node| crate::site::firewall::close_all(site, node));
     while let Some(applied) = site.state().modules.last().cloned() {
         // What a module did to a stopped machine goes with that machine's system.
         if site.is_up(&applied.node)

@@ -8,6 +8,21 @@ use serde::{Deserialize, Serialize};
 
 use super::v1::{self, MachineChange, Node, Operation};
 
+/// `firewall/PRODUCT.json`: the rules that Knarr has added to a node's firewall.
+#[derive(Default, Serialize, Deserialize)]
+pub struct OpenedPorts {
+    pub rules: Vec<FirewallRule>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct FirewallRule {
+    pub firewall: String,
+    /// Such as `443/tcp`.
+    pub port: String,
+    pub zone: String,
+    pub permanent: bool,
+}
+
 /// `product.json` for a product that has more than release 1 knows.
 #[derive(Serialize, Deserialize)]
 pub struct ProductEnvelope {
