@@ -10,6 +10,7 @@ mod boot;
 mod changes;
 mod demo;
 mod host;
+mod selinux;
 mod smoke;
 mod webshop;
 
