@@ -66,3 +66,17 @@ pub(super) fn write(folder: &Path, files: &Files) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_new_identity_is_p256_and_stays() {
+        let folder = tempfile::tempdir().unwrap();
+        let identity = folder.path().join("web");
+        let mint = || super::mint(&identity, "web").and_then(|()| super::read(&identity)).unwrap();
+        assert_eq!(mint(), mint());
+        let mut openssl = crate::process::command("openssl");
+        let details = openssl.args(["x509", "-noout", "-text", "-in"]).arg(identity.join("cert.pem")).run().unwrap();
+        assert!(details.contains("NIST CURVE: P-256"), "{details}");
+    }
+}

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
 use crate::docker::model::text;
 use crate::docker::{DOCKER_SOCKET, Engine, PODMAN_SOCKET};
-use crate::process::{Capture, SYSTEM_PATH, command};
+use crate::process::{Capture, SYSTEM_PATH, command, find};
 use crate::{fsx, poll};
 
 /// Where the engines keep their images.
@@ -28,8 +29,17 @@ pub(super) fn configure() -> Result<()> {
     let storage =
         format!("[storage]\ndriver = '{driver}'\ngraphroot = '{store}/storage'\nrunroot = '/run/containers/storage'\n");
     fsx::write("/etc/containers/storage.conf".as_ref(), 0o644, storage)?;
-    let settings =
-        "[containers]\nlog_driver = \"k8s-file\"\n[engine]\ncgroup_manager = \"cgroupfs\"\nevents_logger = \"file\"\n";
+    // A CI job may have no right to raise a limit, and no controller for the number of processes.
+    let [files, processes] = [Resource::Nofile, Resource::Nproc].map(|it| getrlimit(it).maximum.unwrap_or(1 << 20));
+    // In a group with no such controller an older crun fails, and it can do without a group.
+    let controllers =
+        std::fs::read_to_string(format!("{}/cgroup.controllers", super::cgroup::ROOT)).unwrap_or_default();
+    let cgroups = if controllers.contains("pids") || find("crun").is_none() { "enabled" } else { "disabled" };
+    let settings = format!(
+        "[containers]\nlog_driver = 'k8s-file'\npids_limit = 0\ncgroups = '{cgroups}'\n\
+         default_ulimits = ['nofile={files}:{files}', 'nproc={processes}:{processes}']\n\
+         [engine]\ncgroup_manager = 'cgroupfs'\nevents_logger = 'file'\n"
+    );
     fsx::write("/etc/containers/containers.conf.d/zz-knarr.conf".as_ref(), 0o644, settings)
 }
 

@@ -34,7 +34,8 @@ pub fn start() -> Result<()> {
             told.insert(attempt, Instant::now());
         }
     };
-    std::thread::spawn(|| watcher.run(tell_once));
+    // Whatever ends the watcher must fail the rehearsal.
+    std::thread::spawn(|| watcher.run(tell_once).inspect_err(|_| tell(&unknown())));
     use_as_name_server()
 }
 
@@ -47,6 +48,9 @@ fn tell(attempt: &Attempt) {
 
 /// The attempt that a line of the console tells of. One that the kernel has written across still counts.
 pub fn attempt_in(line: &str) -> Option<Attempt> {
-    let garbled = |_| Attempt { host: "?".to_owned(), kind: Kind::Packet, origin: Origin::Unknown, program: None };
-    Some(serde_json::from_str(line.split_once(MARK)?.1).unwrap_or_else(garbled))
+    Some(serde_json::from_str(line.split_once(MARK)?.1).unwrap_or_else(|_| unknown()))
+}
+
+fn unknown() -> Attempt {
+    Attempt { host: "?".to_owned(), kind: Kind::Packet, origin: Origin::Unknown, program: None }
 }

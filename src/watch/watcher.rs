@@ -1,6 +1,7 @@
 //! Answering each packet, and telling of it.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::time::{Duration, Instant};
@@ -25,7 +26,7 @@ impl Watcher {
     }
 
     /// Hands `each` every attempt, before its sender gets an answer. It returns only if it fails.
-    pub fn run(mut self, mut each: impl FnMut(Attempt)) -> Result<()> {
+    pub fn run(mut self, mut each: impl FnMut(Attempt)) -> Result<Infallible> {
         let (mut names, mut frame, mut flows) = (Names::default(), vec![0; 1 << 16], BTreeMap::new());
         loop {
             let length = self.0.read(&mut frame)?;

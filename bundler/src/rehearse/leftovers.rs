@@ -10,7 +10,7 @@ use super::site::Site;
 
 /// The kernel's, a container engine's, and what any system writes by itself.
 const NOT_LOOKED_AT: &str = "/proc /sys /dev /run /var/lib/docker /var/lib/containers /var/lib/containerd /var/lib/cni \
-    /etc/docker /var/cache /var/lib/systemd /var/log/journal /var/lib/cloud /var/lib/dpkg /var/lib/rpm /var/backups \
+    /etc/docker /etc/containers /etc/cni /var/cache /var/lib/systemd /var/log/journal /var/lib/cloud /var/lib/dpkg /var/lib/rpm /var/backups \
     /var/lib/dhcp /var/lib/NetworkManager /var/lib/logrotate /var/log/lastlog /var/log/faillog /var/log/dpkg.log \
     /etc/passwd- /etc/group- /etc/shadow- /etc/gshadow- /etc/subuid- /etc/subgid- /etc/.pwd.lock /etc/.updated \
     /tmp/systemd-private-* /var/tmp/systemd-private-*";

@@ -6,11 +6,12 @@ use crate::support::{Site, free_port};
 use crate::values::assert_need_a_later_knarr;
 
 #[test]
-fn udp_and_the_host_of_a_health_check_need_a_later_knarr() {
+fn udp_reaches_and_the_host_of_a_health_check_need_a_later_knarr() {
     let (health, udp) = (r#"health: Exec(argv: ["/bin/true"])"#, format!(r#"ports: ["{}/udp", "#, free_port()));
     assert_need_a_later_knarr(&[
         ("knarr.ron", health, r#"health: Http(port: 1, host: "localhost")"#),
         ("knarr.ron", "ports: [", &udp),
+        ("knarr.ron", "ports: [", r#"reaches: ["ldap.site.test:636"], ports: ["#),
     ]);
 }
 

@@ -15,7 +15,9 @@ fn root_installs_and_upgrades_with_hooks_and_a_module() {
     let project = product();
     hardened(&project, "! ./1.run").says("Permission denied");
     let first = "install -m 755 1.run /usr/local/sbin/site.run; site.run install --trust key.pub --yes; rm /usr/local/sbin/site.run";
-    hardened(&project, first).says("no program runs from /tmp, /var, /var/tmp");
+    project.does("echo 'Defaults secure_path = /sbin:/bin:/usr/sbin:/usr/bin' >>/etc/sudoers");
+    let installed = hardened(&project, first).says("no program runs from /tmp, /var, /var/tmp");
+    installed.says("type /usr/local/sbin/site-ctl in full");
     let then =
         "site-ctl install 2.run --yes; site-ctl configure --service-manager detached --yes; site-ctl backup -o backup";
     hardened(&project, &format!("{then}; curl -s localhost:8080; site-ctl uninstall --purge --yes")).says("hello");

@@ -13,6 +13,7 @@ fn an_app_is_installed_in_a_guest_and_removed() {
     patiently(&mut install(&site, &installer, &project, &[])).exits(0).says("web: 127.0.0.1:80");
     assert_eq!(get(80, "/").as_deref(), Some("from the guest"));
     assert_confined(&site.root, "nobody");
+    project.shell("ss -Hltn sport = :80 | awk '$3 > 1 { found = 1 } END { exit !found }'").exits(0);
     ctl(&site, "site", &["status"]).exits(0).says("app web: healthy");
     assert_eq!(ctl(&site, "site", &["shell", "--", "uname", "-n"]).exits(0).stdout, "smoke\n");
 

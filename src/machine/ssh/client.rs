@@ -24,11 +24,10 @@ const SSH_FAILED: i32 = 255;
 const ANSWER: Duration = Duration::from_secs(120);
 const RETRY: Duration = Duration::from_secs(2);
 
-const OPTIONS: [&str; 16] = [
+const OPTIONS: [&str; 15] = [
     "BatchMode=yes",
     "StrictHostKeyChecking=yes",
     "GlobalKnownHostsFile=/dev/null",
-    "HostKeyAlgorithms=ecdsa-sha2-nistp256,ssh-ed25519",
     "UpdateHostKeys=no",
     "CheckHostIP=no",
     "IdentitiesOnly=yes",
@@ -163,7 +162,10 @@ impl SshClient {
         command.current_dir(&self.keys).env_clear().env("PATH", process::SYSTEM_PATH);
         command.args(["-F", "/dev/null", "-T", "-l", "root", "-i", keys::CLIENT, "-p", &self.port.to_string()]);
         let pin = [format!("UserKnownHostsFile={}", keys::KNOWN_HOSTS), format!("HostKeyAlias={}", keys::ALIAS)];
-        for option in OPTIONS.into_iter().chain(pin.iter().map(String::as_str)) {
+        // The machine may have host keys of other kinds too.
+        let pinned = std::fs::read_to_string(self.keys.join(keys::KNOWN_HOSTS)).unwrap_or_default();
+        let kind = pinned.split(' ').nth(1).map(|kind| format!("HostKeyAlgorithms={kind}"));
+        for option in OPTIONS.into_iter().chain(pin.iter().chain(&kind).map(String::as_str)) {
             command.args(["-o", option]);
         }
         command

@@ -32,9 +32,22 @@ fn ssh_takes_only_the_machines_keys() {
         ("userknownhostsfile ", "known_hosts"),
         ("globalknownhostsfile ", "/dev/null"),
         ("stricthostkeychecking ", "true"),
+        ("hostkeyalgorithms ", "ecdsa-sha2-nistp256"),
     ] {
         assert_eq!(config.lines().filter_map(|line| line.strip_prefix(key)).collect::<Vec<_>>(), [value]);
     }
+}
+
+#[test]
+fn the_ed25519_keys_of_an_earlier_release_stay() {
+    let folder = tempfile::tempdir().unwrap();
+    let keys = folder.path().join(keys::FOLDER);
+    fs_err::create_dir(&keys).unwrap();
+    let make = "ssh-keygen -qt ed25519 -N '' -f client; ssh-keygen -qt ed25519 -N '' -f host; echo knarr-machine $(cat host.pub) >known_hosts";
+    process::command("sh").args(["-ec", make]).current_dir(&keys).run().unwrap();
+    assert!(Keys::mint(folder.path()).unwrap().user_data(None, &[]).contains("ed25519_private"));
+    let ssh = SshClient::new(folder.path(), "127.0.0.1", 22).unwrap();
+    assert!(ssh.command().args(["-G", "127.0.0.1"]).run().unwrap().contains("\nhostkeyalgorithms ssh-ed25519\n"));
 }
 
 #[test]

@@ -211,7 +211,12 @@ impl Maker for Namespaces {
         let (watcher, monitor) = (Watcher::new()?, monitor.clone());
         self.sandbox.enter()?;
         watch::use_as_name_server()?;
-        std::thread::spawn(|| watcher.run(move |attempt| monitor.record(None, attempt)));
+        std::thread::spawn(move || {
+            // With nobody watching, the rehearsal would pass whatever the product tried.
+            let Err(error) = watcher.run(|attempt| monitor.record(None, attempt));
+            knarr_stub::output::error(error.context("cannot watch the site's network"));
+            std::process::exit(1)
+        });
         self.sandbox.start_engine()?;
         sandbox::drop_privileges()?;
         Ok(Site { machine: None, root: self.product_root(), medium: MEDIUM, own_services: BTreeSet::new() })
