@@ -35,7 +35,8 @@ fn admit(target: &Target, plan: &AppPlan) -> Result<()> {
     if plan.compose.is_some() {
         return selinux::share_with_containers(&data);
     }
-    [data, logs, layout.config_dir(app)].iter().try_for_each(|folder| selinux::label_if_wrong(layout, folder))
+    selinux::label(layout, &layout.config_dir(app))?;
+    [data, logs].iter().try_for_each(|folder| selinux::label_if_wrong(layout, folder))
 }
 
 /// Makes the app's data and log folders and its identity.
