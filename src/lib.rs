@@ -42,6 +42,7 @@ mod docker;
 mod error;
 mod escape;
 mod event;
+mod firewall;
 mod fsx;
 mod hardening;
 mod https;

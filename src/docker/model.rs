@@ -2,6 +2,10 @@
 
 use serde_json::{Value, json};
 
+/// On each container that Compose makes.
+pub(crate) const PROJECT_LABEL: &str = "com.docker.compose.project";
+pub(crate) const SERVICE_LABEL: &str = "com.docker.compose.service";
+
 /// The items of a list, or none.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)

@@ -1,7 +1,6 @@
 //! What a hardened system asks of a program that installs others. Knarr switches none of it off, and loosens no policy.
 
 pub mod fapolicyd;
-pub mod firewall;
 pub mod selinux;
 
 use std::path::Path;

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::archive::Earlier;
 use crate::data::{self, Claim, Exclusions, Record, Snapshots};
-use crate::hardening::firewall;
+use crate::firewall;
 use crate::log::Query;
 use crate::module;
 use crate::net::Port;

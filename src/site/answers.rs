@@ -8,7 +8,7 @@ use rand::distributions::{Alphanumeric, DistString};
 
 use super::cluster_settings;
 use super::given::{Given, content, file_content};
-use crate::hardening::firewall;
+use crate::firewall;
 use crate::install::{Variables, compose};
 use crate::product::{CertificateSpec, Product, Settings, ValueSpec};
 use crate::state::schema::{stored_struct, v1};

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::answers::Answers;
 use super::handle::Site;
 use super::volumes::located;
-use crate::hardening::firewall::{CONSENT, Request, parse_consent};
+use crate::firewall::{CONSENT, Request, parse_consent};
 use crate::install::Op;
 use crate::machine::Machine;
 use crate::net::Port;

@@ -29,10 +29,10 @@ pub fn start() -> Result<()> {
     let (watcher, mut told) = (Watcher::new()?, BTreeMap::new());
     let tell_once = move |attempt: Attempt| {
         told.retain(|_, when: &mut Instant| when.elapsed() < REPEAT);
-        if !told.contains_key(&attempt) {
-            tell(&attempt);
-            told.insert(attempt, Instant::now());
-        }
+        told.entry(attempt).or_insert_with_key(|attempt| {
+            tell(attempt);
+            Instant::now()
+        });
     };
     // Whatever ends the watcher must fail the rehearsal.
     std::thread::spawn(|| watcher.run(tell_once).inspect_err(|_| tell(&unknown())));

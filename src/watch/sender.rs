@@ -7,9 +7,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::attempt::Origin;
-use crate::docker::model::text;
+use crate::docker::model::{PROJECT_LABEL, SERVICE_LABEL, text};
 use crate::docker::{DOCKER_SOCKET, Engine, PODMAN_SOCKET};
-use crate::install::compose::home::{PROJECT_LABEL, SERVICE_LABEL};
 use crate::net::{self, Protocol, Socket};
 use crate::process::command;
 use crate::service::processes::Process;

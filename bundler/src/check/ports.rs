@@ -35,7 +35,10 @@ fn check_template<T>(checker: &Checker, written: &str, location: &Location, pars
     let example = template::expand(written, |name| {
         usable &= checker.find("values", name, location);
         let Some(value) = checker.manifest.values.get(name).map(|value| &value.0) else { return Ok("1".to_owned()) };
-        anyhow::ensure!(!value.secret && !value.file, "`{name}` is a secret or a file, which no port or host may be");
+        anyhow::ensure!(
+            !value.secret && !value.file,
+            "`{name}` is a secret or a file, which no port or host may be; make it a Port or a Text"
+        );
         let choice = if let Some(Constraint::Choice { of }) = &value.constraint { of.first() } else { None };
         Ok(value.default.as_ref().or(choice).map_or("1", String::as_str).to_owned())
     });

@@ -28,11 +28,6 @@ pub struct Elf {
 }
 
 impl Program {
-    /// `None` for any other kind of file, and for one that cannot be read.
-    pub fn at(path: &std::path::Path) -> Option<Self> {
-        Self::read(&super::file::head(path).ok()?, || Ok(File::open(path)?)).ok()?
-    }
-
     /// Reads a file that starts with `head`. Only an ELF file is opened.
     pub fn read(head: &[u8], open: impl FnOnce() -> anyhow::Result<File>) -> anyhow::Result<Option<Self>> {
         if head.starts_with(b"\x7fELF") {

@@ -81,7 +81,10 @@ fn live(request: &Request, report: &mut Report) -> Result<()> {
     sandbox::run(driver, &mut |line| match serde_json::from_slice(line)? {
         Message::Site(site) => output::print(text::site(&site, report.site.as_ref())).map(|()| report.add_site(site)),
         Message::Stage(stage) => output::print(text::stage(&stage, report.stages.last())).map(|()| report.add(stage)),
-        Message::End => Ok(has_ended = true),
+        Message::End => {
+            has_ended = true;
+            Ok(())
+        }
         Message::Error(error) => bail!("the rehearsal could not be made: {error}"),
     })?;
     ensure!(has_ended, "the rehearsal ended without a result");

@@ -6,9 +6,9 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::container::{is_running, stop_one};
-use super::home::{Home, SERVICE_LABEL};
+use super::home::Home;
 use crate::docker::Engine;
-use crate::docker::model::{dependants, entries, text};
+use crate::docker::model::{SERVICE_LABEL, dependants, entries, text};
 use crate::fsx;
 
 /// A line `SERVICE ADDRESS` for each address of these containers.

@@ -9,11 +9,11 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::container::{is_running, remove_one, stop_one};
-use super::home::{Home, OWNER_LABEL, PROJECT_LABEL, SERVICE_LABEL};
+use super::home::{Home, OWNER_LABEL};
 use super::plan::{ComposePlan, Settings};
 use super::{copied_data, engine};
 use crate::docker::Engine;
-use crate::docker::model::{entries, items, text};
+use crate::docker::model::{PROJECT_LABEL, SERVICE_LABEL, entries, items, text};
 use crate::escape::url::with_query;
 use crate::product::compose::{ComposeSpec, volume_folder};
 use crate::state::document;

@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::addresses;
 use super::container::{is_running, remove_one, stop_one};
 use super::health::{self, ServiceStatus, State};
-use super::home::{DIGEST_LABEL, Home, SERVICE_LABEL};
+use super::home::{DIGEST_LABEL, Home};
 use super::logs;
 use super::plan::ComposePlan;
 use crate::docker::Engine;
-use crate::docker::model::{dependants, entries, is_one_shot, text};
+use crate::docker::model::{SERVICE_LABEL, dependants, entries, is_one_shot, text};
 use crate::process::{Capture, Orphans};
 
 /// Removes the app's networks that no container is in, be it stopped or someone else's.

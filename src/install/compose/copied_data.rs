@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::home::{Home, SERVICE_LABEL};
+use super::home::Home;
 use super::volumes::folder_of;
 use crate::data::is_used;
 use crate::dir::{self, Dir};
 use crate::docker::Engine;
-use crate::docker::model::{items, text};
+use crate::docker::model::{SERVICE_LABEL, items, text};
 use crate::fsx;
 
 /// What its project calls a volume.

@@ -8,9 +8,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::home::{Home, SERVICE_LABEL};
+use super::home::Home;
 use crate::docker::Engine;
-use crate::docker::model::{dependants, entries, is_one_shot, items, text};
+use crate::docker::model::{SERVICE_LABEL, dependants, entries, is_one_shot, items, text};
 use crate::install::health::Condition;
 use crate::log::time;
 

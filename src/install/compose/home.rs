@@ -15,8 +15,6 @@ use crate::service::{Backend, ServiceSpec};
 pub(super) const OWNER_LABEL: &str = "knarr.owner";
 /// On containers: the digest of all that they were made from.
 pub(super) const DIGEST_LABEL: &str = "knarr.digest";
-pub(crate) const PROJECT_LABEL: &str = "com.docker.compose.project";
-pub(crate) const SERVICE_LABEL: &str = "com.docker.compose.service";
 
 /// Each engine's usual socket, its program, and the unit of systemd that makes it listen.
 pub(super) const ENGINES: [(&str, &str, &str); 2] =

@@ -11,7 +11,7 @@ mod containers;
 mod copied_data;
 mod engine;
 mod health;
-pub(crate) mod home;
+mod home;
 mod images;
 mod logs;
 mod model;

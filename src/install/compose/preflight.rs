@@ -7,10 +7,10 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::adoption::ByHand;
-use super::home::{Home, OWNER_LABEL, PROJECT_LABEL, SERVICE_LABEL};
+use super::home::{Home, OWNER_LABEL};
 use super::plan::ComposePlan;
 use super::{engine, images, volumes};
-use crate::docker::model::text;
+use crate::docker::model::{PROJECT_LABEL, SERVICE_LABEL, text};
 use crate::docker::{Engine, program};
 use crate::install::conflict::Owned;
 use crate::install::room::Room;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::StatVfsMountFlags;
 
-use crate::hardening::firewall::{self, Passage};
+use crate::firewall::{self, Passage};
 use crate::hardening::{fapolicyd, selinux};
 use crate::runtime::Node;
 use crate::site::handle::Site;

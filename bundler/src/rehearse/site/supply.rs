@@ -98,7 +98,7 @@ impl Supply {
     }
 
     fn add_needs_of(&mut self, file: &Path) {
-        let Some(Program::Elf(elf)) = Program::at(file) else { return };
+        let Some(Program::Elf(elf)) = Program::of_file(file).ok().flatten() else { return };
         elf.loader.and_then(|loader| self.add(loader.as_ref()));
         let origin = file.parent().unwrap_or(file).to_string_lossy();
         let folders = elf.folders.iter().map(|it| it.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin));
