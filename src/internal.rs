@@ -96,6 +96,20 @@ pub mod product {
     pub mod cloud_config {
         pub use crate::product::cloud_config::{check, expand, packages, wants_network};
     }
+    pub mod cluster {
+        use crate::product::ComponentSpec;
+        pub use crate::product::cluster::{CHART, ClusterSpec, OBJECTS, VALUES};
+
+        /// The chart or the manifests that an app is, if it is either.
+        pub fn of(app: &ComponentSpec) -> Option<&ClusterSpec> {
+            app.cluster.as_deref()
+        }
+
+        pub fn set(app: &mut ComponentSpec, objects: ClusterSpec) {
+            app.cluster = Some(Box::new(objects));
+        }
+    }
+
     pub mod compose {
         use crate::product::ComponentSpec;
         pub use crate::product::compose::{
@@ -117,10 +131,14 @@ pub mod product {
         pub use crate::product::yaml::{Body, Node};
     }
 
+    pub mod yaml_data {
+        pub use crate::product::yaml_data::{as_written, documents, objects, read};
+    }
+
     pub mod part {
         pub use crate::product::part::{
-            DOCS, FLOW, PACKAGE_LIST, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages, image, layer, machine,
-            machine_packages, module, package_headers, providers, terraform,
+            DOCS, FLOW, HELM, PACKAGE_LIST, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages, image, layer,
+            machine, machine_packages, module, package_headers, providers, terraform,
         };
     }
     pub mod template {
@@ -148,10 +166,23 @@ pub mod net {
 }
 
 pub mod registry {
-    pub use crate::https::{provider as tls_provider, roots as tls_roots, unreachable};
+    pub use crate::https::{agent as https_agent, provider as tls_provider, roots as tls_roots, unreachable};
     pub use crate::registry::challenge::parameter as challenge_parameter;
     pub use crate::registry::response::{Transient, with_retries};
-    pub use crate::registry::{Address, repository};
+    pub use crate::registry::{Address, Reference, repository};
+}
+
+pub mod cluster {
+    pub use crate::cluster::helm::post_renderer::{POST_RENDER, hooks_of, is_test, run as post_render};
+    pub use crate::cluster::helm::program::{check_version as check_helm_version, command as helm_command};
+    pub use crate::cluster::{Coming, images::named as images_of};
+    pub use crate::install::cluster_plan::ClusterPlan;
+    pub use crate::service::kubernetes::yaml::document as yaml_document;
+    pub use crate::service::kubernetes::{ObjectId, check_release_name};
+
+    pub mod template {
+        pub use crate::service::kubernetes::template::{containers, of};
+    }
 }
 
 pub mod docker {

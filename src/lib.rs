@@ -36,6 +36,7 @@ pub mod internal;
 
 mod backup;
 mod certificate;
+mod cluster;
 mod data;
 mod dir;
 mod docker;

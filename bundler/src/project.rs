@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use knarr::internal::needs::Needs;
 use knarr::internal::packages::ListedPackage;
-use knarr::internal::product::Product;
+use knarr::internal::product::{Product, part};
 use knarr::orchestration::{Flow, Step};
 use knarr::product::ComponentSpec;
 
@@ -21,7 +21,7 @@ pub struct Project {
     pub flow: Flow,
     /// The flow as it was written, comments included.
     pub flow_text: String,
-    /// By their names from [`knarr::internal::product::part`].
+    /// By their names from [`part`].
     pub parts: BTreeMap<String, Source>,
     /// Keeps the temporary folders that the parts of images lie in.
     pub images: Vec<crate::image::Image>,
@@ -29,7 +29,7 @@ pub struct Project {
     pub packages: BTreeMap<String, ListedPackage>,
     /// What the site must supply.
     pub needs: Needs,
-    /// Keeps the folders that the files of Compose projects are gathered in.
+    /// Keeps the folders that the files of Compose projects and charts are gathered in.
     pub gathered: Vec<tempfile::TempDir>,
     /// The folders that those were copied from.
     pub copied: Vec<PathBuf>,
@@ -37,7 +37,7 @@ pub struct Project {
     pub generated: Vec<tempfile::TempPath>,
     /// Every file and folder that the manifest names, and the manifest itself.
     pub inputs: Vec<PathBuf>,
-    /// What `check` says of the Compose projects.
+    /// What `check` says of the Compose projects and the charts.
     pub notes: String,
     /// The private keys in the apps' bundles, none of which may sign the installer.
     pub packed_keys: Vec<PackedKey>,
@@ -52,6 +52,18 @@ pub struct PackedKey {
 }
 
 impl Project {
+    /// The machine on which a part of packages is installed, unless that is the host.
+    pub fn machine_with_packages(&self, packages: &str) -> Option<&str> {
+        let mut machine = None;
+        self.flow.steps.iter().find_map(|step| match step {
+            Step::BootOS { os, .. } => {
+                (part::machine_packages(machine.insert(os.as_str())) == packages).then_some(machine)
+            }
+            Step::InstallApp { spec } => (part::app_packages(spec) == packages).then_some(machine),
+            _ => None,
+        })?
+    }
+
     /// The steps before the first machine, which are about the host.
     pub fn host_steps(&self) -> impl Iterator<Item = &Step> {
         self.flow.steps.iter().take_while(|step| !matches!(step, Step::BootOS { .. }))

@@ -50,6 +50,8 @@ impl Render {
         let (mut spec, bundle) = apps.get(name).cloned().with_context(unknown)?;
         let is_project = knarr::internal::product::compose::of(&spec).is_some();
         anyhow::ensure!(!is_project, "{name} is a Compose project, whose service is made on site");
+        let has_objects = knarr::internal::product::cluster::of(&spec).is_some();
+        anyhow::ensure!(!has_objects, "{name} has its own Kubernetes objects; on site, `plan` lists them");
         for step in &project.flow.steps {
             match step {
                 Step::Configure { target, params } if target == name => spec.env.extend(params.clone()),

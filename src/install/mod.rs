@@ -6,6 +6,8 @@
 pub(crate) mod account;
 pub(crate) mod backup;
 mod check;
+#[allow(missing_docs)]
+pub(crate) mod cluster_plan;
 pub(crate) mod compose;
 mod config;
 mod config_stash;
@@ -53,6 +55,7 @@ use crate::product::{ComponentSpec, Hooks, part};
 use crate::service::{Backend, Rendered, renderer_for};
 
 pub(crate) use check::Check;
+pub(crate) use cluster_plan::ClusterPlan;
 pub(crate) use config::{Edit, SAVED_SUFFIX, Save};
 pub(crate) use conflict::Owned;
 pub(crate) use guest::{Boot, DATA_SERIAL};

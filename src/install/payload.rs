@@ -170,6 +170,12 @@ impl Payload {
         }
     }
 
+    pub(crate) fn read_text(&self, part: &str, file: &str) -> Result<String> {
+        let mut bytes = Vec::new();
+        self.stream(part, file, &mut |run| Ok(std::io::Write::write_all(&mut bytes, run)?))?;
+        Ok(String::from_utf8(bytes)?)
+    }
+
     /// Makes `to`, which does not exist yet, a copy of a part.
     pub(crate) fn unfold(&self, part: &str, to: &Path, progress: &(dyn Fn(u64) + Sync)) -> Result<()> {
         self.unfold_sharing(part, to, None, progress)

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::cluster_plan::ClusterPlan;
 use super::compose::{ComposePlan, Home};
 use super::payload::Payload;
 use super::variables::Variables;
@@ -39,6 +40,8 @@ pub struct AppPlan {
     pub group: Option<usize>,
     /// It is a Compose project, which its service starts at boot.
     pub(crate) compose: Option<Box<ComposePlan>>,
+    /// It is a chart or a set of manifests, and its service only has its name.
+    pub(crate) cluster: Option<Box<ClusterPlan>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,7 +77,7 @@ impl ConfigFile {
 }
 
 stored_struct!(AppPlan => v1::AppPlan {
-    service, manager, release, part, files, hooks, configure, owns, transient, reload, group, compose
+    service, manager, release, part, files, hooks, configure, owns, transient, reload, group, compose, cluster
 });
 stored_struct!(ConfigureHook => v1::ConfigureHook { argv, values });
 stored_struct!(ConfigFile => v1::ConfigFile { content, secret, digest });
@@ -103,12 +106,13 @@ impl AppPlan {
     ) -> Result<Self> {
         // What starts a Compose project is a program of the node, and no image.
         let manager = if spec.compose.is_some() && manager.runs_images() { Backend::detect(layout) } else { manager };
+        let manager = if spec.cluster.is_some() { Backend::Kubernetes } else { manager };
         // In a cluster, an app's folders are the same whichever workstation installs it.
         let layout = if manager == Backend::Kubernetes { &Layout::new("/") } else { layout };
         let mut plan =
             Self::build(spec, names, layout, manager, payload).with_context(|| format!("app {}", spec.name))?;
         exec_limit::check(&plan.service, &plan.hooks).with_context(|| format!("app {}", spec.name))?;
-        if manager == Backend::Kubernetes {
+        if manager == Backend::Kubernetes && plan.cluster.is_none() {
             // The pods get the configuration files and the identity from the cluster.
             let config = layout.config_dir(&spec.name);
             let files = plan.files.iter().map(|(name, file)| (config.join(name), file.content.clone()));
@@ -208,6 +212,7 @@ impl AppPlan {
         }
         Ok(Self {
             compose,
+            cluster: spec.cluster.as_ref().map(|spec| ClusterPlan::resolve(spec, &names).map(Box::new)).transpose()?,
             service,
             manager,
             release,
@@ -266,6 +271,7 @@ impl AppPlan {
             release,
             owns,
             compose,
+            cluster,
             part: _,
             files: _,
             hooks: _,
@@ -274,8 +280,8 @@ impl AppPlan {
             reload: _,
             group: _,
         } = self;
-        (service, manager, release, owns, compose)
-            == (&other.service, &other.manager, &other.release, &other.owns, &other.compose)
+        (service, manager, release, owns, compose, cluster)
+            == (&other.service, &other.manager, &other.release, &other.owns, &other.compose, &other.cluster)
     }
 
     /// Whether its manager would start the same for both plans. The ports are no matter of a Compose project's service.
@@ -297,6 +303,7 @@ impl AppPlan {
         plan.service.pod = Default::default();
         plan.configure = None;
         plan.compose.iter_mut().for_each(|compose| compose.clear_secrets());
+        plan.cluster.iter_mut().for_each(|cluster| cluster.clear_secrets());
         for file in plan.files.values_mut() {
             file.digest = Some(hex::encode(Sha256::digest(std::mem::take(&mut file.content))));
         }

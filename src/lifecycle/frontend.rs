@@ -42,6 +42,11 @@ pub enum Question<'a> {
 pub trait Frontend {
     fn options(&self) -> &Options;
 
+    /// The service manager that the operator has named, or that the product implies.
+    fn manager(&self) -> Option<Backend> {
+        self.options().manager
+    }
+
     fn events(&self) -> &Events;
 
     fn layout(&self) -> Result<Layout>;
@@ -69,6 +74,6 @@ pub(super) fn open_site(frontend: &dyn Frontend, product: &str) -> Result<Site> 
 }
 
 fn joined(frontend: &dyn Frontend, mut site: Site) -> Result<Site> {
-    site.join_cluster(frontend.options().manager, &frontend.options().given)?;
+    site.join_cluster(frontend.manager(), &frontend.options().given)?;
     Ok(site)
 }

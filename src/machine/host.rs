@@ -23,6 +23,11 @@ impl Host {
         self.layout.products_dir().join(&self.product)
     }
 
+    /// Where the site's copies of its installers lie.
+    pub fn installers_folder(&self) -> PathBuf {
+        self.folder().join("installers")
+    }
+
     pub fn machine_folder(&self, machine: &str) -> PathBuf {
         self.folder().join("machines").join(machine)
     }

@@ -113,10 +113,7 @@ impl Command {
 
     /// Gives it `bytes` to read. A file in memory, unlike a pipe, takes them at once whether or not they are read.
     pub fn input(&mut self, bytes: &[u8]) -> io::Result<&mut Self> {
-        let mut file = memory_file("knarr-input")?;
-        file.write_all(bytes)?;
-        file.rewind()?;
-        Ok(self.stdin(file))
+        Ok(self.stdin(memory_file_with(bytes)?))
     }
 
     /// Sends both its outputs to `file`.
@@ -289,4 +286,11 @@ impl Command {
 
 fn memory_file(name: &str) -> io::Result<File> {
     Ok(rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC)?.into())
+}
+
+/// A file in memory that holds `bytes`, to be read from its start.
+pub fn memory_file_with(bytes: &[u8]) -> io::Result<File> {
+    let mut file = memory_file("knarr-input")?;
+    file.write_all(bytes)?;
+    file.rewind().map(|()| file)
 }

@@ -8,6 +8,6 @@ mod reaper;
 mod tests;
 
 pub use child::{Child, Stream, set_abandoned};
-pub use command::{Capture, Command, command};
+pub use command::{Capture, Command, command, memory_file_with};
 pub use program::{SYSTEM_PATH, find, in_memory, is_executable};
 pub use reaper::Orphans;

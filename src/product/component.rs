@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::cluster::ClusterSpec;
 use super::compose::ComposeSpec;
 use super::template;
 
@@ -62,6 +63,9 @@ pub struct ComponentSpec {
     /// It is a Compose project. Its bundle is then the project's files, and its `files` go into the project's folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) compose: Option<Box<ComposeSpec>>,
+    /// It is a Helm chart or a set of Kubernetes manifests, which its bundle then holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cluster: Option<Box<ClusterSpec>>,
 }
 
 impl ComponentSpec {
@@ -106,6 +110,7 @@ impl ComponentSpec {
         });
         let mut names: BTreeSet<String> = whole.collect();
         names.extend(self.compose.iter().flat_map(|compose| compose.variables.iter().cloned()));
+        names.extend(self.cluster.iter().flat_map(|cluster| cluster.variables.iter().cloned()));
         template::map_strings(&serde_json::to_value(self)?, &mut |text| {
             names.extend(template::names(text)?);
             Ok(String::new())

@@ -49,6 +49,11 @@ impl Default for Product {
 }
 
 impl Product {
+    /// Whether it can be installed only into a Kubernetes cluster.
+    pub fn needs_cluster(&self) -> bool {
+        self.apps.values().any(|app| app.cluster.is_some())
+    }
+
     /// The release to install first, if `installed` is too old for this one.
     pub fn required_before(&self, installed: &Version) -> Option<&Version> {
         self.upgrades_from.as_ref().filter(|oldest| installed.cmp_precedence(oldest).is_lt())

@@ -4,6 +4,8 @@
 pub(crate) mod backends;
 #[allow(missing_docs)]
 pub(crate) mod cloud_config;
+#[allow(missing_docs)]
+pub(crate) mod cluster;
 mod component;
 #[allow(missing_docs)]
 pub(crate) mod compose;
@@ -28,6 +30,8 @@ pub(crate) mod value;
 pub(crate) mod version;
 #[allow(missing_docs)]
 pub(crate) mod yaml;
+#[allow(missing_docs)]
+pub(crate) mod yaml_data;
 
 pub use component::{ComponentSpec, FileSource, Health, Hooks, Probe, Reload, ResourceLimits, Stop};
 pub use machine::Firmware;

@@ -69,11 +69,11 @@ pub(crate) fn origin(text: &str) -> Result<String> {
     Ok(format!("https://{authority}"))
 }
 
-pub(crate) fn authorities(pem: &str) -> Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).map_while(Result::ok));
-    ensure!(!roots.is_empty(), "give certificates in PEM form, with --set-file MACHINE.ca=FILE");
-    Ok(roots)
+pub(crate) fn authorities(pem: &str) -> Result<Vec<CertificateDer<'static>>> {
+    let found = Vec::from_iter(CertificateDer::pem_slice_iter(pem.as_bytes()).map_while(Result::ok));
+    let (usable, _) = RootCertStore::empty().add_parsable_certificates(found.iter().cloned());
+    ensure!(usable > 0, "give certificates in PEM form, with --set-file MACHINE.ca=FILE");
+    Ok(found)
 }
 
 /// Takes what `openssl x509 -fingerprint -sha256` and browsers show.

@@ -55,6 +55,10 @@ impl Node {
         }
     }
 
+    pub(super) fn is_tagged_as_text(&self) -> bool {
+        self.tag.as_ref().is_some_and(|tag| tag.ends_with(":str"))
+    }
+
     pub fn is_alias(&self) -> bool {
         matches!(self.body, Body::Alias(_))
     }

@@ -1,5 +1,7 @@
 //! Requests to one repository, with the credentials that its registry asks for.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, anyhow, ensure};
 use secrecy::{ExposeSecret, SecretString};
 use ureq::http::{Request, Uri};
@@ -13,6 +15,9 @@ use crate::escape::url::with_query;
 use crate::https;
 
 const LARGEST_RESPONSE: u64 = 4 << 20;
+/// How often a registry that limits its rate is waited for, and for how long at most each time.
+const WAITS: u32 = 6;
+const LONGEST_WAIT_SECS: u64 = 60;
 
 /// One repository of a registry.
 pub(crate) struct Repository<'a> {
@@ -28,7 +33,7 @@ impl<'a> Repository<'a> {
     /// The repository of the image `image`. This opens no connection.
     pub fn new(address: &'a Address, settings: &'a Settings, image: &str) -> Result<Self> {
         let tls = TlsConfig::builder().root_certs(https::roots(settings.ca.as_deref().map(str::as_bytes))?);
-        let (agent, name) = (https::client(tls).build().new_agent(), address.repository(image)?);
+        let (agent, name) = (https::agent(https::client(tls).build())?, address.repository(image)?);
         Ok(Self { settings, agent, host: &address.host, name, authorization: None })
     }
 
@@ -60,7 +65,40 @@ impl<'a> Repository<'a> {
         url.parse::<Uri>().is_ok_and(|url| url.authority().is_some_and(|it| address::same_host(it.as_str(), self.host)))
     }
 
+    /// Sends a request, again for as long as the answer is that there are too many.
     fn exchange(&self, method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<Response> {
+        for round in 0..WAITS {
+            let response = self.exchange_once(method, url, headers, body)?;
+            if response.status != 429 {
+                return Ok(response);
+            }
+            let asked = response.header("Retry-After").and_then(|seconds| seconds.parse().ok());
+            let wait = Duration::from_secs(asked.unwrap_or(1 << round).min(LONGEST_WAIT_SECS));
+            crate::poll::try_until(wait, || crate::event::safe_point().map(|()| false))?;
+        }
+        self.exchange_once(method, url, headers, body)
+    }
+
+    /// Sends a body that cannot be had twice, with the credentials that earlier requests have needed.
+    pub(super) fn send_stream(&self, url: &str, bytes: u64, body: &mut dyn std::io::Read) -> Result<Response> {
+        let length = bytes.to_string();
+        let mut headers = vec![("Content-Type", "application/octet-stream"), ("Content-Length", &length)];
+        headers.extend(
+            self.authorization
+                .as_ref()
+                .filter(|_| self.is_own(url))
+                .map(|value| ("Authorization", value.expose_secret())),
+        );
+        self.exchange_once("PUT", url, &headers, ureq::SendBody::from_reader(body))
+    }
+
+    fn exchange_once(
+        &self,
+        method: &str,
+        url: &str,
+        headers: &[(&str, &str)],
+        body: impl ureq::AsSendBody,
+    ) -> Result<Response> {
         let request = Request::builder().method(method).uri(url);
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         let host = request.uri_ref().and_then(Uri::authority).map(ToString::to_string).unwrap_or_default();
@@ -140,6 +178,8 @@ impl<'a> Repository<'a> {
         let response = self.send("HEAD", &self.url(&format!("{kind}/{reference}")), &[("Accept", media_type)], &[])?;
         match response.status {
             404 => Ok(false),
+            // Harbor has it, and a policy keeps this account from pulling it.
+            412 => Ok(true),
             // It lies in the registry's storage, where there is no need to follow.
             302 | 307 if kind == "blobs" => Ok(true),
             _ => response.success().map(|_| true),
@@ -149,7 +189,16 @@ impl<'a> Repository<'a> {
     /// Stores a manifest or an index, byte for byte, under a tag or its digest.
     pub fn put_manifest(&mut self, reference: &str, media_type: &str, digest: &str, bytes: &[u8]) -> Result<()> {
         let url = self.url(&format!("manifests/{reference}"));
-        let response = with_retries(|| self.send("PUT", &url, &[("Content-Type", media_type)], bytes)?.success())?;
+        let mut put = || self.send("PUT", &url, &[("Content-Type", media_type)], bytes);
+        let response = with_retries(|| put().and_then(|it| if it.status == 412 { Ok(it) } else { it.success() }))?;
+        if response.status == 412 {
+            // The tag is there and immutable. Pods name the digest, so that alone has to be there too.
+            return match self.has("manifests", digest, media_type)? {
+                true => Ok(()),
+                false if reference != digest => self.put_manifest(digest, media_type, digest, bytes),
+                false => response.success().map(drop),
+            };
+        }
         let stored = response.header("Docker-Content-Digest").unwrap_or(digest);
         ensure!(
             stored == digest,

@@ -1,4 +1,7 @@
-//! Uploading a blob in chunks. One chunk is in memory at a time, and a broken one goes on where it broke.
+//! Uploading a blob in chunks. One chunk is in memory at a time, and a broken one goes on where it broke. A registry that
+//! takes no chunks gets the blob in one request.
+
+use std::io::Write;
 
 use anyhow::{Context, Result, bail};
 
@@ -17,6 +20,10 @@ type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 #[derive(Debug, thiserror::Error)]
 #[error("the registry has lost the upload: check the connection to it, and run this again")]
 struct UploadLost;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the registry takes no upload in chunks")]
+struct ChunksRefused;
 
 struct Upload<'a, 'b> {
     repository: &'a mut Repository<'b>,
@@ -46,7 +53,7 @@ impl<'b> Repository<'b> {
     /// Uploads what `read` gives to its sink. `progress` is told of each byte once, also where the blob starts again.
     pub fn put_blob(
         &mut self,
-        digest: &str,
+        (digest, bytes): (&str, u64),
         read: &dyn Fn(Sink) -> Result<()>,
         progress: &dyn Fn(u64) -> Result<()>,
     ) -> Result<()> {
@@ -78,10 +85,28 @@ impl<'b> Repository<'b> {
         for _ in 1..STARTS {
             match attempt(self) {
                 Err(error) if error.is::<UploadLost>() => {}
+                Err(error) if error.is::<ChunksRefused>() => {
+                    return with_retries(|| self.put_whole(digest, bytes, read))
+                        .and_then(|()| progress(bytes.saturating_sub(told as u64)));
+                }
                 result => return result,
             }
         }
         attempt(self)
+    }
+
+    fn put_whole(&mut self, digest: &str, bytes: u64, read: &dyn Fn(Sink) -> Result<()>) -> Result<()> {
+        let url = with_query(&self.begin()?.url, "digest", digest);
+        let (mut body, mut feed) = std::io::pipe()?;
+        std::thread::scope(|scope| {
+            let request = scope.spawn(move || self.send_stream(&url, bytes, &mut body)?.success());
+            let fed = read(&mut |run| crate::event::safe_point().and_then(|()| Ok(feed.write_all(run)?)));
+            drop(feed);
+            let answered = request.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            // A broken pipe only says that the request has failed.
+            fed.or_else(|error| if error.is::<std::io::Error>() && answered.is_err() { Ok(()) } else { Err(error) })?;
+            answered.map(drop)
+        })
     }
 }
 
@@ -91,8 +116,9 @@ impl Upload<'_, '_> {
         let response = self.repository.send(method, &self.url, headers, body)?;
         match response.status {
             416 if method == "PATCH" => bail!(Transient("the registry expects another part of the blob".to_owned())),
+            400 | 405 | 411 | 415 | 501 if method == "PATCH" => bail!(ChunksRefused),
             404 => bail!(UploadLost),
-            400..500 if method == "GET" => bail!(UploadLost),
+            400..=499 if method == "GET" => bail!(UploadLost),
             _ => {}
         }
         let response = response.success()?;

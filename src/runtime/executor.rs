@@ -48,6 +48,8 @@ pub struct Executor<'a> {
     pub machine: Option<&'a Machine>,
     /// The cluster that runs the node's apps, if one does.
     pub cluster: Option<&'a Arc<Cluster>>,
+    /// The release that is being planned or installed, if one is.
+    pub incoming: &'a Payload,
     pub links: &'a mut Links,
 }
 

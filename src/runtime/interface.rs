@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::executor::Executor;
+use crate::cluster::Coming;
 use crate::data::{Claim, Exclusions, Inventory, Purged, Record, Survey};
 use crate::event::{self, Events};
 use crate::install::backup::{Selection, Verb};
@@ -44,6 +45,10 @@ pub struct Preflight {
     pub has_packages: bool,
     /// What is the app's already. `None` while a change is half made, whose own files look like someone else's.
     pub owned: Option<Owned>,
+    /// The plan leaves it as it is.
+    pub keeps_running: bool,
+    /// What the apps before it will have made in their cluster.
+    pub coming: Coming,
 }
 
 /// Sends an app's new log lines to the events, for as long as the process lives.
@@ -90,6 +95,16 @@ pub trait Runtime {
 
     /// Defines the app and starts it, now and at every boot.
     fn activate(&mut self) -> Result<()>;
+
+    /// The same for a definition that was in place before the present one.
+    fn roll_back(&mut self) -> Result<()> {
+        self.activate()
+    }
+
+    /// Undoes the activation of an app that was not installed, and says what stays of it.
+    fn withdraw(&mut self) -> Result<Option<String>> {
+        self.remove().map(|()| None)
+    }
 
     /// Stops the app, and keeps it from starting at boot.
     fn deactivate(&mut self) -> Result<()>;
@@ -224,6 +239,11 @@ pub trait Storage {
 
     /// Where the data lies, for people.
     fn location(&self) -> PathBuf;
+
+    /// Each place that has some of it.
+    fn locations(&self) -> Vec<PathBuf> {
+        vec![self.location()]
+    }
 }
 
 /// The requests of [`Storage::transfer`], with their types. [`Verb`] says what each gives.

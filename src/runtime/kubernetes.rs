@@ -9,13 +9,15 @@ use anyhow::{Context, Result, bail, ensure};
 use super::executor::Executor;
 use super::interface::{LogFollower, Preflight, Runtime, RuntimeClass, Storage, Strategy};
 use super::service_manager::follower;
+use crate::cluster::Ledger;
 use crate::data::{self, Exclusions, Inventory, Purged, Record, Survey};
+use crate::event::Events;
 use crate::install::{AppPlan, Condition, Invocation, Owned, ValueChange, identity};
 use crate::layout::Layout;
 use crate::log::{Excerpt, Query};
 use crate::machine::Findings;
 use crate::service::Manager;
-use crate::service::kubernetes::{Cluster, Rollout};
+use crate::service::kubernetes::{Cluster, ObjectId, Rollout};
 
 pub const CLASS: RuntimeClass = RuntimeClass {
     strategy: Strategy::Rolling,
@@ -55,6 +57,9 @@ impl Deployment<'_> {
             ensure!(conflicts.is_empty(), conflicts.join("; "));
         }
         self.cluster()?.rehearse(service)?;
+        let review = self.cluster()?.review(&self.cluster()?.objects(service)?)?;
+        warnings.extend(review.warnings);
+        ensure!(review.problems.is_empty(), review.problems.join("; "));
         let configure = self.plan.configure.as_ref().map(|hook| &hook.argv);
         let mut hooks = [&hooks.init, &hooks.migrate].into_iter().chain(configure).filter(|argv| !argv.is_empty());
         hooks.try_for_each(|argv| self.cluster()?.rehearse_hook(service, argv))
@@ -160,10 +165,18 @@ impl Runtime for Deployment<'_> {
     }
 }
 
-/// An app's volume claim, and the Secret with its identity.
+/// An app's volume claim and the Secret with its identity, or what the [`Ledger`] of a chart or of manifests has.
 pub struct Claim<'a> {
     pub app: &'a str,
     pub cluster: &'a Cluster,
+    pub events: &'a Events,
+}
+
+impl Claim<'_> {
+    /// The claims and the Secrets of a chart or of manifests.
+    fn recorded(&self) -> Result<Option<Vec<ObjectId>>> {
+        Ledger::load(self.cluster, self.app)?.map(|ledger| ledger.data(self.cluster, self.app)).transpose()
+    }
 }
 
 impl Storage for Claim<'_> {
@@ -173,6 +186,9 @@ impl Storage for Claim<'_> {
 
     /// Objects that have Knarr's labels. Any others are conflicts, which cannot be adopted.
     fn inventory(&mut self) -> Result<Inventory> {
+        if let Some(objects) = self.recorded()? {
+            return Ok(Inventory::of_objects(objects.iter().map(ToString::to_string).collect()));
+        }
         let foreign = self.cluster.in_the_way(self.app, true, true)?;
         let mut objects = self.cluster.in_the_way(self.app, true, false)?;
         objects.retain(|object| !foreign.contains(object));
@@ -206,6 +222,11 @@ impl Storage for Claim<'_> {
     }
 
     fn release(&mut self, claim: &data::Claim) -> Result<Vec<String>> {
+        // The undoing of its activation has named what stays.
+        if let Some(objects) = self.recorded()? {
+            return if objects.is_empty() { Ledger::forget(self.cluster, self.app) } else { Ok(()) }
+                .map(|()| Vec::new());
+        }
         if claim.adopts() {
             return Ok(vec![self.location().display().to_string()]);
         }
@@ -213,10 +234,23 @@ impl Storage for Claim<'_> {
     }
 
     fn purge(&mut self, _: &Record) -> Result<Purged> {
+        let shared =
+            Ledger::load(self.cluster, self.app)?.map(|ledger| ledger.purge(self.cluster, self.app)).transpose()?;
+        for id in shared.into_iter().flatten() {
+            self.events.warn(format!("{id} stays, since others' objects would go with it; kubectl can delete it"));
+        }
         self.cluster.purge(self.app).map(|()| Purged::default())
     }
 
     fn location(&self) -> PathBuf {
         format!("namespaces/{}/persistentvolumeclaims/{}", self.cluster.access.namespace, self.app).into()
+    }
+
+    fn locations(&self) -> Vec<PathBuf> {
+        let Ok(Some(objects)) = self.recorded() else { return vec![self.location()] };
+        let place = |id: &ObjectId| {
+            Some(format!("{}/{}", self.cluster.collection(id).ok()??.path.trim_start_matches("/api/v1/"), id.name))
+        };
+        objects.iter().filter_map(place).map(PathBuf::from).collect()
     }
 }

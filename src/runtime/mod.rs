@@ -1,6 +1,7 @@
 //! Running an app, wherever and however it runs. The lifecycle knows apps only through [`Runtime`] and [`Storage`].
 
 mod app;
+mod cluster;
 mod compose;
 mod executor;
 mod interface;

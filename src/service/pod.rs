@@ -11,6 +11,9 @@ use crate::text::{self, Bytes};
 /// The `kubernetes.KEY` settings that lead to the namespace, and are no pod's own.
 pub(super) const ACCESS_KEYS: [&str; 3] = ["kubeconfig", "context", "namespace"];
 
+/// The `user` that the cluster chooses.
+pub(super) const ASSIGNED: &str = "assigned";
+
 /// It has no `Debug`, which would show its secrets.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,6 +31,10 @@ pub struct Pod {
     pub identity_dir: Option<PathBuf>,
     /// The credentials for its image's registry, in the form of Docker's `config.json`.
     pub pull_secret: Option<String>,
+    /// Quantities, by the keys of their settings, such as `cpu_request`.
+    pub resources: BTreeMap<String, String>,
+    /// A number, or [`ASSIGNED`].
+    pub user: Option<String>,
 }
 
 impl Default for Pod {
@@ -42,14 +49,27 @@ impl Default for Pod {
             files: BTreeMap::new(),
             identity_dir: None,
             pull_secret: None,
+            resources: BTreeMap::new(),
+            user: None,
         }
     }
 }
 
 impl Pod {
     /// What the site can set, for all apps or for one.
-    pub const KEYS: [&str; 6] =
-        ["replicas", "storage", "storage_class", "access_mode", "service_type", "rollout_timeout_secs"];
+    pub const KEYS: [&str; 11] = [
+        "replicas",
+        "storage",
+        "storage_class",
+        "access_mode",
+        "service_type",
+        "rollout_timeout_secs",
+        "cpu_request",
+        "cpu_limit",
+        "memory_request",
+        "memory_limit",
+        "user",
+    ];
 
     pub fn is_default(&self) -> bool {
         *self == Self::default()
@@ -76,6 +96,24 @@ impl Pod {
             "storage_class" => self.storage_class = Some(value.to_owned()).filter(|class| !class.is_empty()),
             "access_mode" => self.access_mode = one_of(&["ReadWriteOnce", "ReadWriteOncePod", "ReadWriteMany"])?,
             "service_type" => self.service_type = one_of(&["ClusterIP", "NodePort", "LoadBalancer"])?,
+            "cpu_request" | "cpu_limit" | "memory_request" | "memory_limit" if value.is_empty() => {
+                drop(self.resources.remove(key))
+            }
+            "cpu_request" | "cpu_limit" | "memory_request" | "memory_limit" => {
+                let (units, example) = if key.starts_with("cpu") {
+                    (&["m", ""][..], "250m or 2")
+                } else {
+                    (&["Mi", "Gi", "M", "G"][..], "512Mi or 2Gi")
+                };
+                let number = units.iter().find_map(|unit| value.strip_suffix(unit)?.parse::<f64>().ok());
+                ensure!(number.is_some_and(|it| it.is_finite() && it > 0.0), "{key} is an amount such as {example}");
+                self.resources.insert(key.to_owned(), value.to_owned());
+            }
+            "user" => {
+                let fits = ["", ASSIGNED].contains(&value) || value.parse::<i32>().is_ok_and(|id| id > 0);
+                ensure!(fits, "user is a number above 0, or `{ASSIGNED}` for the one that the cluster gives");
+                self.user = Some(value.to_owned()).filter(|user| !user.is_empty());
+            }
             _ => bail!("there is no setting `{key}`; {}", text::suggest(key, Self::KEYS.iter().chain(&ACCESS_KEYS))),
         }
         Ok(())

@@ -9,8 +9,8 @@ use rand::distributions::{Alphanumeric, DistString};
 use super::cluster_settings;
 use super::given::{Given, content, file_content};
 use crate::firewall;
-use crate::install::{Variables, compose};
-use crate::product::{CertificateSpec, Product, Settings, ValueSpec};
+use crate::install::{ClusterPlan, Variables, compose};
+use crate::product::{CertificateSpec, ComponentSpec, Product, Settings, ValueSpec};
 use crate::state::schema::{stored_struct, v1};
 use crate::text::{self, Bytes};
 use crate::{data, registry};
@@ -114,9 +114,15 @@ impl Answers {
                 let list = value.text().with_context(|| format!("{name} is not UTF-8 text"))?;
                 paths(list).try_for_each(data::check_data_path).context(name.to_owned())?;
             }
-            (None, Some((_, key))) if is_compose_setting(product, name) => {
+            (None, Some((app, key))) if is_app_setting(product, name) => {
                 let text = value.text().with_context(|| format!("{name} is not UTF-8 text"))?;
-                compose::Settings::default().set(key, text).context(name.to_owned())?;
+                let is_project = product.apps[app].compose.is_some();
+                let set = if is_project {
+                    compose::Settings::default().set(key, text)
+                } else {
+                    ClusterPlan::default().set(key, text)
+                };
+                set.context(name.to_owned())?;
             }
             (None, Some((machine, key))) if product.machines.contains_key(machine) => {
                 let keys = product.machines[machine].keys();
@@ -138,9 +144,9 @@ impl Answers {
                     .machines
                     .iter()
                     .flat_map(|(machine, spec)| spec.keys().names().map(move |key| format!("{machine}.{key}")));
-                let projects = product.apps.values().filter(|app| app.compose.is_some());
-                let settings = settings
-                    .chain(projects.flat_map(|app| compose::Settings::KEYS.map(|key| format!("{}.{key}", app.name))));
+                let of_apps =
+                    product.apps.values().flat_map(|app| keys_of(app).iter().map(|key| format!("{}.{key}", app.name)));
+                let settings = settings.chain(of_apps);
                 let inputs = product
                     .certificates()
                     .flat_map(|(name, _)| CertificateSpec::INPUTS.map(|input| format!("{name}.{input}")));
@@ -201,9 +207,9 @@ impl Answers {
             || product.values.get(name).is_some_and(|spec| spec.file)
     }
 
-    /// Whether an answer is the site's own Compose file for an app.
+    /// Whether an answer is the site's own Compose file or values file for an app.
     pub(super) fn is_override(product: &Product, name: &str) -> bool {
-        is_compose_setting(product, name) && name.ends_with(compose::Settings::OVERRIDE)
+        is_app_setting(product, name) && name.ends_with(compose::Settings::OVERRIDE)
     }
 
     /// The names of the answers that are not the same in both.
@@ -225,7 +231,7 @@ impl Answers {
 
     /// Whether an answer is about the site's disks, its engine or its firewall, whichever release is installed.
     pub(crate) fn describes_site(product: &Product, name: &str) -> bool {
-        is_compose_setting(product, name)
+        is_app_setting(product, name)
             || name == firewall::CONSENT
             || name.rsplit_once('.').is_some_and(|(app, key)| key == OWNS && product.apps.contains_key(app))
     }
@@ -237,9 +243,17 @@ impl Answers {
     }
 }
 
-fn is_compose_setting(product: &Product, name: &str) -> bool {
-    let is_project = |app: &str| product.apps.get(app).is_some_and(|app| app.compose.is_some());
-    name.rsplit_once('.').is_some_and(|(app, key)| compose::Settings::KEYS.contains(&key) && is_project(app))
+/// The site's `APP.KEY` settings for a Compose project or a chart.
+fn keys_of(app: &ComponentSpec) -> &'static [&'static str] {
+    match app.cluster.as_ref().and_then(|objects| objects.chart.as_ref()) {
+        Some(_) => &ClusterPlan::KEYS,
+        None if app.compose.is_some() => &compose::Settings::KEYS,
+        None => &[],
+    }
+}
+
+fn is_app_setting(product: &Product, name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(app, key)| product.apps.get(app).is_some_and(|app| keys_of(app).contains(&key)))
 }
 
 fn paths(list: &str) -> impl Iterator<Item = &str> {

@@ -85,7 +85,11 @@ impl Declarations {
     pub fn add_step(&mut self, step: usize, node: &Node, spec: &ComponentSpec, manager: Option<Backend>) {
         let place = self.apps.len();
         self.add_app(node, spec, manager);
-        let Some(writes) = spec.writes.as_ref().filter(|_| self.apps.len() > place && spec.compose.is_none()) else {
+        let Some(writes) = spec
+            .writes
+            .as_ref()
+            .filter(|_| self.apps.len() > place && spec.compose.is_none() && spec.cluster.is_none())
+        else {
             return;
         };
         let is_needed = |other: &DeclaredApp| spec.after.iter().chain(writes).any(|name| *name == other.spec.name);

@@ -137,7 +137,8 @@ impl DesiredState {
     }
 
     fn host_manager(&self, layout: &Layout) -> Backend {
-        self.manager.unwrap_or_else(|| Backend::detect(layout))
+        let implied = self.product.needs_cluster().then_some(Backend::Kubernetes);
+        self.manager.or(implied).unwrap_or_else(|| Backend::detect(layout))
     }
 
     /// The release that a site with the state `installed` would record.
@@ -189,6 +190,12 @@ impl DesiredState {
         }
         if let Some(project) = &mut plan.compose {
             project.settings = self.answers.compose_settings(&spec.name)?;
+        }
+        if let Some(objects) = &mut plan.cluster {
+            self.answers.settings(&spec.name).try_for_each(|(key, value)| objects.set(key, value))?;
+        }
+        if let Some(registry) = self.declared.registry_for(&spec.name) {
+            self.images().point_objects_at_registry(&mut plan, registry)?;
         }
         if self.has_override(&spec) {
             (plan.service.ports, plan.service.udp_ports) = Default::default();

@@ -133,9 +133,13 @@ impl Push<'_> {
             events.progress(bytes);
             event::safe_point()
         };
-        for digest in missing.blobs.keys() {
+        for (digest, bytes) in &missing.blobs {
             let payload = &self.images.payload;
-            self.repository.put_blob(digest, &|sink| payload.stream(&part, &blob_path(digest), sink), &progress)?;
+            self.repository.put_blob(
+                (digest, *bytes),
+                &|sink| payload.stream(&part, &blob_path(digest), sink),
+                &progress,
+            )?;
         }
         for (digest, media_type, bytes) in &missing.documents {
             self.repository.put_manifest(&self.key(digest), media_type, digest, bytes)?;
@@ -193,6 +197,20 @@ impl Images<'_> {
             Ok(Some(PendingPush { name: push.name.to_owned(), bytes: missing.bytes(), reference }))
         };
         Ok(self.each(address, look)?.into_iter().flatten().collect())
+    }
+
+    /// Tells a chart or manifests where the registry has each image.
+    pub fn point_objects_at_registry(self, plan: &mut AppPlan, address: &Address) -> Result<()> {
+        let Some(objects) = &mut plan.cluster else { return Ok(()) };
+        objects.places = self.references(address)?;
+        // Another image's new digest must not restart the app.
+        let said =
+            objects.site_override.clone().unwrap_or_default() + &String::from_iter(objects.values.values().cloned());
+        objects
+            .places
+            .retain(|name, place| objects.spec.images.values().any(|own| own == name) || said.contains(place.as_str()));
+        plan.service.pod.pull_secret = self.settings()?.pull_secret(address);
+        Ok(())
     }
 
     /// Has an app that runs in the image `name` refer to it as the registry does.

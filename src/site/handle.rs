@@ -14,6 +14,7 @@ use super::store::Store;
 use crate::archive::Archive;
 use crate::event::Events;
 use crate::fsx;
+use crate::install::Payload;
 use crate::layout::Layout;
 use crate::link::Stub;
 use crate::machine::{Host, Machine, Purpose};
@@ -27,6 +28,8 @@ pub struct Site {
     pub(super) store: Store,
     pub(super) journal: Journal<Entry>,
     pub(super) links: Links,
+    /// The release that is being planned or installed.
+    pub(super) incoming: Payload,
     lock: Option<Lock>,
     /// What this run could not undo or remove, and passed over.
     pub(crate) leftovers: Vec<String>,
@@ -38,7 +41,15 @@ impl Site {
         crate::product::check_name(product)?;
         let host = Host { layout: layout.clone(), product: product.to_owned(), stub, events };
         let (store, journal) = (Store::open(&host)?, Journal::load(&host.folder())?);
-        Ok(Self { host, store, journal, links: Links::new(Purpose::Observe), lock: None, leftovers: Vec::new() })
+        Ok(Self {
+            host,
+            store,
+            journal,
+            links: Links::new(Purpose::Observe),
+            incoming: Payload::default(),
+            lock: None,
+            leftovers: Vec::new(),
+        })
     }
 
     /// Opens a product's state to change it. A site that is still empty is locked only at its first change.
@@ -87,7 +98,7 @@ impl Site {
 
     /// The file that holds the site's copy of the installer with this digest.
     pub(super) fn installer_path(&self, digest: &str) -> PathBuf {
-        self.host.folder().join("installers").join(digest)
+        self.host.installers_folder().join(digest)
     }
 
     /// The site's own copy of a release's installer.
@@ -182,6 +193,7 @@ impl Site {
             node,
             machine: node.machine().and_then(|name| current_machine(self.store.state(), &self.journal, name)),
             cluster: self.store.cluster().filter(|_| node.is_host()),
+            incoming: &self.incoming,
             links: &mut self.links,
         }
     }

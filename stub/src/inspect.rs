@@ -6,6 +6,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use knarr::internal::lifecycle::{self, Installer};
 use knarr::internal::needs::{self, Needs};
+use knarr::internal::product::cluster;
 use knarr::internal::product::compose::{self, ComposeSpec};
 use knarr::internal::product::{ImageSpec, MachineSpec, Product, Requirements, Runtime, ValueSpec, written_ports};
 use knarr::internal::site::{DesiredState, ReleaseNotes};
@@ -112,6 +113,8 @@ fn as_root(product: &Product, flow: &Flow) -> Vec<String> {
         None => format!("app {}, with its hooks", spec.name),
     };
     let mut rows: Vec<String> = apps.map(what).collect();
+    let charts = product.apps.values().filter(|spec| cluster::of(spec).is_some_and(|it| it.chart.is_some()));
+    rows.extend(charts.map(|spec| format!("Helm, for app {}, with the rights of the site's kubeconfig", spec.name)));
     let unpacks = product.apps.values().filter(|spec| !spec.hooks.unpack.is_empty());
     rows.extend(unpacks.map(|spec| format!("the unpack hook of app {}", spec.name)));
     for (kind, spec) in &product.modules {
@@ -129,6 +132,11 @@ fn as_root(product: &Product, flow: &Flow) -> Vec<String> {
 }
 
 fn app(spec: &ComponentSpec) -> String {
+    if let Some(objects) = cluster::of(spec) {
+        let images = objects.images.iter().map(|(reference, name)| format!("image {name}, for {reference}"));
+        return Vec::from_iter([objects.describe()].into_iter().chain(images).chain(objects.exposure.clone()))
+            .join("\n  ");
+    }
     let words = |words: &[String]| knarr::internal::escape::shell::join(words);
     let list = |items: Vec<String>| items.join(", ");
     let facts = [

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
-use knarr::internal::lifecycle;
 use knarr::internal::link::{self, AgentOptions};
 use knarr::internal::log;
 use knarr::internal::transit::patch;
+use knarr::internal::{cluster, lifecycle};
 
 use crate::signal;
 
@@ -29,6 +29,11 @@ pub enum Internal {
     #[command(name = patch::COMPRESS_FRAMES)]
     CompressFrames {
         level: i32,
+    },
+    #[command(name = cluster::POST_RENDER)]
+    PostRender {
+        settings: PathBuf,
+        divert: Option<PathBuf>,
     },
     RunContainer,
     #[command(name = log::RUN_LOGGED)]
@@ -58,6 +63,7 @@ impl Internal {
                 link::serve(&AgentOptions { digest, nonce, port, separate_data })
             }
             Self::CompressFrames { level } => patch::compress_frames(level),
+            Self::PostRender { settings, divert } => cluster::post_render(&settings, divert.as_deref()),
             Self::RunContainer => {
                 signal::stop_as_service()?;
                 knarr::internal::install::run_container()

@@ -1,5 +1,6 @@
 //! One run of one command: its options, its display, and its questions to the operator.
 
+use std::cell::Cell;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -9,8 +10,9 @@ use knarr::internal::event::Events;
 use knarr::internal::lifecycle::{self, Frontend, Installer, Options, Question};
 use knarr::internal::link::Stub;
 use knarr::internal::product::{Product, ValueSpec};
-use knarr::internal::site::{Answers, PlanReport, Site};
+use knarr::internal::site::{Answers, DesiredState, PlanReport, Site};
 use knarr::layout::Layout;
+use knarr::service::Backend;
 use knarr::trust::Signer;
 
 use crate::args::Shared;
@@ -26,6 +28,8 @@ pub struct Invocation<'a> {
     pub display: Display,
     pub input: Input<'a>,
     options: Options,
+    /// Whether the installer that was opened can only go into a cluster.
+    needs_cluster: Cell<bool>,
 }
 
 impl<'a> Invocation<'a> {
@@ -39,7 +43,15 @@ impl<'a> Invocation<'a> {
     ) -> ExitCode {
         let display = Display::new(shared.json, changes);
         let input = Input::new(program, named_file, shared, display.clone());
-        let this = Self { program, named_file, shared, display, input, options: shared.options() };
+        let this = Self {
+            program,
+            named_file,
+            shared,
+            display,
+            input,
+            options: shared.options(),
+            needs_cluster: Cell::default(),
+        };
         body(&this)
             .and_then(|code| this.display.delivered().map(|()| code))
             .unwrap_or_else(|error| {
@@ -52,7 +64,7 @@ impl<'a> Invocation<'a> {
 
     /// Opens the installer. Where a key is given or pinned, its signers must be trusted.
     pub fn open_checked(&self) -> Result<Installer> {
-        lifecycle::judge(self, self.input.archive(self)?)
+        lifecycle::judge(self, self.input.archive(self)?).inspect(|installer| self.note(installer))
     }
 
     /// Opens the installer, whose signers must be trusted. With `ask`, an operator may accept them.
@@ -60,7 +72,11 @@ impl<'a> Invocation<'a> {
         let accept = |installer: &Installer, signer: &Signer| {
             Ok(ask && self.can_ask() && prompt::confirm(&signers::trust_question(installer, signer))?)
         };
-        lifecycle::require_trust(self, self.input.archive(self)?, &accept)
+        lifecycle::require_trust(self, self.input.archive(self)?, &accept).inspect(|installer| self.note(installer))
+    }
+
+    fn note(&self, installer: &Installer) {
+        self.needs_cluster.set(DesiredState::of(installer.archive.clone()).is_ok_and(|it| it.product.needs_cluster()));
     }
 
     /// The name of the product that the command is about.
@@ -85,6 +101,10 @@ impl<'a> Invocation<'a> {
 impl Frontend for Invocation<'_> {
     fn options(&self) -> &Options {
         &self.options
+    }
+
+    fn manager(&self) -> Option<Backend> {
+        self.options.manager.or(self.needs_cluster.get().then_some(Backend::Kubernetes))
     }
 
     fn events(&self) -> &Events {

@@ -14,10 +14,11 @@ use super::checker::Checker;
 use super::document::{Document, Location};
 use super::names::{Scope, Secrets};
 use super::packages::{self, PackageFile};
-use super::{compose, needs, ports, program, quoting, sensitive};
+use super::{cluster, compose, needs, ports, program, quoting, sensitive};
 use crate::import::{self, Bundle, Contents, Destination};
 use crate::manifest::{App, File};
 use crate::project::PackedKey;
+use crate::pull::Puller;
 
 const MAX_ACCOUNT: usize = 32;
 /// A shell needs a descriptor above 9, and podman refuses less than 6 MiB.
@@ -31,6 +32,7 @@ pub struct Checked {
     pub packages: Vec<PackageFile>,
     pub needs: Vec<Need>,
     pub compose: Option<compose::Checked>,
+    pub cluster: Option<cluster::Checked>,
     /// By the names of the files that they make.
     templates: Vec<(String, Document)>,
 }
@@ -38,7 +40,7 @@ pub struct Checked {
 /// The default accounts of the apps so far, each with the first app to get it.
 pub type Accounts = BTreeMap<String, String>;
 
-pub fn check(checker: &Checker, name: &str, app: &App, accounts: &mut Accounts) -> Checked {
+pub fn check(checker: &Checker, name: &str, app: &App, accounts: &mut Accounts, puller: &mut Puller) -> Checked {
     let (key, location) = (checker.root.get("apps").key(name), checker.entry("apps", name));
     let path = app.bundle.as_ref().and_then(|written| checker.path(&location.get("bundle"), written));
     let in_vain = app.strip > 0 && !location.has("bundle");
@@ -50,6 +52,7 @@ pub fn check(checker: &Checker, name: &str, app: &App, accounts: &mut Accounts) 
         packages: packages::load(checker, &location, app.packages.as_deref()),
         needs: Vec::new(),
         compose: None,
+        cluster: None,
         templates: Vec::new(),
     };
     checked.spec.name = name.to_owned();
@@ -58,6 +61,17 @@ pub fn check(checker: &Checker, name: &str, app: &App, accounts: &mut Accounts) 
     }
     key.require(name != "knarr", "`knarr` names the folder of Knarr's own state; choose another name");
     key.require(name != "machine", "`machine` is Configure's word for the current machine; choose another name");
+    if let Some(written) = &app.cluster {
+        checked.cluster = cluster::check(checker, name, written, puller);
+        checked.bundle = checked.cluster.as_ref().map(|objects| objects.gathered.path().to_owned().into());
+        let found = checked.bundle.as_ref().and_then(|bundle| location.ok(import::probe(bundle, &[])));
+        let copied = checked.cluster.as_ref().and_then(|objects| objects.copied.as_ref());
+        checked.packed_keys = found
+            .zip(copied)
+            .map(|(found, chart)| sensitive::check(&location, chart, &found.sensitive))
+            .unwrap_or_default();
+        return checked;
+    }
     if key.ok(check_name(name)).is_some() {
         account(accounts, &checked.spec, &if location.has("user") { location.get("user") } else { key });
     }
@@ -314,6 +328,9 @@ pub fn check_names(scope: &Scope, location: &Location, Checked { spec, templates
     for (name, service) in knarr::internal::product::compose::of(spec).into_iter().flat_map(|it| &it.services) {
         let written = location.get("services").get(name).get("env");
         service.env.iter().for_each(|(variable, value)| scope.text(&written.get(variable), value, Secrets::Allowed));
+    }
+    for name in knarr::internal::product::cluster::of(spec).into_iter().flat_map(|it| &it.variables) {
+        Scope { app: false, ..*scope }.name(&location.get("values"), name, Secrets::Allowed);
     }
     for (name, template) in templates {
         scope.text(&template.location(None), &template.text, Secrets::Allowed);

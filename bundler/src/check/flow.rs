@@ -233,6 +233,10 @@ impl<'a> Walk<'a> {
             at_target.error(format!("`{name}` was started by step {step}; move this step before that one"));
         } else if self.checker.manifest.apps.get(name).is_some_and(|app| app.compose.is_some()) {
             at_target.error(format!("`{name}` is a Compose project; give its services their `env` in the manifest"));
+        } else if self.checker.manifest.apps.get(name).is_some_and(|app| app.cluster.is_some()) {
+            at_target.error(format!(
+                "`{name}` has its own Kubernetes objects; write `${{{{ NAME }}}}` in its values or its manifests"
+            ));
         } else if self.checker.declares("apps", name) {
             at_target.require(self.installs(name).is_some(), format!("no step installs `{name}`; add its InstallApp"));
         } else if self.checker.declares("machines", name) {
@@ -263,6 +267,7 @@ impl<'a> Walk<'a> {
         }
         let Some(app) = self.catalogue.apps.get(name) else { return };
         self.used.insert(("apps", name.to_owned()));
+        self.check_cluster(name, location);
         let location = self.checker.entry("apps", name);
         app::check_names(&self.scope(true), &location, app);
         for other in &app.spec.after {
@@ -278,6 +283,33 @@ impl<'a> Walk<'a> {
         if app.compose.is_some() && target.name.is_some() && target.inventory.lacks_all(&compose::ENGINES) {
             location.warn("its machine's image has no container engine among its packages; carry one in `packages`");
         }
+    }
+
+    /// A product is in a cluster as a whole, which the host talks to.
+    fn check_cluster(&self, name: &str, location: &Location) {
+        let (apps, is_on_host) = (&self.checker.manifest.apps, self.current == 0);
+        let Some(chart) =
+            self.install_steps.keys().find(|app| apps.get(**app).is_some_and(|app| app.cluster.is_some()))
+        else {
+            return;
+        };
+        if apps[name].cluster.is_none() {
+            let rule =
+                format!("`{chart}` puts the product into a cluster, where `{name}` needs an `image` or a `container`");
+            return location.require(!is_on_host || self.catalogue.apps[name].spec.image.is_some(), rule);
+        }
+        location.require(
+            is_on_host,
+            format!("`{name}` goes to the site's cluster, and not into a machine; move this step before the BootOS"),
+        );
+        let is_federated =
+            self.steps[..self.index].iter().any(|written| matches!(written.step, Some(Step::Federate { .. })));
+        let has_images =
+            self.catalogue.apps[name].cluster.as_ref().is_some_and(|objects| !objects.spec.images.is_empty());
+        let rule = format!(
+            "the images of `{name}` must reach the site's registry first; put Federate(registry: \"${{{{ registry }}}}\") before this step"
+        );
+        location.require(is_federated || !has_images, rule);
     }
 
     fn after(&self, name: &str, other: &str, location: &Location) {
@@ -314,7 +346,8 @@ impl<'a> Walk<'a> {
         let mut images = self.checker.declared("images");
         images.retain(|key| check_name(key).is_ok());
         images.extend(made.map(|(name, _)| name.as_str()));
-        let has_any = !images.is_empty() || self.catalogue.apps.values().any(|app| app.compose.is_some());
+        let has_any = !images.is_empty()
+            || self.checker.manifest.apps.values().any(|app| app.compose.is_some() || app.cluster.is_some());
         location.require(has_any, "the manifest has no images to load into a registry; remove the step");
         for name in images {
             location.ok(registry::repository(name));

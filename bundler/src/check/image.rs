@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use knarr::internal::product::{ImageSpec, compose, part};
+use knarr::internal::product::{ImageSpec, cluster, compose, part};
 use knarr::orchestration::Step;
 
 use super::app;
 use super::checker::Checker;
 use super::document::Location;
 use super::image_sources::Sources;
-use crate::image::{self, Image};
+use crate::image::{self, Image, Reference};
 use crate::import::Destination;
 use crate::manifest::{App, Container, Manifest};
 use crate::project::{Project, Source};
@@ -31,6 +31,23 @@ pub fn check(
         let chosen = chosen.collect();
         location.ok(project.complete(&mut app.spec, &chosen, &sources.images));
     }
+    for (name, app) in apps.iter_mut() {
+        let Some((objects, written)) = app.cluster.as_mut().zip(checker.manifest.apps[*name].cluster.as_ref()) else {
+            continue;
+        };
+        let location = checker.entry("apps", name);
+        // Knarr may not see where an operator names these, so they keep their digests.
+        let listed = written.images.iter().map(|image| (image, location.get("images").item(image), true));
+        let found = objects.images.iter().map(|(image, object)| (image, location.clone().about(object), false));
+        for (image, at, exact) in listed.chain(found) {
+            objects.spec.images.extend(
+                at.ok(image.parse()).map(|it: Reference| (it.to_string(), sources.of_pod(&it, image, exact, &at))),
+            );
+        }
+        let tests = objects.test_images.iter().filter_map(|image| image.parse::<Reference>().ok());
+        objects.spec.images.extend(tests.filter_map(|it| Some((it.to_string(), sources.name_of(&it)?))));
+        cluster::set(&mut app.spec, objects.spec.clone());
+    }
     let mut images = sources.images;
     for (name, app) in &checker.manifest.apps {
         let image = of_app(checker, app, &apps[name.as_str()], &checker.entry("apps", name), &images);
@@ -49,7 +66,9 @@ pub fn carry(
 ) {
     let federated = project.flow.steps.iter().any(|step| matches!(step, Step::Federate { .. }));
     let projects = project.product.apps.values().filter_map(compose::of);
-    let of_services = Vec::from_iter(projects.flat_map(|it| it.services.values().map(|it| it.image.clone())));
+    let mut of_services = Vec::from_iter(projects.flat_map(|it| it.services.values().map(|it| it.image.clone())));
+    of_services
+        .extend(project.product.apps.values().filter_map(cluster::of).flat_map(|it| it.images.values().cloned()));
     for (name, image) in images {
         let name = name.as_str();
         let is_base = |app: &App| matches!(&app.container, Some(Container::Base(base)) if base == name);

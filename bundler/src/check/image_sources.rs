@@ -1,4 +1,4 @@
-//! Getting each image from where the manifest or a Compose project says that it is.
+//! Getting each image from where the manifest, a Compose project or a chart says that it is.
 
 use std::collections::BTreeMap;
 
@@ -77,6 +77,22 @@ impl<'a> Sources<'a> {
         self.images.extend(location.ok(image).flatten().map(|image| (name.clone(), image)));
         self.names.insert(reference, name.clone());
         name
+    }
+
+    /// The name of the image that stands for a reference, if one does.
+    pub fn name_of(&self, reference: &Reference) -> Option<String> {
+        self.names.get(reference).cloned()
+    }
+
+    /// The same, after getting the image if none did. One that is named by its digest keeps that.
+    pub fn of_pod(&mut self, reference: &Reference, written: &str, exact: bool, location: &Location) -> String {
+        self.name_of(reference).unwrap_or_else(|| {
+            let name = self.free_name(reference.short_name());
+            let image = self.pull(reference, exact || reference.digest.is_some(), Some(written), location);
+            self.images.extend(location.ok(image).flatten().map(|image| (name.clone(), image)));
+            self.names.insert(reference.clone(), name.clone());
+            name
+        })
     }
 
     fn free_name(&self, wish: &str) -> String {

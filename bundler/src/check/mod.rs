@@ -7,6 +7,7 @@ mod app;
 mod catalogue;
 mod certificate;
 mod checker;
+mod cluster;
 mod compose;
 mod docs;
 mod document;
@@ -42,6 +43,7 @@ use crate::stub::{Arch, Stub};
 use catalogue::Catalogue;
 use checker::Checker;
 use document::{Document, Severity};
+pub use packages::deb_tar;
 
 /// The manifest's usual name, which a folder stands for.
 pub const MANIFEST: &str = "knarr.ron";
@@ -77,7 +79,7 @@ pub struct Options<'a> {
     /// A flow to take instead of the one that the manifest names.
     pub flow: Option<&'a Path>,
     pub fetch: Fetch,
-    /// Whether to print what each Compose project carries and reaches, even if there is a mistake.
+    /// Whether to print what each Compose project and chart carries and reaches, even if there is a mistake.
     pub describes: bool,
 }
 
@@ -131,7 +133,7 @@ impl Checker<'_> {
         let Self { manifest, root, .. } = &self;
         let mut project = Project::default();
         installer::check(&self, &mut project.product);
-        let mut catalogue = Catalogue::check(&self);
+        let mut catalogue = Catalogue::check(&self, puller);
         let mut mistakes = Vec::new();
         let steps = flow.map(|flow| written_steps(&flow.text, &self.declared("modules"), &mut mistakes));
         let federated = steps.iter().flatten().any(|written| matches!(written.step, Some(Step::Federate { .. })));
@@ -166,6 +168,12 @@ impl Checker<'_> {
                     project.notes += &compose.description;
                     project.gathered.push(compose.gathered);
                     project.copied.extend(compose.copied);
+                }
+                if let Some(objects) = app.cluster {
+                    project.notes += &objects.description(name);
+                    project.parts.extend(objects.program.map(|helm| (part::HELM.to_owned(), Source::Large(helm))));
+                    project.gathered.push(objects.gathered);
+                    project.copied.extend(objects.copied.filter(|chart| chart.is_dir()));
                 }
                 let on_host =
                     project.host_steps().any(|step| matches!(step, Step::InstallApp { spec } if spec == name));

@@ -1,6 +1,6 @@
 //! A value that the site is asked for.
 
-use knarr::internal::product::{ValueSpec, template};
+use knarr::internal::product::{Constraint, ValueSpec, template};
 
 use super::certificate;
 use super::checker::Checker;
@@ -25,4 +25,16 @@ pub fn check(checker: &Checker, name: &str, value: &ValueSpec) {
     if let (Some(()), Some(default)) = (written.ok(constraint.validate()), &value.default) {
         location.get("default").ok(constraint.check("the default", default.as_bytes(), value.secret));
     }
+}
+
+/// An answer that a site could give.
+pub fn stand_in(name: &str, value: &ValueSpec) -> String {
+    value.default.clone().unwrap_or_else(|| match &value.constraint {
+        Some(Constraint::Port) => "49151".to_owned(),
+        Some(Constraint::Number { min, .. }) => min.unwrap_or(1).to_string(),
+        Some(Constraint::Choice { of }) => of.first().cloned().unwrap_or_default(),
+        // As long as a real one, since a chart may insist on a length.
+        _ if value.generate => "x".repeat(value.length.unwrap_or(32).min(1024) as usize),
+        _ => format!("value-of-{}", name.to_lowercase()),
+    })
 }

@@ -78,8 +78,15 @@ impl Disk {
 
     /// A file from the first ext2, ext3 or ext4 file system that has it.
     pub fn read_file(&self, path: &str) -> Option<Vec<u8>> {
-        let mut starts = self.partitions().ok()?.into_iter().map(|partition| partition.start).chain([0]);
-        starts.find_map(|start| ext4_view::Ext4::load(Box::new(Self { start, ..self.clone() })).ok()?.read(path).ok())
+        self.file_system_with(path)?.read(path).ok()
+    }
+
+    /// That file system.
+    pub fn file_system_with(&self, path: &str) -> Option<ext4_view::Ext4> {
+        let starts = self.partitions().ok()?.into_iter().map(|partition| partition.start).chain([0]);
+        let mut systems =
+            starts.filter_map(|start| ext4_view::Ext4::load(Box::new(Self { start, ..self.clone() })).ok());
+        systems.find(|system| system.exists(path).unwrap_or(false))
     }
 
     fn partitions(&self) -> Result<Vec<Partition>> {

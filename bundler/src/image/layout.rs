@@ -11,7 +11,7 @@ use knarr::internal::sha256::Sha256;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::reference::Reference;
+use knarr::internal::registry::Reference;
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 pub(super) const CONFIG: &str = "application/vnd.oci.image.config.v1+json";

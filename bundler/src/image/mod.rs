@@ -6,9 +6,9 @@ mod layout;
 mod plain;
 pub mod pulled;
 mod read;
-mod reference;
 
 pub use bundle::build;
+pub use knarr::internal::registry::Reference;
 pub use layout::{Image, blob_path, copy_checked};
+pub use plain::unpacked;
 pub use read::load;
-pub use reference::Reference;

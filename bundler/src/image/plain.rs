@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::layout::{CONFIG, Image, LAYER, blob_path};
 
 /// The tar in a layer's file.
-pub(super) fn unpacked(layer: &Path) -> Result<Box<dyn Read>> {
+pub fn unpacked(layer: &Path) -> Result<Box<dyn Read>> {
     let file = BufReader::new(fs_err::File::open(layer)?);
     Ok(match crate::import::head(layer)?[..] {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),

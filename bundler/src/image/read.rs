@@ -9,8 +9,8 @@ use knarr::internal::os_metadata::is_os_metadata;
 use serde_json::Value;
 
 use super::layout::{CONFIG, Image, LAYER, blob_path, read_json, scratch};
-use super::reference::Reference;
 use crate::stub::Arch;
+use knarr::internal::registry::Reference;
 
 /// How deep one index may point at another.
 const MAX_DEPTH: usize = 4;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use knarr::internal::docker::{self, PARENT, UNNAMED, entries, text};
@@ -10,6 +10,7 @@ use knarr::internal::fsx;
 use serde_json::Value;
 
 use super::compose_values::Proposal;
+use super::project::{print_next_steps, product_name, relative};
 use crate::check::MANIFEST;
 use crate::compose::{Bind, Choices, Project, binds, default_files};
 
@@ -32,13 +33,7 @@ const CONFIGURATION: [&str; 13] = [
 const DATA: [&str; 12] =
     ["lib", "log", "logs", "data", "db", "uploads", "storage", "media", "backup", "backups", "cache", "volumes"];
 
-pub fn write(
-    folder: &Path,
-    files: &[PathBuf],
-    env_file: Option<&Path>,
-    profiles: &[String],
-    fit_name: &dyn Fn(&Path) -> String,
-) -> Result<()> {
+pub fn write(folder: &Path, files: &[PathBuf], env_file: Option<&Path>, profiles: &[String]) -> Result<()> {
     let within = |file: &Path| if file.exists() { file.to_owned() } else { folder.join(file) };
     let env_file = env_file.map(within);
     let files = if files.is_empty() {
@@ -57,7 +52,7 @@ pub fn write(
         program,
     })?;
     let (proposal, model) = Proposal::make(&project)?;
-    let name = fit_name(if model["name"] == UNNAMED {
+    let name = product_name(if model["name"] == UNNAMED {
         &project.folder
     } else {
         Path::new(text(&model["name"])).file_name().unwrap_or_default().as_ref()
@@ -96,34 +91,18 @@ pub fn write(
     fsx::write(&folder.join("flow.ron"), 0o644, include_str!("flow.ron").replace("NAME_HERE", &name))?;
     fsx::write(&folder.join(MANIFEST), 0o644, manifest)?;
 
-    let place = if folder == Path::new(".") { "this folder".to_owned() } else { folder.display().to_string() };
-    knarr_stub::output::print(format!(
-        "\
-Wrote {MANIFEST} and flow.ron in {place}, for the services {}.
-Read its `data` and `values`, which are guessed from names. Then, there:
-
-  knarr check
-  knarr keygen ../release.key
-  knarr build --key ../release.key -o ../{name}.run
-",
-        Vec::from_iter(entries(&model["services"]).map(|(name, _)| name.as_str())).join(", ")
-    ))
+    let services = Vec::from_iter(entries(&model["services"]).map(|(name, _)| name.as_str())).join(", ");
+    print_next_steps(
+        folder,
+        &name,
+        &format!("for the services {services}.\nRead its `data` and `values`, which are guessed from names"),
+    )
 }
 
 /// A project with no `.env` often has one to copy.
 fn sample_env_file(first: &Path) -> Option<PathBuf> {
     let names = [".env", ".env.example", "example.env", "env.example", ".env.sample"];
     names.map(|name| first.with_file_name(name)).into_iter().find(|file| file.is_file())
-}
-
-fn relative(folder: &Path, file: &Path) -> Result<String> {
-    let parent = file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let (from, to) =
-        (fs_err::canonicalize(folder)?, fs_err::canonicalize(parent)?.join(file.file_name().unwrap_or_default()));
-    let shared = from.components().zip(to.components()).take_while(|(one, other)| one == other).count();
-    let path: PathBuf =
-        from.components().skip(shared).map(|_| Component::ParentDir).chain(to.components().skip(shared)).collect();
-    Ok(path.display().to_string())
 }
 
 /// The folders that a service can write, and that are not there yet or are named as data is.

@@ -2,6 +2,8 @@
 
 mod compose;
 mod compose_values;
+mod helm;
+mod project;
 
 use std::path::{Path, PathBuf};
 
@@ -10,12 +12,15 @@ use knarr::internal::fsx;
 
 use crate::check::MANIFEST;
 use crate::import::programs_in;
+use project::product_name;
 
 /// The folder of the sample app.
 const SAMPLE: &str = "hello";
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  knarr init my-server\n  knarr init . --compose compose.yaml")]
+#[command(
+    after_help = "Example:\n  knarr init my-server\n  knarr init . --compose compose.yaml\n  knarr init shop --helm charts/shop"
+)]
 pub struct Init {
     /// Where to write them; nothing in it is overwritten
     #[arg(default_value = ".")]
@@ -29,19 +34,23 @@ pub struct Init {
     /// A profile of that project to include (repeatable)
     #[arg(long, value_name = "NAME", requires = "compose")]
     profile: Vec<String>,
+    /// A Helm chart, which stays as it is: its folder, its .tgz, or oci://REGISTRY/NAME:VERSION
+    #[arg(long, value_name = "CHART", conflicts_with = "compose")]
+    helm: Option<String>,
 }
 
 impl Init {
     pub fn run(&self) -> Result<()> {
-        let Self { dir, compose, env_file, profile } = self;
-        for name in [MANIFEST, "flow.ron"].into_iter().chain(compose.is_none().then_some(SAMPLE)) {
+        let Self { dir, compose, env_file, profile, helm } = self;
+        for name in [MANIFEST, "flow.ron"].into_iter().chain((compose.is_none() && helm.is_none()).then_some(SAMPLE)) {
             let path = dir.join(name);
             let rule = "so nothing was written; move it, or name another folder";
             ensure!(!fsx::exists(&path), "{} exists, {rule}", path.display());
         }
-        match compose {
-            Some(files) => compose::write(dir, files, env_file.as_deref(), profile, &product_name),
-            None => write_sample(dir),
+        match (compose, helm) {
+            (Some(files), _) => compose::write(dir, files, env_file.as_deref(), profile),
+            (None, Some(chart)) => helm::write(dir, chart),
+            (None, None) => write_sample(dir),
         }
     }
 }
@@ -64,7 +73,7 @@ fn write_sample(folder: &Path) -> Result<()> {
 fn next_steps(folder: &Path, name: &str, in_use: bool, found: &[String]) -> String {
     // A bundle of "." carries all that is in the folder, so the key and the installer must then stay out of it.
     let (away, call) = if in_use { ("../", "../") } else { ("", "./") };
-    let place = if folder == Path::new(".") { "this folder".to_owned() } else { folder.display().to_string() };
+    let place = project::place(folder);
     let mut text = format!(
         "\
 Wrote {MANIFEST}, flow.ron and a sample app, {SAMPLE}/run, in {place}. To try them there:
@@ -83,15 +92,6 @@ To install your own server, change `bundle`, `exec`, `args` and `health` in {MAN
         text += "For a script in the folder, name its interpreter:\n\n  bundle: \".\", exec: \"/usr/bin/python3\", args: [\"server.py\"],\n";
     }
     text
-}
-
-/// The folder's own name, made fit for a product and for the account of its app.
-fn product_name(folder: &Path) -> String {
-    let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-    let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let name: String = words.join("-").chars().take(31).collect();
-    if ["", "knarr", "machine"].contains(&name.as_str()) { "site".to_owned() } else { name }
 }
 
 /// The bundle is the program's folder, or the one above if that is `bin`.

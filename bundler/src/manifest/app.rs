@@ -6,11 +6,13 @@ use knarr::internal::flow::{Body, Fields, Mistake, Node, Plain, Read, choose, ex
 use knarr::internal::net::Port;
 use knarr::product::{ComponentSpec, Health, Probe, Reload};
 
+use super::cluster::Cluster;
 use super::compose::Compose;
 use super::structs::{one_of, texts};
 
 const HEALTH_TIMEOUT_SECS: u32 = 60;
 
+#[derive(Default)]
 pub struct App {
     /// Without its name and its files.
     pub spec: ComponentSpec,
@@ -20,6 +22,7 @@ pub struct App {
     pub packages: Option<String>,
     pub files: BTreeMap<String, File>,
     pub compose: Option<Compose>,
+    pub cluster: Option<Cluster>,
 }
 
 /// What the image that is made of an app's bundle starts from.
@@ -41,7 +44,12 @@ impl Read for App {
     fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
         match node.name.as_deref() {
             None | Some("App") => Fields::read("App", node, mistakes, program),
-            _ => one_of(&[("App", program), ("Compose", project)], "app", node, mistakes),
+            _ => one_of(
+                &[("App", program), ("Compose", project), ("Helm", chart), ("Manifests", manifests)],
+                "app",
+                node,
+                mistakes,
+            ),
         }
     }
 }
@@ -54,7 +62,7 @@ fn program(fields: &mut Fields) -> App {
         container: fields.optional("container"),
         packages: fields.optional("packages"),
         files: fields.or_default("files"),
-        compose: None,
+        ..App::default()
     }
 }
 
@@ -63,7 +71,15 @@ fn project(fields: &mut Fields) -> App {
     spec.user = Some("root".to_owned());
     common(fields, &mut spec);
     let (packages, files) = (fields.optional("packages"), fields.or_default("templates"));
-    App { spec, bundle: None, strip: 0, container: None, packages, files, compose: Some(Compose::read(fields)) }
+    App { spec, packages, files, compose: Some(Compose::read(fields)), ..App::default() }
+}
+
+fn chart(fields: &mut Fields) -> App {
+    App { cluster: Some(Cluster::helm(fields)), ..App::default() }
+}
+
+fn manifests(fields: &mut Fields) -> App {
+    App { cluster: Some(Cluster::manifests(fields)), ..App::default() }
 }
 
 /// The fields of both.

@@ -8,6 +8,7 @@
 //! | A top-level field | `installer.rs` | `check/installer.rs` | `Product` |
 //! | A field of `App(...)` | `app.rs` | `check/app.rs` | `ComponentSpec` |
 //! | A field of `Compose(...)` | `compose.rs` | `check/compose` | `ComposeSpec` |
+//! | A field of `Helm(...)` or `Manifests(...)` | `cluster.rs` | `check/cluster` | `ClusterSpec` |
 //! | A kind of value | `value.rs` | `check/value.rs` | `ValueSpec` |
 //! | A field of a module | `module.rs` | `check/module.rs` | `ModuleSpec` |
 //! | A kind of machine | `machine.rs` | a new file in `check/machine` | `MachineSpec` |
@@ -15,6 +16,7 @@
 //! Asking for a field is what makes it known: any other name is reported as a mistake, with the nearest known one.
 
 mod app;
+mod cluster;
 mod compose;
 mod image;
 mod installer;
@@ -24,6 +26,7 @@ mod structs;
 mod value;
 
 pub use app::{App, Container, File};
+pub use cluster::{Cluster, Helm, Objects};
 pub use compose::Compose;
 pub use image::{ImageSource, as_ron};
 pub use installer::Manifest;

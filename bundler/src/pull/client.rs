@@ -69,7 +69,7 @@ impl Client {
     }
 
     fn broken(&self, error: &ureq::Error) -> anyhow::Error {
-        let authority = format!("put its authority into /etc/docker/certs.d/{}/ca.crt", self.image.registry);
+        let authority = format!("put it into /etc/docker/certs.d/{}/ca.crt", self.image.registry);
         Transient(unreachable(error, &self.image.registry, &authority).to_string()).into()
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use knarr::internal::docker::items;
 use knarr::internal::fsx;
-use knarr::internal::registry::{tls_provider, tls_roots};
+use knarr::internal::registry::{https_agent, tls_provider, tls_roots};
 use ureq::tls::{RootCerts, TlsConfig};
 
 /// Whether Docker would do without a trusted certificate, or without TLS: on this machine, or if it is told to.
@@ -34,7 +34,7 @@ pub fn agent(registry: &str) -> Result<ureq::Agent> {
         .timeout_resolve(silence)
         .timeout_connect(silence)
         .timeout_per_read(silence);
-    Ok(config.build().new_agent())
+    https_agent(config.build())
 }
 
 /// The machine's authorities, and those that Docker or podman has for this registry.

@@ -1,13 +1,13 @@
-//! Getting an image from the cache, and into the cache whatever that lacks.
+//! Getting an image or a chart from the cache, and into the cache whatever that lacks.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use knarr::internal::docker::text;
+use knarr::internal::docker::{items, text};
 use knarr::internal::sha256::Sha256;
 use knarr_stub::output;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::cache::Cache;
 use super::client::Client;
@@ -15,6 +15,8 @@ use super::lock::Lock;
 use crate::image::pulled::{self, Blobs, Unpack};
 use crate::image::{Image, Reference, copy_checked};
 use crate::stub::Arch;
+
+const CHART_ARCHIVE: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
 /// How far a command goes for its images.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -76,12 +78,44 @@ impl Puller {
         }
     }
 
-    fn try_get(&mut self, image: &Reference, exact: bool) -> Result<Option<Image>> {
+    /// The archive of a Helm chart, in the cache. It is `None` if only a registry could give it, and none is asked.
+    pub fn chart(&mut self, chart: &Reference) -> Result<Option<PathBuf>> {
+        let mut get = || {
+            let (mut source, digest) = self.resolve(chart)?;
+            let manifest: Value = serde_json::from_slice(&fs_err::read(source.manifest(&json!({"digest": digest}))?)?)?;
+            let archive = items(&manifest["layers"]).iter().find(|layer| layer["mediaType"] == CHART_ARCHIVE);
+            let file = source.blob(archive.context("it is no Helm chart")?)?;
+            self.pin(chart, &digest).map(|_| file)
+        };
+        match get() {
+            Err(error) if error.is::<NotCached>() => Ok(None),
+            got => got.map(Some).with_context(|| format!("cannot pull {chart}")),
+        }
+    }
+
+    /// Where a name's files come from, and the digest that it stands for.
+    fn resolve<'a>(&mut self, image: &'a Reference) -> Result<(Source<'a>, String)> {
         let client = self.fetch.is_online().then(|| Client::new(image)).transpose()?;
         let mut source = Source { image, cache: Cache::locate()?, client, has_spoken: false };
         let pinned = self.lock.digest_of(image).filter(|_| self.fetch != Fetch::CacheOnly { update: true });
         let digest = image.digest.clone().or(pinned).map_or_else(|| source.resolve_tag(), Ok)?;
-        let whole = Reference { digest: Some(digest.clone()), ..image.clone() };
+        Ok((source, digest))
+    }
+
+    /// Records that in the lock, and gives the name with its digest.
+    fn pin(&mut self, image: &Reference, digest: &str) -> Result<String> {
+        if image.digest.is_none() {
+            self.lock.pin(image, digest);
+        }
+        let whole = Reference { digest: Some(digest.to_owned()), ..image.clone() }.to_string();
+        if matches!(self.fetch, Fetch::CacheOnly { .. }) {
+            output::print(format!("{whole}\n"))?;
+        }
+        Ok(whole)
+    }
+
+    fn try_get(&mut self, image: &Reference, exact: bool) -> Result<Option<Image>> {
+        let (mut source, digest) = self.resolve(image)?;
         // Each round takes one damaged file out of the cache.
         let assembled = loop {
             let files = pulled::fetch(&mut source, &digest, self.arch, exact)?;
@@ -93,14 +127,9 @@ impl Puller {
                 Err(damaged) => fs_err::remove_file(damaged)?,
             }
         };
-        if image.digest.is_none() {
-            self.lock.pin(image, &digest);
-        }
-        if matches!(self.fetch, Fetch::CacheOnly { .. }) {
-            output::print(format!("{whole}\n"))?;
-        }
+        let whole = self.pin(image, &digest)?;
         Ok(assembled.map(|mut assembled| {
-            assembled.pulled = Some(whole.to_string());
+            assembled.pulled = Some(whole);
             assembled
         }))
     }

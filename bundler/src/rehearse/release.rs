@@ -33,6 +33,10 @@ impl Release {
             let (target, own) = (archive.seal().statement.target(), format!("{}-linux", std::env::consts::ARCH));
             ensure!(target == own, "it is for {target}, and this machine is {own}");
             let desired = DesiredState::of(archive.clone())?;
+            ensure!(
+                !desired.product.needs_cluster(),
+                "its charts or manifests need a Kubernetes cluster, which a rehearsal does not have"
+            );
             let (flow, needs) = (lifecycle::flow_of(&desired)?, desired.payload.needs()?.clone());
             let keys = signers.into_iter().map(|signer| signer.fingerprint).collect();
             Ok(Self { file: fs_err::canonicalize(file)?, archive, product: desired.product, flow, needs, keys })

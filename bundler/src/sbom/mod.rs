@@ -1,40 +1,59 @@
 //! The installer's bill of materials, in CycloneDX 1.6.
 //!
-//! Its digests are those that the packer works out anyway, and it holds no time and no random number, so it costs the
-//! build next to nothing and leaves it reproducible.
+//! Its digests are those that the packer works out anyway, and it holds no time and no random number, so it leaves the
+//! build reproducible. Scanners read only the components at the top, so every package is there, and `dependencies` says
+//! which part has it.
 
 mod crates;
 mod inventory;
+mod packages;
+mod system;
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use knarr::archive::Part;
-use knarr::internal::packages::ListedPackage;
+use knarr::internal::docker::text;
+use knarr::internal::packages::Format;
 use knarr::internal::sha256::Sha256;
-use packageurl::PackageUrl;
 use serde_json::{Value, json};
 
-use crate::project::Project;
+use crate::project::{Project, Source};
 use crate::stub::Stub;
 use inventory::File;
 pub use inventory::Inventory;
+use packages::System;
+use system::Distribution;
 
 const KNARR_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The document for an installer with these parts.
 pub fn write(project: &Project, stub: &Stub, parts: &[Part], inventory: &Inventory) -> Result<Vec<u8>> {
-    let (mut components, mut incomplete) = (Vec::new(), Vec::new());
+    let (mut components, mut incomplete, mut contents) = (Vec::new(), Vec::new(), Contents::default());
+    let systems =
+        BTreeMap::from_iter(parts.iter().filter_map(|part| Some((&*part.name, System::within(project, &part.name)?))));
     for part in parts {
         let (files, unlisted) = inventory.take(&part.name);
-        components.push(describe_part(project, part, &files, unlisted)?);
-        incomplete.extend((unlisted > 0).then_some(&part.name));
+        components.push(describe_part(project, part, &files, unlisted));
+        let system = systems.get(&*part.name);
+        incomplete
+            .extend((unlisted > 0 || system.is_some_and(|system| system.packages.is_empty())).then_some(&part.name));
+        for package in system.iter().flat_map(|system| &system.packages) {
+            let distribution = system.and_then(|system| system.distribution.as_ref());
+            contents.add(&part.name, distribution, package.component(&part.name, distribution)?);
+        }
+        files.iter().try_for_each(|file| contents.add_carried(project, &systems, &part.name, file))?;
     }
     let crates = crates::Crates::of(stub.crates()?, &stub.bytes)?;
     components.push(json!({
         "type": "application", "bom-ref": "knarr:stub", "name": "knarr-stub", "version": KNARR_VERSION,
         "hashes": hashes(Sha256::digest(&stub.bytes)),
         "properties": [property("crates-as-locked", crates.as_locked)],
-        "components": crates.components,
     }));
+    for mut library in crates.components {
+        library["bom-ref"] = format!("knarr:stub#{}", text(&library["purl"])).into();
+        contents.add("knarr:stub", None, library);
+    }
     let (product, references) = (&project.product, Vec::from_iter(components.iter().map(|it| &it["bom-ref"])));
     let mut document = json!({
         "bomFormat": "CycloneDX", "specVersion": "1.6", "version": 1,
@@ -46,6 +65,7 @@ pub fn write(project: &Project, stub: &Stub, parts: &[Part], inventory: &Invento
         },
         "dependencies": [{"ref": "knarr:product", "dependsOn": references}],
     });
+    contents.finish(&mut components, &mut document["dependencies"]);
     document["components"] = components.into();
     if !project.needs.is_empty() {
         document["metadata"]["properties"] = json!([property("needs", serde_json::to_string(&project.needs)?)]);
@@ -58,7 +78,7 @@ pub fn write(project: &Project, stub: &Stub, parts: &[Part], inventory: &Invento
     Ok(text)
 }
 
-fn describe_part(project: &Project, part: &Part, files: &[File], unlisted: u64) -> Result<Value> {
+fn describe_part(project: &Project, part: &Part, files: &[File], unlisted: u64) -> Value {
     let (kind, name) = match part.name.split_once('/') {
         Some(("apps" | "modules", name)) => ("application", name),
         Some(("machines", name)) => ("operating-system", name),
@@ -77,24 +97,76 @@ fn describe_part(project: &Project, part: &Part, files: &[File], unlisted: u64) 
     }
     match files {
         [File { path, sha256, .. }] if *path == part.name => add_hash(&mut component, *sha256),
-        _ => component["components"] = files.iter().map(|file| describe_file(project, file)).collect::<Result<_>>()?,
+        _ => component["components"] = files.iter().map(describe_file).collect(),
     }
-    Ok(component)
+    component
 }
 
-fn describe_file(project: &Project, File { path, bytes, sha256 }: &File) -> Result<Value> {
+fn describe_file(File { path, bytes, sha256 }: &File) -> Value {
     let mut component = json!({"type": "file", "name": path, "properties": [property("bytes", bytes)]});
-    if let Some(ListedPackage { format, name, version, arch }) = project.packages.get(path) {
-        // A package does not say which distribution it is from, which the namespace would be.
-        let mut purl = PackageUrl::new(format.extension(), name)?;
-        purl.with_version(version)?.add_qualifier("arch", arch)?;
-        component = json!({
-            "type": "library", "name": name, "version": version, "purl": purl.to_string(),
-            "properties": [property("path", path), property("bytes", bytes)],
-        });
-    }
     add_hash(&mut component, *sha256);
-    Ok(component)
+    component
+}
+
+/// The packages and the crates.
+#[derive(Default)]
+struct Contents {
+    libraries: Vec<Value>,
+    /// Their references, by the part that has them and by the distribution that they are of.
+    of_parts: BTreeMap<String, Vec<Value>>,
+    of_distributions: BTreeMap<Distribution, Vec<Value>>,
+}
+
+impl Contents {
+    fn add(&mut self, part: &str, distribution: Option<&Distribution>, library: Value) {
+        self.of_parts.entry(part.to_owned()).or_default().push(library["bom-ref"].clone());
+        if let Some(distribution) = distribution {
+            self.of_distributions.entry(distribution.clone()).or_default().push(library["bom-ref"].clone());
+        }
+        self.libraries.push(library);
+    }
+
+    /// A package file does not say which distribution it is for. That is the one that it is installed on.
+    fn add_carried(
+        &mut self,
+        project: &Project,
+        systems: &BTreeMap<&str, System>,
+        part: &str,
+        file: &File,
+    ) -> Result<()> {
+        let (Some(listed), Some(Source::Files(sources))) = (project.packages.get(&file.path), project.parts.get(part))
+        else {
+            return Ok(());
+        };
+        let Some(package) = packages::of_file(&sources[&file.path[part.len() + 1..]], listed.format)? else {
+            return Ok(());
+        };
+        let machine =
+            project.machine_with_packages(part).and_then(|machine| systems.get(&*format!("machines/{machine}")));
+        let required = project.product.requires.os.first().map(|name| Distribution::named(name));
+        let usual = || Distribution::named(if listed.format == Format::Deb { "debian" } else { "redhat" });
+        let distribution = machine.map_or(required, |machine| machine.distribution.clone()).unwrap_or_else(usual);
+        let mut component = package.component(part, Some(&distribution))?;
+        add_hash(&mut component, file.sha256);
+        component["properties"].as_array_mut().into_iter().for_each(|list| list.push(property("path", &file.path)));
+        self.add(part, Some(&distribution), component);
+        Ok(())
+    }
+
+    fn finish(self, components: &mut Vec<Value>, dependencies: &mut Value) {
+        let mut edges = self.of_parts;
+        for (Distribution(name, version), packages) in
+            self.of_distributions.into_iter().filter(|(it, _)| !it.1.is_empty())
+        {
+            let reference = format!("knarr:os#{name}-{version}");
+            components
+                .push(json!({"type": "operating-system", "bom-ref": reference, "name": name, "version": version}));
+            edges.insert(reference, packages);
+        }
+        components.extend(self.libraries);
+        let edges = edges.into_iter().map(|(from, to)| json!({"ref": from, "dependsOn": to}));
+        dependencies.as_array_mut().into_iter().zip([edges]).for_each(|(list, edges)| list.extend(edges));
+    }
 }
 
 fn add_hash(component: &mut Value, sha256: Option<[u8; 32]>) {

@@ -148,7 +148,7 @@ fn the_bill_lists_all_that_is_carried() {
     let archive = Archive::open(&project.build()).unwrap();
     let bill: Value = serde_json::from_slice(&archive.pluck("sbom.cdx.json").unwrap()).unwrap();
     let (web, vm, stub) = (named(&bill, "web"), named(&bill, "vm"), named(&bill, "knarr-stub"));
-    let package = named(named(&bill, "packages/apps/web"), "libc++1");
+    let package = named(&bill, "libc++1");
     for (component, file) in [
         (named(web, "apps/web/serve"), "web/serve"),
         (named(web, "apps/web/holey"), "web/holey"),
@@ -167,9 +167,9 @@ fn the_bill_lists_all_that_is_carried() {
     assert_eq!(web["properties"][3], serde_json::json!({"name": "knarr:unlisted-files", "value": "3"}));
 
     let lock = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../Cargo.lock")).unwrap();
-    assert!(lock.contains(&format!("name = \"wasmi\"\nversion = {}", named(stub, "wasmi")["version"])));
+    assert!(lock.contains(&format!("name = \"wasmi\"\nversion = {}", named(&bill, "wasmi")["version"])));
     assert_eq!(stub["properties"][0]["value"], "true");
-    assert!(!["packageurl", "windows-sys", "serde_derive"].iter().any(|name| stub.to_string().contains(name)));
+    assert!(!["packageurl", "windows-sys", "serde_derive"].iter().any(|name| bill.to_string().contains(name)));
 
     let docs = ["notes/NOTES.md", "sboms/bom.json", "sboms/2-bom.json"];
     assert_eq!(docs.map(|name| archive.pluck(&format!("docs/{name}")).unwrap()).concat(), b"news{}[]");

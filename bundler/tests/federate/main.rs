@@ -210,3 +210,59 @@ fn the_environment_can_name_the_authorities_to_trust() {
         support::run(install.env(variable, registry.files.path(path))).exits(0);
     }
 }
+
+#[test]
+fn a_registry_that_limits_its_rate_takes_no_chunks_and_keeps_its_tags_gets_the_image() {
+    let (registry, release, requests) = (Registry::start("", ""), Release::new(&large_layer()), AtomicUsize::new(0));
+    let refuse = |status: &str| Fate::Answer(status.into(), String::new());
+    let proxy = Proxy::start(registry.port, move |head| match head.split(' ').next() {
+        Some("HEAD" | "POST") if requests.fetch_add(1, SeqCst).is_multiple_of(2) => {
+            refuse("429 Too Many Requests\r\nRetry-After: 0")
+        }
+        Some("PATCH") => refuse("405 Method Not Allowed"),
+        Some("PUT") if head.contains("/manifests/1.0.0") => refuse("412 Precondition Failed"),
+        _ => Fate::Pass,
+    });
+    release.install(&Site::new(), &proxy.host(), &[PLAIN]).exits(0);
+    release.pull_back(&registry, "--src-tls-verify=false");
+}
+
+#[test]
+fn a_certificate_that_signs_itself_is_trusted_for_its_own_name_and_old_servers_are_explained() {
+    let (files, release) = (Project::new(), Release::new(b"layer"));
+    let new = "openssl req -newkey rsa:2048 -noenc -subj /CN=registry";
+    let lines = format!(
+        "{new} -x509 -keyout own.key -out own.crt -addext subjectAltName=IP:127.0.0.1
+        {new} -x509 -keyout other.key -out other.crt -addext subjectAltName=DNS:other.test
+        {new} -keyout old.key | openssl x509 -req -CA own.crt -CAkey own.key -out old.crt"
+    );
+    files.shell(&lines).exits(0);
+    let install = |shown: &str, more: &str, trusted: &str| {
+        let (path, trusted) = (files.path(shown).display().to_string(), files.path(trusted).display().to_string());
+        let registry = Registry::start(&format!("tls: {{certificate: {path}.crt, key: {path}.key, {more}}}"), "");
+        release.install(&Site::new(), &registry.host(), &[format!("--set-file=registry.ca={trusted}.crt")])
+    };
+    install("own", "", "own").exits(0);
+    install("own", "", "other").exits(4).says("to trust that very one");
+    install("other", "", "other").exits(4).says("is not trusted");
+    install("old", "", "own").exits(4).says("X.509 version 1");
+
+    let (port, path) = (free_port(), |name: &str| files.path(name).display().to_string());
+    let mut old = std::process::Command::new("openssl");
+    old.args([
+        "s_server",
+        "-quiet",
+        "-tls1_1",
+        "-cipher",
+        "ALL:@SECLEVEL=0",
+        "-cert",
+        &path("own.crt"),
+        "-key",
+        &path("own.key"),
+    ]);
+    let mut old = old.args(["-www", "-accept", &format!("127.0.0.1:{port}")]).spawn().unwrap();
+    support::wait_until("it listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let outcome = release.install(&Site::new(), &format!("127.0.0.1:{port}"), &[] as &[&str]);
+    old.kill().and_then(|()| old.wait()).unwrap();
+    outcome.exits(4).says("turn on TLS 1.2");
+}

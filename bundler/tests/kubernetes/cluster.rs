@@ -14,7 +14,7 @@ pub fn file(name: &str) -> PathBuf {
 }
 
 /// Gives null for a refusal.
-fn request(method: &str, path: &str, body: &Value) -> Value {
+pub fn request(method: &str, path: &str, body: &Value) -> Value {
     let authority = ureq::tls::Certificate::from_pem(&std::fs::read(file("ca.crt")).unwrap()).unwrap();
     let tls = ureq::tls::TlsConfig::builder().root_certs(ureq::tls::RootCerts::new_with_certs(&[authority]));
     #[expect(deprecated, reason = "it is the one that Knarr is built with")]
@@ -31,7 +31,7 @@ fn request(method: &str, path: &str, body: &Value) -> Value {
 }
 
 pub struct Namespace {
-    pub name: &'static str,
+    pub name: String,
     /// The program and arguments of each hook that has run.
     pub hooks: Arc<Mutex<Vec<Value>>>,
     /// Whether the kubelet leaves new pods waiting.
@@ -39,12 +39,13 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    /// Its pods become ready at once, and its hooks succeed, unless their first argument is `crash`.
-    pub fn new(name: &'static str) -> Self {
+    /// Its pods become ready at once, and its hooks succeed, unless their first argument is `crash` or `unpullable`.
+    pub fn new(name: &str) -> Self {
         assert!(request("POST", "/api/v1/namespaces", &json!({"metadata": {"name": name}})).is_object());
-        let namespace = Self { name, hooks: Arc::default(), stalled: Arc::default() };
+        let namespace = Self { name: name.to_owned(), hooks: Arc::default(), stalled: Arc::default() };
         wait_until("the controllers run", || namespace.get("serviceaccounts/default").is_object());
         let (hooks, stalled) = (namespace.hooks.clone(), Arc::downgrade(&namespace.stalled));
+        let name = name.to_owned();
         std::thread::spawn(move || {
             while let Some(stalled) = stalled.upgrade().map(|stalled| stalled.load(SeqCst)) {
                 let pods = format!("/api/v1/namespaces/{name}/pods");
@@ -60,7 +61,11 @@ impl Namespace {
     }
 
     pub fn send(&self, method: &str, path: &str, body: Value) -> Value {
-        let api = if path.starts_with("deployments") { "apis/apps/v1" } else { "api/v1" };
+        let api = match path.split('/').next() {
+            Some("deployments" | "statefulsets") => "apis/apps/v1",
+            Some("jobs") => "apis/batch/v1",
+            _ => "api/v1",
+        };
         request(method, &format!("/{api}/namespaces/{}/{path}", self.name), &body)
     }
 
@@ -77,12 +82,20 @@ impl Namespace {
                 .map(|item| format!("{kind}/{}", item["metadata"]["name"].as_str().unwrap()))
                 .collect::<Vec<_>>()
         };
-        ["deployments", "services", "persistentvolumeclaims", "secrets"].into_iter().flat_map(of).collect()
+        ["deployments", "statefulsets", "services", "persistentvolumeclaims", "secrets"]
+            .into_iter()
+            .flat_map(of)
+            .collect()
     }
 }
 
 fn fate(pod: &Value, hooks: &Mutex<Vec<Value>>) -> Value {
     let container = &pod["spec"]["containers"][0];
+    if container["args"][0] == "unpullable" {
+        let state = json!({"waiting": {"reason": "ImagePullBackOff"}});
+        let status = json!({"name": container["name"], "image": "", "imageID": "", "restartCount": 0, "ready": false, "state": state});
+        return json!({"containerStatuses": [status]});
+    }
     let (is_hook, well) = (pod["spec"]["restartPolicy"] == "Never", container["args"][0] != "crash");
     let (ready, ended) = (well && !is_hook, json!({"terminated": {"exitCode": if well { 0 } else { 7 }}}));
     if is_hook {

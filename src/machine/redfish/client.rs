@@ -11,7 +11,7 @@ use ureq::http::{HeaderMap, Request, Uri};
 use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{Connector, TcpConnector};
 
-use super::tls::{REFUSAL, Tls};
+use crate::https::{self, REFUSAL, Tls};
 use crate::{event, text};
 
 const ROOT: &str = "/redfish/v1/";
@@ -86,7 +86,8 @@ impl Client {
     /// Opens a session where the BMC has them, and else uses basic authentication.
     pub fn log_in(access: Access) -> Result<Self> {
         let Access { machine, origin, username, password, tls, pause } = access;
-        let config = crate::https::client(ureq::tls::TlsConfig::builder()).build();
+        // No connection is used twice: a BMC drops idle ones, and an action must not be sent again on a guess.
+        let config = https::client(ureq::tls::TlsConfig::builder()).max_idle_connections(0).build();
         let agent = ureq::Agent::with_parts(config, TcpConnector::default().chain(tls), DefaultResolver::default());
         let (account, login) = ((username, password), RefCell::new(Login::None));
         let mut client = Self { agent, machine, origin, account, pause, root: Value::Null, login };
@@ -253,6 +254,9 @@ impl Client {
         };
         response.map_err(|error| {
             let (error, machine) = (error.to_string(), &self.machine);
+            if let Some(cause) = https::outdated(&error) {
+                return anyhow!("{self} {cause}");
+            }
             match error.find(REFUSAL) {
                 Some(at) => anyhow!(
                     "{self} is not trusted: {}. Give --set-file {machine}.ca=FILE or, if the BMC's own console shows \

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::client::{Access, Client};
 use super::installation::{Installation, Stage};
 use super::server::Server;
-use super::tls;
+use crate::https::{Tls, Verifier};
 use crate::machine::config::{MachineConfig, short_hash};
 use crate::machine::host::Host;
 use crate::machine::provider::Resolve;
@@ -58,12 +58,13 @@ impl Redfish {
             password.with_context(|| format!("`password` is not set: give --set-file {name}.password=FILE"))?;
         host.events.hide(password);
         let authorities = given("ca").map(redfish::authorities).transpose()?;
+        let fingerprint = given("fingerprint").map(redfish::fingerprint).transpose()?;
         let client = Client::log_in(Access {
             machine: name.clone(),
             origin: redfish::origin(origin)?,
             username: username.to_owned(),
             password: password.as_str().into(),
-            tls: tls::Tls::new(authorities, given("fingerprint").map(redfish::fingerprint).transpose()?)?,
+            tls: Tls::new(Verifier::new(authorities.unwrap_or_default()).or_pinned(fingerprint), None)?,
             pause: Duration::from_secs(1),
         })?;
         let server = Server::find(client, given("system"))?;

@@ -12,6 +12,5 @@ mod provider;
 mod server;
 #[cfg(test)]
 mod tests;
-mod tls;
 
 pub(crate) use definition::Redfish;

@@ -1,5 +1,6 @@
 //! Requests to one namespace of an API server.
 
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -26,6 +27,8 @@ pub struct Cluster {
     /// With nothing left open.
     pub access: Access,
     session: Mutex<Session>,
+    /// The kinds of each API that has been asked for, by its path.
+    pub(super) discovered: Mutex<BTreeMap<String, Value>>,
 }
 
 /// The API server's refusal.
@@ -51,7 +54,7 @@ pub fn text(value: &Value) -> &str {
 impl Cluster {
     pub fn new(access: &Access) -> Result<Self> {
         let access = access.settle()?;
-        Ok(Self { session: Mutex::new(access.session()?), access })
+        Ok(Self { session: Mutex::new(access.session()?), access, discovered: Mutex::default() })
     }
 
     fn session(&self) -> std::sync::MutexGuard<'_, Session> {
@@ -104,7 +107,11 @@ impl Cluster {
                 }
                 Err(error) => {
                     let server = format!("the cluster at {}", session.server);
-                    return Err(https::unreachable(&error, &server, "the kubeconfig's `certificate-authority`"));
+                    return Err(https::unreachable(
+                        &error,
+                        &server,
+                        "give it as the kubeconfig's `certificate-authority`",
+                    ));
                 }
             }
         }
@@ -116,19 +123,14 @@ impl Cluster {
     }
 
     pub(super) fn get(&self, kind: &str, name: &str) -> Result<Option<Value>> {
-        match self.json("GET", &self.path(kind, name), None) {
+        self.get_path(&self.path(kind, name))
+    }
+
+    pub(super) fn get_path(&self, path: &str) -> Result<Option<Value>> {
+        match self.json("GET", path, None) {
             Err(error) if is_denied(&error, 404) => Ok(None),
             found => found.map(Some),
         }
-    }
-
-    /// Server-side apply. It takes back the fields that others have changed, and gives the object as it then is.
-    pub(super) fn apply(&self, object: &Value, dry_run: bool) -> Result<Value> {
-        let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
-        let dry_run = if dry_run { "&dryRun=All" } else { "" };
-        let path = format!("{}?fieldManager=knarr&force=true&fieldValidation=Strict{dry_run}", self.path(kind, name));
-        self.json("PATCH", &path, Some(("application/apply-patch+yaml", object)))
-            .with_context(|| format!("{kind} {name} in namespace {}", self.access.namespace))
     }
 
     /// Deletes an object, if it is there. With `version`, only while it has that version.
@@ -140,17 +142,21 @@ impl Cluster {
         }
     }
 
+    /// Whether this user may do that in a namespace, or with none in the whole cluster.
+    pub fn may(&self, verb: &str, group: &str, resource: &str, namespace: &str) -> Result<bool> {
+        let about = json!({"namespace": namespace, "group": group, "resource": resource, "verb": verb});
+        let review = json!({"spec": {"resourceAttributes": about}});
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+        Ok(self.json("POST", path, Some(("application/json", &review)))?["status"]["allowed"] == true)
+    }
+
     /// What this user must be allowed, and is not.
     pub(super) fn missing_rights(&self) -> Result<Vec<String>> {
         let mut missing = Vec::new();
         for (kind, group, verbs) in KINDS {
             let resource = format!("{}s", kind.to_lowercase());
             for verb in verbs {
-                let about =
-                    json!({"namespace": self.access.namespace, "group": group, "resource": resource, "verb": verb});
-                let review = json!({"spec": {"resourceAttributes": about}});
-                let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-                if self.json("POST", path, Some(("application/json", &review)))?["status"]["allowed"] != true {
+                if !self.may(verb, group, &resource, &self.access.namespace)? {
                     missing.push(format!("{verb} {resource}"));
                 }
             }

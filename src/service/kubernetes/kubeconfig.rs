@@ -113,7 +113,7 @@ impl Access {
         let client = https::client(tls).proxy(proxy.context("the kubeconfig's `proxy-url`")?);
         // As with kubectl, a token never travels in the clear.
         let token = token.filter(|_| server.starts_with("https://")).map(SecretString::from);
-        let agent = client.timeout_global(Some(std::time::Duration::from_secs(70))).build().new_agent();
+        let agent = https::agent(client.timeout_global(Some(std::time::Duration::from_secs(70))).build())?;
         Ok(Session { server, agent, token })
     }
 }

@@ -23,7 +23,7 @@ const PULL: &str = ".pull";
 /// What the API server takes in one Secret.
 const LARGEST_SECRET: usize = 1 << 20;
 
-/// A cluster has no accounts, so an app's own account becomes this user and group.
+/// A cluster has no accounts, so an app's own account becomes this user and group, unless the site names another.
 const UNPRIVILEGED: u32 = 10001;
 
 pub fn labels(name: &str) -> Value {
@@ -48,6 +48,13 @@ pub fn secret<K: ToString, V: AsRef<[u8]>>(
     }
     ensure!(bytes <= LARGEST_SECRET, "the Secret {name}{suffix} would be larger than 1 MiB, the limit of Kubernetes");
     Ok(object(name, suffix, "Secret", "data", data.into()))
+}
+
+/// `login` has the form of Docker's `config.json`.
+pub fn pull_secret(name: &str, login: &str) -> Result<Value> {
+    let mut secret = secret(name, PULL, [(".dockerconfigjson", login)])?;
+    secret["type"] = "kubernetes.io/dockerconfigjson".into();
+    Ok(secret)
 }
 
 pub fn has_claim(spec: &ServiceSpec) -> bool {
@@ -80,9 +87,7 @@ pub fn objects(spec: &ServiceSpec) -> Result<Vec<Value>> {
     }
     volumes.extend(choices.identity_dir.as_ref().map(|_| from_secret(IDENTITY)));
     if let Some(login) = &choices.pull_secret {
-        let mut secret = secret(name, PULL, [(".dockerconfigjson", login)])?;
-        secret["type"] = "kubernetes.io/dockerconfigjson".into();
-        objects.push(secret);
+        objects.push(pull_secret(name, login)?);
         pod["imagePullSecrets"] = json!([{"name": format!("{name}{PULL}")}]);
     }
     if has_claim(spec) {
@@ -141,13 +146,16 @@ fn is_unprivileged(spec: &ServiceSpec) -> bool {
 
 fn pod_security(spec: &ServiceSpec) -> Value {
     let mut security = json!({});
-    if !spec.pod.files.is_empty() || spec.pod.identity_dir.is_some() {
+    let id = spec.pod.user.as_ref().map_or(Some(UNPRIVILEGED), |user| user.parse().ok());
+    if id.is_some() && (!spec.pod.files.is_empty() || spec.pod.identity_dir.is_some()) {
         // Whichever user the image has, it reads its files through this group.
-        security = json!({"fsGroup": UNPRIVILEGED, "fsGroupChangePolicy": "OnRootMismatch"});
+        security = json!({"fsGroup": id, "fsGroupChangePolicy": "OnRootMismatch"});
     }
     if is_unprivileged(spec) {
-        let id = UNPRIVILEGED;
-        security = json!({"runAsNonRoot": true, "runAsUser": id, "runAsGroup": id, "fsGroup": id});
+        security = json!({"runAsNonRoot": true});
+        for field in ["runAsUser", "runAsGroup", "fsGroup"].into_iter().filter(|_| id.is_some()) {
+            security[field] = id.into();
+        }
         security["fsGroupChangePolicy"] = "OnRootMismatch".into();
     }
     if spec.is_hardened_by("SystemCallFilter") {
@@ -202,6 +210,10 @@ fn container(spec: &ServiceSpec) -> Result<Value> {
     }
     if let Some(mib) = spec.limits.memory_mib {
         container["resources"] = json!({"limits": {"memory": format!("{mib}Mi")}});
+    }
+    for (key, quantity) in &spec.pod.resources {
+        let (resource, side) = key.split_once('_').unwrap_or_default();
+        container["resources"][format!("{side}s")][resource] = quantity.as_str().into();
     }
     if let Some(health) = &spec.health {
         container["startupProbe"] = probe(health, 1, health.timeout_secs.max(1));

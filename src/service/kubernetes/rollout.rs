@@ -29,8 +29,13 @@ pub fn has_ended(pod: &Value) -> bool {
     ["Failed", "Succeeded"].contains(&text(&pod["status"]["phase"]))
 }
 
-pub fn cannot_start(pod: &Value) -> Option<String> {
-    let waiting = &pod["status"]["containerStatuses"][0]["state"]["waiting"];
+/// The status of the app's own container. A cluster may add others, which it lists by their names.
+pub fn container<'a>(pod: &'a Value, app: &str) -> &'a Value {
+    items(&pod["status"]["containerStatuses"]).iter().find(|status| status["name"] == app).unwrap_or(&Value::Null)
+}
+
+pub fn cannot_start(pod: &Value, app: &str) -> Option<String> {
+    let waiting = &container(pod, app)["state"]["waiting"];
     HOPELESS.contains(&text(&waiting["reason"])).then(|| because(waiting))
 }
 
@@ -46,9 +51,9 @@ pub fn judge(deployment: &Value, pods: &[Value]) -> Rollout {
     if ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|field| count(field) == wanted) {
         return Rollout::Complete;
     }
-    let mut reasons = Vec::new();
+    let (mut reasons, app) = (Vec::new(), text(&deployment["metadata"]["name"]));
     for pod in pods.iter().filter(|pod| is_current(deployment, pod)) {
-        let (name, container) = (text(&pod["metadata"]["name"]), &pod["status"]["containerStatuses"][0]);
+        let (name, container) = (text(&pod["metadata"]["name"]), container(pod, app));
         let waiting = &container["state"]["waiting"];
         let ended =
             [&container["state"], &container["lastState"]].into_iter().find_map(|state| state.get("terminated"));
@@ -59,7 +64,7 @@ pub fn judge(deployment: &Value, pods: &[Value]) -> Rollout {
                 because(end)
             ));
         }
-        if let Some(why) = cannot_start(pod) {
+        if let Some(why) = cannot_start(pod, app) {
             return Rollout::Failed(format!("pod {name}: {why}"));
         }
         let unmet =
@@ -74,7 +79,7 @@ pub fn judge(deployment: &Value, pods: &[Value]) -> Rollout {
     Rollout::Waiting(format!("of {wanted} pods, {updated} are up to date and {available} are available{reason}"))
 }
 
-fn because(state: &Value) -> String {
+pub fn because(state: &Value) -> String {
     let words: Vec<&str> = ["reason", "message"].iter().filter_map(|field| state[field].as_str()).collect();
     crate::text::printable(&words.join(": "))
 }
@@ -87,7 +92,7 @@ mod tests {
 
     fn deployment(seen: u32, all: u32, updated: u32, available: u32) -> Value {
         json!({
-            "metadata": {"generation": 2},
+            "metadata": {"name": "web", "generation": 2},
             "spec": {"replicas": 2, "template": {"metadata": {"annotations": {REVISION: "new"}}}},
             "status": {"observedGeneration": seen, "replicas": all, "updatedReplicas": updated, "availableReplicas": available},
         })
@@ -104,10 +109,12 @@ mod tests {
     #[test]
     fn only_a_pod_of_the_present_definition_fails_it() {
         let pod = |revision: &str, container: &Value| {
+            let (mut container, sidecar) = (container.clone(), json!({"name": "a-sidecar", "ready": true}));
+            container["name"] = "web".into();
             let metadata = json!({"name": "web-1", "annotations": {REVISION: revision}});
             judge(
                 &deployment(2, 2, 2, 1),
-                &[json!({"metadata": metadata, "status": {"containerStatuses": [container]}})],
+                &[json!({"metadata": metadata, "status": {"containerStatuses": [sidecar, container]}})],
             )
         };
         for (container, fails) in [

@@ -1,4 +1,4 @@
-//! A product's state, as one Secret. Each write names the version that it replaces, so two writers cannot both win.
+//! Knarr's records, each as one Secret. Each write of a product's state names the version that it replaces, so two writers cannot both win.
 
 use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -28,9 +28,18 @@ fn suffix(product: &str) -> String {
 
 impl Cluster {
     pub fn load(&self, product: &str) -> Result<Option<Stored>> {
-        let name = format!("knarr{}", suffix(product));
-        let Some(secret) = self.get("Secret", &name)? else { return Ok(None) };
-        let packed = BASE64_STANDARD.decode(text(&secret["data"][KEY])).ok().filter(|bytes| !bytes.is_empty());
+        self.load_document(&format!("knarr{}", suffix(product)), KEY)
+    }
+
+    /// Writes the Secret `NAME.SUFFIX`. Only the workstation that holds the product's change does that.
+    pub fn save_document(&self, name: &str, suffix: &str, key: &str, bytes: &[u8]) -> Result<()> {
+        self.apply_as("knarr", &objects::secret(name, suffix, [(key, zstd::bulk::compress(bytes, 9)?)])?, false)
+            .map(drop)
+    }
+
+    pub fn load_document(&self, name: &str, key: &str) -> Result<Option<Stored>> {
+        let Some(secret) = self.get("Secret", name)? else { return Ok(None) };
+        let packed = BASE64_STANDARD.decode(text(&secret["data"][key])).ok().filter(|bytes| !bytes.is_empty());
         let bytes = packed.and_then(|packed| zstd::bulk::decompress(&packed, LARGEST).ok());
         let bytes =
             bytes.with_context(|| format!("the Secret {name} is not Knarr's state; restore it from a backup"))?;

@@ -38,10 +38,19 @@ impl Cluster {
         Ok(found)
     }
 
+    /// A service's objects as this cluster needs them.
+    pub fn objects(&self, spec: &ServiceSpec) -> Result<Vec<Value>> {
+        let mut spec = spec.clone();
+        if spec.pod.user.is_none() && self.assigns_users()? {
+            spec.pod.user = Some(crate::service::pod::ASSIGNED.to_owned());
+        }
+        objects(&spec)
+    }
+
     /// Applies each object, and gives it as it then is. The Deployment is the last.
     fn apply_all(&self, spec: &ServiceSpec, replicas: u64, dry_run: bool) -> Result<Vec<Value>> {
         let mut applied: Vec<Value> = Vec::new();
-        for mut object in objects(spec)? {
+        for mut object in self.objects(spec)? {
             if object["kind"] == "Deployment" {
                 // A pod reads its Secrets once, so it is replaced when they change. Their versions tell that without
                 // giving others a hash to test guesses against.
@@ -51,7 +60,7 @@ impl Cluster {
                 object["spec"]["template"]["metadata"]["annotations"] = json!({REVISION: hex::encode(&revision[..8])});
                 object["spec"]["replicas"] = replicas.into();
             }
-            applied.push(self.apply(&object, dry_run)?);
+            applied.push(self.apply_as("knarr", &object, dry_run)?);
         }
         Ok(applied)
     }
@@ -89,7 +98,7 @@ impl Cluster {
     /// Stores the files that `mint` gives, unless the service has its identity already.
     pub fn keep_identity(&self, name: &str, mint: impl FnOnce() -> Result<[(&'static str, String); 2]>) -> Result<()> {
         if self.is_ours(name, ("Secret", IDENTITY))?.is_none() {
-            self.apply(&objects::secret(name, IDENTITY, mint()?)?, false)?;
+            self.apply_as("knarr", &objects::secret(name, IDENTITY, mint()?)?, false)?;
         }
         Ok(())
     }
@@ -156,7 +165,15 @@ impl Cluster {
 
     /// A pod that has not started has no log.
     pub(super) fn pod_log(&self, pod: &str, container: &str, query: &str) -> Result<String> {
-        match self.send("GET", &format!("{}/log?container={container}&{query}", self.path("Pod", pod)), None) {
+        self.pod_log_in(&self.access.namespace, pod, container, query)
+    }
+
+    pub fn pod_log_in(&self, namespace: &str, pod: &str, container: &str, query: &str) -> Result<String> {
+        match self.send(
+            "GET",
+            &format!("/api/v1/namespaces/{namespace}/pods/{pod}/log?container={container}&{query}"),
+            None,
+        ) {
             Err(error) if is_denied(&error, 400) || is_denied(&error, 404) => Ok(String::new()),
             log => log,
         }

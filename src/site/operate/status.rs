@@ -167,7 +167,8 @@ pub(crate) fn addresses(site: &mut Site, app: &App) -> Vec<String> {
 pub(crate) fn data_locations(site: &mut Site) -> Vec<PathBuf> {
     let state = site.state().clone();
     let on_host = state.data.iter().filter(|data| data.node.is_host());
-    let mut locations: Vec<PathBuf> = on_host.map(|data| site.storage(&data.node, &data.app).location()).collect();
+    let mut locations: Vec<PathBuf> =
+        on_host.flat_map(|data| site.storage(&data.node, &data.app).locations()).collect();
     locations.extend(state.disks.iter().map(|name| site.host.machine_folder(name)));
     locations
 }

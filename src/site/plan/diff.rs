@@ -45,7 +45,15 @@ pub(crate) fn diff(installed: &State, wanted: &Resolved, scope: &Scope) -> Resul
     changes.extend(declared.modules.iter().cloned().map(Box::new).map(Change::Module));
     for wanted_app in &wanted.apps {
         changes.extend([app(installed, wanted, scope, wanted_app)].into_iter().chain(services(scope, wanted_app)));
-        changes.extend([access(wanted, wanted_app)].into_iter().chain(exposure(wanted_app)));
+        changes.extend(
+            wanted_app
+                .plan
+                .cluster
+                .is_none()
+                .then(|| access(wanted, wanted_app))
+                .into_iter()
+                .chain(exposure(wanted_app)),
+        );
     }
 
     let dropped = installed.apps.iter().filter(|app| declared.app(&app.node, app.name()).is_none());
@@ -158,6 +166,7 @@ fn services(scope: &Scope, app: &App) -> Option<Change> {
 
 fn exposure(app: &App) -> impl Iterator<Item = Change> {
     let lines = app.plan.compose.iter().flat_map(|project| project.spec.exposure());
+    let lines = lines.chain(app.plan.cluster.iter().flat_map(|objects| objects.spec.exposure.clone()));
     lines.map(|what| Change::Exposure { app: app.name().to_owned(), what })
 }
 

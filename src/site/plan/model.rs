@@ -162,7 +162,7 @@ pub enum Change {
         app: String,
         scope: ServiceScope,
     },
-    /// One way in which a Compose project reaches beyond its containers.
+    /// One way in which a Compose project or a chart reaches beyond its containers.
     Exposure {
         app: String,
         what: String,

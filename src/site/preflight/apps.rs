@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::cluster::Coming;
 use crate::install::Owned;
 use crate::install::needs::When;
 use crate::product::part;
@@ -10,11 +11,12 @@ use crate::service::kubernetes::Access;
 use crate::site::cluster_settings::PREFIX;
 use crate::site::handle::Site;
 use crate::site::needs;
-use crate::site::plan::{Change, Plan, Resolved};
+use crate::site::plan::{Action, Change, Plan, Resolved};
 use crate::site::state::State;
 
 pub(super) fn check(site: &mut Site, wanted: &Resolved, clean: bool, plan: &mut Plan) -> Result<()> {
     check_cluster(site, wanted, plan);
+    let mut coming = Coming::default();
     for app in wanted.apps.iter().filter(|app| app.node.is_host()) {
         let name = app.name();
         if app.plan.compose.is_some() && site.store.cluster().is_some() {
@@ -28,11 +30,21 @@ pub(super) fn check(site: &mut Site, wanted: &Resolved, clean: bool, plan: &mut 
             ));
             continue;
         }
+        if let Some(problem) = site.state().app(&app.node, name).and_then(|old| changed_kind(old, app)) {
+            plan.problems.push(problem);
+            continue;
+        }
         let known = Preflight {
+            keeps_running: plan.scope.get(&app.node, name).keeps_running(),
+            coming: coming.clone(),
             has_packages: wanted.desired.payload.has(&part::app_packages(name)),
             owned: clean.then(|| owned(site.state(), wanted, app)),
         };
         plan.add(site.runtime(app).preflight(&known)?);
+        if let Some(objects) = &app.plan.cluster {
+            coming.kinds.extend(objects.spec.kinds.clone());
+            coming.namespaces.extend(objects.spec.namespaces.clone());
+        }
         check_needs(site, wanted, app, plan)?;
 
         let has_check = wanted.desired.declared.app(&app.node, name).is_some_and(|it| !it.spec.hooks.check.is_empty());
@@ -45,6 +57,19 @@ pub(super) fn check(site: &mut Site, wanted: &Resolved, clean: bool, plan: &mut 
         }
     }
     Ok(())
+}
+
+/// An app in a cluster is applied over its former self, which must therefore be of the same kind.
+fn changed_kind(old: &App, new: &App) -> Option<String> {
+    let kind = |app: &App| match app.plan.cluster.as_deref() {
+        None => "a Deployment of Knarr's".to_owned(),
+        Some(objects) if objects.spec.chart.is_none() => "a set of manifests".to_owned(),
+        Some(chart) => format!("the Helm release {}", chart.release.as_deref().unwrap_or(app.name())),
+    };
+    let (name, was, is) = (new.name(), kind(old), kind(new));
+    (was != is).then(|| {
+        format!("app {name} is {was}, and cannot become {is}: uninstall the product first, which keeps its data")
+    })
 }
 
 /// For an app that the plan starts anew.
@@ -94,6 +119,10 @@ fn check_cluster(site: &Site, wanted: &Resolved, plan: &mut Plan) {
     let Access { context, namespace, .. } = cluster.access.clone();
     plan.changes.insert(0, Change::UseNamespace { context, namespace });
     plan.problems.extend(site.store.held_elsewhere().map(str::to_owned));
+    if site.state().current.is_some() && plan.action != Action::Repair {
+        plan.warnings
+            .push("data in a cluster has no snapshot, so neither a failure nor a rollback puts it back".to_owned());
+    }
     if wanted.desired.intent.restores_data() {
         plan.problems.push("Knarr has no snapshot of a volume claim: give --keep-data".to_owned());
     }

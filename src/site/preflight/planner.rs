@@ -17,6 +17,7 @@ use crate::site::release_notes::ReleaseNotes;
 
 /// The plan that leads to `desired`, with all that stands in its way.
 pub(crate) fn make_plan(site: &mut Site, desired: &DesiredState, names: &Variables) -> Result<Plan> {
+    site.incoming = desired.payload.clone();
     let mut wanted = resolve(site, desired, &names.lenient())?;
     let action = if desired.backup.is_some() { Action::Restore } else { plan::action(site.state(), &wanted.release) };
     let repairs = if action == Action::Repair { drift::repairs(site) } else { Vec::new() };

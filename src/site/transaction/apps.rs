@@ -14,6 +14,7 @@ use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
 use crate::site::journal::{Operation, Task};
 use crate::site::plan::AppAction;
+use crate::site::release::Intent;
 use crate::site::volumes;
 
 /// Brings an app on a node that is up to its wanted state. The first step of a group does that for all its apps.
@@ -180,7 +181,9 @@ fn deploy(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &Varia
         Strategy::Rolling => format!("Rolling out {name}"),
     });
     tx.release.migrated |= tx.scope.get(node, name).services.migrates && tx.site.state().is_new_release(&tx.release);
-    tx.site.runtime(&narrowed).activate()
+    let goes_back = matches!(tx.release.intent, Intent::Rollback { .. });
+    let mut runtime = tx.site.runtime(&narrowed);
+    if goes_back { runtime.roll_back() } else { runtime.activate() }
 }
 
 /// The title of the task that lasts until an app is healthy.
@@ -195,7 +198,7 @@ fn take_over(tx: &mut Transaction, desired: &DesiredState, app: &App) -> Result<
         return Ok(());
     }
     tx.once(Task::TakeOver { node: node.clone(), app: name.to_owned() }, |tx| {
-        tx.site.events().task(format!("Taking over {name}, and copying its data"));
+        tx.site.events().task(format!("Taking over {name}, with its data"));
         tx.record(node, Operation::TakeOver(Box::new(app.plan.without_secrets())))?;
         tx.site.runtime(app).take_over()
     })

@@ -17,7 +17,7 @@ use crate::state::pins;
 
 /// Opens the journal, unless this resumes one, and keeps what later runs need with the installer gone.
 pub(crate) fn begin(tx: &mut Transaction, desired: &DesiredState, scope: Scope, names: &Variables) -> Result<()> {
-    tx.scope = scope;
+    (tx.scope, tx.site.incoming) = (scope, desired.payload.clone());
     if tx.site.state().pending.is_some() {
         tx.audit("resumed", "")?;
         ControlProgram(&tx.site.host).take_over()?;

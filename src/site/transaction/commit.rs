@@ -56,10 +56,15 @@ fn abort(tx: &mut Transaction, error: &Error) -> String {
     let saved = fsx::write(&tx.site.last_failure_path(), 0o600, &cause);
     let headline = cause.lines().next().unwrap_or_default();
     events.task(format!("Undoing, because {headline}"));
+    let is_in_cluster = tx.site.store.cluster().is_some();
     let outcome = match (undo::undo_all(&mut tx.site, false), &tx.site.state().current) {
         (Ok(()), _) if !tx.site.leftovers.is_empty() => {
             format!("The change is undone, except that: {}", tx.site.leftovers.join("; "))
         }
+        (Ok(()), Some(current)) if is_in_cluster => format!(
+            "The change is undone: {product} {} is in place. Data in a cluster has no snapshot, so what was written meanwhile stays.",
+            current.version
+        ),
         (Ok(()), Some(current)) => format!("All is undone: {product} {} is in place, with its data.", current.version),
         (Ok(()), None) => format!("All is undone: {product} is not installed."),
         (Err(error), _) => {

@@ -168,9 +168,13 @@ fn undo_activation(site: &mut Site, failed: &App) -> Result<()> {
     if migrated && !site.storage(&failed.node, name).has_snapshots() {
         site.leftovers.push(format!("the data of {name} is as its `migrate` hook left it"));
     }
-    let Some(installed) = installed else { return site.runtime(failed).remove() };
+    let Some(installed) = installed else {
+        let stays = site.runtime(failed).withdraw()?;
+        site.leftovers.extend(stays);
+        return Ok(());
+    };
     site.events().task(format!("Rolling {name} back"));
-    site.runtime(&installed).activate()?;
+    site.runtime(&installed).roll_back()?;
     let healthy = site.runtime(&installed).wait_healthy();
     healthy.unwrap_or_else(|error| pass_over(site, &error));
     Ok(())

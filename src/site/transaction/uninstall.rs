@@ -61,7 +61,10 @@ fn remove(site: &mut Site, purge: bool) -> Result<Vec<String>> {
     if site.state().pending.is_some() {
         undo::undo_all(site, purge)?;
     }
-    cleanup::remove_copies(&site.installer_path(""), &[])?;
+    // That makes room on a full disk. But the copies have the Helm that a chart is removed with.
+    if site.store.cluster().is_none() {
+        cleanup::remove_copies(&site.installer_path(""), &[])?;
+    }
     remove_software(site, purge)?;
 
     let State { generation, disks, mut data, .. } = site.state().clone();

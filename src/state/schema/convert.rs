@@ -6,6 +6,7 @@ use super::stored::{Stored, stored_enum, stored_struct};
 use super::v1;
 use crate::module::{self, Action};
 use crate::net::Protocol;
+use crate::product::cluster::ClusterSpec;
 use crate::product::compose::{ComposeService, ComposeSpec};
 use crate::product::manifest::Limits;
 use crate::product::{
@@ -40,8 +41,9 @@ stored_struct!(Product => v1::Product {
 });
 stored_struct!(ComponentSpec => v1::AppSpec {
     name, exec, image, user, args, env, ports, port_templates, health, files, hooks, after, stop, limits, relax, owns,
-    transient, writes, reload, reaches, compose
+    transient, writes, reload, reaches, compose, cluster
 });
+stored_struct!(ClusterSpec => v1::ClusterSpec { chart, variables, typed, images, kinds, namespaces, exposure, timeout_secs });
 stored_struct!(ComposeSpec => v1::ComposeSpec {
     project, files, profiles, variables, services, external_volumes, external_networks, carries_program, carries_engine,
     api_version, image_bytes, timeout_secs
@@ -109,7 +111,8 @@ stored_struct!(ServiceSpec => v1::Service {
     after, stop, health, limits, relax, image, volumes, mounts, pod
 });
 stored_struct!(Pod => v1::Pod {
-    replicas, storage, storage_class, access_mode, service_type, rollout_timeout_secs, files, identity_dir, pull_secret
+    replicas, storage, storage_class, access_mode, service_type, rollout_timeout_secs, files, identity_dir, pull_secret,
+    resources, user
 });
 stored_struct!(Access => v1::ClusterAccess { kubeconfig, context, namespace });
 

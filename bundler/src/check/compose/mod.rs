@@ -21,9 +21,9 @@ use tempfile::TempDir;
 use super::checker::Checker;
 use super::document::Location;
 use super::packages::PackageFile;
+use super::program::is_standalone;
 use crate::compose::{self as vendor, Choices, Project};
 use crate::image::Image;
-use crate::import::Program;
 use crate::manifest::Compose;
 use crate::stub::Arch;
 pub use build::WantedImage;
@@ -119,7 +119,7 @@ fn find_programs(checker: &Checker, location: &Location, written: &Compose) -> O
     let at = location.get("program");
     let Some(named) = &written.program else {
         let own = at.ok(docker::find_compose())?;
-        let carried = fits(&own, checker.arch).then(|| own.clone());
+        let carried = is_standalone(&own, checker.arch).then(|| own.clone());
         if carried.is_none() {
             at.warn(format!(
                 "{} is no static program for {}, so the site needs a Compose of its own; to carry one, name it as `program`",
@@ -130,14 +130,12 @@ fn find_programs(checker: &Checker, location: &Location, written: &Compose) -> O
         return Some((own, carried));
     };
     let named = checker.file(&at, named)?;
-    at.require(fits(&named, checker.arch), format!("this is no static program for {}; name one", checker.arch.name()));
-    let own = if fits(&named, Arch::default()) { named.clone() } else { at.ok(docker::find_compose())? };
+    at.require(
+        is_standalone(&named, checker.arch),
+        format!("this is no static program for {}; name one", checker.arch.name()),
+    );
+    let own = if is_standalone(&named, Arch::default()) { named.clone() } else { at.ok(docker::find_compose())? };
     Some((own, Some(named)))
-}
-
-/// Whether a site can run `program` with no library. Go's position-independent programs name a loader, and need nothing of it.
-fn fits(program: &Path, arch: Arch) -> bool {
-    matches!(Program::of_file(program), Ok(Some(Program::Elf(elf))) if elf.arch == Some(arch) && elf.libraries.is_empty())
 }
 
 fn open(checker: &Checker, location: &Location, written: &Compose, program: &Path) -> Option<Project> {

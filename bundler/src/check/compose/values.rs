@@ -17,12 +17,7 @@ use crate::compose::{Project, describe, published_ports};
 /// An answer that a site could give.
 fn stand_in(name: &str, value: &ValueSpec, project: &Project) -> String {
     let vendors = project.settings.get(name).filter(|setting| !value.secret && !setting.is_empty());
-    value.default.clone().or(vendors.cloned()).unwrap_or_else(|| match &value.constraint {
-        Some(Constraint::Port) => "49151".to_owned(),
-        Some(Constraint::Number { min, .. }) => min.unwrap_or(1).to_string(),
-        Some(Constraint::Choice { of }) => of.first().cloned().unwrap_or_default(),
-        _ => format!("value-of-{}", name.to_lowercase()),
-    })
+    vendors.filter(|_| value.default.is_none()).cloned().unwrap_or_else(|| crate::check::value::stand_in(name, value))
 }
 
 /// Answers that differ from `answer`.

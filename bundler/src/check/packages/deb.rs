@@ -39,7 +39,8 @@ pub fn read(path: &Path) -> Result<PackageFile> {
 
 type Tar<'a> = tar::Archive<Box<dyn Read + 'a>>;
 
-fn tar<'a>(suffix: &str, member: impl Read + 'a) -> Result<Option<Tar<'a>>> {
+/// The archive in a member of a package whose name ends with `.tar` and `suffix`.
+pub fn tar<'a>(suffix: &str, member: impl Read + 'a) -> Result<Option<Tar<'a>>> {
     let tar: Box<dyn Read + 'a> = match suffix {
         "" => Box::new(member),
         ".gz" => Box::new(flate2::read::GzDecoder::new(member)),

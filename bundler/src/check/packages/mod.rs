@@ -18,7 +18,7 @@ use knarr::internal::packages::{Format, Package};
 use super::checker::Checker;
 use super::document::Location;
 pub use carry::{add_listing, carry};
-pub use deb::{DPKG_STATUS, installed};
+pub use deb::{DPKG_STATUS, installed, tar as deb_tar};
 pub use file::{PackageFile, fits};
 pub use inventory::Inventory;
 

@@ -7,10 +7,10 @@ use anyhow::Result;
 use super::mock::Fault::*;
 use super::mock::{Bmc, PASSWORD};
 use super::support;
+use crate::https::{Tls, Verifier};
 use crate::machine::redfish::client::{Access, Client};
 use crate::machine::redfish::install::{self, Boot, judge};
 use crate::machine::redfish::server::Server;
-use crate::machine::redfish::tls::Tls;
 
 /// Boots the server and leaves the BMC, as an install does. Gives the images' addresses.
 fn boot(bmc: &Bmc) -> Result<[Option<String>; 2]> {
@@ -19,7 +19,7 @@ fn boot(bmc: &Bmc) -> Result<[Option<String>; 2]> {
         origin: bmc.url.clone(),
         username: "admin".to_owned(),
         password: PASSWORD.into(),
-        tls: Tls::new(None, Some(bmc.fingerprint))?,
+        tls: Tls::new(Verifier::new(Vec::new()).or_pinned(Some(bmc.fingerprint)), None)?,
         pause: Duration::ZERO,
     })?;
     let (server, media, root) = (Server::find(client, None)?, support::media(0, b"image"), tempfile::tempdir()?);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::cluster::ClusterPlan;
 use super::compose::{ComposeSettings, ComposeSpec};
 
 /// A JSON string where the bytes are UTF-8, and else a list of numbers.
@@ -36,6 +37,8 @@ pub struct AppPlan {
     pub group: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compose: Option<Box<ComposePlan>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Box<ClusterPlan>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -136,6 +139,10 @@ pub struct Pod {
     pub files: BTreeMap<PathBuf, Bytes>,
     pub identity_dir: Option<PathBuf>,
     pub pull_secret: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 impl Pod {
@@ -156,6 +163,8 @@ impl Default for Pod {
             files: BTreeMap::new(),
             identity_dir: None,
             pull_secret: None,
+            resources: BTreeMap::new(),
+            user: None,
         }
     }
 }

@@ -4,6 +4,7 @@
 //! optional key that is left out while it is unused, unless it denies unknown fields.
 
 mod app;
+mod cluster;
 mod compose;
 mod journal;
 mod machine;
@@ -14,6 +15,7 @@ mod summary;
 mod version;
 
 pub use app::*;
+pub use cluster::*;
 pub use compose::*;
 pub use journal::*;
 pub use machine::*;

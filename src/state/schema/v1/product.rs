@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::app::{Health, Hooks, Reload, ResourceLimits, Stop};
+use super::cluster::ClusterSpec;
 use super::compose::ComposeSpec;
 use super::machine::MachineSpec;
 
@@ -103,6 +104,8 @@ pub struct AppSpec {
     pub reaches: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compose: Option<Box<ComposeSpec>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Box<ClusterSpec>>,
 }
 
 #[derive(Serialize, Deserialize)]

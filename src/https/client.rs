@@ -1,19 +1,29 @@
-//! Connections to a server that the site has named.
+//! An HTTP client, with the certificates that it trusts and shows.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use ureq::config::ConfigBuilder;
+use ureq::config::{Config, ConfigBuilder};
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfigBuilder};
 use ureq::typestate::AgentScope;
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnector};
 
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but AWS-LC would add 1 MB to every installer")]
-pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+use super::connector::Tls;
+use super::verifier::{Verifier, provider};
+
+/// The agent for a configuration whose certificates come from [`roots`] and [`identity`].
+pub fn agent(config: Config) -> Result<ureq::Agent> {
+    let tls = config.tls_config();
+    let (RootCerts::Specific(roots), false) = (tls.root_certs(), tls.disable_verification()) else {
+        return Ok(config.new_agent());
+    };
+    let tls =
+        Tls::new(Verifier::new(roots.iter().map(|root| root.der().to_vec().into()).collect()), tls.client_cert())?;
+    let connector = ConnectProxyConnector::default().chain(TcpConnector::default()).chain(tls);
+    Ok(ureq::Agent::with_parts(config, connector, DefaultResolver::default()))
 }
 
 /// A client that takes no proxy from the environment and follows no redirect, so it reaches only what it is told to.
@@ -59,13 +69,31 @@ pub fn identity(certificate: &[u8], key: &[u8]) -> Result<ClientCert> {
     Ok(ClientCert::new_with_certs(&chain, PrivateKey::from_pem(key)?))
 }
 
+/// What a server does that no setting of the site's can make up for, with the remedy, if an error of TLS tells of that.
+pub fn outdated(error: &str) -> Option<&'static str> {
+    let has = |words: &[&str]| words.iter().any(|word| error.contains(word));
+    if has(&["UnsupportedCertVersion"]) {
+        Some(
+            "has a certificate of X.509 version 1, which can name no host: give it one of version 3 with a subjectAltName",
+        )
+    } else if has(&["ProtocolVersion", "HandshakeFailure", "InsufficientSecurity", "peer is incompatible"]) {
+        Some("agrees to no version or cipher of TLS that Knarr has: turn on TLS 1.2 with ECDHE and AES-GCM, or TLS 1.3")
+    } else {
+        None
+    }
+}
+
 /// Explains why `server` gave no answer. `authority` says how the site names its certificate authority.
 pub fn unreachable(error: &ureq::Error, server: &str, authority: &str) -> anyhow::Error {
     let text = error.to_string();
     if text.contains("CaUsedAsEndEntity") {
-        anyhow!("{server} shows an authority's certificate (CA:TRUE) as its own: give it one with CA:FALSE")
+        anyhow!("{server} shows an authority's certificate (CA:TRUE) as its own: to trust that very one, {authority}")
+    } else if let Some(cause) = outdated(&text) {
+        anyhow!("{server} {cause}")
     } else if text.contains("invalid peer certificate") {
-        anyhow!("the certificate of {server} is not trusted ({text}): check its name and dates, and {authority}")
+        anyhow!(
+            "the certificate of {server} is not trusted ({text}): check its name and dates; to name its authority, {authority}"
+        )
     } else {
         anyhow!("cannot reach {server} ({text}): check its address, and that it runs")
     }

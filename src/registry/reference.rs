@@ -2,11 +2,18 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Error, Result};
 use regex_lite::Regex;
 
-pub const DOCKER_HUB: &str = "docker.io";
+const DOCKER_HUB: &str = "docker.io";
+
+static FORM: LazyLock<Regex> = LazyLock::new(|| {
+    let word = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
+    Regex::new(&format!(r"^({word}(?:/{word})*)(?::(\w[\w.-]{{0,127}}))?(?:@(sha256:[0-9a-f]{{64}}))?$"))
+        .expect("it is valid")
+});
 
 /// `postgres` is `docker.io/library/postgres:latest`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,11 +43,8 @@ impl FromStr for Reference {
         let (first, rest) = text.split_once('/').unwrap_or_default();
         let has_registry = first.contains(['.', ':']) || first == "localhost";
         let (registry, rest) = if has_registry { (first, rest) } else { (DOCKER_HUB, text) };
-        let word = "[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*";
-        let form =
-            Regex::new(&format!(r"^({word}(?:/{word})*)(?::(\w[\w.-]{{0,127}}))?(?:@(sha256:[0-9a-f]{{64}}))?$"))?;
         let is_host = registry.chars().all(|c| c.is_ascii_alphanumeric() || ".-:[]".contains(c));
-        let parts = form.captures(rest).filter(|_| is_host).with_context(|| {
+        let parts = FORM.captures(rest).filter(|_| is_host).with_context(|| {
             format!("{text:?} is no image's name; write one such as \"registry.example.com/shop/web:1.4\"")
         })?;
         let registry = if registry == "index.docker.io" { DOCKER_HUB } else { registry };

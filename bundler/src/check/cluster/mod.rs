@@ -1,0 +1,10 @@
+//! An app that is a Helm chart or a set of manifests: what is carried of it, and the images that it needs.
+
+mod app;
+mod chart;
+mod exposure;
+mod helm;
+mod manifests;
+mod streams;
+
+pub use app::{Checked, check};
