@@ -82,7 +82,7 @@ pub mod transit {
 pub mod product {
     pub use crate::certificate::Name as CertificateName;
     pub use crate::data::{check_data_path, external_link};
-    pub use crate::product::backends::{OciSpec, TerraformSpec};
+    pub use crate::product::backends::{OciSpec, SshSpec, TerraformSpec};
     pub use crate::product::machine::{DiskFormat, KvmSpec, MachineSpec};
     pub use crate::product::manifest::{ImageSpec, KeyChanges, ModuleSpec, Placement, Product, Requirements, Runtime};
     pub use crate::product::name::{check_name, check_variable};
@@ -203,7 +203,7 @@ pub mod lifecycle {
     pub use crate::error::{Failed, Refused};
     pub use crate::lifecycle::{
         Consent, Frontend, Installed, Installer, KeyChange, Migration, Options, Outcome, Question, RUN_TRIAL,
-        TrialReport, backup, change_keys, configure, in_order, install, judge, judge_for_restore, observe_site,
+        TrialReport, backup, change_keys, configure, export, in_order, install, judge, judge_for_restore, observe_site,
         open_backup, patch_base, plan, plan_repair, rehearser, repair, require_trust, restore, rollback, run_trial,
         run_unpacked, switch, trace_unpacked, trial, uninstall, vouches_for,
     };
@@ -271,6 +271,17 @@ pub mod machine {
     pub use crate::machine::{Accel, run_vm};
 }
 
+pub mod qcow2 {
+    pub use crate::disk::qcow2::{MAGIC, Qcow2};
+}
+
+pub mod appliance {
+    pub use crate::appliance::export::Exported;
+    pub use crate::appliance::first_boot::FirstBoot;
+    pub use crate::appliance::format::{DRIVERS, Format, HOST_KEYS};
+    pub use crate::appliance::system::SETTINGS;
+}
+
 pub mod link {
     pub use crate::link::{AgentOptions, Stub, serve, serve_ports};
 }
@@ -314,7 +325,7 @@ pub mod process {
 }
 
 pub mod sha256 {
-    pub use crate::sha256::Sha256;
+    pub use crate::sha256::{Hashing, Sha256};
 }
 
 pub mod text {

@@ -34,11 +34,13 @@ pub mod trust;
 #[doc(hidden)]
 pub mod internal;
 
+mod appliance;
 mod backup;
 mod certificate;
 mod cluster;
 mod data;
 mod dir;
+mod disk;
 mod docker;
 mod error;
 mod escape;

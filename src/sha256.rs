@@ -45,3 +45,30 @@ impl io::Write for Sha256 {
         Ok(())
     }
 }
+
+/// A buffered writer that also takes the digest of what passes.
+pub struct Hashing<W: io::Write> {
+    out: io::BufWriter<W>,
+    hash: Sha256,
+}
+
+impl<W: io::Write> Hashing<W> {
+    pub fn new(out: W) -> Self {
+        Self { out: io::BufWriter::with_capacity(1 << 18, out), hash: Sha256::new() }
+    }
+
+    pub fn finish(mut self) -> io::Result<[u8; 32]> {
+        io::Write::flush(&mut self)?;
+        Ok(self.hash.finalize())
+    }
+}
+
+impl<W: io::Write> io::Write for Hashing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out.write(bytes).inspect(|&count| self.hash.update(&bytes[..count]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}

@@ -94,6 +94,24 @@ fn state_survives_a_failed_apply_and_only_a_purge_destroys() {
 }
 
 #[test]
+fn a_provider_that_a_release_drops_still_destroys_what_it_made() {
+    let (project, site) = (notes("true"), Site::new());
+    site.install(&project.build(), &project, &values(&project).each_ref().map(String::as_str)).exits(0);
+    let variables = ["folder", "password", "user_data"].map(|name| format!("variable \"{name}\" {{}}\n"));
+    project.write("infra/main.tf", variables.concat() + "output \"note\" { value = \"none\" }\n");
+    project.edit("knarr.ron", r#", providers: "mirror""#, "").edit("knarr.ron", "1.0.0", "2.0.0");
+    site.install(&project.build(), &project, &[]).exits(0).says("local_file.note will be destroyed");
+    assert!(!project.path("out/note").exists());
+}
+
+#[test]
+fn a_mirror_for_another_platform_fails_the_check() {
+    let project = notes("true");
+    project.shell("find mirror -depth -name 'linux_*' -execdir mv {} darwin_arm64 ';'").exits(0);
+    project.check().exits(1).says("the provider `providers.example/hashicorp/local` is not there for linux_");
+}
+
+#[test]
 fn a_carried_program_goes_on_after_a_killed_install() {
     let (project, site) = (notes("touch waiting; until [ -e go ]; do sleep 0.1; done"), Site::new());
     let wrapper = format!("#!/bin/sh\necho \"$1\" >>'{}'\nexec tofu \"$@\"\n", project.path("calls").display());

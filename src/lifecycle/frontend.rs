@@ -9,7 +9,7 @@ use crate::machine::Accel;
 use crate::product::{Product, ValueSpec};
 use crate::service::Backend;
 use crate::site::plan::PlanReport;
-use crate::site::{Answers, Given, Interrupted, Site};
+use crate::site::{Answers, Given, Interrupted, Site, servers};
 use crate::trust::source::KeySource;
 
 /// What the operator has said on the command line.
@@ -70,10 +70,12 @@ pub fn observe_site(frontend: &dyn Frontend, product: &str) -> Result<Site> {
 
 /// Opens a product's site to change it.
 pub(super) fn open_site(frontend: &dyn Frontend, product: &str) -> Result<Site> {
-    joined(frontend, Site::open(&frontend.layout()?, product, frontend.stub()?, frontend.events().clone())?)
+    let site =
+        joined(frontend, Site::open(&frontend.layout()?, product, frontend.stub()?, frontend.events().clone())?)?;
+    servers::require(&site).map(|()| site)
 }
 
 fn joined(frontend: &dyn Frontend, mut site: Site) -> Result<Site> {
     site.join_cluster(frontend.manager(), &frontend.options().given)?;
-    Ok(site)
+    servers::recall_logins(&site, &frontend.options().given).map(|()| site)
 }

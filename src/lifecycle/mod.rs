@@ -5,6 +5,7 @@
 mod admission;
 mod apply;
 mod backup;
+mod export;
 mod frontend;
 mod install;
 mod keys;
@@ -22,6 +23,7 @@ mod unpacked;
 
 pub use admission::{Installer, judge, judge_for_restore, require_trust, vouches_for};
 pub use backup::backup;
+pub use export::export;
 pub use frontend::{Frontend, Options, Question, observe_site};
 pub use install::{Consent, configure, install, plan};
 pub use keys::{KeyChange, change_keys};

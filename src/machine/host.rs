@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::logins::Logins;
 use crate::event::Events;
 use crate::layout::Layout;
 use crate::link::Stub;
@@ -15,9 +16,14 @@ pub(crate) struct Host {
     pub product: String,
     pub stub: Option<Stub>,
     pub events: Events,
+    pub logins: Logins,
 }
 
 impl Host {
+    pub fn new(layout: Layout, product: &str, stub: Option<Stub>, events: Events) -> Self {
+        Self { layout, product: product.to_owned(), stub, events, logins: Logins::default() }
+    }
+
     /// Where the product's state lies.
     pub fn folder(&self) -> PathBuf {
         self.layout.products_dir().join(&self.product)

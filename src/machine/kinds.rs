@@ -56,6 +56,7 @@ kinds! {
     Kvm(super::kvm::Kvm),
     Oci(super::oci::Oci),
     Terraform(super::terraform::Terraform),
+    Ssh(super::ssh::Server),
 }
 
 impl Machine {

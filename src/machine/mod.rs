@@ -10,12 +10,13 @@ mod host;
 mod info;
 mod kinds;
 mod kvm;
+mod logins;
 mod mime;
 mod oci;
 mod provider;
 mod record;
 mod redfish;
-mod seed;
+pub(crate) mod seed;
 mod ssh;
 mod terraform;
 #[cfg(test)]

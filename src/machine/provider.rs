@@ -35,6 +35,11 @@ pub(crate) trait Provider {
     /// Finds what stands in the way, and changes nothing.
     fn preflight(&self, host: &Host, config: &MachineConfig, history: History) -> Result<Findings>;
 
+    /// Why no change can begin now. Only a machine that Knarr has no way to start or to mend has such a reason.
+    fn obstacle(&self, _host: &Host) -> Option<String> {
+        None
+    }
+
     fn disk_usage(&self, _host: &Host, _config: &MachineConfig) -> Result<DiskUsage> {
         Ok(DiskUsage::default())
     }
@@ -86,6 +91,11 @@ pub(crate) enum Purpose {
 }
 
 impl Purpose {
+    /// What names the one agent of a machine that may be making a change.
+    pub(super) fn turn(self, host: &Host, machine: &str) -> Option<String> {
+        (self == Self::Change).then(|| format!("{}+{machine}", host.product))
+    }
+
     /// How long to wait for a machine that does not answer. Only a change waits.
     pub(super) fn patience(self, for_a_change: Duration) -> Duration {
         if self == Self::Change { for_a_change } else { Duration::ZERO }

@@ -9,7 +9,7 @@ use super::config::MachineConfig;
 use crate::product::{Settings, cloud_config};
 
 /// What cloud-init reads at a system's first boot.
-pub(super) struct Seed<'a> {
+pub(crate) struct Seed<'a> {
     hostname: &'a str,
     system: &'a str,
     /// Each with its type, such as `cloud-config` or `cloud-boothook`.
@@ -18,9 +18,13 @@ pub(super) struct Seed<'a> {
 
 impl<'a> Seed<'a> {
     /// The kind's own `parts` come before the user's cloud-config.
-    pub fn new(config: &'a MachineConfig, system: &'a str, mut parts: Vec<(&'a str, &'a str)>) -> Self {
-        parts.extend(config.cloud_config.as_deref().map(|text| (cloud_config::mime_subtype(text), text)));
-        Self { hostname: &config.name, system, parts }
+    pub fn new(config: &'a MachineConfig, system: &'a str, parts: Vec<(&'a str, &'a str)>) -> Self {
+        Self::of(&config.name, system, parts, config.cloud_config.as_deref())
+    }
+
+    pub fn of(hostname: &'a str, system: &'a str, mut parts: Vec<(&'a str, &'a str)>, user: Option<&'a str>) -> Self {
+        parts.extend(user.map(|text| (cloud_config::mime_subtype(text), text)));
+        Self { hostname, system, parts }
     }
 
     /// JSON is YAML.
@@ -48,7 +52,7 @@ pub(super) fn subnet(settings: &Settings) -> Value {
 }
 
 /// The image of a FAT volume with the label that cloud-init looks for.
-pub(super) fn fat_volume(files: &[(&str, &[u8])]) -> Result<Vec<u8>> {
+pub(crate) fn fat_volume(files: &[(&str, &[u8])]) -> Result<Vec<u8>> {
     let content: usize = files.iter().map(|(_, bytes)| bytes.len()).sum();
     let mut volume = std::io::Cursor::new(vec![0; (content + (4 << 20)).next_multiple_of(1 << 20)]);
     fatfs::format_volume(&mut volume, fatfs::FormatVolumeOptions::new().volume_label(*b"CIDATA     "))?;

@@ -14,7 +14,7 @@ use crate::service::Backend;
 use crate::state::schema::Stored;
 
 fn host(root: &Path) -> Host {
-    Host { layout: Layout::new(root), product: "site".to_owned(), stub: None, events: Default::default() }
+    Host::new(Layout::new(root), "site", None, Default::default())
 }
 
 fn resolve(host: &Host, spec: MachineSpec, installed: Option<&Machine>) -> Machine {

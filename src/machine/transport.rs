@@ -51,9 +51,12 @@ pub(super) fn link_over_stream(
     }
 }
 
-/// Runs a program that starts the agent, and greets that. If the program ends first, this gives how it ended.
-pub(super) fn link_over_child(command: Command, stub: &Stub, go_on: GoOn) -> Result<Result<Link, Exit>> {
-    let (tunnel, stream) = Tunnel::start(command)?;
+/// Runs a program that starts the agent, and greets that after sending `first`. If the program ends before that, this gives
+/// how it ended.
+pub(super) fn link_over_child(command: Command, first: &[u8], stub: &Stub, go_on: GoOn) -> Result<Result<Link, Exit>> {
+    let (tunnel, mut stream) = Tunnel::start(command)?;
+    // If this fails, so does the greeting.
+    drop(std::io::Write::write_all(&mut stream, first));
     let tunnel = Arc::new(tunnel);
     Ok(match link_over_stream(stream, tunnel.clone(), stub, go_on)? {
         Some(link) => Ok(link),

@@ -53,8 +53,7 @@ impl RunContext {
 
     /// The host, for looking at a machine without starting it.
     pub(super) fn host(&self) -> Result<Host> {
-        let (product, events) = (self.session.desired.product.name.clone(), self.session.events.clone());
-        Ok(Host { layout: self.layout()?, product, stub: None, events })
+        Ok(Host::new(self.layout()?, &self.session.desired.product.name, None, self.session.events.clone()))
     }
 
     pub(super) fn names(&self) -> Variables {

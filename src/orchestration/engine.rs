@@ -155,13 +155,13 @@ fn each_step(
     context: &mut RunContext,
     act: impl Fn(usize, &Step, &mut RunContext) -> Result<()>,
 ) -> Result<()> {
-    (context.session.node, context.session.lacks) = (Node::Host, Vec::new());
+    (context.session.node, context.session.stand_in, context.session.lacks) = (Node::Host, None, Vec::new());
     for (index, step) in flow.steps.iter().enumerate() {
         context.session.step = index;
         // Whichever module boots the machine, later steps act on it.
         if let Step::BootOS { os, .. } = step {
             context.vars.insert("booted_os".to_owned(), os.clone());
-            context.session.node = Node::Machine(os.clone());
+            (context.session.node, context.session.stand_in) = (Node::Machine(os.clone()), None);
             context.session.lacks = vec![format!("a way to reach machine {os}")];
         }
         act(index, step, context).with_context(|| format!("step {index} ({})", step.name()))?;

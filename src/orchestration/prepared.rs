@@ -57,6 +57,14 @@ impl PreparedFlow {
     }
 }
 
+/// Gives `desired` with what the built-in steps of its flow declare. No bundled module runs.
+pub(crate) fn declare_built_in(desired: DesiredState) -> Result<DesiredState> {
+    let (flow, mut registry) = (flow_of(&desired)?, Registry::native_default());
+    desired.product.modules.keys().for_each(|kind| registry.insert(Absent(kind.clone())));
+    let mut context = RunContext { session: Session { desired, ..Session::default() }, ..Default::default() };
+    engine::declare(&flow, &registry, &mut context).map(|()| context.session.desired)
+}
+
 /// Runs a flow with `boot` off, so that nothing is changed.
 pub(crate) fn dry_run(site: &Site, desired: DesiredState, flow: &Flow) -> Result<Vec<Dispatch>> {
     let (registry, mut context) = (registry_for(&desired, flow), context_for(site, desired, false));

@@ -1,4 +1,4 @@
-//! The machines that podman and Terraform make.
+//! The machines that podman and Terraform make, and those that the site has.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::name::check_name;
-use super::settings::{SettingSpec, SettingTable, Settings};
+use super::settings::{SettingSpec, SettingTable, Settings, number};
 
 /// A container of a carried image.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,12 @@ pub struct TerraformSpec {
     pub settings: BTreeMap<String, String>,
 }
 
+/// A server that the site has made.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SshSpec {
+    pub settings: BTreeMap<String, String>,
+}
+
 impl TerraformSpec {
     /// The variables that Knarr fills in.
     pub const BUILT_IN: [&str; 5] = ["user_data", "meta_data", "seed_image", "machine_name", "machine_dir"];
@@ -42,6 +48,33 @@ impl SettingTable {
         agree: container_network,
     };
     pub const TERRAFORM: Self = Self { shared: &["boot_timeout_secs"], own: &[], agree: |_| Ok(()) };
+    pub const SSH: Self = Self {
+        shared: &[],
+        own: &[
+            SettingSpec { name: "host", secret: false, check: ssh_word },
+            SettingSpec { name: "user", secret: false, check: ssh_word },
+            SettingSpec {
+                name: "port",
+                secret: false,
+                check: |port| if port.is_empty() { Ok(()) } else { number(port, 1..=65535).map(drop) },
+            },
+            SettingSpec { name: "address", secret: false, check: ssh_word },
+            SettingSpec { name: "sudo_password", secret: true, check: one_line },
+        ],
+        agree: |_| Ok(()),
+    };
+}
+
+/// What `ssh` cannot take for an option, nor a `ProxyCommand` for more than a word.
+fn ssh_word(word: &str) -> Result<()> {
+    let is_plain = !word.starts_with('-') && word.chars().all(|c| c.is_ascii_alphanumeric() || "-._@:%".contains(c));
+    ensure!(is_plain, "give a name or an address as `ssh` takes it");
+    Ok(())
+}
+
+fn one_line(password: &str) -> Result<()> {
+    ensure!(!password.contains(['\n', '\r']), "a password is one line");
+    Ok(())
 }
 
 fn network(name: &str) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::backends::{OciSpec, TerraformSpec};
+use super::backends::{OciSpec, SshSpec, TerraformSpec};
 use super::redfish::RedfishSpec;
 use super::settings::SettingTable;
 
@@ -16,6 +16,7 @@ pub enum MachineSpec {
     Redfish(RedfishSpec),
     Oci(OciSpec),
     Terraform(TerraformSpec),
+    Ssh(SshSpec),
 }
 
 impl MachineSpec {
@@ -26,6 +27,7 @@ impl MachineSpec {
             Self::Redfish(_) => "RedfishBoot",
             Self::Oci(_) => "OciDeploy",
             Self::Terraform(_) => "TerraformApply",
+            Self::Ssh(_) => "SshConnect",
         }
     }
 
@@ -36,6 +38,7 @@ impl MachineSpec {
             Self::Redfish(_) => SettingTable::REDFISH,
             Self::Oci(_) => SettingTable::OCI,
             Self::Terraform(_) => SettingTable::TERRAFORM,
+            Self::Ssh(_) => SettingTable::SSH,
         }
     }
 
@@ -46,12 +49,18 @@ impl MachineSpec {
             Self::Redfish(server) => &server.settings,
             Self::Oci(oci) => &oci.settings,
             Self::Terraform(terraform) => &terraform.settings,
+            Self::Ssh(server) => &server.settings,
         }
     }
 
     /// Whether it gives vars that are known only once it is up. It then comes up before the flow moves on.
     pub fn has_outputs(&self) -> bool {
         matches!(self, Self::Terraform(_))
+    }
+
+    /// Whether the site has it before Knarr does anything, so that its vars are known from its settings.
+    pub fn is_there_already(&self) -> bool {
+        matches!(self, Self::Ssh(_))
     }
 
     /// What it is, for people.
@@ -67,6 +76,7 @@ impl MachineSpec {
             }
             Self::Oci(oci) => format!("container of the image {}", oci.image),
             Self::Terraform(_) => "Terraform module, applied on the host with the installer's rights".to_owned(),
+            Self::Ssh(_) => "server of the site's, reached with the operator's ssh".to_owned(),
         };
         self.settings().iter().fold(what, |text, (key, value)| format!("{text}, {key} {value}"))
     }

@@ -36,13 +36,13 @@ pub(crate) mod yaml_data;
 pub use component::{ComponentSpec, FileSource, Health, Hooks, Probe, Reload, ResourceLimits, Stop};
 pub use machine::Firmware;
 pub(crate) use {
-    backends::{OciSpec, TerraformSpec},
+    backends::{OciSpec, SshSpec, TerraformSpec},
     forward::Forward,
     machine::{DiskFormat, KvmSpec, MachineSpec},
     manifest::{ImageSpec, KeyChanges, ModuleSpec, Placement, Product, Requirements, Runtime},
     name::{check_name, check_variable},
     redfish::RedfishSpec,
-    settings::Settings,
+    settings::{SettingTable, Settings},
     value::{CertificateSpec, Constraint, ValueSpec},
     version::Version,
 };

@@ -19,6 +19,8 @@ use crate::{data, registry};
 pub(super) const REGISTRY: &str = "registry";
 /// `APP.owns` adds to the manifest's `owns`.
 const OWNS: &str = "owns";
+/// With `MACHINE.here`, the host takes that machine's place.
+const HERE: &str = "here";
 const SECRET_LENGTH: u32 = 32;
 
 /// What was given, asked or generated. A default is no answer, so a later release can change it.
@@ -124,6 +126,18 @@ impl Answers {
                 };
                 set.context(name.to_owned())?;
             }
+            (None, Some((machine, HERE))) => {
+                let known = text::suggest(machine, product.machines.keys());
+                let spec = product
+                    .machines
+                    .get(machine)
+                    .with_context(|| format!("{} has no machine `{machine}`; {known}", product.name))?;
+                ensure!(
+                    !spec.has_outputs(),
+                    "this host cannot take the place of machine {machine}, whose module gives later steps their values"
+                );
+                value.text().unwrap_or_default().parse::<bool>().with_context(|| format!("{name} is true or false"))?;
+            }
             (None, Some((machine, key))) if product.machines.contains_key(machine) => {
                 let keys = product.machines[machine].keys();
                 keys.set(&mut Settings::default(), key, value.text().unwrap_or_default())
@@ -224,6 +238,21 @@ impl Answers {
         name.starts_with('/')
     }
 
+    /// Whether the host takes a machine's place.
+    pub(crate) fn is_here(&self, machine: &str) -> bool {
+        self.settings(machine).any(|setting| setting == (HERE, "true"))
+    }
+
+    /// Whether the operator has said where a machine's apps are to be, in either way.
+    pub(super) fn has_chosen_place_of(&self, machine: &str) -> bool {
+        self.settings(machine).any(|(key, _)| key == HERE)
+    }
+
+    /// Those of a machine itself.
+    pub(super) fn machine_settings<'a>(&'a self, machine: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.settings(machine).filter(|(key, _)| *key != HERE)
+    }
+
     /// The paths that the operator has added to an app's `owns`.
     pub(super) fn owns<'a>(&'a self, app: &'a str) -> impl Iterator<Item = &'a str> {
         self.settings(app).filter(|(key, _)| *key == OWNS).flat_map(|(_, list)| paths(list))
@@ -233,6 +262,7 @@ impl Answers {
     pub(crate) fn describes_site(product: &Product, name: &str) -> bool {
         is_app_setting(product, name)
             || name == firewall::CONSENT
+            || name.rsplit_once('.').is_some_and(|(machine, key)| key == HERE && product.machines.contains_key(machine))
             || name.rsplit_once('.').is_some_and(|(app, key)| key == OWNS && product.apps.contains_key(app))
     }
 

@@ -11,6 +11,8 @@ use crate::state::schema::{stored_struct, v1};
 #[derive(Clone, Default)]
 pub(crate) struct Declarations {
     pub machines: BTreeMap<String, DeclaredMachine>,
+    /// The machines whose place the host takes.
+    pub stand_ins: BTreeMap<String, StandIn>,
     /// In the flow's order.
     pub apps: Vec<DeclaredApp>,
     /// What `Configure` adds to each app's environment.
@@ -27,6 +29,13 @@ pub(crate) struct Declarations {
 pub(crate) struct DeclaredMachine {
     pub spec: MachineSpec,
     /// The manifest's, with those of `Configure` laid over them.
+    pub settings: BTreeMap<String, String>,
+    pub seed: Option<String>,
+}
+
+/// What a machine would have had, and the host goes without.
+#[derive(Clone, Default)]
+pub(crate) struct StandIn {
     pub settings: BTreeMap<String, String>,
     pub seed: Option<String>,
 }

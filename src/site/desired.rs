@@ -103,6 +103,12 @@ impl DesiredState {
         Images { product: &self.product, payload: &self.payload, answers: &self.answers }
     }
 
+    /// The parts with the packages that a node has as a machine, or in the place of one.
+    pub(crate) fn machine_packages(&self, node: &Node) -> Vec<String> {
+        let stand_ins = self.declared.stand_ins.keys().map(String::as_str).filter(|_| node.is_host());
+        node.machine().into_iter().chain(stand_ins).map(part::machine_packages).collect()
+    }
+
     /// Whether the operator has told Knarr to take an app's data as it is found.
     pub(crate) fn adopts(&self, node: &Node, app: &str) -> bool {
         self.adopt.iter().any(|name| name == app || Some(name.as_str()) == node.machine())
@@ -240,7 +246,7 @@ impl DesiredState {
                 set(key, &template::expand(text, value)?)?;
             }
         }
-        self.answers.settings(machine).try_for_each(|(key, value)| set(key, value))?;
+        self.answers.machine_settings(machine).try_for_each(|(key, value)| set(key, value))?;
         Ok((settings, secrets))
     }
 

@@ -66,7 +66,7 @@ fn split(pair: &str) -> Result<(&str, &str)> {
 }
 
 /// What `--set` gives, or with `is_path` what `--set-file` does.
-pub(super) fn content(name: &str, text: &str, is_path: bool, wants_file: bool) -> Result<Bytes> {
+pub(crate) fn content(name: &str, text: &str, is_path: bool, wants_file: bool) -> Result<Bytes> {
     if is_path {
         return file_content(text.as_ref(), wants_file);
     }

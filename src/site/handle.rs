@@ -39,7 +39,7 @@ impl Site {
     /// Opens a product's state to look at it. Nothing is created.
     pub fn observe(layout: &Layout, product: &str, stub: Option<Stub>, events: Events) -> Result<Self> {
         crate::product::check_name(product)?;
-        let host = Host { layout: layout.clone(), product: product.to_owned(), stub, events };
+        let host = Host::new(layout.clone(), product, stub, events);
         let (store, journal) = (Store::open(&host)?, Journal::load(&host.folder())?);
         Ok(Self {
             host,

@@ -14,8 +14,7 @@ use crate::runtime::{App, Node};
 /// The machine's own packages and those of the node's apps. What is in `had` is not due again.
 pub(super) fn wanted(product: &str, desired: &DesiredState, node: &Node, had: &[Packages]) -> Result<Selection> {
     let apps = desired.declared.apps_on(node).map(|app| part::app_packages(&app.spec.name));
-    let mut selection =
-        select(product, &desired.payload, node.machine().map(part::machine_packages).into_iter().chain(apps))?;
+    let mut selection = select(product, &desired.payload, desired.machine_packages(node).into_iter().chain(apps))?;
     for set in &mut selection.sets {
         set.due = !had.iter().any(|it| (&it.node, &it.part, &it.digest) == (node, &set.part, &set.digest));
     }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use clap::{Args, Subcommand};
+use knarr::internal::appliance::Format;
 use knarr::internal::lifecycle::{Consent, Options};
 use knarr::internal::log::{self, Query};
 use knarr::internal::machine::Accel;
@@ -108,11 +109,19 @@ pub struct SetOptions {
     /// Read NAME=VALUE lines from a file
     #[arg(long, value_name = "FILE")]
     values: Vec<PathBuf>,
+    /// Put this machine's apps on this host, and boot nothing for it (repeatable)
+    #[arg(long, value_name = "MACHINE")]
+    here: Vec<String>,
 }
 
 impl SetOptions {
     pub fn given(&self) -> Given {
-        Given { set: self.set.clone(), set_file: self.set_file.clone(), values: self.values.clone() }
+        let here = self.here.iter().map(|machine| format!("{machine}.here=true"));
+        Given {
+            set: self.set.iter().cloned().chain(here).collect(),
+            set_file: self.set_file.clone(),
+            values: self.values.clone(),
+        }
     }
 }
 
@@ -129,7 +138,7 @@ pub struct InstallOptions<F: Args> {
     /// Accept an older version than the site has, or the same version with other content
     #[arg(long)]
     pub allow_downgrade: bool,
-    /// Take over this app's data or Compose project, though Knarr has no record of it (repeatable)
+    /// Take over this app's data, Compose project or Helm release, though Knarr has no record of it (repeatable)
     #[arg(long, value_name = "APP")]
     pub adopt: Vec<String>,
     #[command(flatten)]
@@ -188,6 +197,17 @@ pub enum FileCommand<F: Args> {
         paths: Vec<String>,
         #[command(flatten)]
         shared: Shared,
+    },
+    /// Make an appliance of the product's virtual machine, for the site's own hypervisor
+    Export {
+        /// ova, qcow2 or vhdx
+        #[arg(long)]
+        format: Format,
+        /// A new file for an OVA, or else a new folder for the disks
+        #[arg(long, short, value_name = "PATH")]
+        output: PathBuf,
+        #[command(flatten)]
+        on: On<F>,
     },
 }
 

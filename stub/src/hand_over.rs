@@ -48,8 +48,11 @@ fn arguments(cli: &Invocation) -> Result<Vec<OsString>> {
     let mut arguments: Vec<_> = std::env::args_os().skip(1).collect();
     if let (Some(copy), Some(file)) = (cli.input.copy(), cli.named_file) {
         rustix::io::fcntl_setfd(&*copy, FdFlags::empty())?;
-        let takes_value =
-            |word: &OsString| ["--adopt", "--base", "--root", "--trust", "--values"].iter().any(|it| word == it);
+        let takes_value = |word: &OsString| {
+            ["--adopt", "--base", "--here", "--output", "-o", "--root", "--trust", "--values"]
+                .iter()
+                .any(|it| word == it)
+        };
         let at = (1..arguments.len()).find(|at| arguments[*at] == file && !takes_value(&arguments[at - 1]));
         arguments[at.context("name the installer")?] = format!("{OPEN_FILES}/{}", copy.as_raw_fd()).into();
     }

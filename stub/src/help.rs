@@ -8,6 +8,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("verify", "--trust release.pub"),
     ("inspect", "--json"),
     ("extract", "--to unpacked flow.ron apps/web/"),
+    ("export", "--trust release.pub --format ova -o site.ova"),
     ("split", "site.run --size dvd --parity 10% -o discs"),
     ("protect", "site.run --parity 10%"),
     ("diff", "site-1.0.run site-1.1.run -o site.patch"),

@@ -30,6 +30,12 @@ pub enum Internal {
     CompressFrames {
         level: i32,
     },
+    FirstBoot {
+        machine: String,
+        folder: PathBuf,
+        #[arg(long)]
+        again: bool,
+    },
     #[command(name = cluster::POST_RENDER)]
     PostRender {
         settings: PathBuf,
@@ -63,6 +69,7 @@ impl Internal {
                 link::serve(&AgentOptions { digest, nonce, port, separate_data })
             }
             Self::CompressFrames { level } => patch::compress_frames(level),
+            Self::FirstBoot { machine, folder, again } => crate::appliance::first_boot(&machine, &folder, again),
             Self::PostRender { settings, divert } => cluster::post_render(&settings, divert.as_deref()),
             Self::RunContainer => {
                 signal::stop_as_service()?;

@@ -4,6 +4,7 @@
 
 #![warn(clippy::disallowed_methods)]
 
+mod appliance;
 mod args;
 mod backup;
 mod bus_error;

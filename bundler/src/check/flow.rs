@@ -160,7 +160,7 @@ impl<'a> Walk<'a> {
                 let cmdline = kvm.cmdline.as_deref().unwrap_or_default();
                 self.scope(false).text(&location.get("cmdline"), cmdline, NO_SECRET_SETTINGS);
             }
-            MachineSpec::Redfish(_) => {}
+            MachineSpec::Redfish(_) | MachineSpec::Ssh(_) => {}
             MachineSpec::Oci(oci) => _ = self.used.insert(("images", oci.image.clone())),
             MachineSpec::Terraform(terraform) => {
                 for (variable, text) in &terraform.variables {
@@ -202,6 +202,10 @@ impl<'a> Walk<'a> {
         self.before_power_on(location);
         let container = matches!(self.spec(), Some(MachineSpec::Oci(_)));
         location.require(!container, "a container runs no cloud-init; remove this step, and prepare its image instead");
+        location.require(
+            !self.spec().is_some_and(MachineSpec::is_there_already),
+            "the site has booted this server itself, so no Seed reaches it; remove this step",
+        );
         if let Target { name: Some(name), seed: Some((first, ..)), .. } = self.target() {
             location.error(format!("`{name}` has its Seed in step {first}; merge the two"));
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use knarr::internal::docker::text;
 use knarr::internal::fsx;
-use knarr::internal::sha256::Sha256;
+use knarr::internal::sha256::Hashing;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -64,10 +64,9 @@ impl Image {
     /// Stores what `fill` writes, and gives its descriptor.
     pub(super) fn add(&self, media_type: &str, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Value> {
         let draft = self.path().join("draft");
-        let mut out = Hashing { file: io::BufWriter::new(fs_err::File::create(&draft)?), hash: Sha256::new() };
+        let mut out = Hashing::new(fs_err::File::create(&draft)?);
         fill(&mut out)?;
-        out.flush()?;
-        let digest = format!("sha256:{}", hex::encode(out.hash.finalize()));
+        let digest = format!("sha256:{}", hex::encode(out.finish()?));
         let descriptor = json!({"mediaType": media_type, "digest": digest, "size": fs_err::metadata(&draft)?.len()});
         fs_err::set_permissions(&draft, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
         fs_err::rename(draft, blob_path(self.path(), &descriptor)?)?;
@@ -110,27 +109,11 @@ impl Image {
     }
 }
 
-struct Hashing<W: Write> {
-    file: io::BufWriter<W>,
-    hash: Sha256,
-}
-
-impl<W: Write> Write for Hashing<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).inspect(|&count| self.hash.update(&bytes[..count]))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
-    }
-}
-
 /// Copies all of `from` into `file`, and says whether it has this digest.
 pub fn copy_checked(from: &mut dyn Read, file: impl Write, digest: &str) -> Result<bool> {
-    let mut out = Hashing { file: io::BufWriter::with_capacity(1 << 18, file), hash: Sha256::new() };
+    let mut out = Hashing::new(file);
     io::copy(from, &mut out)?;
-    out.flush()?;
-    Ok(format!("sha256:{}", hex::encode(out.hash.finalize())) == digest)
+    Ok(format!("sha256:{}", hex::encode(out.finish()?)) == digest)
 }
 
 pub(super) fn scratch() -> Result<TempDir> {

@@ -27,6 +27,7 @@ pub enum MachineKind {
     /// With the name of its image.
     Oci(Option<String>),
     Terraform(Terraform),
+    Ssh,
 }
 
 pub struct Terraform {
@@ -51,6 +52,7 @@ impl Machine {
             MachineKind::Redfish { .. } => BootBackend::Redfish,
             MachineKind::Oci(_) => BootBackend::Oci,
             MachineKind::Terraform(_) => BootBackend::Terraform,
+            MachineKind::Ssh => BootBackend::Ssh,
         }
     }
 
@@ -64,7 +66,7 @@ impl Machine {
 impl Read for Machine {
     fn read(node: &Node, mistakes: &mut Vec<Mistake>) -> Option<Self> {
         one_of(
-            &[("Kvm", kvm), ("Oci", oci), ("Redfish", redfish), ("Terraform", terraform)],
+            &[("Kvm", kvm), ("Oci", oci), ("Redfish", redfish), ("Ssh", ssh), ("Terraform", terraform)],
             "machine that this Knarr builds",
             node,
             mistakes,
@@ -90,6 +92,10 @@ fn redfish(fields: &mut Fields) -> Machine {
 
 fn oci(fields: &mut Fields) -> Machine {
     Machine::with(MachineKind::Oci(fields.required("image")), SettingTable::OCI, fields)
+}
+
+fn ssh(fields: &mut Fields) -> Machine {
+    Machine::with(MachineKind::Ssh, SettingTable::SSH, fields)
 }
 
 fn terraform(fields: &mut Fields) -> Machine {

@@ -5,6 +5,7 @@
 //! which part has it.
 
 mod crates;
+mod guest;
 mod inventory;
 mod packages;
 mod system;
@@ -34,8 +35,8 @@ pub fn write(project: &Project, stub: &Stub, parts: &[Part], inventory: &Invento
         BTreeMap::from_iter(parts.iter().filter_map(|part| Some((&*part.name, System::within(project, &part.name)?))));
     for part in parts {
         let (files, unlisted) = inventory.take(&part.name);
-        components.push(describe_part(project, part, &files, unlisted));
         let system = systems.get(&*part.name);
+        components.push(describe_part(project, part, &files, unlisted, system));
         incomplete
             .extend((unlisted > 0 || system.is_some_and(|system| system.packages.is_empty())).then_some(&part.name));
         for package in system.iter().flat_map(|system| &system.packages) {
@@ -78,7 +79,7 @@ pub fn write(project: &Project, stub: &Stub, parts: &[Part], inventory: &Invento
     Ok(text)
 }
 
-fn describe_part(project: &Project, part: &Part, files: &[File], unlisted: u64) -> Value {
+fn describe_part(project: &Project, part: &Part, files: &[File], unlisted: u64, system: Option<&System>) -> Value {
     let (kind, name) = match part.name.split_once('/') {
         Some(("apps" | "modules", name)) => ("application", name),
         Some(("machines", name)) => ("operating-system", name),
@@ -88,6 +89,7 @@ fn describe_part(project: &Project, part: &Part, files: &[File], unlisted: u64) 
     let mut properties =
         vec![property("part", &part.name), property("digest", &part.digest), property("bytes", part.bytes)];
     properties.extend((unlisted > 0).then(|| property("unlisted-files", unlisted)));
+    properties.extend(system.iter().flat_map(|system| system.properties.clone()));
     let mut component = json!({"type": kind, "bom-ref": part.name, "name": name, "properties": properties});
     if let Some(image) = project.product.images.get(name).filter(|_| kind == "container") {
         component["version"] = image.digest.as_str().into();

@@ -20,11 +20,12 @@ const LARGEST_RECORD: u64 = 32 << 20;
 pub struct System {
     pub distribution: Option<Distribution>,
     pub packages: Vec<Package>,
+    pub properties: Vec<serde_json::Value>,
 }
 
 impl System {
     fn read(read: system::ReadFile) -> Self {
-        Self { distribution: Distribution::of(read), packages: system::installed(read) }
+        Self { distribution: Distribution::of(read), packages: system::installed(read), properties: Vec::new() }
     }
 
     /// What can be read of it. Any other part has none.
@@ -35,7 +36,10 @@ impl System {
                 let read = |path: &str| {
                     Some(String::from_utf8_lossy(&system.as_ref()?.read(&*format!("/{path}")).ok()?).into_owned())
                 };
-                Some(Self::read(&read))
+                Some(Self {
+                    properties: system.iter().flat_map(super::guest::properties).collect(),
+                    ..Self::read(&read)
+                })
             }
             ("images", Source::Bundle(layout)) => {
                 let image = project.images.iter().find(|image| image.path() == layout.path)?;

@@ -68,3 +68,13 @@ fn their_locks_exclude_each_other() {
         wiki.assert_runs("2.0.0", &["first", "second", "from 1.0.0 to 2.0.0"]);
     }
 }
+
+#[test]
+fn the_old_one_works_beside_a_product_whose_machine_is_this_host() {
+    let ((shop, wiki), site) = (products(), Site::new());
+    let app = wiki.project.web_app("web", wiki.port, "up");
+    wiki.project.manifest("1.0.0", &format!(r#"machines: {{"node": Ssh()}}, apps: {{"web": App({app})}}"#));
+    wiki.project.flow(r#"[BootOS(backend: Ssh, os: "node"), InstallApp(spec: "web")]"#);
+    site.install(New.installer(&wiki.project, "site").as_ref(), &wiki.project, &["--here", "node"]).exits(0);
+    Deployment::install(&shop, &site, Old).assert_runs("1.0.0", &["first", "second"]);
+}

@@ -9,4 +9,5 @@ mod kills;
 mod lives;
 mod rig;
 mod rows;
+mod servers;
 mod trial;

@@ -35,6 +35,11 @@ impl Overlay {
         Self { namespaces, folder }
     }
 
+    /// A process that is in its network.
+    pub fn id(&self) -> u32 {
+        self.namespaces.id()
+    }
+
     /// Runs shell lines there, in `/project`.
     pub fn shell(&self, lines: &str) -> Outcome {
         let mut enter = Command::new("nsenter");

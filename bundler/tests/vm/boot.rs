@@ -58,17 +58,39 @@ fn a_failure_of_cloud_init_is_shown() {
     assert!(!site.path("var/lib/knarr/products").exists() && site.processes().is_empty());
 }
 
-#[test]
-fn a_uefi_guest_on_a_bridge_gets_a_whole_first_boot_after_a_power_cut() {
-    go_offline();
-    // The bridge, and QEMU's leave to use it, exist for this thread alone.
+/// Makes the bridge `br0`, and gives QEMU leave to use it, for this thread alone.
+fn bridge() -> tempfile::TempDir {
     let scratch = tempfile::tempdir().unwrap();
     private_etc(scratch.path());
     let lan = r#"mount -t sysfs sysfs /sys &&
         mkdir -p /etc/qemu && echo 'allow br0' >/etc/qemu/bridge.conf &&
         ip link add br0 type bridge && ip address add 192.0.2.1/24 dev br0 && ip link set br0 up"#;
     run(Command::new("sh").args(["-c", lan])).exits(0);
+    scratch
+}
 
+#[test]
+fn two_guests_on_one_bridge_reach_each_other() {
+    go_offline();
+    let _scratch = bridge();
+    let machine = |host| {
+        format!(r#"{DIRECT}, cmdline: "root=LABEL=root console=ttyS0", bridge: "br0", address: "192.0.2.{host}/24""#)
+    };
+    let project = project(&machine(10), "#cloud-config\n");
+    let client = r#"apps: {"client": App(bundle: "web", exec: "busybox", args: ["sleep", "900"],
+        health: Exec(argv: ["busybox", "wget", "-qO-", "http://192.0.2.10/"])), "#;
+    project.edit("knarr.ron", "apps: {", client);
+    project.edit("knarr.ron", "machines: {", &format!(r#"machines: {{"other": Kvm({}, cpus: 1), "#, machine(11)));
+    project.edit("flow.ron", r#""web")]"#, r#""web"), BootOS(backend: Kvm, os: "other"), InstallApp(spec: "client")]"#);
+    let (installer, site) = (project.build(), Site::new());
+    patiently(&mut install(&site, &installer, &project, &[])).exits(0);
+    ctl(&site, "site", &["status"]).exits(0).says("app client: healthy");
+}
+
+#[test]
+fn a_uefi_guest_on_a_bridge_gets_a_whole_first_boot_after_a_power_cut() {
+    go_offline();
+    let _scratch = bridge();
     let seed = "#cloud-config\npackages: [half]\nruncmd: ['echo first half >/dev/ttyS0; sync; sleep 3; cat /opt/half >>/root/boots']\n";
     let project = project(
         r#"disk: "disk.raw", firmware: Uefi, packages: "half.deb", bridge: "br0", address: "192.0.2.10/24""#,

@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod appliance;
 mod backup;
 mod boot;
 mod changes;

@@ -79,7 +79,7 @@ impl Provider for Oci {
         let mut command = podman(["exec", "--interactive", "--detach-keys=", &self.container(host)]);
         command.args([STUB_MOUNT, "agent", "--separate-data", "--digest", &digest]);
         let mut go_on = transport::deadline(self.info().boot_timeout(), || anyhow!("podman exec gives no answer"));
-        transport::link_over_child(command, host.stub()?, &mut go_on)?
+        transport::link_over_child(command, &[], host.stub()?, &mut go_on)?
             .map_err(|exit| anyhow!("podman cannot start Knarr in it: {}", exit.stderr))
     }
 

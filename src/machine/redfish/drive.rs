@@ -76,8 +76,10 @@ impl Drive {
                 Err(error) if error.is::<crate::event::Stopped>() => return Err(error),
                 Err(error) => format!("{error:#}"),
             };
-            if trouble.contains("TransferProtocolType") {
-                parameters["TransferProtocolType"] = json!("HTTP");
+            for (name, value) in [("TransferProtocolType", "HTTP"), ("TransferMethod", "Stream")] {
+                if trouble.contains(name) {
+                    parameters[name] = value.into();
+                }
             }
             // A BMC may still be letting go of the image before.
             client.until(3, || Ok(false))?;

@@ -15,7 +15,7 @@ use super::server::Server;
 use crate::machine::config::MachineConfig;
 use crate::machine::host::Host;
 use crate::machine::seed;
-use crate::machine::ssh::{Keys, SshClient};
+use crate::machine::ssh::{Keys, Login, SshClient};
 use crate::product::{RedfishSpec, part, redfish};
 use crate::{event, fsx};
 
@@ -82,8 +82,9 @@ pub(super) fn boot(
     no_way_back: &mut dyn FnMut() -> Result<()>,
 ) -> Result<()> {
     host.events.task(format!("Inserting the ISO and the seed into machine {name}"));
-    for (drive, image) in [(&server.os, OS), (&server.seed, SEED)] {
-        drive.insert(&server.client, &media.url(image)).map_err(|error| match media.sent(image) {
+    for image in [OS, SEED] {
+        let url = media.url(image);
+        if image == OS { server.insert_os(&url) } else { server.seed.insert(&server.client, &url) }.map_err(|error| match media.sent(image) {
             0 if !error.is::<event::Stopped>() => anyhow!(
                 "{error:#}. The BMC has read nothing from this host: check {name}.serve, and that no firewall is in the way"
             ),
@@ -97,7 +98,7 @@ pub(super) fn boot(
     let ready = server.power_off().and_then(|()| server.boot_cd_once()).and_then(|()| no_way_back());
     if ready.is_err() && server.was_on() {
         release(server, host);
-        if let Err(error) = server.os.eject(&server.client).and_then(|()| server.power_on()) {
+        if let Err(error) = server.os().eject(&server.client).and_then(|()| server.power_on()) {
             host.events.warn(format!("machine {name} may be left switched off: {error:#}"));
         }
     }
@@ -106,7 +107,7 @@ pub(super) fn boot(
 
 /// Leaves the BMC with empty drives and the usual boot order.
 pub(super) fn release(server: &Server, host: &Host) {
-    let results = [server.boot_as_usual(), server.os.eject(&server.client), server.seed.eject(&server.client)];
+    let results = [server.boot_as_usual(), server.os().eject(&server.client), server.seed.eject(&server.client)];
     for error in results.into_iter().filter_map(Result::err) {
         host.events.warn(format!("{error:#}. Check the BMC's virtual media and boot order"));
     }

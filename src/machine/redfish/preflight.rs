@@ -7,7 +7,7 @@ use super::install;
 use crate::machine::config::MachineConfig;
 use crate::machine::host::Host;
 use crate::machine::provider::Findings;
-use crate::machine::ssh;
+use crate::machine::ssh::{self, Login};
 
 pub(super) fn check(machine: &Redfish, host: &Host, config: &MachineConfig) -> Result<Findings> {
     let (name, mut found) = (&machine.name, Findings::default());
@@ -32,7 +32,7 @@ pub(super) fn check(machine: &Redfish, host: &Host, config: &MachineConfig) -> R
                     server.identity(),
                     if server.was_on() { "on" } else { "off" }
                 )));
-                let loaded = [&server.os, &server.seed].into_iter().filter(|drive| drive.was_loaded());
+                let loaded = [server.os(), &server.seed].into_iter().filter(|drive| drive.was_loaded());
                 found.warnings.extend(loaded.map(|drive| say(format!("the image in {} is ejected first", drive.link))));
             }
             Err(error) => problems.push(format!("{error:#}")),

@@ -1,7 +1,5 @@
 //! A physical server in the lifecycle.
 
-use std::collections::BTreeSet;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -14,11 +12,12 @@ use crate::fsx;
 use crate::link::Link;
 use crate::machine::capabilities::{Capabilities, Provisioning, Teardown};
 use crate::machine::config::MachineConfig;
+use crate::machine::folder;
 use crate::machine::host::Host;
 use crate::machine::info::{Info, Ownership};
 use crate::machine::provider::{DiskUsage, Findings, History, Provider, Purpose};
+use crate::machine::ssh::{self, Login};
 use crate::machine::transition::{Transition, Wording};
-use crate::machine::{folder, ssh};
 use crate::product::part;
 
 /// How long a change waits for a server that is installed, and may just be rebooting.
@@ -70,18 +69,8 @@ impl Provider for Redfish {
         [MEDIA, installation::FILE, ssh::KEYS_FOLDER].map(String::from).into()
     }
 
-    /// Whether Knarr can log in. If not, the reason is given once, however often a command asks.
     fn is_running(&self, host: &Host) -> Result<bool> {
-        static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-        if !self.exists(host) {
-            return Ok(false);
-        }
-        let Err(error) = self.ssh(host)?.probe() else { return Ok(true) };
-        let warning = format!("machine {}: {error:#}", self.name);
-        if SAID.lock().expect("no panic under this lock").insert(warning.clone()) {
-            host.events.warn(warning);
-        }
-        if error.is::<crate::event::Stopped>() { Err(error) } else { Ok(false) }
+        Ok(self.exists(host) && host.logins.answers(&self.name, &host.events, self.ssh(host)?.probe())?)
     }
 
     /// The ISO is unpacked only here, once it is sure to be needed.
@@ -94,7 +83,7 @@ impl Provider for Redfish {
 
     fn connect(&self, host: &Host, purpose: Purpose) -> Result<Link> {
         ensure!(self.exists(host), "the server no longer has this release's system: run the installer");
-        self.ssh(host)?.connect(host.stub()?, purpose.patience(PATIENCE))
+        self.ssh(host)?.connect(host.stub()?, purpose.patience(PATIENCE), purpose.turn(host, &self.name).as_deref())
     }
 
     fn diagnose(&self, _host: &Host, _error: &anyhow::Error) -> Option<String> {

@@ -1,5 +1,7 @@
 //! A server as its BMC shows it: what it is, what it boots next, and its power.
 
+use std::cell::Cell;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
@@ -19,8 +21,9 @@ pub(super) struct Server {
     link: String,
     /// As it was when it was found.
     system: Value,
-    /// The drive that it boots from.
-    pub os: Drive,
+    /// The drives that it may boot from, and which of them is in use.
+    cds: Vec<Drive>,
+    chosen: Cell<usize>,
     pub seed: Drive,
 }
 
@@ -35,7 +38,10 @@ impl Server {
             bail!("{client} has the systems {ids:?}: name one of them in the setting `system`");
         };
         let system = client.get(link)?;
-        ensure!(allows(&system["Boot"], TARGET, "Cd"), "{client} cannot boot the server from a CD");
+        ensure!(
+            ["Cd", "UsbCd"].iter().any(|target| allows(&system["Boot"], TARGET, target)),
+            "{client} cannot boot the server from a CD"
+        );
 
         let mut drives = Drive::all(&client, &system)?;
         let mut take = |suits: fn(&Drive) -> bool| drives.iter().position(suits).map(|at| drives.remove(at));
@@ -48,9 +54,55 @@ impl Server {
                  seed: enable them in its settings, and check its licence for virtual media"
             );
         };
-        let server = Self { link: link.clone(), client, system, os, seed };
+        let cds = [os].into_iter().chain(drives.into_iter().filter(Drive::takes_cd)).collect();
+        let server = Self { link: link.clone(), client, system, cds, chosen: Cell::new(0), seed };
         server.reset_action()?;
         Ok(server)
+    }
+
+    /// The drive that it boots from.
+    pub fn os(&self) -> &Drive {
+        &self.cds[self.chosen.get()]
+    }
+
+    /// Some BMCs list a drive first that serves only their own console.
+    pub fn insert_os(&self, url: &str) -> Result<()> {
+        loop {
+            match self.os().insert(&self.client, url) {
+                Err(error) if self.chosen.get() + 1 < self.cds.len() && !error.is::<crate::event::Stopped>() => {
+                    self.chosen.set(self.chosen.get() + 1);
+                }
+                inserted => return inserted,
+            }
+        }
+    }
+
+    fn is_made_by(&self, maker: &str) -> bool {
+        self.fact("Manufacturer").is_some_and(|name| name.to_lowercase().starts_with(maker))
+    }
+
+    /// Supermicro's `Cd` is a drive in the server itself.
+    fn cd_target(&self) -> &'static str {
+        let boot = &self.system["Boot"];
+        let lists_usb = !allows(boot, TARGET, "") && allows(boot, TARGET, "UsbCd");
+        if lists_usb && (self.is_made_by("supermicro") || !allows(boot, TARGET, "Cd")) { "UsbCd" } else { "Cd" }
+    }
+
+    /// So is Dell's, and its virtual one is chosen among the attributes of the manager.
+    fn choose_dell_device(&self, device: &str) -> Result<()> {
+        let Some(manager) = link(&self.system["Links"]["ManagedBy"][0]).filter(|_| self.is_made_by("dell")) else {
+            return Ok(());
+        };
+        let attributes = json!({"ServerBoot.1.BootOnce": "Enabled", "ServerBoot.1.FirstBootDevice": device});
+        self.client.patch(&format!("{}/Attributes", manager.trim_end_matches('/')), &json!({"Attributes": attributes}))
+    }
+
+    /// Where the boot settings are changed. Some BMCs keep those for the next boot apart from the system.
+    fn boot_link(&self) -> &str {
+        let apart = link(&self.system["@Redfish.Settings"]["SettingsObject"]);
+        apart
+            .filter(|link| self.client.get(link).is_ok_and(|next| !next["Boot"][TARGET].is_null()))
+            .unwrap_or(&self.link)
     }
 
     fn fact(&self, key: &str) -> Option<String> {
@@ -81,22 +133,22 @@ impl Server {
     }
 
     fn boot(&self) -> Result<Value> {
-        Ok(self.client.get(&self.link)?["Boot"].take())
+        Ok(self.client.get(self.boot_link())?["Boot"].take())
     }
 
     fn boots_cd(&self) -> Result<bool> {
         let boot = self.boot()?;
-        Ok(boot[TARGET] == "Cd" && boot[ENABLED] != "Disabled")
+        Ok(boot[TARGET] == self.cd_target() && boot[ENABLED] != "Disabled")
     }
 
     /// Has it boot from the CD once, in the mode, UEFI or legacy, that it had.
     pub fn boot_cd_once(&self) -> Result<()> {
         let mode = &self.system["Boot"][MODE];
-        let mut wanted = json!({"Boot": {TARGET: "Cd", ENABLED: "Once"}});
+        let mut wanted = json!({"Boot": {TARGET: self.cd_target(), ENABLED: "Once"}});
         for _ in 0..3 {
-            self.client.patch(&self.link, &wanted)?;
+            self.client.patch(self.boot_link(), &wanted)?;
             if self.client.until(5, || self.boots_cd())? && (mode.is_null() || self.boot()?[MODE] == *mode) {
-                return Ok(());
+                return self.choose_dell_device("VCD-DVD");
             }
             // Some BMCs reset a mode that is left out, and others refuse to be given one.
             if !mode.is_null() {
@@ -109,15 +161,16 @@ impl Server {
     /// Takes back a boot from the CD that was not used, or that the BMC has made a lasting one.
     pub fn boot_as_usual(&self) -> Result<()> {
         let mut result = Ok(());
+        self.choose_dell_device("Normal")?;
         for mut boot in [json!({ENABLED: "Disabled"}), json!({TARGET: "Hdd", ENABLED: "Once"})] {
             if !self.boots_cd()? {
                 return Ok(());
             }
-            result = self.client.patch(&self.link, &json!({"Boot": boot}));
+            result = self.client.patch(self.boot_link(), &json!({"Boot": boot}));
             let mode = &self.system["Boot"][MODE];
             if !mode.is_null() && self.boot()?[MODE] != *mode {
                 boot[MODE] = mode.clone();
-                result = self.client.patch(&self.link, &json!({"Boot": boot}));
+                result = self.client.patch(self.boot_link(), &json!({"Boot": boot}));
             }
         }
         result

@@ -1,8 +1,9 @@
 use std::net::TcpListener;
 use std::time::Duration;
 
-use super::client::{NoLogin, SshClient};
+use super::client::SshClient;
 use super::keys::{self, Keys};
+use super::login::{Login, NoLogin};
 use crate::link::Stub;
 use crate::process;
 
@@ -64,6 +65,6 @@ fn a_server_that_hangs_up_is_no_login() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let ssh = SshClient::new(folder.path(), "127.0.0.1", listener.local_addr().unwrap().port()).unwrap();
     std::thread::spawn(move || drop(listener.accept()));
-    let error = ssh.connect(&Stub::new(Vec::new()), Duration::ZERO).err().unwrap();
+    let error = ssh.connect(&Stub::new(Vec::new()), Duration::ZERO, None).err().unwrap();
     assert!(error.is::<NoLogin>() && error.to_string().starts_with("cannot log in to 127.0.0.1"), "{error:#}");
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::definition::Terraform;
 use crate::machine::capabilities::Outputs;
 use crate::machine::host::Host;
-use crate::machine::ssh::SshClient;
+use crate::machine::ssh::{Login, SshClient};
 
 impl Outputs for Terraform {
     fn values(&self, host: &Host) -> Result<BTreeMap<String, String>> {

@@ -61,7 +61,11 @@ fn plan(machine: &Terraform, host: &Host, config: &MachineConfig) -> Result<Stri
     let scratch = { folders }.find_map(|folder| builder.tempdir_in(folder).ok()).with_context(|| {
         format!("planning needs {} in a folder that allows programs: name one in TMPDIR", bytesize::ByteSize(needed))
     })?;
-    for entry in [MODULE, STATE, workspace::CARRIED].map(|name| own.join(name)).iter().filter(|it| it.exists()) {
+    for entry in [MODULE, STATE, workspace::CARRIED, workspace::PROVIDERS]
+        .map(|name| own.join(name))
+        .iter()
+        .filter(|it| it.exists())
+    {
         process::command("cp").arg("-a").arg(entry).arg(scratch.path()).run()?;
     }
     let workspace = Workspace(scratch.path().to_owned());

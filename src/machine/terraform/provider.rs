@@ -7,11 +7,12 @@ use super::{inputs, preflight, workspace};
 use crate::link::Link;
 use crate::machine::capabilities::{Capabilities, Teardown};
 use crate::machine::config::MachineConfig;
+use crate::machine::folder;
 use crate::machine::host::Host;
 use crate::machine::info::{Info, Ownership};
 use crate::machine::provider::{DiskUsage, Findings, History, Provider, Purpose};
+use crate::machine::ssh::{self, Login};
 use crate::machine::transition::{Transition, Wording};
-use crate::machine::{folder, ssh};
 
 fn describe(transition: Transition) -> &'static str {
     match transition {
@@ -66,7 +67,11 @@ impl Provider for Terraform {
 
     fn connect(&self, host: &Host, purpose: Purpose) -> Result<Link> {
         let Some(ssh) = self.ssh(host)? else { bail!("no step can run on it, as its module has no output ssh_host") };
-        ssh.connect(host.stub()?, purpose.patience(self.info().boot_timeout()))
+        ssh.connect(
+            host.stub()?,
+            purpose.patience(self.info().boot_timeout()),
+            purpose.turn(host, &self.name).as_deref(),
+        )
     }
 
     fn diagnose(&self, _: &Host, error: &anyhow::Error) -> Option<String> {

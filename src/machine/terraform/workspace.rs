@@ -22,7 +22,7 @@ use crate::{event, fsx, text};
 /// The working folder. It stays, with all that the module has written there.
 pub(super) const MODULE: &str = "module";
 pub(super) const STATE: &str = "terraform.tfstate";
-const PROVIDERS: &str = "providers";
+pub(super) const PROVIDERS: &str = "providers";
 const PROGRAM: &str = "program";
 const VARIABLES: &str = "variables.tfvars.json";
 /// Lists the files in the working folder that came from the installer.
@@ -72,11 +72,13 @@ impl Workspace {
         }
         fsx::remove(&incoming)?;
 
-        for (part, to) in [(part::providers(name), PROVIDERS), (part::terraform(name), PROGRAM)] {
-            fsx::remove(&self.0.join(to))?;
-            if config.payload.has(&part) {
-                config.unpack(host, &part, &self.0.join(to))?;
-            }
+        if config.payload.has(&part::providers(name)) {
+            config.unpack(host, &part::providers(name), &incoming)?;
+            self.take_providers(&incoming)?;
+        }
+        fsx::remove(&self.0.join(PROGRAM))?;
+        if config.payload.has(&part::terraform(name)) {
+            config.unpack(host, &part::terraform(name), &self.0.join(PROGRAM))?;
         }
         if let Some(program) = self.carried_program() {
             fs_err::set_permissions(program, std::fs::Permissions::from_mode(0o755))?;
@@ -84,6 +86,20 @@ impl Workspace {
         fsx::make_dir(&self.0.join(PROVIDERS), 0o755)?;
         // What an `apply` makes before a power cut can be destroyed only with these files.
         fsx::sync_all_of(&self.0)
+    }
+
+    /// Each provider of a mirror, which lies at `HOST/NAMESPACE/TYPE`, takes the place of its earlier versions. One that the
+    /// release has dropped stays, since nothing else can destroy what it has made.
+    fn take_providers(&self, mirror: &Path) -> Result<()> {
+        let providers =
+            walkdir::WalkDir::new(mirror).min_depth(3).max_depth(3).into_iter().collect::<Result<Vec<_>, _>>()?;
+        for provider in providers {
+            let to = self.0.join(PROVIDERS).join(provider.path().strip_prefix(mirror)?);
+            fsx::remove(&to)?;
+            fsx::make_dir(to.parent().unwrap_or(&self.0), 0o755)?;
+            fs_err::rename(provider.path(), to)?;
+        }
+        fsx::remove(mirror)
     }
 
     fn carried_program(&self) -> Option<PathBuf> {

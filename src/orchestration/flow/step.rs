@@ -69,12 +69,19 @@ pub enum BootBackend {
     Oci,
     /// What a Terraform module creates.
     Terraform,
+    /// A server that the site has, over SSH.
+    Ssh,
 }
 
 impl BootBackend {
     /// Each one, with the name that a flow has for it.
-    pub(crate) const ALL: [(&str, Self); 4] =
-        [("Kvm", Self::Kvm), ("Redfish", Self::Redfish), ("Oci", Self::Oci), ("Terraform", Self::Terraform)];
+    pub(crate) const ALL: [(&str, Self); 5] = [
+        ("Kvm", Self::Kvm),
+        ("Redfish", Self::Redfish),
+        ("Oci", Self::Oci),
+        ("Terraform", Self::Terraform),
+        ("Ssh", Self::Ssh),
+    ];
 
     /// The kind of the module that boots such a machine.
     pub fn module_kind(self) -> &'static str {
@@ -83,6 +90,7 @@ impl BootBackend {
             Self::Redfish => "RedfishBoot",
             Self::Oci => "OciDeploy",
             Self::Terraform => "TerraformApply",
+            Self::Ssh => "SshConnect",
         }
     }
 }

@@ -48,6 +48,16 @@ pub(super) fn declare(
 ) -> Result<StepOutcome> {
     crate::product::check_name(name)?;
     let session = &mut context.session;
+    if session.desired.answers.is_here(name) {
+        (session.node, session.stand_in, session.lacks) = (Node::Host, Some(name.to_owned()), Vec::new());
+        session
+            .stand_in()
+            .into_iter()
+            .zip(spec)
+            .for_each(|((_, noted), spec)| noted.settings.extend(spec.settings().clone()));
+        context.vars.insert(format!("{name}.address"), std::net::Ipv4Addr::LOCALHOST.to_string());
+        return Ok(StepOutcome::lacking(format!("this host takes the place of machine {name}"), context.lacks()));
+    }
     session.node = Node::Machine(name.to_owned());
     session.lacks = lack.into_iter().collect();
     if context.boot && session.lacks.is_empty() && session.stub.is_none() {

@@ -33,10 +33,15 @@ impl SteeringModule for ConfigureModule {
             let needs = unused.then(|| format!("an InstallApp step for the app {target}"));
             return Ok(StepOutcome::lacking(format!("app {target} gets {keys}"), needs).with_data(data));
         }
+        if let Some((name, noted)) = context.session.stand_in() {
+            noted.settings.extend(params.clone());
+            return Ok(StepOutcome::done(format!("skipped, since this host takes the place of machine {name}"))
+                .with_data(data));
+        }
         let Some(name) = context.session.node.machine().map(str::to_owned) else {
             return Ok(StepOutcome::lacking("there is no machine to configure", ["a BootOS step before it"]));
         };
-        if let Some(machine) = desired.declared.machines.get_mut(&name) {
+        if let Some(machine) = context.session.desired.declared.machines.get_mut(&name) {
             machine.settings.extend(params.clone());
             publish_address(context, &name)?;
         }
@@ -50,8 +55,13 @@ pub(super) fn publish_address(context: &mut RunContext, machine: &str) -> Result
     let published = settings.forwards([]).first().map(|forward| crate::net::loopback_for(forward.host.ip()));
     let address = settings.lan_address().unwrap_or(published.unwrap_or(std::net::Ipv4Addr::LOCALHOST.into()));
     context.vars.insert(format!("{machine}.address"), address.to_string());
-    // The plan goes by the outputs that the machine gave last.
-    if context.boot && context.session.planning {
+    let desired = &context.session.desired;
+    if desired.declared.machines[machine].spec.is_there_already() {
+        let host = context.host()?;
+        let config = desired.machine(machine, &context.names().lenient(), &host.layout)?;
+        context.vars.extend(Machine::resolve(&host, &config, None)?.vars(&host)?);
+    } else if context.boot && context.session.planning {
+        // The plan goes by the outputs that the machine gave last.
         let host = context.host()?;
         context.vars.extend(
             Machine::load_record(&host, machine)?.map(|last| last.vars(&host)).transpose()?.into_iter().flatten(),

@@ -1,6 +1,6 @@
 //! The built-in modules.
 //!
-//! Those of the kinds `RedfishBoot`, `OciDeploy` and `TerraformApply` take their machines from a manifest alone. They
+//! Those of the kinds `RedfishBoot`, `OciDeploy`, `TerraformApply` and `SshConnect` take their machines from a manifest alone. They
 //! have no type here, and come with [`Registry::native_default`](super::Registry::native_default).
 
 mod absent;

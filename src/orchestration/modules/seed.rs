@@ -26,6 +26,10 @@ impl SteeringModule for SeedModule {
         let Step::Seed { config } = step else { return Err(not_mine(self, step)) };
         cloud_config::check(config)?;
         let session = &mut context.session;
+        if let Some((name, noted)) = session.stand_in() {
+            noted.seed = Some(config.clone());
+            return Ok(StepOutcome::done(format!("skipped, since this host takes the place of machine {name}")));
+        }
         let Some(name) = session.node.machine().map(str::to_owned) else {
             return Ok(StepOutcome::lacking("there is no machine to seed", ["a BootOS step before it"]));
         };

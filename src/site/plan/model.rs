@@ -69,6 +69,11 @@ pub enum Change {
         context: String,
         namespace: String,
     },
+    /// The host takes a machine's place.
+    StandIn {
+        machine: String,
+        skipped: Vec<String>,
+    },
     Recover(Interrupted),
     PushImage(PendingPush),
     /// The `value` is left out for a secret or a file.

@@ -97,6 +97,10 @@ impl fmt::Display for Change {
             Self::UseNamespace { context, namespace } => {
                 write!(out, "use namespace {namespace} of the Kubernetes context `{context}`")
             }
+            Self::StandIn { machine, skipped } => {
+                write!(out, "machine {machine}: this host takes its place, and nothing is booted")?;
+                if skipped.is_empty() { Ok(()) } else { write!(out, "; skipped: {}", skipped.join(", ")) }
+            }
             Self::Recover(interrupted) => write!(out, "finish or undo the interrupted {interrupted}"),
             Self::PushImage(PendingPush { name, bytes, reference }) => {
                 write!(out, "image {name}: push {} as {reference}", bytesize::ByteSize(*bytes))

@@ -37,7 +37,12 @@ pub(super) fn check(site: &mut Site, wanted: &Resolved, clean: bool, plan: &mut 
         let known = Preflight {
             keeps_running: plan.scope.get(&app.node, name).keeps_running(),
             coming: coming.clone(),
-            has_packages: wanted.desired.payload.has(&part::app_packages(name)),
+            has_packages: wanted
+                .desired
+                .machine_packages(&app.node)
+                .into_iter()
+                .chain([part::app_packages(name)])
+                .any(|part| wanted.desired.payload.has(&part)),
             owned: clean.then(|| owned(site.state(), wanted, app)),
         };
         plan.add(site.runtime(app).preflight(&known)?);

@@ -14,6 +14,7 @@ mod ports;
 mod resolve;
 mod resources;
 mod room;
+mod stand_in;
 mod version;
 
 pub use host::host_summary;

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::resolve::resolve;
-use super::{apps, backup, data, drift, edits, hardening, host, machines, packages, ports, resources, room, version};
+use super::{
+    apps, backup, data, drift, edits, hardening, host, machines, packages, ports, resources, room, stand_in, version,
+};
 use crate::fsx;
 use crate::install::Variables;
 use crate::site::certificates::{self, Certificate};
@@ -82,6 +84,7 @@ fn check(
     resources::check(site, wanted, plan);
     room::check(site, wanted, snapshots, plan)?;
     machines::check(site, wanted, clean, plan)?;
+    stand_in::check(site, wanted, plan)?;
     apps::check(site, wanted, clean, plan)?;
     packages::check(site, wanted, plan)?;
     if clean {

@@ -53,7 +53,7 @@ fn packages_due(site: &Site, desired: &DesiredState, apps: &[App]) -> Result<BTr
     for node in apps.iter().map(|app| &app.node).collect::<BTreeSet<&Node>>() {
         let selection = packages::wanted(site.product(), desired, node, &packages::had(site))?;
         let is_due = |part: String| selection.sets.iter().any(|set| set.due && set.part == part);
-        let all = node.machine().map(part::machine_packages).is_some_and(is_due);
+        let all = desired.machine_packages(node).into_iter().any(is_due);
         let own = apps.iter().filter(|app| app.node == *node && (all || is_due(part::app_packages(app.name()))));
         due.extend(own.map(App::id));
     }

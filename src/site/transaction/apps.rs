@@ -70,7 +70,9 @@ fn change(
                 take_down(tx, desired, &old, &app)?;
             }
             software::stage(tx, desired, &app, true)?;
-            packages::install(tx, desired, node, part::app_packages(name))?;
+            for part in desired.machine_packages(node).into_iter().chain([part::app_packages(name)]) {
+                packages::install(tx, desired, node, part)?;
+            }
             if app.plan.loads_images() {
                 tx.site.runtime(&app).load_images(&desired.payload)?;
             }

@@ -12,7 +12,7 @@ use crate::product::manifest::Limits;
 use crate::product::{
     CertificateSpec, ComponentSpec, Constraint, DiskFormat, FileSource, Firmware, Forward, Health, Hooks, ImageSpec,
     KeyChanges, KvmSpec, MachineSpec, ModuleSpec, OciSpec, Placement, Probe, Product, RedfishSpec, Reload,
-    Requirements, ResourceLimits, Runtime, Settings, Stop, TerraformSpec, ValueSpec, Version,
+    Requirements, ResourceLimits, Runtime, Settings, SshSpec, Stop, TerraformSpec, ValueSpec, Version,
 };
 use crate::service::kubernetes::{Access, Pod};
 use crate::service::{Backend, ServiceSpec};
@@ -75,7 +75,8 @@ stored_struct!(Limits => v1::Limits { fuel, memory_mib, timeout_secs });
 stored_struct!(module::Request => v1::ModuleRequest { kind, action, step, vars, data });
 stored_enum!(Action => v1::ModuleAction { Plan, Apply, Undo });
 
-stored_enum!(MachineSpec => v1::MachineSpec { Kvm(spec), Redfish(spec), Oci(spec), Terraform(spec) });
+stored_enum!(MachineSpec => v1::MachineSpec { Kvm(spec), Redfish(spec), Oci(spec), Terraform(spec), Ssh(spec) });
+stored_struct!(SshSpec => v1::SshSpec { settings });
 stored_struct!(KvmSpec => v1::KvmSpec { format, firmware, kernel, initrd, cmdline, settings });
 stored_enum!(DiskFormat => v1::DiskFormat { Raw, Qcow2 });
 stored_enum!(Firmware => v1::Firmware { Bios, Uefi });

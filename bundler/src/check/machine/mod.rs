@@ -8,7 +8,7 @@ mod terraform;
 
 use std::collections::BTreeMap;
 
-use knarr::internal::product::{SettingTable, Settings, check_name};
+use knarr::internal::product::{MachineSpec, SettingTable, Settings, SshSpec, check_name};
 
 use crate::check::checker::Checker;
 use crate::check::document::Location;
@@ -24,6 +24,13 @@ pub fn check(checker: &Checker, name: &str, machine: &Machine) -> Checked {
         MachineKind::Kvm(image) => kvm::check(checker, name, &location, image, &machine.settings),
         MachineKind::Oci(image) => oci::check(checker, &location, image.as_deref(), &machine.settings),
         MachineKind::Terraform(written) => terraform::check(checker, name, &location, written, &machine.settings),
+        MachineKind::Ssh => {
+            let rule = format!(
+                "only the site knows this; remove it, and have the operator give --set-file {name}.sudo_password=FILE"
+            );
+            location.key("sudo_password").require(!location.has("sudo_password"), rule);
+            Checked::of(MachineSpec::Ssh(SshSpec { settings: machine.settings.clone() }))
+        }
     };
     apply(checked.spec.keys(), &mut Settings::default(), &machine.settings, &location);
     checked.packages = packages::load(checker, &location, machine.packages.as_deref());

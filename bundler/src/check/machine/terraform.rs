@@ -16,6 +16,7 @@ use crate::check::checker::Checker;
 use crate::check::document::Location;
 use crate::manifest::Terraform;
 use crate::project::Source;
+use crate::stub::Arch;
 
 pub fn check(
     checker: &Checker,
@@ -65,6 +66,7 @@ pub fn check(
         check_sources(module, module, providers.as_deref(), &at_module, &mut BTreeSet::new());
     }
 
+    providers.iter().for_each(|mirror| check_platform(mirror, checker.arch, &location.get("providers")));
     let program = program.map(|path| Source::Files([(part::TERRAFORM_FILE.to_owned(), path)].into()));
     let parts = [
         (part::machine(name), module.map(|path| Source::Bundle(path.into()))),
@@ -73,6 +75,21 @@ pub fn check(
     ];
     let parts = parts.into_iter().filter_map(|(part, source)| Some((part, source?))).collect();
     Checked { parts, outputs, ..Checked::of(MachineSpec::Terraform(spec)) }
+}
+
+/// A provider lies at `HOST/NAMESPACE/TYPE`, as zip files or as folders that are named for their platforms.
+fn check_platform(mirror: &Path, arch: Arch, location: &Location) {
+    let (platform, walk) =
+        (format!("linux_{}", arch.debian_name()), |folder: &Path| walkdir::WalkDir::new(folder).follow_links(true));
+    for provider in walk(mirror).min_depth(3).max_depth(3).into_iter().flatten().filter(|it| it.file_type().is_dir()) {
+        let fits = |entry: walkdir::DirEntry| {
+            entry.file_name().to_string_lossy().trim_end_matches(".zip").ends_with(&platform)
+        };
+        let name = provider.path().strip_prefix(mirror).unwrap_or(mirror).display();
+        let rule =
+            format!("the provider `{name}` is not there for {platform}; run `providers mirror -platform={platform}`");
+        location.require(walk(provider.path()).max_depth(2).into_iter().flatten().any(fits), rule);
+    }
 }
 
 /// Whether the module has files of values that Terraform loads by itself.

@@ -56,13 +56,19 @@ fn the_server_boots_once_from_both_images_whatever_the_fault() {
         &[Busy],
         &[Tasks],
         &[OnlyCds],
+        &[NeedsProtocol, NeedsMethod],
+        &[DeadDrive],
+        &[Supermicro],
+        &[Dell],
+        &[SettingsApart],
     ] {
         let bmc = Bmc::start(faults);
         let images = boot(&bmc).unwrap_or_else(|error| panic!("{faults:?}: {error:#}"));
         let state = bmc.state();
         let [(boot, inserted)] = &state.boots[..] else { panic!("{faults:?}: {:?}", state.boots) };
         assert_eq!(*inserted, images, "{faults:?}");
-        assert_eq!(boot["BootSourceOverrideTarget"], "Cd", "{faults:?}");
+        assert_eq!(boot["BootSourceOverrideTarget"], if faults == [Supermicro] { "UsbCd" } else { "Cd" }, "{faults:?}");
+        assert_ne!(state.first_device, "VCD-DVD");
         assert_ne!(boot["BootSourceOverrideEnabled"], "Disabled", "{faults:?}");
         for boot in [boot, &state.boot] {
             assert_eq!(boot["BootSourceOverrideMode"], "UEFI", "{faults:?}");

@@ -35,6 +35,15 @@ pub enum Fault {
     Tasks,
     OnlyCds,
     OneDrive,
+    NeedsMethod,
+    /// A first drive, for CDs, takes no image.
+    DeadDrive,
+    /// The virtual CD is `UsbCd`.
+    Supermicro,
+    /// The virtual CD is an attribute of the manager.
+    Dell,
+    /// The boot settings are changed in a resource of their own.
+    SettingsApart,
 }
 
 #[derive(Default)]
@@ -43,6 +52,7 @@ pub struct State {
     pub images: [Option<String>; 2],
     pub boot: Value,
     pub off: bool,
+    pub first_device: Value,
     pub sessions: Vec<String>,
     /// The method and path of each request but GET.
     pub changes: Vec<String>,
@@ -73,7 +83,10 @@ impl Bmc {
         let state = Arc::new(Mutex::new(State {
             faults: faults.to_vec(),
             images: [faults.contains(&Fault::StaleMedia).then(|| "http://127.0.0.1/old.iso".to_owned()), None],
-            boot: json!({"BootSourceOverrideEnabled": "Disabled", "BootSourceOverrideMode": "UEFI"}),
+            boot: json!({
+                "BootSourceOverrideEnabled": "Disabled", "BootSourceOverrideMode": "UEFI", "BootSourceOverrideTarget": "None",
+                "BootSourceOverrideTarget@Redfish.AllowableValues": ["None", "Hdd", "Cd", "UsbCd"],
+            }),
             ..State::default()
         }));
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -199,7 +212,9 @@ impl State {
         ok(match path {
             "/all" => json!({"Members": [to("/box")]}),
             "/box" => json!({
-                "Manufacturer": "Korp", "Model": "K-200", "SerialNumber": "SN0042",
+                "@Redfish.Settings": self.has(Fault::SettingsApart).then(|| json!({"SettingsObject": to("/next")})),
+                "Manufacturer": if self.has(Fault::Dell) { "Dell Inc." } else if self.has(Fault::Supermicro) { "Supermicro" } else { "Korp" },
+                "Model": "K-200", "SerialNumber": "SN0042",
                 "PowerState": if self.off { "Off" } else { "On" },
                 "Boot": self.boot,
                 "VirtualMedia": media(!self.has(Fault::MediaUnderManager)),
@@ -207,6 +222,11 @@ impl State {
                 "Actions": {"#ComputerSystem.Reset": {"target": "/power"}},
             }),
             "/keeper" => json!({"VirtualMedia": media(self.has(Fault::MediaUnderManager))}),
+            "/next" => json!({"Boot": self.boot}),
+            "/dead" => json!({"MediaTypes": ["CD"], "Inserted": false}),
+            "/drives" if self.has(Fault::DeadDrive) => {
+                json!({"Members": [to("/dead"), to("/drive/0"), to("/drive/1")]})
+            }
             "/drives" if self.has(Fault::OneDrive) => json!({"Members": [to("/drive/0")]}),
             "/drives" => json!({"Members": [to("/drive/0")], "Members@odata.nextLink": "/drives?skip=1"}),
             "/drives?skip=1" => json!({"Members": [to("/drive/1")]}),
@@ -233,11 +253,16 @@ impl State {
     fn change(&mut self, path: &str, body: &Value) -> Answer {
         let (drive, mode) = (usize::from(path.starts_with("/drive/1")), "BootSourceOverrideMode");
         match (path, body["ResetType"].as_str(), body["Image"].as_str()) {
+            ("/dead", ..) => return refuse(405, "It is for the console."),
+            ("/keeper/Attributes", ..) => {
+                self.first_device = body["Attributes"]["ServerBoot.1.FirstBootDevice"].clone()
+            }
+            ("/box", ..) if self.has(Fault::SettingsApart) => return refuse(400, "Use the settings."),
             ("/box", ..) if self.has(Fault::IgnoresBoot) => {}
             ("/box", ..) if self.has(Fault::RefusesMode) && !body["Boot"][mode].is_null() => {
                 return refuse(400, "The mode is read-only.");
             }
-            ("/box", ..) => {
+            ("/box" | "/next", ..) => {
                 if self.has(Fault::ResetsOmittedMode) {
                     self.boot[mode] = json!("Legacy");
                 }
@@ -248,6 +273,7 @@ impl State {
             }
             (_, Some("On"), _) => {
                 self.off = false;
+                assert_eq!(self.has(Fault::Dell), self.first_device == "VCD-DVD");
                 self.boots.push((self.boot.clone(), self.images.clone()));
                 if !self.has(Fault::OnceIsContinuous) {
                     self.boot["BootSourceOverrideEnabled"] = json!("Disabled");
@@ -263,6 +289,9 @@ impl State {
             (.., Some(_)) if self.images[drive].is_some() => return refuse(500, "The drive is in use."),
             (.., Some(_)) if self.has(Fault::NeedsProtocol) && body["TransferProtocolType"] != "HTTP" => {
                 return refuse(400, "The action requires the parameter TransferProtocolType.");
+            }
+            (.., Some(_)) if self.has(Fault::NeedsMethod) && body["TransferMethod"] != "Stream" => {
+                return refuse(400, "The action requires the parameter TransferMethod.");
             }
             (.., Some(url)) => {
                 self.inserts += 1;

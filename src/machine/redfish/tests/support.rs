@@ -8,7 +8,7 @@ use crate::machine::host::Host;
 use crate::machine::redfish::media::MediaServer;
 
 pub fn host(root: &std::path::Path) -> Host {
-    Host { layout: Layout::new(root), product: "site".to_owned(), stub: None, events: Default::default() }
+    Host::new(Layout::new(root), "site", None, Default::default())
 }
 
 /// Serves two images that each have `bytes` at `offset`, and end there.

@@ -13,6 +13,7 @@ pub enum MachineSpec {
     Redfish(RedfishSpec),
     Oci(OciSpec),
     Terraform(TerraformSpec),
+    Ssh(SshSpec),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -63,6 +64,11 @@ pub struct TerraformSpec {
     pub settings: BTreeMap<String, String>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct SshSpec {
+    pub settings: BTreeMap<String, String>,
+}
+
 /// `machine.json` in a machine's folder: the machine that last used it.
 #[derive(Default, Serialize, Deserialize)]
 pub struct MachineRecord {
@@ -75,6 +81,8 @@ pub enum Machine {
     Kvm(Box<Kvm>),
     Oci(Box<Oci>),
     Terraform(Box<Terraform>),
+    /// Release 1 does not know it, so a state has it in `servers`.
+    Ssh(Box<Server>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -121,6 +129,13 @@ pub struct Terraform {
 pub struct Redfish {
     pub name: String,
     pub system: String,
+    pub settings: Settings,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Server {
+    pub name: String,
+    pub address: String,
     pub settings: Settings,
 }
 

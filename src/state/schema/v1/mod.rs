@@ -8,6 +8,7 @@ mod cluster;
 mod compose;
 mod journal;
 mod machine;
+mod machines;
 mod product;
 mod shared;
 mod state;

@@ -21,6 +21,7 @@ pub struct State {
     pub previous: Option<Release>,
     pub pending: Option<Release>,
     pub removed: Option<Release>,
+    #[serde(flatten, with = "super::machines")]
     pub machines: BTreeMap<String, Machine>,
     pub disks: BTreeSet<String>,
     pub apps: Vec<App>,

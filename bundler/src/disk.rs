@@ -1,7 +1,5 @@
 //! Looks into a disk image without booting or mounting it.
 
-mod qcow2;
-
 use std::path::Path;
 use std::rc::Rc;
 
@@ -9,9 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use fs_err::File;
 use fs_err::os::unix::fs::FileExt;
 use knarr::internal::product::DiskFormat;
+use knarr::internal::qcow2::{self, Qcow2};
 use knarr::product::Firmware;
-
-use qcow2::Qcow2;
 
 const SECTOR: u64 = 512;
 /// GPT partition types, in the byte order of the disk.
@@ -57,7 +54,7 @@ impl Disk {
         if let Some((.., remedy)) = NOT_DISKS.iter().find(|(at, magic, _)| head[*at..].starts_with(magic)) {
             bail!("{name} is neither a raw nor a qcow2 disk; {remedy}");
         }
-        let qcow2 = head.starts_with(qcow2::MAGIC).then(|| Qcow2::open(&file, &head).map(Rc::new));
+        let qcow2 = head.starts_with(qcow2::MAGIC).then(|| Qcow2::open(file.file()).map(Rc::new));
         let qcow2 = qcow2.transpose().with_context(|| format!("{name} cannot be carried"))?;
         Ok(Self { file: Rc::new(file), qcow2, start: 0 })
     }
@@ -120,7 +117,7 @@ impl Disk {
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()> {
         let offset = self.start.saturating_add(offset);
         match &self.qcow2 {
-            Some(qcow2) => qcow2.read_at(&self.file, offset, into),
+            Some(qcow2) => qcow2.read_at(self.file.file(), offset, into),
             None => Ok(self.file.read_exact_at(into, offset)?),
         }
     }

@@ -1,10 +1,12 @@
 //! Reads QEMU's qcow2 format: two levels of tables that lead from a guest's offset to a cluster of the file.
 
+use std::collections::BTreeMap;
 use std::io::Read;
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use fs_err::File;
-use fs_err::os::unix::fs::FileExt;
+
+use crate::archive::Source;
 
 pub const MAGIC: &[u8] = b"QFI\xfb";
 const FLATTEN: &str = "make it whole with `qemu-img convert -O qcow2 OLD NEW`";
@@ -26,13 +28,16 @@ const ZERO: u64 = 1;
 pub struct Qcow2 {
     cluster_bits: u64,
     features: u64,
-    /// The offsets of the second-level tables; 0 for none.
-    tables: Vec<u64>,
+    size: u64,
+    /// The second-level tables, by their places in the first.
+    tables: BTreeMap<u64, Vec<u8>>,
     file_bytes: u64,
 }
 
 impl Qcow2 {
-    pub fn open(file: &File, header: &[u8; 512]) -> Result<Self> {
+    pub fn open(file: &dyn Source) -> Result<Self> {
+        let mut header = [0; 104];
+        file.read_exact_at(&mut header, 0)?;
         let (version, cluster_bits) = (number(&header[4..8]), number(&header[20..24]));
         let (table_bytes, table) = (number(&header[36..40]) * 8, number(&header[40..48]));
         let sound = (2..=3).contains(&version) && (9..=21).contains(&cluster_bits);
@@ -43,23 +48,69 @@ impl Qcow2 {
         ensure!(number(&header[32..36]) == 0, "it is encrypted, and the site has no way to give its key; decrypt it");
         ensure!(features & CORRUPT == 0, "QEMU has marked it as corrupt; run `qemu-img check -r all` on it");
 
-        let mut image = Self { cluster_bits, features, tables: Vec::new(), file_bytes: file.metadata()?.len() };
-        image.tables = image.stored(file, table, table_bytes)?.chunks(8).map(|entry| number(entry) & OFFSET).collect();
-        for &table in image.tables.iter().filter(|&&table| table != 0) {
-            let entries = image.stored(file, table, 1 << cluster_bits)?;
+        let mut image = Self {
+            cluster_bits,
+            features,
+            size: number(&header[24..32]),
+            tables: BTreeMap::new(),
+            file_bytes: file.size(),
+        };
+        ensure!(
+            image.size.div_ceil(image.table_span()) <= table_bytes / 8,
+            "its tables are too small for its size; {FLATTEN}"
+        );
+        let first_level = image.stored(file, table, table_bytes)?;
+        let tables =
+            first_level.chunks(8).map(|entry| number(entry) & OFFSET).zip(0..).filter(|(offset, _)| *offset != 0);
+        // In the order of the file, and each of them once.
+        for (offset, place) in BTreeMap::from_iter(tables) {
+            let entries = image.stored(file, offset, 1 << cluster_bits)?;
             let starts = entries.chunks(image.entry_bytes()).map(|entry| image.start(number(&entry[..8])));
             ensure!(starts.max().unwrap_or(0) < image.file_bytes, CUT_SHORT);
+            image.tables.insert(place, entries);
         }
         Ok(image)
     }
 
-    pub fn read_at(&self, file: &File, mut offset: u64, mut into: &mut [u8]) -> Result<()> {
+    /// As its guest sees it.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Whether no cluster of a range has data.
+    pub fn is_unallocated(&self, range: Range<u64>) -> bool {
+        let mut clusters = range.start >> self.cluster_bits..range.end.div_ceil(1 << self.cluster_bits);
+        clusters.all(|index| self.entry(index).is_none())
+    }
+
+    pub fn read_at(&self, file: &dyn Source, mut offset: u64, mut into: &mut [u8]) -> Result<()> {
+        let size = 1 << self.cluster_bits;
         while !into.is_empty() {
-            let cluster = self.cluster(file, offset >> self.cluster_bits)?;
-            let read = (&cluster[offset as usize % cluster.len()..]).read(into)?;
-            (offset, into) = (offset.saturating_add(read as u64), &mut into[read..]);
+            let (index, within) = (offset >> self.cluster_bits, offset as usize % size);
+            let count = into.len().min(size - within);
+            if count == size {
+                self.read_cluster(file, index, &mut into[..size])?;
+            } else {
+                let mut cluster = vec![0; size];
+                self.read_cluster(file, index, &mut cluster)?;
+                into[..count].copy_from_slice(&cluster[within..][..count]);
+            }
+            (offset, into) = (offset.saturating_add(count as u64), &mut into[count..]);
         }
         Ok(())
+    }
+
+    /// How much of the disk one second-level table covers.
+    fn table_span(&self) -> u64 {
+        (1 << (2 * self.cluster_bits)) / self.entry_bytes() as u64
+    }
+
+    /// That of a cluster that has data.
+    fn entry(&self, index: u64) -> Option<&[u8]> {
+        let per_table = self.table_span() >> self.cluster_bits;
+        let entry =
+            self.tables.get(&(index / per_table))?.chunks(self.entry_bytes()).nth((index % per_table) as usize)?;
+        (self.start(number(&entry[..8])) != 0).then_some(entry)
     }
 
     fn entry_bytes(&self) -> usize {
@@ -75,14 +126,12 @@ impl Qcow2 {
         }
     }
 
-    fn cluster(&self, file: &File, index: u64) -> Result<Vec<u8>> {
-        let (size, entry_bytes) = (1 << self.cluster_bits, self.entry_bytes() as u64);
-        let mut cluster = vec![0; size as usize];
-        let per_table = size / entry_bytes;
-        let Some(table) = self.tables.get((index / per_table) as usize).filter(|&&table| table != 0) else {
-            return Ok(cluster);
+    fn read_cluster(&self, file: &dyn Source, index: u64, cluster: &mut [u8]) -> Result<()> {
+        let size = cluster.len() as u64;
+        let Some(entry) = self.entry(index) else {
+            cluster.fill(0);
+            return Ok(());
         };
-        let entry = self.stored(file, table + index % per_table * entry_bytes, entry_bytes)?;
         let (descriptor, subclusters) = (number(&entry[..8]), &entry[8..]);
         let start = self.start(descriptor);
         let rest = self.file_bytes.saturating_sub(start);
@@ -90,10 +139,11 @@ impl Qcow2 {
             // Either stream marks its own end, and takes at most two clusters.
             let packed = self.stored(file, start, rest.min(2 * size))?;
             match self.features & NOT_DEFLATE {
-                0 => flate2::read::DeflateDecoder::new(&packed[..]).read_exact(&mut cluster)?,
-                _ => zstd::Decoder::new(&packed[..])?.read_exact(&mut cluster)?,
+                0 => flate2::read::DeflateDecoder::new(&packed[..]).read_exact(cluster)?,
+                _ => zstd::Decoder::new(&packed[..])?.read_exact(cluster)?,
             }
-        } else if start != 0 {
+        } else {
+            cluster[rest.min(size) as usize..].fill(0);
             file.read_exact_at(&mut cluster[..rest.min(size) as usize], start)?;
             for (bit, subcluster) in cluster.chunks_mut(size as usize / 32).enumerate() {
                 if !subclusters.is_empty() && number(subclusters) & 1 << bit == 0 {
@@ -101,11 +151,11 @@ impl Qcow2 {
                 }
             }
         }
-        Ok(cluster)
+        Ok(())
     }
 
     /// Bytes of the file itself.
-    fn stored(&self, file: &File, offset: u64, length: u64) -> Result<Vec<u8>> {
+    fn stored(&self, file: &dyn Source, offset: u64, length: u64) -> Result<Vec<u8>> {
         ensure!(offset.saturating_add(length) <= self.file_bytes, CUT_SHORT);
         let mut bytes = vec![0; length as usize];
         file.read_exact_at(&mut bytes, offset)?;
