@@ -63,6 +63,18 @@ pub fn replace_with(path: &Path, mode: u32, fill: impl FnOnce(&mut fs::File) -> 
     rename(&draft, path)
 }
 
+/// Makes a file that has no name yet the one at `path`, atomically and durably. It must be on the same mount.
+pub(crate) fn give_name(file: &std::fs::File, mode: u32, path: &Path) -> Result<()> {
+    use rustix::fs::{AtFlags, CWD, linkat};
+    let (handle, draft) = (format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)), draft_of(path));
+    make_dir(parent(path)?, 0o755)?;
+    remove(&draft)?;
+    file.set_permissions(Permissions::from_mode(mode))?;
+    linkat(CWD, handle, CWD, &draft, AtFlags::SYMLINK_FOLLOW)?;
+    file.sync_all()?;
+    rename(&draft, path)
+}
+
 /// Replaces a file atomically and durably.
 pub fn write(path: &Path, mode: u32, content: impl AsRef<[u8]>) -> Result<()> {
     replace_with(path, mode, |file| Ok(file.write_all(content.as_ref())?))

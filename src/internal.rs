@@ -12,6 +12,7 @@ pub mod archive {
     pub use crate::archive::entry::{Entry, EntryKind, Extent};
     pub use crate::archive::frame::{Compressor, Frame};
     pub use crate::archive::pack::feed::{Content, Feed, Owner, Stamp};
+    pub use crate::archive::pack::folder::Folder as FolderFeed;
     pub use crate::archive::shared::SHARED_PART;
     pub use crate::archive::source::open as open_source;
 
@@ -138,7 +139,7 @@ pub mod product {
     pub mod part {
         pub use crate::product::part::{
             DOCS, FLOW, HELM, PACKAGE_LIST, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages, image, layer,
-            machine, machine_packages, module, package_headers, providers, terraform,
+            machine, machine_packages, module, package_headers, providers, shared_file, terraform,
         };
     }
     pub mod template {
@@ -202,10 +203,10 @@ pub mod backup {
 pub mod lifecycle {
     pub use crate::error::{Failed, Refused};
     pub use crate::lifecycle::{
-        Consent, Frontend, Installed, Installer, KeyChange, Migration, Options, Outcome, Question, RUN_TRIAL,
+        Consent, Frontend, Installed, Installer, KeyChange, Migration, Options, Outcome, Purpose, Question, RUN_TRIAL,
         TrialReport, backup, change_keys, configure, export, in_order, install, judge, judge_for_restore, observe_site,
-        open_backup, patch_base, plan, plan_repair, rehearser, repair, require_trust, restore, rollback, run_trial,
-        run_unpacked, switch, trace_unpacked, trial, uninstall, vouches_for,
+        open_backup, patch_base, plan, plan_repair, read_medium, rehearser, repair, require_trust, restore, rollback,
+        run_trial, run_unpacked, switch, trace_unpacked, trial, uninstall, vouches_for,
     };
     pub use crate::orchestration::prepared::flow_of;
 }

@@ -132,6 +132,11 @@ impl Layout {
         self.state_dir().join("products")
     }
 
+    /// Where the site's copies of a product's installers lie.
+    pub(crate) fn installers_dir(&self, product: &str) -> PathBuf {
+        self.products_dir().join(product).join("installers")
+    }
+
     /// The product's control program, `usr/local/sbin/NAME-ctl`.
     pub fn control_program(&self, product: &str) -> PathBuf {
         self.commands.join(format!("{product}-ctl"))

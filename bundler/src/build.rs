@@ -17,7 +17,7 @@ use crate::import::Bundle;
 use crate::project::{PackedKey, Project, Source};
 use crate::pull::Fetch;
 use crate::stub::Stub;
-use crate::{check, import, probe, sbom, shared_layers, signer};
+use crate::{check, import, probe, sbom, shared, signer};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -58,7 +58,7 @@ impl Build {
         let stub = Stub::load(self.stub.as_deref())?;
         let fetch = if self.offline { Fetch::Offline } else { Fetch::Missing };
         let mut project = check::load(&self.manifest, &check::Options { arch: stub.arch, fetch, ..<_>::default() })?;
-        shared_layers::carry_once(&mut project)?;
+        shared::carry_once(&mut project)?;
         let options = PackOptions::default()
             .with_level(self.level.unwrap_or_else(|| default_level(&project)))
             .with_mtime(source_date()?);
@@ -157,7 +157,12 @@ fn pack(packer: &mut Packer, project: &Project, bar: &ProgressBar, wanted: impl 
     for (name, source) in project.parts.iter().filter(|(name, _)| wanted(name)) {
         bar.set_message(format!("packing {name}"));
         match source {
-            Source::Bundle(bundle) => import::add_bundle(packer, name, bundle)?,
+            Source::Bundle(bundle) => {
+                import::add_bundle(packer, name, bundle, project.left_out.get(name).unwrap_or(&<_>::default()))?
+            }
+            Source::Entry(entry, content) => {
+                packer.add_feed(name, &mut vec![(entry.clone(), content.clone())].into_iter())?
+            }
             Source::File(path, mode) => packer.add_bytes(name, *mode, &fs_err::read(path)?)?,
             Source::Large(path) => packer.add_path(name, path)?,
             Source::Files(files) => packer.add_files(name, &Vec::from_iter(files.clone()))?,

@@ -20,7 +20,7 @@ mod rehearse;
 mod render;
 mod run;
 mod sbom;
-mod shared_layers;
+mod shared;
 mod sign;
 mod signer;
 mod stub;

@@ -1,8 +1,9 @@
 //! A manifest and its flow, checked and ready to be packed or run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use knarr::internal::archive::{Content, Entry};
 use knarr::internal::needs::Needs;
 use knarr::internal::packages::ListedPackage;
 use knarr::internal::product::{Product, part};
@@ -23,6 +24,8 @@ pub struct Project {
     pub flow_text: String,
     /// By their names from [`part`].
     pub parts: BTreeMap<String, Source>,
+    /// By the part of a bundle, the files of it that are carried as parts of their own.
+    pub left_out: BTreeMap<String, BTreeSet<Vec<u8>>>,
     /// Keeps the temporary folders that the parts of images lie in.
     pub images: Vec<crate::image::Image>,
     /// What the carried package files are, by their paths in the installer.
@@ -33,7 +36,7 @@ pub struct Project {
     pub gathered: Vec<tempfile::TempDir>,
     /// The folders that those were copied from.
     pub copied: Vec<PathBuf>,
-    /// Keeps the files that describe the packages and the shared layers.
+    /// Keeps the files that describe the packages and the shared content.
     pub generated: Vec<tempfile::TempPath>,
     /// Every file and folder that the manifest names, and the manifest itself.
     pub inputs: Vec<PathBuf>,
@@ -79,6 +82,8 @@ pub enum Source {
     File(PathBuf, u32),
     /// One file of any size.
     Large(PathBuf),
+    /// One file out of a bundle.
+    Entry(Entry, Content),
     /// A folder made of these files, by their names in it.
     Files(BTreeMap<String, PathBuf>),
 }

@@ -48,6 +48,7 @@ impl Run {
                 Source::Bundle(Bundle { path, .. }) | Source::File(path, _) | Source::Large(path) => {
                     Loose::Path(path.clone())
                 }
+                Source::Entry(..) => unreachable!("only a build shares files"),
                 Source::Files(files) => Loose::Files(files.clone().into_iter().collect()),
             };
             desired.payload.add(part.clone(), loose);

@@ -3,7 +3,7 @@
 use super::entry::{Entry, EntryKind};
 use super::header;
 use super::walk::Span;
-use crate::sha256::Sha256;
+use crate::sha256::{self, Sha256};
 
 /// What any thread can work out about a span without the spans before it.
 pub(super) struct Leaf<'a> {
@@ -14,14 +14,26 @@ pub(super) struct Leaf<'a> {
 }
 
 impl<'a> Leaf<'a> {
-    pub fn of(span: Span<'a>) -> Self {
-        let header = span.first().then(|| {
-            let mut neutral = Vec::new();
+    /// Those of one frame's spans.
+    pub fn all_of(spans: Vec<Span<'a>>) -> Vec<Self> {
+        let mut neutral = Vec::new();
+        let headers = Vec::from_iter(spans.iter().filter(|span| span.first()).map(|span| {
+            let start = neutral.len();
             header::write(&mut neutral, ".", &span.entry, 0);
-            Sha256::digest(neutral)
-        });
-        let data = if span.first() && span.last { FileHash::default().add(&span) } else { None };
-        Self { span, header, data }
+            start..neutral.len()
+        }));
+        let mut headers =
+            sha256::digests(&Vec::from_iter(headers.into_iter().map(|place| &neutral[place]))).into_iter();
+        let is_whole = |span: &Span| span.first() && span.last;
+        let is_plain = |span: &Span| is_whole(span) && matches!(span.entry.kind, EntryKind::File { extents: None, .. });
+        let plain = Vec::from_iter(spans.iter().filter(|span| is_plain(span)).map(|span| span.data));
+        let mut plain = sha256::digests(&plain).into_iter();
+        let leaf = |span: Span<'a>| {
+            let sparse = || is_whole(&span).then(|| FileHash::default().add(&span))?;
+            let data = if is_plain(&span) { plain.next() } else { sparse() };
+            Self { header: span.first().then(|| headers.next()).flatten(), data, span }
+        };
+        spans.into_iter().map(leaf).collect()
     }
 }
 

@@ -75,7 +75,18 @@ impl<'a> Reader<'a> {
     }
 
     pub fn load<'b>(&'b mut self, frame: &'b Frame) -> Result<Checked<'b>> {
-        let packed = source::read(self.source, &frame.packed, &mut self.packed)?;
+        self.read(frame)?;
+        self.check(frame)
+    }
+
+    /// The first half of [`Self::load`], for threads that take turns at a medium.
+    pub fn read(&mut self, frame: &Frame) -> Result<()> {
+        source::read(self.source, &frame.packed, &mut self.packed).map(drop)
+    }
+
+    /// The second half.
+    pub fn check<'b>(&'b mut self, frame: &'b Frame) -> Result<Checked<'b>> {
+        let packed = &*self.packed.room(frame.packed_bytes() as usize);
         if !frame.blake3.map_or_else(|| frame.has_sha256(packed), |pinned| blake3::hash(packed) == pinned) {
             let part = self.parts.get(frame.part);
             let what = part.map_or("the last frame".to_owned(), |part| format!("a frame of {}", part.name));

@@ -44,4 +44,4 @@ pub use source::Source;
 pub(crate) use source::open as open_source;
 pub use statement::Statement;
 pub(crate) use stored_file::StoredFile;
-pub(crate) use unfold::Earlier;
+pub(crate) use unfold::{AsRelease, Earlier};

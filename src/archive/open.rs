@@ -44,6 +44,10 @@ impl Archive {
         self.source.clone()
     }
 
+    pub(crate) fn file(&self) -> Option<&std::fs::File> {
+        self.source.file()
+    }
+
     /// The statement and its signatures.
     pub fn seal(&self) -> &Seal {
         &self.seal

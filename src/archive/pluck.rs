@@ -4,7 +4,6 @@ use super::entry::{EntryKind, names, within};
 use super::error::{Error, Result};
 use super::limits;
 use super::open::Archive;
-use super::shared::SHARED_PART;
 use super::walk::Walker;
 
 type Sink<'a, E> = &'a mut dyn FnMut(&[u8]) -> Result<(), E>;
@@ -43,12 +42,14 @@ impl Archive {
     }
 
     fn read_file<E: From<Error>>(&self, path: &str, limit: u64, sink: Sink<E>) -> Result<(), E> {
-        let shared = if path == SHARED_PART { None } else { self.shared_files()?.get(path) };
-        let wanted = normalize_path(shared.map_or(path, String::as_str));
-        let mut parts = self.parts().iter().enumerate();
-        let found = parts.find_map(|(number, part)| Some((number, within(&wanted, part.name.as_bytes())?)));
-        let (number, inside) = found.ok_or_else(|| self.not_found(path))?;
-        self.read_from(number, inside, path, limit, sink)
+        let wanted = normalize_path(self.original(path)?);
+        let found = self.parts().iter().find_map(|part| Some((&part.name, within(&wanted, part.name.as_bytes())?)));
+        let (part, inside) = found.ok_or_else(|| self.not_found(path))?;
+        self.read_from(self.part_number(self.original(part)?)?, inside, path, limit, sink)
+    }
+
+    pub(super) fn part_number(&self, name: &str) -> Result<usize> {
+        self.parts().iter().position(|part| part.name == name).ok_or_else(|| self.not_found(name))
     }
 
     fn read_from<E: From<Error>>(

@@ -1,7 +1,7 @@
-//! Files that several parts have, and that are carried once.
+//! Content that several parts have, and that is carried once.
 //!
-//! Such a file is a part of its own, and the part `shared.json` says where else it belongs. A reader that knows nothing
-//! of this can still check every byte.
+//! Such a file is a part of its own, and the part `shared.json` says where it belongs. A part that is all the same as another
+//! is an empty folder, which that map lists too. A reader that knows nothing of this can still check every byte.
 
 use std::collections::BTreeMap;
 
@@ -22,6 +22,11 @@ impl Archive {
         let mut files: BTreeMap<String, String> = serde_json::from_slice(&listed).unwrap_or_default();
         files.retain(|path, _| names(path.as_bytes()).all(|name| !matches!(name, b"" | b"." | b"..")));
         Ok(self.shared.get_or_init(|| files))
+    }
+
+    /// The part that has the content of this one, but for the files that the map lists within it.
+    pub(crate) fn original<'a>(&'a self, part: &'a str) -> Result<&'a str> {
+        Ok(if part == SHARED_PART { part } else { self.shared_files()?.get(part).map_or(part, String::as_str) })
     }
 
     /// Those that lie within `top`, each by its path from there.

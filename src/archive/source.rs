@@ -20,6 +20,12 @@ pub trait Source: Send + Sync {
 
     /// Fills `buf` from `offset`. Several threads call it at once. Where it is slow, the offsets mostly ascend.
     fn read_exact_at(&self, buf: &mut [u8], offset: u64) -> io::Result<()>;
+
+    /// The file that it is, if it is all of one.
+    #[doc(hidden)]
+    fn file(&self) -> Option<&File> {
+        None
+    }
 }
 
 impl Source for Vec<u8> {
@@ -40,6 +46,10 @@ impl Source for File {
 
     fn read_exact_at(&self, buf: &mut [u8], offset: u64) -> io::Result<()> {
         FileExt::read_exact_at(self, buf, offset)
+    }
+
+    fn file(&self) -> Option<&File> {
+        Some(self)
     }
 }
 

@@ -1,6 +1,8 @@
 //! Checks of the whole file.
 
+use std::fs::File;
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::AtomicUsize;
 
 use super::digest::{Leaf, PartHash};
@@ -42,6 +44,36 @@ impl Archive {
         write(&self.seal.to_bytes()?)
     }
 
+    /// Reads the file once from front to back, proves each region against its own digest, and writes it to `copy`. That
+    /// covers every byte, so the slower digest of the whole is left to [`Self::verify`].
+    pub(crate) fn verify_regions(&self, copy: Option<&File>, progress: Progress) -> Result<()> {
+        let keep = |bytes: &[u8], offset: u64| {
+            copy.map_or(Ok(()), |copy| copy.write_all_at(bytes, offset)).map_err(Error::Copy)?;
+            progress(bytes.len() as u64);
+            Ok(())
+        };
+        keep(&self.stub()?, 0)?;
+        let (next, medium) = (AtomicUsize::new(0), Sequencer::new(()));
+        let work = || {
+            let mut reader = self.reader();
+            while let Some((number, frame)) = thread_pool::next_item(self.frames(), &next) {
+                let Some(()) = medium.turn(number, |()| reader.read(frame))? else { break };
+                keep(reader.check(frame)?.packed, frame.packed.start)?;
+            }
+            Ok(())
+        };
+        thread_pool::run(thread_pool::size(self.frames().len()), || medium.stop(), work)?;
+        let index = &self.index.sections.index;
+        keep(&index.read(&*self.source)?, index.range.start)?;
+        self.check_seal()?;
+        keep(&self.seal.to_bytes()?, index.range.end)
+    }
+
+    fn check_seal(&self) -> Result<()> {
+        let is_same = Seal::read(&*self.source)? == self.seal;
+        is_same.then_some(()).ok_or_else(|| Error::BadSeal("it changed after the file was opened".to_owned()))
+    }
+
     fn check(&self, deep: bool, progress: Progress) -> Result<()> {
         let sections = &self.index.sections;
         let body = Sequencer::new(sections.stub.scan(&*self.source)?);
@@ -69,7 +101,7 @@ impl Archive {
                     }
                     let tar = checked.decompress()?;
                     let Some(spans) = walker.turn(number, |walker| self.spans(walker, frame, tar))? else { break };
-                    let leaves = spans.into_iter().map(Leaf::of).collect();
+                    let leaves = Leaf::all_of(spans);
                     content.turn(number, |content| self.fold(content, number, leaves))?;
                 }
                 progress(frame.packed_bytes());
@@ -80,9 +112,7 @@ impl Archive {
         let mut body = body.into_inner();
         body.update(&index);
         sections.body.check(body.finalize())?;
-        if Seal::read(&*self.source)? != self.seal {
-            return Err(Error::BadSeal("it changed after the file was opened".to_owned()));
-        }
+        self.check_seal()?;
         progress((index.len() + SEAL_BYTES) as u64);
         Ok(())
     }

@@ -59,9 +59,6 @@ impl ClusterApp<'_> {
 
         let mut preview =
             Preview { app: self, coming, rights: Vec::new(), judged: Vec::new(), found: Findings::default() };
-        if !may_take {
-            preview.check_owners(&ledger, &rendering)?;
-        }
         if let Some(last) = history.last().filter(|last| last.is_pending()) {
             preview.note(format!(
                 "mark revision {} of its Helm release as failed, since it was left {}",
@@ -77,7 +74,11 @@ impl ClusterApp<'_> {
                 Some(_) => {}
             }
         }
-        preview.removals(&ledger, &rendering, history.iter().rfind(|revision| revision.status == "deployed"))?;
+        // Both must read objects, which the cluster may have just denied.
+        if preview.rights.iter().all(|(_, may)| *may) {
+            (!may_take).then(|| preview.check_owners(&ledger, &rendering)).transpose()?;
+            preview.removals(&ledger, &rendering, history.iter().rfind(|revision| revision.status == "deployed"))?;
+        }
         preview.finish()
     }
 

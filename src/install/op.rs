@@ -19,7 +19,7 @@ use super::{
     account, backup, compose, config, config_stash, container, guest, health, hook, image, packages, reload, software,
     tree,
 };
-use crate::archive::Earlier;
+use crate::archive::AsRelease;
 use crate::data::{self, Claim, Exclusions, Record, Snapshots};
 use crate::firewall;
 use crate::log::Query;
@@ -214,8 +214,8 @@ impl Op {
     /// Carries the request out on the node that this process runs on.
     pub fn perform(&self, target: &Target, attached: &[u8], parts: &dyn Parts) -> Result<Value> {
         let layout = &target.layout;
-        let unfold = |part: &str, to: &Path, earlier: Option<&Earlier>| {
-            parts.payload()?.unfold_sharing(part, to, earlier, &|bytes| parts.progress(bytes))
+        let unfold = |part: &str, to: &Path, how: AsRelease| {
+            parts.payload()?.unfold_release(part, to, how, &|bytes| parts.progress(bytes))
         };
         Ok(match self {
             Op::Manager => to_value(Backend::detect(layout)),
@@ -225,7 +225,7 @@ impl Op {
             Op::AwaitBoot => to_value(guest::await_boot()?),
             Op::Conflicts { plan, owned } => to_value(conflict::find(target, plan, owned)?),
             Op::Staged { app, release } => to_value(software::examine(layout, app, release)?),
-            Op::Stage(new) => to_value(software::stage(layout, new, &|to, earlier| unfold(&new.part, to, earlier))?),
+            Op::Stage(new) => to_value(software::stage(layout, new, &|to, how| unfold(&new.part, to, how))?),
             Op::SharedBytes(new) => to_value(
                 new.earlier(layout).map_or(Ok(0), |earlier| parts.payload()?.shared_bytes(&new.part, &earlier))?,
             ),
@@ -243,7 +243,7 @@ impl Op {
                 let in_engine = compose::prune(target.home(app), release.as_deref())?;
                 to_value([left_over, in_engine, software::prune(layout, app, release.as_deref())?].concat())
             }
-            Op::Packages(request) => Ok(request.perform(layout, &|part, to| unfold(part, to, None))?),
+            Op::Packages(request) => Ok(request.perform(layout, &|part, to| unfold(part, to, AsRelease::default()))?),
             Op::Compose(request) => Ok(request.perform(target, parts)?),
             Op::Backup(request) => Ok(request.perform(target, parts)?),
             Op::UnenforcedLimits(AppPlan { manager, service, .. }) => {

@@ -7,9 +7,10 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 
+use super::file_list;
 use super::needs::{self, Needs};
 use super::outline::Outline;
-use crate::archive::{self, Archive, Earlier, PackOptions, Packer, Part};
+use crate::archive::{self, Archive, AsRelease, Earlier, PackOptions, Packer, Part};
 use crate::product::part;
 use crate::sha256::Sha256;
 use crate::{fsx, process};
@@ -46,11 +47,23 @@ pub(crate) struct Measure {
     pub entries: u64,
 }
 
+impl Measure {
+    fn of(Part { digest, disk_bytes, packed_bytes, entries, .. }: &Part) -> Self {
+        Self { digest: digest.clone(), disk_bytes: *disk_bytes, packed_bytes: *packed_bytes, entries: *entries }
+    }
+}
+
 impl Payload {
     pub fn of(archive: Arc<Archive>) -> Result<Self> {
         let outline =
             archive.part(part::PROBE).map(|_| anyhow::Ok(serde_json::from_slice(&archive.pluck(part::PROBE)?)?));
         Ok(Self { outline: outline.transpose()?, archive: Some(archive), ..Self::default() })
+    }
+
+    /// The installer as a working copy with no name, which the site can keep as it is.
+    pub(crate) fn working_copy(&self) -> Option<&std::fs::File> {
+        let is_ours = |meta: std::fs::Metadata| meta.nlink() == 0 && meta.uid() == rustix::process::geteuid().as_raw();
+        self.archive()?.file().filter(|file| file.metadata().is_ok_and(is_ours))
     }
 
     /// The size of the installer, if there is one.
@@ -120,15 +133,7 @@ impl Payload {
 
     pub(crate) fn measure(&self, part: &str) -> Result<Option<Measure>> {
         let Some(loose) = self.loose.get(part) else {
-            let Some(own) = self.part(part) else { return Ok(None) };
-            let shared = self.archive().map(|archive| archive.shared_within(part)).transpose()?.unwrap_or_default();
-            let all = || shared.iter().filter_map(|(_, part)| self.part(part)).chain([own]);
-            return Ok(Some(Measure {
-                digest: own.digest.clone(),
-                disk_bytes: all().map(|part| part.disk_bytes).sum(),
-                packed_bytes: own.packed_bytes,
-                entries: all().map(|part| part.entries).sum(),
-            }));
+            return self.measure_packed(part);
         };
         let tops = match loose {
             Loose::Path(path) => vec![path],
@@ -146,6 +151,23 @@ impl Payload {
             }
         }
         Ok(Some(Measure { digest: hex::encode(hash.finalize()), ..measure }))
+    }
+
+    fn measure_packed(&self, name: &str) -> Result<Option<Measure>> {
+        let Some(archive) = self.archive() else { return Ok(None) };
+        let Some(own) = self.part(archive.original(name)?) else { return Ok(None) };
+        let mut measure = Measure::of(own);
+        for (path, shared) in
+            archive.shared_within(name)?.into_iter().filter_map(|(path, it)| Some((path, self.part(it)?)))
+        {
+            // An image's own manifest has the digests of its layers.
+            if !shared.name.starts_with(&part::layer("")) {
+                measure.digest = hex::encode(Sha256::digest(format!("{} {} {path}", measure.digest, shared.digest)));
+            }
+            measure.disk_bytes += shared.disk_bytes;
+            measure.entries += shared.entries;
+        }
+        Ok(Some(measure))
     }
 
     /// A part that is one file.
@@ -178,15 +200,15 @@ impl Payload {
 
     /// Makes `to`, which does not exist yet, a copy of a part.
     pub(crate) fn unfold(&self, part: &str, to: &Path, progress: &(dyn Fn(u64) + Sync)) -> Result<()> {
-        self.unfold_sharing(part, to, None, progress)
+        self.unfold_release(part, to, AsRelease::default(), progress)
     }
 
-    /// The same, sharing the files that an earlier version has too, unless the part is loose.
-    pub(crate) fn unfold_sharing(
+    /// The same, for an app's software. A loose part shares no file.
+    pub(crate) fn unfold_release(
         &self,
         part: &str,
         to: &Path,
-        earlier: Option<&Earlier>,
+        how: AsRelease,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<()> {
         let copy = |from: &Path, to: &Path| {
@@ -194,16 +216,17 @@ impl Payload {
             process::command("cp").args(options).arg(fs_err::canonicalize(from)?).arg(to).run().map(drop)
         };
         match self.loose.get(part) {
-            None => Ok(self.packed(part)?.unfold_part_sharing(part, to, earlier, progress)?),
+            None => return Ok(self.packed(part)?.unfold_release(part, to, how, progress)?),
             Some(Loose::Path(path)) => copy(path, to),
             Some(Loose::Files(files)) => {
                 fsx::make_dir(to, 0o755)?;
                 files.iter().try_for_each(|(name, path)| copy(path, &to.join(name)))
             }
-        }
+        }?;
+        how.time.map_or(Ok(()), |time| file_list::set_times(to, time.cast_signed(), |_| true))
     }
 
-    /// How many bytes [`Self::unfold_sharing`] would share.
+    /// How many bytes [`Self::unfold_release`] would share.
     pub(crate) fn shared_bytes(&self, part: &str, earlier: &Earlier) -> Result<u64> {
         if self.loose.contains_key(part) { Ok(0) } else { Ok(self.packed(part)?.shared_bytes(part, earlier)?) }
     }

@@ -6,10 +6,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::file_list::{self, FileList};
+use super::file_list::FileList;
 use super::hook;
 use super::plan::{AppPlan, NO_BUNDLE, RELEASE_DIGITS};
-use crate::archive::Earlier;
+use crate::archive::{AsRelease, Earlier};
 use crate::data::is_used;
 use crate::hardening::{self, fapolicyd};
 use crate::layout::Layout;
@@ -62,20 +62,19 @@ impl NewRelease {
 pub(super) fn stage(
     layout: &Layout,
     new: &NewRelease,
-    unfold: &dyn Fn(&Path, Option<&Earlier>) -> Result<()>,
+    unfold: &dyn Fn(&Path, AsRelease) -> Result<()>,
 ) -> Result<String> {
     let (NewRelease { app, release, hooks, .. }, earlier) = (new, new.earlier(layout));
     let folder = folder_of(layout, app, release);
     let draft = fsx::draft_of(&folder);
     fsx::make_dir(&layout.releases_dir(app), 0o755)?;
     fsx::remove(&draft)?;
-    if release == NO_BUNDLE { fsx::make_dir(&draft, 0o755) } else { unfold(&draft, earlier.as_ref()) }?;
+    // Every build gives its files one time, by which no cache could tell two releases apart.
+    let time = Some(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs());
+    let unfold = || unfold(&draft, AsRelease { earlier: earlier.as_ref(), time });
+    if release == NO_BUNDLE { fsx::make_dir(&draft, 0o755) } else { unfold() }?;
     // The bundle's own folder may have been private to whoever built it.
     fs_err::set_permissions(&draft, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
-    // Every build gives its files one time, by which no cache could tell two releases apart.
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    let is_own = |step: &dir::Step| earlier.as_ref().is_none_or(|earlier| !earlier.is_linked(step.entry.stat.id.1));
-    file_list::set_times(&draft, now.as_secs().cast_signed(), is_own)?;
     fsx::sync_all_of(&draft)?;
     fsx::remove(&FileList::path(&folder))?;
     fsx::remove(&folder)?;

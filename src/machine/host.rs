@@ -31,7 +31,7 @@ impl Host {
 
     /// Where the site's copies of its installers lie.
     pub fn installers_folder(&self) -> PathBuf {
-        self.folder().join("installers")
+        self.layout.installers_dir(&self.product)
     }
 
     pub fn machine_folder(&self, machine: &str) -> PathBuf {

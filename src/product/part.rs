@@ -56,6 +56,11 @@ pub fn layer(digest: &str) -> String {
     format!("layers/{digest}")
 }
 
+/// A file that the bundles of several apps have, by a digest in hexadecimal.
+pub fn shared_file(digest: &str) -> String {
+    format!("files/{digest}")
+}
+
 pub fn module(kind: &str) -> String {
     format!("modules/{kind}")
 }

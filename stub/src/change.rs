@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use knarr::internal::backup::Identities;
 use knarr::internal::escape::shell;
-use knarr::internal::lifecycle::{self, Consent, Frontend, Installed, Installer, Outcome, Refused};
+use knarr::internal::lifecycle::{self, Consent, Frontend, Installed, Installer, Outcome, Purpose, Refused};
 use knarr::internal::product::template;
 use knarr::internal::site::{DesiredState, PlanReport};
 use knarr::orchestration::{Dispatch, Flow};
@@ -21,7 +21,7 @@ pub fn install(cli: &Invocation, consent: &Consent) -> Result<u8> {
         let product = cli.product()?;
         return Ok(report(cli, &product, lifecycle::repair(cli, &product)?));
     }
-    let installer = verified(cli, true)?;
+    let installer = verified(cli, Purpose::Keep, &|| cli.open_trusted(true))?;
     if installer.is_probe() {
         return show_plan(cli, &installer, consent);
     }
@@ -31,7 +31,10 @@ pub fn install(cli: &Invocation, consent: &Consent) -> Result<u8> {
 
 pub fn trial(cli: &Invocation, consent: &Consent) -> Result<u8> {
     ensure!(cli.input.file.is_some(), "name the installer to try: `install --trial FILE`");
-    crate::trial::report(cli, &lifecycle::trial(cli, &verified(cli, true)?, consent)?)
+    crate::trial::report(
+        cli,
+        &lifecycle::trial(cli, &verified(cli, Purpose::Read, &|| cli.open_trusted(true))?, consent)?,
+    )
 }
 
 pub fn restore(cli: &Invocation, file: &Path, identities: &Identities, consent: &Consent) -> Result<u8> {
@@ -42,7 +45,7 @@ pub fn restore(cli: &Invocation, file: &Path, identities: &Identities, consent: 
         installer if installer.admission.is_some() => Ok(installer),
         _ => cli.open_trusted(true),
     };
-    let installer = archive.map(|_| verified_by(cli, &open)).transpose()?;
+    let installer = archive.map(|_| verified(cli, Purpose::Keep, &open)).transpose()?;
     Ok(report(cli, &product, lifecycle::restore(cli, &product, backup, installer, consent)?))
 }
 
@@ -50,7 +53,7 @@ pub fn plan(cli: &Invocation, consent: &Consent) -> Result<u8> {
     if cli.input.file.is_none() {
         return report_plan(cli, &lifecycle::plan_repair(cli, &cli.product()?)?);
     }
-    show_plan(cli, &verified(cli, false)?, consent)
+    show_plan(cli, &verified(cli, Purpose::Read, &|| cli.open_trusted(false))?, consent)
 }
 
 pub fn configure(cli: &Invocation, regenerate: &[String]) -> Result<u8> {
@@ -87,15 +90,13 @@ pub fn run_unpacked(desired: DesiredState, flow: Flow, shared: &Shared, stub: Pa
 /// Opens a trusted installer and checks all its bytes. Only then may anything in it run.
 ///
 /// A file that was named as an argument is then handed over to its own stub, which alone knows all that is in it.
-fn verified(cli: &Invocation, ask: bool) -> Result<Installer> {
-    verified_by(cli, &|| cli.open_trusted(ask))
-}
-
-fn verified_by(cli: &Invocation, open: &dyn Fn() -> Result<Installer>) -> Result<Installer> {
+fn verified(cli: &Invocation, purpose: Purpose, open: &dyn Fn() -> Result<Installer>) -> Result<Installer> {
     let installer = cli.input.repairing_damage(cli, || {
-        let (installer, events) = (open()?, cli.events());
-        events.transfer(format!("Verifying {}", signers::title(&installer)), installer.archive.source().size());
-        installer.archive.verify_digests(&|bytes| events.progress(bytes))?;
+        let mut installer = open()?;
+        cli.events().transfer(format!("Verifying {}", signers::title(&installer)), installer.archive.source().size());
+        if let Some(copy) = lifecycle::read_medium(cli, &mut installer, purpose)? {
+            cli.input.use_copy(copy);
+        }
         Ok(installer)
     })?;
     if cli.named_file.is_some() {

@@ -45,6 +45,10 @@ impl<'a> Input<'a> {
         self.copy.borrow().clone()
     }
 
+    pub fn use_copy(&self, copy: Arc<File>) {
+        self.copy.replace(Some(copy));
+    }
+
     /// The installer's seal and index. A patch is applied first.
     pub fn archive(&self, frontend: &dyn Frontend) -> Result<Arc<Archive>> {
         let mut source = self.source(frontend)?;
@@ -137,7 +141,7 @@ impl<'a> Input<'a> {
         let copy = folder.and_then(|folder| tempfile::tempfile_in(folder).ok()).map_or_else(tempfile::tempfile, Ok);
         let copy = Arc::new(copy.context("there is nowhere to put the installer together; set TMPDIR")?);
         fill(&copy)?;
-        self.copy.replace(Some(copy.clone()));
+        self.use_copy(copy.clone());
         Ok(copy)
     }
 

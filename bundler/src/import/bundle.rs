@@ -1,11 +1,12 @@
 //! Packs, probes and unpacks a bundle of any form.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use knarr::archive::{Archive, PackOptions, Packer};
-use knarr::internal::archive::PackerExt;
+use knarr::internal::archive::{Content, Entry, Feed, FolderFeed, PackerExt};
 use knarr::internal::fsx;
 
 use super::file::Contents;
@@ -45,12 +46,30 @@ impl Bundle {
     }
 }
 
-/// Adds the bundle's tree as a part.
-pub fn add_bundle(packer: &mut Packer, part: &str, bundle: &Bundle) -> Result<()> {
-    let added = bundle.list().and_then(|listed| match listed {
-        Some(listed) => packer.add_feed(part, &mut listed.into_feed()),
-        None => packer.add_path(part, &bundle.path),
-    });
+/// The entries of the bundle's tree.
+pub fn feed(bundle: &Bundle) -> Result<Box<dyn Feed>> {
+    Ok(match bundle.list()? {
+        Some(listed) => Box::new(listed.into_feed()),
+        None => Box::new(FolderFeed::new(&bundle.path)?),
+    })
+}
+
+struct Without<'a>(Box<dyn Feed>, &'a BTreeSet<Vec<u8>>);
+
+impl Feed for Without<'_> {
+    fn next_entry(&mut self) -> Result<Option<(Entry, Content)>> {
+        let mut entries = std::iter::from_fn(|| self.0.next_entry().transpose());
+        entries.find(|next| !next.as_ref().is_ok_and(|(entry, _)| self.1.contains(&entry.path))).transpose()
+    }
+
+    fn read_at(&mut self, buf: &mut [u8], offset: u64) -> Result<()> {
+        self.0.read_at(buf, offset)
+    }
+}
+
+/// Adds the bundle's tree as a part, without the files that are `left_out`.
+pub fn add_bundle(packer: &mut Packer, part: &str, bundle: &Bundle, left_out: &BTreeSet<Vec<u8>>) -> Result<()> {
+    let added = feed(bundle).and_then(|feed| packer.add_feed(part, &mut Without(feed, left_out)));
     added.with_context(|| format!("cannot pack the bundle {}", bundle.path.display()))
 }
 
@@ -69,7 +88,7 @@ pub fn unpack(bundle: &Bundle, to: &Path) -> Result<()> {
     fsx::make_dir(&folder, 0o755)?;
     let mut file = tempfile::tempfile_in(&folder).with_context(|| format!("cannot write in {}", folder.display()))?;
     let mut packer = Packer::new(&mut file, &[], PackOptions::default().with_level(1))?;
-    add_bundle(&mut packer, "bundle", bundle)?;
+    add_bundle(&mut packer, "bundle", bundle, &BTreeSet::new())?;
     packer.finish("bundle", "0.0.0", "any", |_| Ok(Vec::new()))?;
     Ok(Archive::from_source(Arc::new(file))?.unfold_part("bundle", to, &|_| {})?)
 }

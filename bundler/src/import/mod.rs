@@ -14,7 +14,7 @@ mod zip;
 mod znippy;
 
 pub(crate) use bundle::as_folder;
-pub use bundle::{Bundle, add_bundle, probe, unpack};
+pub use bundle::{Bundle, add_bundle, feed, probe, unpack};
 pub(crate) use file::head;
 pub use file::{Contents, Destination, Probed};
 pub(crate) use folder::programs_in;

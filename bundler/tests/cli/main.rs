@@ -40,6 +40,7 @@ mod repair;
 mod rollback;
 mod scope;
 mod sequence;
+mod shared_content;
 mod signing;
 mod snapshots;
 mod terminal;

@@ -1,4 +1,4 @@
-//! A medium that fails. strace makes the faults.
+//! A medium that is slow or fails. strace counts the reads, and makes the faults.
 
 use std::path::Path;
 use std::process::Command;
@@ -56,4 +56,32 @@ fn a_bus_error_ends_with_a_message() {
     let project = Project::web(free_port(), "page");
     let file = project.build();
     with_fault(&project, &file, "signal=BUS", Command::new(&file).arg("inspect")).exits(1).says("Check the medium");
+}
+
+#[test]
+fn an_install_reads_its_medium_once_from_front_to_back() {
+    let project = Project::web(free_port(), "page");
+    project.shell("head -c 30M /dev/urandom >web/large").exits(0);
+    let file = project.build();
+    for (program, words) in [(&*file, &["install"][..]), (KNARR.as_ref(), &["install", "site.run"])] {
+        let site = Site::new();
+        let command = site.command(program, &[words, &["--yes", "--trust", "key.pub"]].concat());
+        let mut strace = Command::new("strace");
+        // It lets go of the app, which would keep it waiting.
+        strace.args(["-DDD", "-f", "-s0", "-o", "trace", "-e", "trace=pread64", "-P"]).arg(&file);
+        run(strace.arg(command.get_program()).args(command.get_args()).current_dir(project.path(""))).exits(0);
+        site.ctl(&["verify", &project.path("site.run").display().to_string()]).exits(0);
+        let trace = fs_err::read_to_string(project.path("trace")).unwrap();
+        let read = |line: &str| {
+            let mut numbers = line.rsplit_once(')')?.0.rsplit(", ").map(str::parse::<u64>);
+            Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+        };
+        let (reads, size) = (Vec::from_iter(trace.lines().filter_map(read)), file.metadata().unwrap().len());
+        let bytes: u64 = reads.iter().map(|(_, length)| length).sum();
+        assert!((size..size + size / 20).contains(&bytes), "{bytes} of {size}:\n{trace}");
+        assert!(reads.iter().filter(|(_, length)| *length > 1 << 20).is_sorted(), "{trace}");
+        project
+            .shell(&format!("cmp site.run '{}'/var/lib/knarr/products/site/installers/*", site.root.display()))
+            .exits(0);
+    }
 }

@@ -50,7 +50,7 @@ fn seal(project: &Project) -> Seal {
 fn stock(project: &Project, block: usize, args: &str) -> Outcome {
     let coreutils = "base64 cat csplit head mkdir mktemp rm sha256sum sort tail wc yes";
     if fs::create_dir(project.path("bin")).is_ok() {
-        for tool in coreutils.split(' ').chain(["ssh-keygen", "sed", "zstd", "tar"]) {
+        for tool in coreutils.split(' ').chain(["cp", "ssh-keygen", "sed", "zstd", "tar"]) {
             symlink(knarr::internal::process::find(tool).expect(tool), project.path("bin").join(tool)).unwrap();
         }
     }

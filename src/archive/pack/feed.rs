@@ -22,7 +22,7 @@ pub trait Feed: Send {
 }
 
 /// Where an entry's data is.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Content {
     /// The feed gives it, if there is any.
     Fed,
@@ -31,7 +31,7 @@ pub enum Content {
 }
 
 /// What shows that a file has changed.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     pub(super) identity: (u64, u64),
     size: u64,

@@ -15,7 +15,8 @@ use super::holes;
 use super::umask::Umask;
 use crate::archive::entry::{CAPABILITY, Entry, EntryKind, join};
 
-pub(super) struct Folder {
+/// The entries of a folder.
+pub struct Folder {
     top: Option<Entry>,
     owner: Owner,
     umask: Umask,
@@ -40,6 +41,7 @@ impl Listing {
 }
 
 impl Folder {
+    /// Lists only the top.
     pub fn new(top: &Path) -> Result<Self> {
         let meta = fs_err::metadata(top)?;
         Ok(Self {

@@ -2,7 +2,7 @@
 
 #[allow(missing_docs)]
 pub(crate) mod feed;
-mod folder;
+pub(crate) mod folder;
 mod holes;
 mod options;
 mod plan;

@@ -55,10 +55,14 @@ impl Draft {
                 read?;
             }
         }
-        let leaf = |Share { input: (entry, _), stored, place, last }| {
-            Leaf::of(Span { entry, mtime: 0, stored, data: &self.buffer[place], last })
+        let span = |Share { input: (entry, _), stored, place, last }| Span {
+            entry,
+            mtime: 0,
+            stored,
+            data: &self.buffer[place],
+            last,
         };
-        Ok((&self.buffer[..self.length], self.shares.drain(..).map(leaf).collect()))
+        Ok((&self.buffer[..self.length], Leaf::all_of(self.shares.drain(..).map(span).collect())))
     }
 }
 

@@ -16,6 +16,15 @@ use crate::fsx;
 
 const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
+/// How an app's software differs from a plain copy of its part.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct AsRelease<'a> {
+    /// What its files may be shared with.
+    pub earlier: Option<&'a Earlier>,
+    /// The time of its regular files, in seconds, but for those that are hard links into `earlier`.
+    pub time: Option<u64>,
+}
+
 /// The folder that is unfolded into.
 pub(super) struct Root<'a> {
     path: PathBuf,
@@ -24,18 +33,25 @@ pub(super) struct Root<'a> {
     made: usize,
     /// Whether this process may give files away.
     pub privileged: bool,
-    /// What its files may be shared with.
     pub earlier: Option<&'a Earlier>,
+    pub time: Option<u64>,
 }
 
 impl<'a> Root<'a> {
-    pub fn open(path: &Path, earlier: Option<&'a Earlier>) -> Result<Self> {
+    pub fn open(path: &Path, AsRelease { earlier, time }: AsRelease<'a>) -> Result<Self> {
         let fail = |source| Error::Write { path: path.to_owned(), source };
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
         let made = path.ancestors().take_while(|folder| !fsx::exists(folder)).count();
         fsx::make_dir(path, 0o755).map_err(|error| fail(error.downcast().unwrap_or_else(io::Error::other)))?;
         let handle = rustix::fs::open(path, FOLDER, Mode::empty()).map_err(|error| fail(error.into()))?;
-        Ok(Self { path: path.to_owned(), handle, made, privileged: rustix::process::geteuid().is_root(), earlier })
+        Ok(Self {
+            path: path.to_owned(),
+            handle,
+            made,
+            privileged: rustix::process::geteuid().is_root(),
+            earlier,
+            time,
+        })
     }
 
     pub fn path_of(&self, place: &[u8]) -> PathBuf {

@@ -51,13 +51,13 @@ impl Earlier {
     }
 
     /// Whether a file is a hard link into the earlier version, so that its times are that one's too.
-    pub fn is_linked(&self, inode: u64) -> bool {
+    fn is_linked(&self, inode: u64) -> bool {
         lock(&self.linked).contains(&inode)
     }
 
-    /// The file that an entry replaces, if they differ in nothing but perhaps their data.
-    pub(super) fn find(&self, entry: &Entry) -> Option<File> {
-        let (parent, name) = split(&entry.path);
+    /// The file that an entry at `path` replaces, if they differ in nothing but perhaps their data.
+    pub(super) fn find(&self, path: &[u8], entry: &Entry) -> Option<File> {
+        let (parent, name) = split(path);
         let (folder, name) = (self.folder.descend(OsStr::from_bytes(parent).as_ref()).ok()??, OsStr::from_bytes(name));
         let stat = folder.entry(name).ok()??.stat;
         if stat.kind() != FileType::RegularFile || stat.size != entry.size() || stat.size == 0 {
@@ -68,8 +68,8 @@ impl Earlier {
     }
 
     /// Prepares the empty file `new` for sharing, if it can be.
-    pub(super) fn base_for(&self, entry: &Entry, new: &File) -> io::Result<Option<Base>> {
-        let Some(old) = self.find(entry) else { return Ok(None) };
+    pub(super) fn base_for(&self, path: &[u8], entry: &Entry, new: &File) -> io::Result<Option<Base>> {
+        let Some(old) = self.find(path, entry) else { return Ok(None) };
         if !self.has_reflinks {
             return Ok(Some(Base::Link(old, Mutex::default())));
         }

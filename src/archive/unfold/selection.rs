@@ -1,16 +1,16 @@
 //! Which entries are wanted, and where each goes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::archive::entry::{Entry, EntryKind, join, within};
 use crate::archive::error::Result;
 use crate::archive::open::Archive;
 use crate::archive::pluck::normalize_path;
 
+/// What one pass over the archive unfolds.
+#[derive(Default)]
 pub(super) struct Selection {
     parts: BTreeMap<usize, Wanted>,
-    /// The wanted files that are parts of their own: each such part, and where it goes.
-    pub shared: Vec<(String, Vec<u8>)>,
 }
 
 #[derive(Default)]
@@ -30,28 +30,36 @@ impl Wanted {
 }
 
 impl Selection {
-    pub fn of_part(number: usize, base: &[u8]) -> Self {
-        let wanted = Wanted { base: base.to_vec(), paths: vec![(Vec::new(), None)], ..Wanted::default() };
-        Self { parts: [(number, wanted)].into(), shared: Vec::new() }
+    /// The passes that make `base` a copy of a part.
+    pub fn of_part(archive: &Archive, name: &str, base: &[u8]) -> Result<Vec<Self>> {
+        let shared = archive.shared_within(name)?.into_iter().map(|(path, part)| (part, join(base, path.as_bytes())));
+        let pass = |(part, base)| {
+            let wanted = Wanted { base, paths: vec![(Vec::new(), None)], ..Wanted::default() };
+            Ok(Self { parts: [(archive.part_number(part)?, wanted)].into() })
+        };
+        [(archive.original(name)?, base.to_vec())].into_iter().chain(shared).map(pass).collect()
     }
 
-    pub fn of_paths(archive: &Archive, paths: &[String]) -> Result<Self> {
-        let mut parts = BTreeMap::<usize, Wanted>::new();
-        let mut shared = BTreeSet::new();
+    /// The passes for these paths: one for the parts that hold their own content, and one for each place of shared content.
+    pub fn of_paths(archive: &Archive, paths: &[String]) -> Result<Vec<Self>> {
+        let (shared, mut passes) = (archive.shared_files()?, BTreeMap::<&str, Self>::new());
+        let own =
+            archive.parts().iter().map(|part| &part.name).enumerate().filter(|(_, name)| !shared.contains_key(*name));
+        let mut places = Vec::from_iter(own.map(|(number, name)| ("", name, number)));
+        for (place, part) in shared {
+            places.push((place, place, archive.part_number(part)?));
+        }
         let everything = paths.is_empty().then(String::new);
         for asked in paths.iter().chain(&everything) {
             let path = normalize_path(asked);
-            let wanted = archive.shared_files()?.iter().filter(|(file, _)| within(file.as_bytes(), &path).is_some());
-            shared.extend(wanted.map(|(file, part)| (part.clone(), file.as_bytes().to_vec())));
-            if shared.iter().any(|(_, file)| *file == path) {
-                continue;
-            }
+            let is_shared_file = shared.keys().any(|place| place.as_bytes() == path && archive.part(place).is_none());
             let mut found = path.is_empty();
-            for (number, part) in archive.parts().iter().enumerate() {
-                let name = part.name.as_bytes();
-                if let Some(inside) = within(&path, name).or(within(name, &path).map(|_| &[][..])) {
-                    let wanted = parts.entry(number).or_default();
-                    wanted.base = name.to_vec();
+            for (pass, place, number) in &places {
+                let place = place.as_bytes();
+                let whole = within(place, &path).map(|_| &[][..]);
+                if let Some(inside) = whole.or(within(&path, place).filter(|_| !is_shared_file)) {
+                    let wanted = passes.entry(pass).or_default().parts.entry(*number).or_default();
+                    wanted.base = place.to_vec();
                     wanted.paths.push((inside.to_vec(), Some(asked.clone())));
                     found = true;
                 }
@@ -60,7 +68,7 @@ impl Selection {
                 return Err(archive.not_found(asked));
             }
         }
-        Ok(Self { parts, shared: shared.into_iter().collect() })
+        Ok(passes.into_values().collect())
     }
 
     pub fn parts(&self) -> impl Iterator<Item = usize> {

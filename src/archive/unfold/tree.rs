@@ -36,8 +36,8 @@ pub(super) struct Tree<'a> {
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(root: &'a Root<'a>, selection: Selection) -> Self {
-        let foreign = [Vec::new()].into();
+    pub fn new(root: &'a Root<'a>) -> Self {
+        let (selection, foreign) = (Selection::default(), [Vec::new()].into());
         Self { selection, root, foreign, tops: Vec::new(), folders: Vec::new(), hard_links: Vec::new(), writing: None }
     }
 

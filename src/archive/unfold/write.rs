@@ -28,6 +28,7 @@ impl Attributes {
         let given = root.privileged && (entry.uid, entry.gid) != (0, 0);
         // On a file of whoever unfolds it, a set-ID bit would grant what its publisher did not mean to.
         let mode = if root.privileged || entry.kind == EntryKind::Folder { entry.mode } else { entry.mode & !0o6000 };
+        let mtime = root.time.filter(|_| matches!(entry.kind, EntryKind::File { .. })).unwrap_or(mtime);
         Self { mode, owner: given.then(|| (Uid::from_raw(entry.uid), Gid::from_raw(entry.gid))), mtime }
     }
 
@@ -59,7 +60,8 @@ pub(super) struct Output {
 impl Output {
     pub fn create(place: &[u8], entry: &Entry, mode: u32, cursor: &mut Cursor) -> Result<Self> {
         let (file, has_mode) = cursor.create(place, mode)?;
-        let base = cursor.root.earlier.map_or(Ok(None), |earlier| earlier.base_for(entry, &file));
+        let in_part = place.splitn(2, |byte| *byte == b'/').nth(1).unwrap_or_default();
+        let base = cursor.root.earlier.map_or(Ok(None), |earlier| earlier.base_for(in_part, entry, &file));
         let base = base.map_err(|source| cursor.root.error(place, source))?;
         Ok(Self { file, has_mode: has_mode && mode == entry.mode, base })
     }

@@ -1,6 +1,7 @@
 //! Whether the host and its machines have the disk space and inodes for a change.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 
 use anyhow::Result;
 use bytesize::ByteSize;
@@ -121,7 +122,10 @@ fn needs(site: &Site, wanted: &Resolved, shared: &Shared) -> Result<Room> {
         (if site.state().latest().is_none() { wanted.desired.product.requires.disk_mib << 20 } else { 0 }, 0),
     );
     if let Some(bytes) = wanted.desired.payload.installer_bytes().filter(|_| site.installer(&wanted.release).is_err()) {
-        needs.add(&folder, (bytes, 1));
+        let device = nearest(&folder).metadata().ok().map(|it| it.dev());
+        let is_there =
+            wanted.desired.payload.working_copy().is_some_and(|it| it.metadata().ok().map(|it| it.dev()) == device);
+        needs.add(&folder, (if is_there { 0 } else { bytes }, 1));
     }
     for kind in wanted.desired.product.modules.keys() {
         needs.add(&folder, size(&part::module(kind))?);

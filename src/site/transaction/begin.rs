@@ -59,8 +59,11 @@ fn keep_installer(Transaction { site, release, .. }: &Transaction, desired: &Des
     if site.verified_installer(release).is_ok() {
         return Ok(());
     }
-    let events = site.events();
+    let (events, copy) = (site.events(), site.installer_path(archive.digest()));
     events.transfer("Keeping a copy of the installer", archive.source().size());
-    let copy = site.installer_path(archive.digest());
+    if desired.payload.working_copy().is_some_and(|file| fsx::give_name(file, 0o600, &copy).is_ok()) {
+        events.progress(archive.source().size());
+        return Ok(());
+    }
     fsx::replace_with(&copy, 0o600, |file| Ok(archive.copy_to(file, &|bytes| events.progress(bytes))?))
 }

@@ -1,19 +1,18 @@
-//! Carrying a layer once, however many images have it.
+//! The layers that several images have.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 
 use anyhow::Result;
-use knarr::internal::archive::SHARED_PART;
 use knarr::internal::docker::{items, text};
 use knarr::internal::product::part;
 
+use super::Places;
 use crate::image::blob_path;
 use crate::import::Bundle;
 use crate::project::{Project, Source};
 
-/// Takes each such layer out of its images' layouts, makes it a part, and adds the map that says where it belongs.
-pub fn carry_once(project: &mut Project) -> Result<()> {
+/// Takes each such layer out of its images' layouts, and makes it a part.
+pub(super) fn take_out(project: &mut Project) -> Result<Places> {
     let mut holders = BTreeMap::<String, BTreeSet<_>>::new();
     for (name, source) in &project.parts {
         let Source::Bundle(Bundle { path, .. }) = source else { continue };
@@ -38,11 +37,5 @@ pub fn carry_once(project: &mut Project) -> Result<()> {
             project.generated.push(beside);
         }
     }
-    if !map.is_empty() {
-        let mut file = tempfile::NamedTempFile::new()?;
-        writeln!(file, "{}", serde_json::to_string_pretty(&map)?)?;
-        project.parts.insert(SHARED_PART.to_owned(), Source::File(file.path().to_owned(), 0o644));
-        project.generated.push(file.into_temp_path());
-    }
-    Ok(())
+    Ok(map)
 }

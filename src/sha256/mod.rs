@@ -1,7 +1,10 @@
 //! SHA-256 from `ring`. Unlike the `sha2` crate, it has assembly for ARM and for x86 without SHA instructions.
 
+mod batch;
+
 use std::io;
 
+pub(crate) use batch::digests;
 use ring::digest::{Context, SHA256};
 
 #[derive(Clone)]

@@ -1,0 +1,49 @@
+//! Reading an installer's medium once.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::admission::Installer;
+use super::frontend::Frontend;
+use crate::archive::{self, Archive};
+
+/// What an installer is read for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// A plan or a trial.
+    Read,
+    /// An install, after which the site keeps it.
+    Keep,
+}
+
+/// Checks every byte. An installer that is to be kept is written to the site's disk in the same pass, and is read from there
+/// from then on. That copy, which this gives, has no name until a transaction begins, so a refusal leaves nothing.
+pub fn read_medium(frontend: &dyn Frontend, installer: &mut Installer, purpose: Purpose) -> Result<Option<Arc<File>>> {
+    let events = frontend.events();
+    let progress = |bytes| events.progress(bytes);
+    let copy = (purpose == Purpose::Keep).then(|| room_for_copy(frontend, installer)).flatten().map(Arc::new);
+    match (installer.archive.verify_regions(copy.as_deref(), &progress), copy) {
+        (Ok(()), Some(copy)) => {
+            installer.archive = Arc::new(Archive::from_source(copy.clone())?);
+            Ok(Some(copy))
+        }
+        // Preflight explains what is wrong with the disk.
+        (Err(archive::Error::Copy(_)), _) => Ok(installer.archive.verify_regions(None, &progress).map(|()| None)?),
+        (outcome, _) => Ok(outcome.map(|()| None)?),
+    }
+}
+
+/// `None` if no copy is needed, or if it would crowd the disk of the running apps before any plan has been approved.
+fn room_for_copy(frontend: &dyn Frontend, installer: &Installer) -> Option<File> {
+    let (archive, folder) = (&installer.archive, frontend.layout().ok()?.installers_dir(installer.product()));
+    let is_a_copy = archive.file().is_some_and(|file| file.metadata().is_ok_and(|meta| meta.nlink() == 0));
+    if is_a_copy || folder.join(archive.digest()).exists() {
+        return None;
+    }
+    let folder = crate::fsx::nearest(&folder);
+    let disk = rustix::fs::statvfs(folder).ok()?;
+    (disk.f_bavail * disk.f_frsize / 2 > archive.source().size()).then(|| tempfile::tempfile_in(folder).ok())?
+}
