@@ -138,8 +138,8 @@ pub mod product {
 
     pub mod part {
         pub use crate::product::part::{
-            DOCS, FLOW, HELM, PACKAGE_LIST, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages, image, layer,
-            machine, machine_packages, module, package_headers, providers, shared_file, terraform,
+            DESCRIPTION, DOCS, FLOW, HELM, PACKAGE_LIST, PROBE, PRODUCT, SBOM, TERRAFORM_FILE, app, app_packages,
+            image, layer, machine, machine_packages, module, package_headers, providers, shared_file, terraform,
         };
     }
     pub mod template {

@@ -12,6 +12,9 @@ use knarr::product::ComponentSpec;
 
 use crate::import::Bundle;
 
+/// The manifest's usual name, which a folder stands for.
+pub const MANIFEST: &str = "knarr.ron";
+
 /// What [`crate::check::load`] gives.
 #[derive(Default)]
 pub struct Project {
@@ -55,6 +58,15 @@ pub struct PackedKey {
 }
 
 impl Project {
+    /// Writes a file that lasts as long as the project.
+    pub fn generate(&mut self, content: &[u8]) -> anyhow::Result<PathBuf> {
+        let file = tempfile::NamedTempFile::new()?.into_temp_path();
+        fs_err::write(&file, content)?;
+        let path = file.to_path_buf();
+        self.generated.push(file);
+        Ok(path)
+    }
+
     /// The machine on which a part of packages is installed, unless that is the host.
     pub fn machine_with_packages(&self, packages: &str) -> Option<&str> {
         let mut machine = None;

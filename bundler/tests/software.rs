@@ -12,7 +12,7 @@ app = flask.Flask(__name__)
 app.get("/")(lambda: f"{flask.__file__} {sysconfig.get_config_var('LIBDIR')}")
 "#;
 
-/// A site under `/` with an app of `docs/software.md`.
+/// A site under `/` with an app of `docs/vendor/software.md`.
 struct Installed {
     host: Overlay,
     _site: Project,
@@ -25,7 +25,7 @@ impl Installed {
     /// runs `prepare` on the site, and installs.
     fn new(project: Project, script: &str, text: &str, prepare: &str) -> Self {
         std::env::var("KNARR_SOFTWARE").expect("run this through scripts/suites/software");
-        let app = doc_blocks("software.md", "ron").into_iter().find(|block| block.contains(text)).unwrap();
+        let app = doc_blocks("vendor/software.md", "ron").into_iter().find(|block| block.contains(text)).unwrap();
         project.flow(r#"[InstallApp(spec: "web")]"#).shell(script).exits(0);
         let (site, apps) = (Project::new(), format!(r#"apps: {{"web": {app}}}"#));
         let checked = project.manifest("1.0.0", &apps).check().exits(0);

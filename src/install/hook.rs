@@ -10,11 +10,9 @@ use super::account;
 use super::plan::DEFAULT_LOCALE;
 use crate::process::{self, Capture, Command, Orphans};
 use crate::product::{Hooks, template};
+use crate::service::tracked::HOOK_MARK;
 use crate::service::{Manager, ServiceSpec, limits, podman, processes, run_as};
 use crate::{poll, text};
-
-/// In the environment of a hook. It finds one that has lost its reaper, or that release 1 started.
-pub(crate) const MARK: &str = "KNARR_HOOK_OF";
 
 /// Runs a hook to its end, and returns the end of what it printed. Nothing that it started outlives it, or this process.
 pub(super) fn run(
@@ -30,7 +28,7 @@ pub(super) fn run(
     } else {
         native(service, argv, env)?
     };
-    let printed = finish(command.env(MARK, &service.working_dir), program, timeout_secs);
+    let printed = finish(command.env(HOOK_MARK, &service.working_dir), program, timeout_secs);
     end_leftovers(manager, service)?;
     printed
 }
@@ -96,7 +94,7 @@ pub(super) fn end_leftovers(manager: &Manager, service: &ServiceSpec) -> Result<
     if manager.backend().runs_podman() {
         return manager.end_in_container(service);
     }
-    let mark = format!("{MARK}={}", service.working_dir.display());
+    let mark = format!("{HOOK_MARK}={}", service.working_dir.display());
     let kill_all = || {
         let table = processes::recent();
         let marked = table.values().filter(|seen| seen.has_mark(mark.as_bytes()) && seen.process.is_alive());

@@ -7,6 +7,8 @@ pub const SBOM: &str = crate::archive::SBOM_PART;
 pub const PROBE: &str = "probe.json";
 /// A folder with the engineer's own documents: `notes/` and `sboms/`.
 pub const DOCS: &str = "docs";
+/// A file: what the product is, for the help of its installer.
+pub const DESCRIPTION: &str = "description.txt";
 /// A file: the Helm that runs the product's charts.
 pub const HELM: &str = "programs/helm";
 /// What the carried packages are.

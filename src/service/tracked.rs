@@ -22,6 +22,8 @@ pub const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 pub const RECORD: &str = "pid";
 /// A variable that holds the record's path, by which a process that has left its parent and session is still known.
 pub const MARK: &str = "KNARR_SERVICE";
+/// In the environment of a hook. It finds one that has lost its reaper, or that release 1 started.
+pub(crate) const HOOK_MARK: &str = "KNARR_HOOK_OF";
 /// How long a restarted service has to stay up before it counts as running again.
 const STABLE_AFTER: Duration = Duration::from_secs(10);
 

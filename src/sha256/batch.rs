@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::LazyLock;
 
-use super::Sha256;
+use super::stream::Sha256;
 
 /// Hashes up to `width` messages in the time that the longest takes.
 #[derive(Clone, Copy)]

@@ -85,7 +85,7 @@ fn origin(process: &Process) -> Origin {
 /// By what Knarr has put into its environment.
 fn marked(process: &Process) -> Option<Origin> {
     read(process, "environ").split('\0').find_map(|entry| match entry.split_once('=')? {
-        (crate::install::hook::MARK, folder) => app_at(folder.as_ref()).map(Origin::Hook),
+        (crate::service::tracked::HOOK_MARK, folder) => app_at(folder.as_ref()).map(Origin::Hook),
         (crate::service::tracked::MARK, record) => Some(Origin::Service(record.rsplit('/').nth(1)?.to_owned())),
         (crate::module::MARK, kind) => Some(Origin::Module(kind.to_owned())),
         (VENDOR_MARK, _) => Some(Origin::Vendor),

@@ -185,14 +185,14 @@ pub enum FileCommand<F: Args> {
         #[command(flatten)]
         on: On<F>,
     },
-    /// Unfold all or part into a folder, verifying as it goes
+    /// Unpack everything, or the named paths, into a folder, and verify it on the way
     Extract {
         #[command(flatten)]
         installer: F,
-        /// The folder to unfold into
+        /// The folder to unpack into
         #[arg(long, value_name = "DIR")]
         to: PathBuf,
-        /// What to unfold, such as flow.ron, apps/NAME/, machines/NAME/ or modules/KIND [default: all]
+        /// What to unpack, such as flow.ron, apps/NAME/, machines/NAME/ or modules/KIND [default: all]
         #[arg(value_name = "PATH")]
         paths: Vec<String>,
         #[command(flatten)]

@@ -13,6 +13,7 @@ use knarr::internal::event::{Event, Events};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::reminder::Reminder;
 use crate::{exit, output};
 
 /// The version of the JSON events.
@@ -32,6 +33,8 @@ struct Screen {
     /// The command changes the site, so it says all that it does.
     verbose: bool,
     bar: Option<ProgressBar>,
+    /// In the bar's place, where there is no terminal.
+    reminder: Option<Reminder>,
     /// The bytes of the task so far, their total, and when they were last reported.
     progress: (u64, Option<u64>, Instant),
     /// The command has no end of its own, so it ends when its reader does.
@@ -49,6 +52,7 @@ impl Display {
             json,
             verbose,
             bar: None,
+            reminder: None,
             progress,
             endless: false,
             times: false,
@@ -148,9 +152,9 @@ impl Screen {
             }
             Event::Task { title, bytes } => self.start_task(title, bytes),
             Event::Progress { bytes } => self.bar.iter().for_each(|bar| bar.inc(bytes)),
-            Event::Step { index, kind, summary } => {
+            Event::Step { kind, summary, .. } => {
                 self.end_task();
-                self.print(format!("{} {summary}", style(format!("step {index} {kind}:")).green()));
+                self.print(format!("{} {summary}", style(format!("{kind}:")).green()));
             }
             Event::Availability { .. } => {}
             Event::Warning { message } => self.above_bar(|| output::warning(message)),
@@ -177,6 +181,7 @@ impl Screen {
             if self.verbose {
                 output::note(format!("  {title}"));
             }
+            self.reminder = Some(Reminder::of(title));
             return;
         }
         let (bar, template) = match bytes.filter(|bytes| *bytes > 0) {
@@ -192,6 +197,7 @@ impl Screen {
     }
 
     fn end_task(&mut self) {
+        self.reminder = None;
         if let Some(bar) = self.bar.take() {
             bar.finish_and_clear();
             if self.verbose {

@@ -1,6 +1,11 @@
-//! An example for every `--help`, in the words by which the program was called.
+//! What `--help` says beyond the definitions: the product, an example, and only the options that apply.
 
-use clap::Command;
+use std::path::Path;
+
+use clap::{Arg, Command};
+use knarr::archive::Archive;
+use knarr::internal::product::part;
+use knarr::internal::text::printable;
 
 const EXAMPLES: &[(&str, &str)] = &[
     ("install", "--trust release.pub --set site_name=north"),
@@ -38,6 +43,20 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("add", "next-release.pub"),
     ("revoke", "old-release.pub"),
     ("threshold", "2"),
+    ("help", "upgrade"),
+    ("man", "| man -l -"),
+    ("completions", "bash"),
+];
+
+/// Every command takes the shared options. Its help lists those that mean something to it.
+const APPLIES_TO: &[(&str, &str)] = &[
+    ("trust threshold", "install plan restore verify inspect extract export join repair patch"),
+    ("base", "install plan verify inspect extract export"),
+    ("set set_file values", "install plan restore configure export request status uninstall"),
+    ("here", "install plan restore"),
+    ("accel", "install plan restore configure"),
+    ("service_manager", "install plan restore status uninstall"),
+    ("yes", "install restore configure rollback uninstall backup start stop restart join"),
 ];
 
 const EXIT_CODES: &str = "Exit codes: 0 done; 2 bad usage or input, 3 verification failed, 4 preflight refused, each with \
@@ -59,8 +78,29 @@ fn add(parser: Command, before: &str) -> Command {
         let file =
             if command.get_arguments().any(|argument| argument.get_id() == "installer") { " site.run" } else { "" };
         match EXAMPLES.iter().find(|(name, _)| *name == command.get_name() && command.get_after_help().is_none()) {
-            Some((_, options)) => add(command, &words).after_help(format!("Example:\n  {words}{file} {options}")),
+            Some((_, options)) => {
+                let name = command.get_name().to_owned();
+                let command = add(command, &words).mut_args(|option| hiding_if_idle(option, &name));
+                command.after_help(format!("Example:\n  {words}{file} {options}"))
+            }
             None => command,
         }
     })
+}
+
+fn hiding_if_idle(option: Arg, command: &str) -> Arg {
+    let has = |list: &str, word: &str| list.split(' ').any(|it| it == word);
+    let is_idle =
+        APPLIES_TO.iter().any(|(ids, commands)| has(ids, option.get_id().as_str()) && !has(commands, command));
+    if is_idle { option.hide(true) } else { option }
+}
+
+/// Begins the help with the product in the installer `file`.
+pub(crate) fn about_product(parser: Command, file: &Path) -> Command {
+    let Ok(archive) = Archive::open(file) else { return parser };
+    let (statement, own) = (&archive.seal().statement, parser.get_about().map(ToString::to_string).unwrap_or_default());
+    let description =
+        archive.pluck(part::DESCRIPTION).map(|text| format!(": {}", String::from_utf8_lossy(&text).trim()));
+    let title = format!("{} {}{}", statement.name(), statement.version(), description.unwrap_or_default());
+    parser.about(format!("{}\n\n{own}", printable(&title)))
 }

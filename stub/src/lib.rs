@@ -19,6 +19,7 @@ mod input;
 mod inspect;
 mod internal;
 mod invocation;
+mod manual;
 mod operate;
 pub mod output;
 mod packages;
@@ -26,6 +27,7 @@ pub mod path;
 mod probe;
 mod program;
 pub mod prompt;
+mod reminder;
 mod sequence;
 pub mod signal;
 mod signers;
@@ -45,6 +47,7 @@ pub use args::{SetOptions, Shared};
 pub use change::run_unpacked;
 pub use help::with_examples;
 use internal::Internal;
+use manual::ManualCommand;
 use program::Program;
 use transit::{ReceiveCommand, SendCommand};
 
@@ -79,22 +82,26 @@ impl SiteCommand {
 
 /// A signed installer made with Knarr. With no command, it installs.
 #[derive(Parser)]
-#[command(name = "knarr-stub", version)]
+#[command(name = "knarr-stub", version, disable_help_subcommand = true)]
 enum Installer {
     #[command(flatten)]
     File(FileCommand<Itself>),
     #[command(flatten)]
     Installed(Installed),
+    #[command(flatten)]
+    Manual(ManualCommand),
 }
 
 /// Operates an installed product, and checks and installs its next installer.
 #[derive(Parser)]
-#[command(name = "knarr-stub", version)]
+#[command(name = "knarr-stub", version, disable_help_subcommand = true)]
 enum Control {
     #[command(flatten)]
     Installed(Installed),
     #[command(flatten)]
     File(FileCommand<NamedFile>),
+    #[command(flatten)]
+    Manual(ManualCommand),
 }
 
 #[derive(Subcommand)]
@@ -132,12 +139,19 @@ pub fn main() -> ExitCode {
     };
     if let Program::Installer { file } = &program {
         hand_over::leave_the_disc(file);
-        match parse(with_examples(args::hiding_more_files(Installer::command()), &name), arguments, "install") {
+        let mut parser = with_examples(args::hiding_more_files(Installer::command()), &name);
+        if arguments.iter().any(|word| ["-h", "--help", "help", "man"].map(OsString::from).contains(word)) {
+            parser = help::about_product(parser, file);
+        }
+        match parse(parser.clone(), arguments, "install") {
+            Installer::Manual(command) => command.run(parser, &name),
             Installer::File(command) => command.run(&program),
             Installer::Installed(command) => installed(command),
         }
     } else {
-        match parse(with_examples(args::with_optional_file(Control::command()), &name), arguments, "status") {
+        let parser = with_examples(args::with_optional_file(Control::command()), &name);
+        match parse(parser.clone(), arguments, "status") {
+            Control::Manual(command) => command.run(parser, &name),
             Control::File(command) => command.run(&program),
             Control::Installed(command) => installed(command),
         }

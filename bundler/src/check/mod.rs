@@ -45,8 +45,7 @@ use checker::Checker;
 use document::{Document, Severity};
 pub use packages::deb_tar;
 
-/// The manifest's usual name, which a folder stands for.
-pub const MANIFEST: &str = "knarr.ron";
+pub use crate::project::MANIFEST;
 
 #[derive(clap::Args)]
 #[command(
@@ -186,6 +185,10 @@ impl Checker<'_> {
         for (kind, source) in catalogue.modules.into_iter().filter(|(kind, _)| keep("modules", kind)) {
             project.parts.extend(source.map(|source| (part::module(kind), source)));
             project.product.modules.insert(kind.to_owned(), manifest.modules[kind].spec.clone());
+        }
+        if let Some(text) = &manifest.description {
+            let file = self.root.get("description").ok(project.generate(text.as_bytes()));
+            project.parts.extend(file.map(|file| (part::DESCRIPTION.to_owned(), Source::File(file, 0o644))));
         }
         project.parts.extend(docs::check(&self).map(|source| (part::DOCS.to_owned(), source)));
         let expanded = serde_json::json!([project.product.apps, project.product.machines, project.flow.steps]);

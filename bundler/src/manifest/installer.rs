@@ -17,6 +17,7 @@ use super::value::Value;
 pub struct Manifest {
     pub name: Option<String>,
     pub version: Option<String>,
+    pub description: Option<String>,
     pub upgrades_from: Option<String>,
     pub flow: Option<String>,
     pub machines: BTreeMap<String, Machine>,
@@ -48,6 +49,7 @@ impl Read for Manifest {
         Fields::read("Installer", node, mistakes, |fields| Self {
             name: fields.required("name"),
             version: fields.required("version"),
+            description: fields.optional("description"),
             upgrades_from: fields.optional("upgrades_from"),
             flow: fields.required("flow"),
             machines: fields.or_default("machines"),

@@ -8,7 +8,6 @@ use knarr::internal::archive::{Content, Entry, EntryKind, Feed, Stamp};
 use knarr::internal::product::part;
 use tempfile::TempPath;
 
-use super::Places;
 use crate::import::{self, Bundle};
 use crate::project::{Project, Source};
 
@@ -26,8 +25,9 @@ struct Copy {
     unpacked: Option<TempPath>,
 }
 
-pub(super) fn take_out(project: &mut Project) -> Result<Places> {
-    let (mut bundles, mut twins) = (BTreeMap::new(), Places::new());
+/// Gives each path that is left out of its part, with the part that has its content.
+pub(super) fn take_out(project: &mut Project) -> Result<BTreeMap<String, String>> {
+    let (mut bundles, mut twins) = (BTreeMap::new(), BTreeMap::new());
     for name in project.product.apps.keys().map(|app| part::app(app)) {
         let Some(Source::Bundle(bundle)) = project.parts.get(&name) else { continue };
         let key = (fs_err::canonicalize(&bundle.path)?, bundle.strip);

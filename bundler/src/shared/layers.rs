@@ -6,13 +6,12 @@ use anyhow::Result;
 use knarr::internal::docker::{items, text};
 use knarr::internal::product::part;
 
-use super::Places;
 use crate::image::blob_path;
 use crate::import::Bundle;
 use crate::project::{Project, Source};
 
-/// Takes each such layer out of its images' layouts, and makes it a part.
-pub(super) fn take_out(project: &mut Project) -> Result<Places> {
+/// Takes each such layer out of its images' layouts, and makes it a part. Gives that part for each path.
+pub(super) fn take_out(project: &mut Project) -> Result<BTreeMap<String, String>> {
     let mut holders = BTreeMap::<String, BTreeSet<_>>::new();
     for (name, source) in &project.parts {
         let Source::Bundle(Bundle { path, .. }) = source else { continue };

@@ -93,7 +93,7 @@ fn knarr_issues_a_certificate_that_follows_the_names_and_outlasts_upgrades() {
     let pin = shop.site.read("etc/web/pin");
     shop.ctl("configure --yes --regenerate host").exits(2).says("not among the generated secrets and certificates");
     shop.ctl("configure --yes --regenerate pin --set pin=1").exits(2).says("both given and to be regenerated");
-    shop.ctl("configure --yes --regenerate tls --regenerate pin").exits(0).says("value pin: set anew");
+    shop.ctl("configure --yes --regenerate tls --regenerate pin").exits(0).says("value pin: change it");
     let ([_, new_key, same_ca], new_pin) = (shop.files(), shop.site.read("etc/web/pin"));
     assert!(new_key != key && same_ca == ca && new_pin != pin && new_pin.len() == 50);
 

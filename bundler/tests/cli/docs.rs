@@ -52,11 +52,40 @@ fn the_release_guide_builds_an_installer_with_a_machine() {
     project.shell(&lines).exits(0).says("machines/vm").lacks("warning");
 }
 
+const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
+
+/// By their paths from `docs`.
+fn pages() -> Vec<String> {
+    let files = walkdir::WalkDir::new(DOCS).into_iter().flatten().filter(|it| it.file_type().is_file());
+    files.map(|file| file.path().strip_prefix(DOCS).unwrap().display().to_string()).collect()
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| {
+        heading.trim().to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+    };
+    let mut broken = Vec::new();
+    for page in pages().into_iter().chain(["../README.md".to_owned()]).map(|page| Path::new(DOCS).join(page)) {
+        let text = fs_err::read_to_string(&page).unwrap();
+        for link in text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|it| !it.contains("://"))
+        {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading = |text: String| {
+                text.lines().any(|it| it.starts_with('#') && anchor(it.trim_start_matches('#')) == heading)
+            };
+            if !target.exists() || !heading.is_empty() && !fs_err::read_to_string(target).is_ok_and(has_heading) {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert_eq!(broken, [""; 0]);
+}
+
 #[test]
 fn every_whole_flow_in_the_docs_can_be_read() {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
-    let pages = knarr::internal::fsx::entries(folder.as_ref()).unwrap().into_iter().filter(|page| page.is_file());
-    let blocks = pages.flat_map(|page| doc_blocks(page.file_name().unwrap().to_str().unwrap(), "ron"));
+    let blocks = pages().into_iter().flat_map(|page| doc_blocks(&page, "ron"));
     let flows: Vec<_> = blocks.filter(|block| block.starts_with('[')).collect();
     assert!(flows.len() >= 5);
     for flow in flows {
@@ -67,7 +96,7 @@ fn every_whole_flow_in_the_docs_can_be_read() {
 #[test]
 fn the_files_that_the_architecture_page_leads_to_exist() {
     let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let page = fs_err::read_to_string(top.join("docs/architecture.md")).unwrap();
+    let page = fs_err::read_to_string(top.join("docs/maintainer/architecture.md")).unwrap();
     let is_path = |code: &&str| ["src/", "stub/", "bundler/", "tests/"].iter().any(|folder| code.starts_with(folder));
     let paths: Vec<&str> = page.split('`').skip(1).step_by(2).filter(is_path).collect();
     assert!(paths.len() > 30, "{paths:?}");

@@ -27,6 +27,7 @@ mod lifecycle;
 mod limits;
 mod locale;
 mod logs;
+mod manual;
 mod medium;
 mod modules;
 mod needs;

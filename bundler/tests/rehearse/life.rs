@@ -14,7 +14,7 @@ fn the_site_has_nothing_of_this_machine_but_what_is_documented() {
     let look = "--check=! on-site test -e \"$PWD\" && ! on-site touch /bin/cat && test -z \"$(on-site ls -A /root)\" && \
                 on-site ls /usr/bin /usr/sbin /bin /sbin >programs; on-site site-ctl status";
     project.rehearse(&["1.0.0.run", look, "-o", "report.json"]).exits(0);
-    let documented = doc_blocks("rehearsal.md", "text").concat();
+    let documented = doc_blocks("vendor/rehearsal.md", "text").concat();
     let base = project.report()["site"]["base"].clone();
     assert_eq!(Vec::from_iter(documented.split_whitespace()), *base.as_array().unwrap());
     let programs = fs_err::read_to_string(project.path("programs")).unwrap();

@@ -4,6 +4,7 @@
 mod support;
 
 mod disks;
+mod guides;
 mod hazards;
 mod kills;
 mod lives;

@@ -2,7 +2,7 @@
 //!
 //! Compose reads the project's files with the site's values, and Knarr changes the model that it prints: images by
 //! their ids, volumes in the app's data folder, and labels that say whose each thing is. Every later command of Compose
-//! gets that one file. `docs/architecture.md` has the reasons.
+//! gets that one file. `docs/maintainer/architecture.md` has the reasons.
 
 mod addresses;
 mod adoption;

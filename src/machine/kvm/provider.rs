@@ -27,7 +27,8 @@ const WORDING: Wording = Wording::Hosted { system: "system disk", data: "data di
 impl Provider for Kvm {
     fn info(&self) -> Info<'_> {
         let Settings { cpus, memory_mib, data_gib, bridge, address, .. } = &self.settings;
-        let mut facts = vec![format!("{cpus} CPUs, {memory_mib} MiB, data disk of {data_gib} GiB")];
+        let mut facts =
+            vec![format!("{}, {memory_mib} MiB, data disk of {data_gib} GiB", crate::text::count(*cpus, "CPU"))];
         facts.push(if self.emulated { "emulated" } else { "KVM" }.to_owned());
         facts.push(self.describe_confinement());
         facts.extend(bridge.iter().zip(address).map(|(bridge, address)| format!("{address} on {bridge}")));

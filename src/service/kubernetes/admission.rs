@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::api::{Cluster, Denied, is_denied, items, text};
+use super::api::{Cluster, Denied, items, text, unless_forbidden};
 use super::discovery::ObjectId;
 use super::objects::CLAIM;
 use super::quota::Demand;
@@ -108,14 +108,6 @@ impl Cluster {
         // Volumes that were made by hand may have a class that is no object.
         if volumes.is_some() { &mut review.problems } else { &mut review.warnings }.push(missing);
         Ok(())
-    }
-}
-
-/// `None` where this user may not look.
-pub(super) fn unless_forbidden<T>(answer: Result<T>) -> Result<Option<T>> {
-    match answer {
-        Err(error) if is_denied(&error, 403) => Ok(None),
-        answer => answer.map(Some),
     }
 }
 

@@ -43,6 +43,14 @@ pub fn is_denied(error: &anyhow::Error, code: u16) -> bool {
     error.downcast_ref::<Denied>().is_some_and(|denied| denied.code == code)
 }
 
+/// `None` where this user may not look.
+pub(super) fn unless_forbidden<T>(answer: Result<T>) -> Result<Option<T>> {
+    match answer {
+        Err(error) if is_denied(&error, 403) => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }

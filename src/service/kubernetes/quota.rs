@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::admission::unless_forbidden;
-use super::api::{Cluster, items, text};
+use super::api::{Cluster, items, text, unless_forbidden};
 use super::discovery::ObjectId;
 use super::template;
 

@@ -67,7 +67,7 @@ fn start(site: &mut Site, Selection { machines, apps }: &Selection) -> Result<()
     }
     for group in groups::of(apps) {
         for app in group {
-            site.events().task(format!("Starting {}", app.name()));
+            site.events().task(format!("Starting {} and waiting until it is healthy", app.name()));
             if let Some(problem) = volumes::problem(site, &app.node, app.name())? {
                 bail!(problem);
             }

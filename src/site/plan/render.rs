@@ -106,7 +106,7 @@ impl fmt::Display for Change {
                 write!(out, "image {name}: push {} as {reference}", bytesize::ByteSize(*bytes))
             }
             Self::SetValue { name, value: Some(text) } => write!(out, "value {name}: set to {text:?}"),
-            Self::SetValue { name, value: None } => write!(out, "value {name}: set anew"),
+            Self::SetValue { name, value: None } => write!(out, "value {name}: change it (the new value is not shown)"),
             Self::Certificate { new, replaces_own } => {
                 write!(out, "certificate {}: use one {}", new.name, new.summary)?;
                 if *replaces_own { write!(out, ", in place of the site's own and its key") } else { Ok(()) }
@@ -158,7 +158,7 @@ impl fmt::Display for Change {
                 write!(out, "app {name} on {node}{under}: {decision}")?;
                 let Decision { check, migrate, .. } = decision;
                 let more = [
-                    (packages, "with its packages"),
+                    (packages, "install its system packages"),
                     (check, "run check"),
                     (init, "run init"),
                     (migrate, "run migrate"),

@@ -150,7 +150,7 @@ fn in_a_cluster_nothing_stops_and_a_secret_is_not_shown() {
     desired.answers.given.extend([("password".into(), "hunter2".into()), ("place".into(), "home".into())]);
     desired.answers.secret.insert("password".into());
     let expected = [
-        "value password: set anew",
+        "value password: change it (the new value is not shown)",
         "value place: set to \"home\"",
         "app web on the host (kubernetes): keep as it is, since nothing that it sees changes",
     ];

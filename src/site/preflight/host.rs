@@ -13,10 +13,10 @@ use crate::site::handle::Site;
 pub fn host_summary(site: &Site) -> String {
     let free = rustix::fs::statvfs(nearest(&site.host.folder())).map_or(0, |free| free.f_bavail * free.f_frsize);
     format!(
-        "{}, {}, {} CPUs, {} of memory, {} of disk free, services by {}, {}",
+        "{}, {}, {}, {} of memory, {} of disk free, services by {}, {}",
         operating_system(),
         std::env::consts::ARCH,
-        std::thread::available_parallelism().map_or(1, usize::from),
+        crate::text::count(crate::archive::thread_pool::cores() as u32, "CPU"),
         ByteSize::mib(memory_mib("MemTotal:").unwrap_or_default()),
         ByteSize(free),
         Backend::detect(site.layout()),

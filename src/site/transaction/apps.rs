@@ -190,7 +190,7 @@ fn deploy(tx: &mut Transaction, desired: &DesiredState, app: &App, names: &Varia
 
 /// The title of the task that lasts until an app is healthy.
 pub(crate) fn start_title(app: &str) -> String {
-    format!("Starting {app}")
+    format!("Starting {app} and waiting until it is healthy")
 }
 
 /// Takes the place of what someone ran by hand, if the operator has said so.

@@ -1,16 +1,13 @@
 //! What is found out in the same way for a chart and for manifests.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
 use knarr::internal::cluster::{self, Coming, ObjectId, hooks_of, is_test};
 use knarr::internal::docker::text;
-use knarr::internal::fsx;
-use knarr::internal::product::cluster::{ClusterSpec, OBJECTS, VALUES};
+use knarr::internal::product::cluster::{ClusterSpec, OBJECTS};
 use serde_json::Value;
-use tempfile::TempDir;
 
+use super::checked::Checked;
 use super::streams::{self, STAND_IN_REGISTRY};
 use super::{exposure, helm, manifests};
 use crate::check::checker::Checker;
@@ -19,23 +16,6 @@ use crate::manifest::{Cluster, Objects};
 use crate::pull::Puller;
 
 const TIMEOUT_SECS: u32 = 300;
-/// The cluster keeps those of three releases in one Secret, which holds 1 MiB.
-const LARGEST_PACKED: usize = 300 << 10;
-
-pub struct Checked {
-    /// Without its images.
-    pub spec: ClusterSpec,
-    /// The app's part.
-    pub gathered: TempDir,
-    /// The vendor's folder that it has a copy of.
-    pub copied: Option<PathBuf>,
-    /// The Helm that is carried for it.
-    pub program: Option<PathBuf>,
-    /// Each as it is written, with the first object that has it.
-    pub images: BTreeMap<String, String>,
-    /// Those that only `helm test` would run.
-    pub test_images: BTreeSet<String>,
-}
 
 pub fn check(checker: &Checker, name: &str, written: &Cluster, puller: &mut Puller) -> Option<Checked> {
     let location = checker.entry("apps", name);
@@ -75,14 +55,6 @@ pub fn check(checker: &Checker, name: &str, written: &Cluster, puller: &mut Pull
 }
 
 impl Checked {
-    /// Carries a stream of the vendor's, and notes the values that it uses.
-    pub(super) fn keep(&mut self, checker: &Checker, file: &str, stream: &str) -> Result<()> {
-        let fits = file == VALUES || zstd::bulk::compress(stream.as_bytes(), 9)?.len() <= LARGEST_PACKED;
-        ensure!(fits, "these objects take more than 300 KiB when they are compressed; divide them among several apps");
-        streams::note_variables(checker, stream, &mut self.spec)?;
-        fsx::write(&self.gathered.path().join(file), 0o644, stream)
-    }
-
     /// `rendered` has the objects for each set of answers that was tried.
     fn describe(&mut self, location: &Location, rendered: &[Vec<Value>]) {
         let (mut coming, mut exposed) = (Coming::default(), BTreeSet::new());
@@ -106,13 +78,5 @@ impl Checked {
         }
         (self.spec.kinds, self.spec.namespaces) = (coming.kinds, coming.namespaces);
         self.spec.exposure = Vec::from_iter(exposed);
-    }
-
-    /// What `check` prints of it.
-    pub fn description(&self, app: &str) -> String {
-        let images = self.spec.images.keys().map(|image| format!("image {image}"));
-        let lines: String =
-            images.chain(self.spec.exposure.iter().cloned()).map(|line| format!("  {line}\n")).collect();
-        format!("The app {app} is {}{}\n{lines}", self.spec.describe(), if lines.is_empty() { "." } else { ":" })
     }
 }

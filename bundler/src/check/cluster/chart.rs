@@ -9,8 +9,8 @@ use knarr::internal::fsx;
 use knarr::internal::product::yaml_data;
 use serde_json::Value;
 
-use crate::check::MANIFEST;
 use crate::image::Reference;
+use crate::project::MANIFEST;
 use crate::pull::Puller;
 
 pub const OCI: &str = "oci://";

@@ -10,8 +10,8 @@ use knarr::internal::process;
 use knarr::internal::product::cluster::{CHART, OBJECTS, VALUES};
 use serde_json::Value;
 
-use super::app::Checked;
 use super::chart::{self, Gatherer, NotPulled, OCI};
+use super::checked::Checked;
 use super::streams;
 use crate::check::checker::Checker;
 use crate::check::document::Location;

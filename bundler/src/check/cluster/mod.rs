@@ -2,9 +2,11 @@
 
 mod app;
 mod chart;
+mod checked;
 mod exposure;
 mod helm;
 mod manifests;
 mod streams;
 
-pub use app::{Checked, check};
+pub use app::check;
+pub use checked::Checked;

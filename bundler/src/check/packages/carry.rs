@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::PathBuf;
 
 use anyhow::Result;
-use knarr::internal::fsx;
 use knarr::internal::packages::{HEADER_SUFFIX, ListedPackage, Listing, Package};
 use knarr::internal::product::part;
 
@@ -23,7 +21,7 @@ pub fn carry(project: &mut Project, part: String, carried: &[PackageFile], on_ho
         if on_host {
             let mut header = Vec::new();
             fs_err::File::open(path)?.take(*header_bytes).read_to_end(&mut header)?;
-            headers.insert(format!("{file}{HEADER_SUFFIX}"), generate(project, &header)?);
+            headers.insert(format!("{file}{HEADER_SUFFIX}"), project.generate(&header)?);
         }
         files.insert(file, path.clone());
     }
@@ -43,17 +41,8 @@ pub fn add_listing(project: &mut Project) -> Result<()> {
         listing.entry(part.to_owned()).or_default().push(package.clone());
     }
     if !listing.is_empty() {
-        let file = generate(project, &serde_json::to_vec(&listing)?)?;
+        let file = project.generate(&serde_json::to_vec(&listing)?)?;
         project.parts.insert(part::PACKAGE_LIST.to_owned(), Source::File(file, 0o644));
     }
     Ok(())
-}
-
-/// Writes a file that lasts as long as the project.
-fn generate(project: &mut Project, content: &[u8]) -> Result<PathBuf> {
-    let file = tempfile::NamedTempFile::new()?.into_temp_path();
-    fsx::write(&file, 0o644, content)?;
-    let path = file.to_path_buf();
-    project.generated.push(file);
-    Ok(path)
 }

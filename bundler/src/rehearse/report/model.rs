@@ -1,4 +1,4 @@
-//! What a rehearsal has found. Serialised, it is the JSON report that `docs/rehearsal.md` describes.
+//! What a rehearsal has found. Serialised, it is the JSON report that `docs/vendor/rehearsal.md` describes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;

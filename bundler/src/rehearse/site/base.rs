@@ -1,4 +1,4 @@
-//! What a site of namespaces gets from this machine besides the product's needs. `docs/rehearsal.md` lists the same.
+//! What a site of namespaces gets from this machine besides the product's needs. `docs/vendor/rehearsal.md` lists the same.
 //!
 //! Whatever this machine lacks is left out.
 
