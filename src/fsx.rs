@@ -99,6 +99,26 @@ pub(crate) fn sync_all_of(path: &Path) -> Result<()> {
     rustix::fs::syncfs(fs::File::open(path)?).with_context(|| format!("cannot flush {} to disk", path.display()))
 }
 
+/// Has the disk take what `work` writes near `folder` while that goes on, so that the flush after it has little left to do.
+pub(crate) fn flushing(folder: &Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let (running, ended) = std::sync::mpsc::channel::<()>();
+    let flush = move || {
+        while ended
+            .recv_timeout(std::time::Duration::from_millis(100))
+            .is_err_and(|it| it == std::sync::mpsc::RecvTimeoutError::Timeout)
+        {
+            sync_all_of(folder)?;
+        }
+        anyhow::Ok(())
+    };
+    std::thread::scope(|scope| {
+        let flusher = std::thread::Builder::new().spawn_scoped(scope, flush);
+        let outcome = work();
+        drop(running);
+        outcome.and(flusher.map_or(Ok(()), |flusher| flusher.join().expect("it does not panic")))
+    })
+}
+
 /// [`sync_all_of`], for a folder that need not exist.
 pub(crate) fn sync_all_if_exists(path: &Path) -> Result<()> {
     if path.exists() { sync_all_of(path) } else { Ok(()) }

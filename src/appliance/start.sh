@@ -36,7 +36,7 @@ ask() {
     askers=
     for console in $consoles; do
         # shellcheck disable=SC2094  # it is a terminal
-        (until $home/installer first-boot "$machine" . "$@"; do sleep 5; done) <"/dev/$console" >"/dev/$console" 2>&1 &
+        (stty sane; until $home/installer first-boot "$machine" . "$@"; do sleep 5; done) <"/dev/$console" >"/dev/$console" 2>&1 &
         askers="$askers $!"
     done
     until [ -e system ]; do sleep 1; done

@@ -11,12 +11,18 @@ const LEVEL: i32 = 1;
 pub struct Compressor<W> {
     pub(super) out: W,
     pending: Vec<u8>,
-    frames: Pipeline<Frame>,
+    frames: Pipeline<(Frame, Option<Memory>)>,
+    /// From the frame that was written last.
+    spare: Option<Memory>,
 }
+
+type Context = zstd::bulk::Compressor<'static>;
+/// Fresh pages would cost a third as much as compressing, so each job's are used again.
+type Memory = (Vec<u8>, Context);
 
 impl<W: Write> Compressor<W> {
     pub fn new(out: W) -> Self {
-        Self { out, pending: Vec::new(), frames: Pipeline::new() }
+        Self { out, pending: Vec::new(), frames: Pipeline::new(), spare: None }
     }
 
     /// What is written next starts a frame.
@@ -25,13 +31,17 @@ impl<W: Write> Compressor<W> {
             return Ok(());
         }
         self.make_room()?;
-        let content = std::mem::take(&mut self.pending);
+        let (empty, mut context) = self.spare.take().unwrap_or_default();
+        let mut content = std::mem::replace(&mut self.pending, empty);
         self.frames.push(move || {
             // For this thread alone. The one that reads the data sets the pace, and must not wait for a core.
             let _ = rustix::process::nice(10);
-            let packed = zstd::bulk::compress(&content, LEVEL)?;
+            context.set_compression_level(LEVEL)?;
+            let packed = context.compress(&content)?;
             let (packed_bytes, bytes) = (packed.len() as u32, content.len() as u32);
-            Ok(Frame { record: Record { section: 0, packed_bytes, bytes, digest: blake3::hash(&packed) }, packed })
+            let record = Record { section: 0, packed_bytes, bytes, digest: blake3::hash(&packed) };
+            content.clear();
+            Ok((Frame { record, packed }, Some((content, context))))
         });
         Ok(())
     }
@@ -40,7 +50,7 @@ impl<W: Write> Compressor<W> {
     pub fn add_frame(&mut self, frame: Frame) -> io::Result<()> {
         self.end_frame()?;
         self.make_room()?;
-        self.frames.push(|| Ok(frame));
+        self.frames.push(|| Ok((frame, None)));
         Ok(())
     }
 
@@ -50,7 +60,8 @@ impl<W: Write> Compressor<W> {
 
     /// Says whether there was a frame.
     fn write_oldest(&mut self) -> io::Result<bool> {
-        let Some(Frame { record, packed }) = self.frames.pop().transpose()? else { return Ok(false) };
+        let Some((Frame { record, packed }, memory)) = self.frames.pop().transpose()? else { return Ok(false) };
+        self.spare = memory.or(self.spare.take());
         self.out.write_all(&record.to_bytes())?;
         self.out.write_all(&packed).map(|()| true)
     }

@@ -53,7 +53,7 @@ impl Snapshots<'_> {
     pub fn stage(&self, top: &Path, tar: impl Read, followed: &[String], number_of: NumberOf) -> Result<Vec<String>> {
         self.discard_transfers()?;
         let staged = self.make_home()?.make(STAGED_TAG.to_string())?;
-        dir::unpack(tar, top, &staged, number_of)?;
+        crate::fsx::flushing(staged.path(), || dir::unpack(tar, top, &staged, number_of))?;
         let (external, mut dropped) = (format!("{EXTERNAL}/*"), Vec::new());
         for pattern in followed.iter().chain(self.record.owns()).chain([&external]) {
             for path in expand(&staged, pattern)? {

@@ -72,7 +72,7 @@ pub(super) fn stage(
     // Every build gives its files one time, by which no cache could tell two releases apart.
     let time = Some(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs());
     let unfold = || unfold(&draft, AsRelease { earlier: earlier.as_ref(), time });
-    if release == NO_BUNDLE { fsx::make_dir(&draft, 0o755) } else { unfold() }?;
+    if release == NO_BUNDLE { fsx::make_dir(&draft, 0o755) } else { fsx::flushing(&layout.releases_dir(app), unfold) }?;
     // The bundle's own folder may have been private to whoever built it.
     fs_err::set_permissions(&draft, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
     fsx::sync_all_of(&draft)?;

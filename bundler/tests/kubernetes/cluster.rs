@@ -104,7 +104,7 @@ fn fate(pod: &Value, hooks: &Mutex<Vec<Value>>) -> Value {
     let state = if ready { json!({"running": {}}) } else { ended };
     json!({
         "phase": if !is_hook { "Running" } else if well { "Succeeded" } else { "Failed" },
-        "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }}],
+        "conditions": [{"type": "Ready", "lastTransitionTime": "2020-01-01T00:00:00Z", "status": if ready { "True" } else { "False" }}],
         "containerStatuses": [
             {"name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0, "ready": ready, "state": state},
         ],

@@ -87,8 +87,16 @@ fn a_product_on_two_servers_is_upgraded_undone_and_restored_as_one() {
     servers.release("3", false);
     servers.install("3", "").exits(0);
     assert_eq!(servers.rows(), "1 3");
-    for words in ["logs db", "restart", "stop", "start", "history", "rollback --yes", "restore --yes backup", "status"]
-    {
+    for words in [
+        "logs db",
+        "restart",
+        "stop",
+        "start",
+        "history",
+        "rollback --yes --restore-data",
+        "restore --yes backup",
+        "status",
+    ] {
         servers.ctl(words).exits(0);
     }
     assert_eq!(servers.rows(), "1");
@@ -122,7 +130,10 @@ fn a_server_that_cannot_be_trusted_or_reached_changes_nothing() {
     servers.install("2", "").exits(4).says("machine two");
     servers.ctl("uninstall --yes").exits(4);
     assert_eq!(servers.rows(), "1");
-    servers.ctl("uninstall --purge --yes --set two.host=none").exits(0);
+    servers
+        .ctl("uninstall --purge --yes --set two.host=none")
+        .exits(1)
+        .says("all is removed, except that: machine two");
 }
 
 #[test]
@@ -132,7 +143,7 @@ fn an_upgrade_whose_link_drops_is_completed_by_the_next_run() {
     let lines = servers.install("2", "").exits(0).text().lines().count();
     let mut interrupted = 0;
     for line in 1..lines {
-        servers.ctl("rollback --yes").exits(0);
+        servers.ctl("rollback --yes --restore-data").exits(0);
         // The servers' logins pass through the `ssh` of the desk.
         let cut = format!(
             "{{ ./2 install --yes 2>&1 || echo FAILED; }} | {{ for _ in $(seq {line}); do read -r _ || break; done

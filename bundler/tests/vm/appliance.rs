@@ -139,5 +139,5 @@ fn a_vhdx_asks_on_its_console() {
         writeln!(console, "{answer}").unwrap();
     }
     vm.serves("typed");
-    vm.shows("ours login: ");
+    vm.shows("place: typed").shows("ours login: ");
 }
