@@ -94,8 +94,13 @@ impl FirstBoot {
             .collect()
     }
 
-    /// Writes the file `values` for the installer, and then `system` for the shell.
+    /// Writes the file `values` for the installer, and then `system` for the shell. The first console to do so wins.
     pub fn write(&self, folder: &Path) -> Result<()> {
+        let turn = std::fs::File::open(folder)?;
+        turn.lock()?;
+        if folder.join("system").exists() {
+            return Ok(());
+        }
         let values = self.given.iter().filter(|(name, _)| self.system_key(name).is_none());
         fsx::write(
             &folder.join("values"),

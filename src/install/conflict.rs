@@ -46,9 +46,11 @@ pub(super) fn find(target: &Target, plan: &AppPlan, owned: &Owned) -> Result<Vec
         ));
     }
     for folder in folders.iter().filter(|folder| is_used(folder)) {
-        let folder = folder.display();
+        let first = fsx::entries(folder).unwrap_or_default().into_iter().next();
+        let (folder, such) =
+            (folder.display(), first.map(|it| format!(" (such as {})", crate::dir::shown(&it))).unwrap_or_default());
         problems.push(format!(
-            "app {app} needs {folder}, which holds something else: move that away, or have the app renamed"
+            "app {app} needs {folder}, which holds something else{such}: move that away, or have the app renamed"
         ));
     }
     if let Some(place) = target.manager(plan).taken(app).filter(|_| !owned.service) {

@@ -164,7 +164,11 @@ fn each_step(
             (context.session.node, context.session.stand_in) = (Node::Machine(os.clone()), None);
             context.session.lacks = vec![format!("a way to reach machine {os}")];
         }
-        act(index, step, context).with_context(|| format!("step {index} ({})", step.name()))?;
+        // An operator has no flow in which to count steps.
+        let is_on_site = context.session.desired.payload.archive().is_some();
+        let place =
+            || if is_on_site { format!("the step {}", step.name()) } else { format!("step {index} ({})", step.name()) };
+        act(index, step, context).with_context(place)?;
     }
     Ok(())
 }

@@ -50,8 +50,12 @@ pub(crate) fn with_optional_file(parser: clap::Command) -> clap::Command {
 }
 
 /// An installer's help is about itself alone.
-pub(crate) fn hiding_more_files(parser: clap::Command) -> clap::Command {
-    parser.mut_subcommand("install", |command| command.mut_arg("more", |files| files.hide(true)))
+pub(crate) fn hiding_other_files(parser: clap::Command) -> clap::Command {
+    let hide = |option: clap::Arg| option.hide(true);
+    let parser = parser.mut_subcommand("install", |command| command.mut_arg("more", hide));
+    parser.mut_subcommand("verify", |command| {
+        command.about("Prove every byte, and who signed it").mut_arg("identity", hide)
+    })
 }
 
 // Every command takes all of these, so that a script can pass one set throughout.

@@ -99,6 +99,9 @@ fn hiding_if_idle(option: Arg, command: &str) -> Arg {
 pub(crate) fn about_product(parser: Command, file: &Path) -> Command {
     let Ok(archive) = Archive::open(file) else { return parser };
     let (statement, own) = (&archive.seal().statement, parser.get_about().map(ToString::to_string).unwrap_or_default());
+    let own = archive
+        .part(part::PROBE)
+        .map_or(own, |_| "A probe: it checks this host for that release, and installs nothing".to_owned());
     let description =
         archive.pluck(part::DESCRIPTION).map(|text| format!(": {}", String::from_utf8_lossy(&text).trim()));
     let title = format!("{} {}{}", statement.name(), statement.version(), description.unwrap_or_default());

@@ -100,7 +100,7 @@ fn describe(
     let parts = archive.parts().iter().map(|part| {
         format!("{}: {}, packed to {}\n  {}", part.name, ByteSize(part.bytes), ByteSize(part.packed_bytes), part.digest)
     });
-    section("Parts, with their digests", parts.collect())?;
+    section("Components, with their digests", parts.collect())?;
     notes.iter().try_for_each(|notes| writeln!(text, "\n{notes}"))?;
     Ok(text + "\nThis read only what it shows; `verify` proves every byte.")
 }

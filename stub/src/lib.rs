@@ -139,7 +139,7 @@ pub fn main() -> ExitCode {
     };
     if let Program::Installer { file } = &program {
         hand_over::leave_the_disc(file);
-        let mut parser = with_examples(args::hiding_more_files(Installer::command()), &name);
+        let mut parser = with_examples(args::hiding_other_files(Installer::command()), &name);
         if arguments.iter().any(|word| ["-h", "--help", "help", "man"].map(OsString::from).contains(word)) {
             parser = help::about_product(parser, file);
         }

@@ -63,6 +63,7 @@ fn help(mut parser: Command, name: &str, words: &[String]) -> Result<String> {
         (Some(usage), _) if words.is_empty() => format!("{usage}\n{topics}"),
         (usage, Some((_, page))) => usage.map(|usage| usage + "\n").unwrap_or_default() + &without_links(page),
         (Some(usage), None) => usage,
+        (None, None) if words == ["topics"] => topics,
         (None, None) => bail!("`{}` is no command and no topic. {}", words.join(" "), topics.trim_end()),
     })
 }

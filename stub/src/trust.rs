@@ -12,6 +12,7 @@ pub fn list(cli: &Invocation) -> Result<u8> {
     let pins = load_pins(&cli.layout()?)?;
     let mut text = match pins.keys().len() {
         0 => "This site trusts no key yet.\n".to_owned(),
+        1 => "An installer needs the signature of this key:\n".to_owned(),
         count => format!("An installer needs the signatures of {} of these {count} keys:\n", pins.threshold()),
     };
     pins.keys().iter().try_for_each(|key| writeln!(text, "  {} {}", key.fingerprint, key.comment))?;

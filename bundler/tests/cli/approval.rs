@@ -105,7 +105,7 @@ fn each_signer_is_accepted_on_its_own_also_through_a_hand_over() {
         let typed = project.shell(r"{ printf 'y\nn\ny\n'; sleep 1; } | script -qec 'sh typed' /dev/null");
         assert_eq!(typed.exits(0).says("has 2 signatures").stdout.matches("Trust it from now on?").count(), 2);
         let vendor = std::fs::read_to_string(project.path("vendor")).unwrap();
-        site.ctl(&["trust", "list"]).exits(0).says("of these 1 keys").says(vendor.trim());
+        site.ctl(&["trust", "list"]).exits(0).says("the signature of this key").says(vendor.trim());
         site.run(project.path("other.run"), &["install", "--yes"]).exits(3);
     }
 }

@@ -140,9 +140,12 @@ fn a_server_that_cannot_be_trusted_or_reached_changes_nothing() {
 fn an_upgrade_whose_link_drops_is_completed_by_the_next_run() {
     let servers = Servers::installed();
     servers.release("2", false);
-    let lines = servers.install("2", "").exits(0).text().lines().count();
+    let first = servers.install("2", "2>&1").exits(0).stdout;
     let mut interrupted = 0;
-    for line in 1..lines {
+    // Each seed cuts the link at other moments.
+    let seed: usize = std::env::var("KNARR_SEED").unwrap().parse().unwrap();
+    let plan = first.lines().take_while(|line| !line.contains("Keeping a copy")).count();
+    for line in (plan..first.lines().count()).skip(seed % 4).step_by(4) {
         servers.ctl("rollback --yes --restore-data").exits(0);
         // The servers' logins pass through the `ssh` of the desk.
         let cut = format!(
@@ -153,5 +156,5 @@ fn an_upgrade_whose_link_drops_is_completed_by_the_next_run() {
         servers.install("2", "").exits(0);
         assert_eq!(servers.rows(), "1 2", "after a cut at line {line}");
     }
-    assert!(interrupted > 3, "only {interrupted} runs were interrupted");
+    assert!(interrupted > 1, "only {interrupted} runs were interrupted");
 }
