@@ -27,6 +27,8 @@ pub struct Project {
     pub flow_text: String,
     /// By their names from [`part`].
     pub parts: BTreeMap<String, Source>,
+    /// Each path that is left out of its part, with the part that has its content.
+    pub shared: BTreeMap<String, String>,
     /// By the part of a bundle, the files of it that are carried as parts of their own.
     pub left_out: BTreeMap<String, BTreeSet<Vec<u8>>>,
     /// Keeps the temporary folders that the parts of images lie in.

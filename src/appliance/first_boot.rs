@@ -64,14 +64,19 @@ impl FirstBoot {
 
     /// The same at export, where the answer is written into every copy.
     pub(super) fn preset(&mut self, name: &str, text: &str, is_path: bool) -> Result<()> {
-        let is_secret = self.product.values.get(name).is_some_and(|spec| spec.secret)
+        let spec = self.product.values.get(name).cloned().unwrap_or_default();
+        let value = content(name, text, is_path, spec.file)?;
+        let set = value.text().with_context(|| format!("{name} is not text, so an appliance cannot hold it"));
+        let set = set.and_then(|value| self.set(name, value));
+        let is_secret = spec.secret
+            || self.answers.secret.contains(name)
             || self.product.certificate_of(name).is_some()
             || self.system_key(name) == Some("root_password");
         ensure!(
             !is_secret,
             "{name} is secret, and anyone who has the appliance could read it: give it at the first boot"
         );
-        self.set(name, content(name, text, is_path, false)?.text().unwrap_or_default())
+        set
     }
 
     pub fn given(&self) -> &BTreeMap<String, String> {

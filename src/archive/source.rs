@@ -78,6 +78,8 @@ fn fill(source: &dyn Source, range: &Range<u64>, bytes: &mut [u8]) -> Result<()>
     }
 }
 
+type Sink<'a> = &'a dyn Fn(&[u8], u64) -> Result<()>;
+
 /// A run of the file whose SHA-256 is in the statement.
 pub(super) struct Pinned {
     pub what: &'static str,
@@ -93,17 +95,26 @@ impl Pinned {
         Ok(bytes)
     }
 
-    /// Checks the bytes without keeping them, and returns their hash for a longer run to go on from.
-    pub fn scan(&self, source: &dyn Source) -> Result<Sha256> {
-        let mut hash = Sha256::new();
-        self.stream(source, |bytes| hash.update(bytes))?;
-        self.check(hash.clone().finalize()).map(|()| hash)
+    /// Checks the bytes without keeping them, against a BLAKE3 digest too if there is one. `sink` gets each piece, unchecked,
+    /// with its offset. Returns their hash for a longer run to go on from.
+    pub fn scan(&self, source: &dyn Source, blake3: Option<[u8; 32]>, sink: Sink) -> Result<Sha256> {
+        let (mut hash, mut second) = (Sha256::new(), blake3::Hasher::new());
+        self.stream(source, &mut |bytes, offset| {
+            hash.update(bytes);
+            second.update(bytes);
+            sink(bytes, offset)
+        })?;
+        self.check(hash.clone().finalize())?;
+        if blake3.is_none_or(|pinned| second.finalize() == pinned) { Ok(hash) } else { Err(self.damaged()) }
     }
 
-    /// Checks the bytes against a BLAKE3 digest instead.
+    /// Checks the bytes against a BLAKE3 digest alone.
     pub fn scan_blake3(&self, source: &dyn Source, pinned: [u8; 32]) -> Result<()> {
         let mut hash = blake3::Hasher::new();
-        self.stream(source, |bytes| _ = hash.update(bytes))?;
+        self.stream(source, &mut |bytes, _| {
+            hash.update(bytes);
+            Ok(())
+        })?;
         if hash.finalize() == pinned { Ok(()) } else { Err(self.damaged()) }
     }
 
@@ -111,11 +122,11 @@ impl Pinned {
         if sha256 == self.sha256 { Ok(()) } else { Err(self.damaged()) }
     }
 
-    fn stream(&self, source: &dyn Source, mut sink: impl FnMut(&[u8])) -> Result<()> {
+    fn stream(&self, source: &dyn Source, sink: &mut dyn FnMut(&[u8], u64) -> Result<()>) -> Result<()> {
         const STEP: u64 = 256 << 10;
         let mut buffer = Buffer::default();
         for start in self.range.clone().step_by(STEP as usize) {
-            sink(read(source, &(start..self.range.end.min(start + STEP)), &mut buffer)?);
+            sink(read(source, &(start..self.range.end.min(start + STEP)), &mut buffer)?, start)?;
         }
         Ok(())
     }

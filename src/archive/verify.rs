@@ -9,7 +9,7 @@ use super::digest::{Leaf, PartHash};
 use super::error::{Error, Result};
 use super::frame::{END_OF_TAR, Frame};
 use super::open::{Archive, Progress};
-use super::seal::{SEAL_BYTES, Seal};
+use super::seal::Seal;
 use super::thread_pool::{self, Sequencer};
 use super::walk::{Span, Walker};
 use crate::sha256::Sha256;
@@ -18,18 +18,24 @@ impl Archive {
     /// Proves every byte against the statement, and that the index tells the truth about the tar.
     /// `progress` adds up to the size of the file.
     pub fn verify(&self, progress: Progress) -> Result<()> {
-        self.check(true, progress)
+        self.check(true, None, progress)
     }
 
     /// Proves every byte against the statement, without decompressing. `progress` adds up to the size of the file.
     pub fn verify_digests(&self, progress: Progress) -> Result<()> {
-        self.check(false, progress)
+        self.check(false, None, progress)
+    }
+
+    /// The same, and the bytes that were proved go to `copy`. The file is read once, from front to back.
+    pub(crate) fn verify_into(&self, copy: &File, progress: Progress) -> Result<()> {
+        self.check(false, Some(copy), progress)
     }
 
     /// Proves the stub alone, without holding it in memory.
     pub fn verify_stub(&self) -> Result<()> {
         let (stub, source) = (&self.index.sections.stub, &*self.source);
-        self.index.stub_blake3.map_or_else(|| stub.scan(source).map(drop), |pinned| stub.scan_blake3(source, pinned))
+        let Some(pinned) = self.index.stub_blake3 else { return stub.scan(source, None, &|_, _| Ok(())).map(drop) };
+        stub.scan_blake3(source, pinned)
     }
 
     /// Writes the whole file, each byte only after it is checked. `progress` adds up to the size of the file.
@@ -44,44 +50,18 @@ impl Archive {
         write(&self.seal.to_bytes()?)
     }
 
-    /// Reads the file once from front to back, proves each region against its own digest, and writes it to `copy`. That
-    /// covers every byte, so the slower digest of the whole is left to [`Self::verify`].
-    pub(crate) fn verify_regions(&self, copy: Option<&File>, progress: Progress) -> Result<()> {
-        let keep = |bytes: &[u8], offset: u64| {
+    fn check(&self, deep: bool, copy: Option<&File>, progress: Progress) -> Result<()> {
+        let done = |bytes: &[u8], offset: u64| {
             copy.map_or(Ok(()), |copy| copy.write_all_at(bytes, offset)).map_err(Error::Copy)?;
             progress(bytes.len() as u64);
             Ok(())
         };
-        keep(&self.stub()?, 0)?;
-        let (next, medium) = (AtomicUsize::new(0), Sequencer::new(()));
-        let work = || {
-            let mut reader = self.reader();
-            while let Some((number, frame)) = thread_pool::next_item(self.frames(), &next) {
-                let Some(()) = medium.turn(number, |()| reader.read(frame))? else { break };
-                keep(reader.check(frame)?.packed, frame.packed.start)?;
-            }
-            Ok(())
-        };
-        thread_pool::run(thread_pool::size(self.frames().len()), || medium.stop(), work)?;
-        let index = &self.index.sections.index;
-        keep(&index.read(&*self.source)?, index.range.start)?;
-        self.check_seal()?;
-        keep(&self.seal.to_bytes()?, index.range.end)
-    }
-
-    fn check_seal(&self) -> Result<()> {
-        let is_same = Seal::read(&*self.source)? == self.seal;
-        is_same.then_some(()).ok_or_else(|| Error::BadSeal("it changed after the file was opened".to_owned()))
-    }
-
-    fn check(&self, deep: bool, progress: Progress) -> Result<()> {
-        let sections = &self.index.sections;
-        let body = Sequencer::new(sections.stub.scan(&*self.source)?);
-        self.index.stub_blake3.map_or(Ok(()), |pinned| sections.stub.scan_blake3(&*self.source, pinned))?;
-        progress(sections.stub.range.end);
+        let (sections, medium) = (&self.index.sections, Sequencer::new(()));
+        let body = Sequencer::new(sections.stub.scan(&*self.source, self.index.stub_blake3, &done)?);
         let (next, walker, content) =
             (AtomicUsize::new(0), Sequencer::new(Walker::default()), Sequencer::new(PartHash::default()));
         let stop = || {
+            medium.stop();
             body.stop();
             walker.stop();
             content.stop();
@@ -89,12 +69,14 @@ impl Archive {
         thread_pool::run(thread_pool::size(self.frames().len()), stop, || {
             let mut reader = self.reader();
             while let Some((number, frame)) = thread_pool::next_item(self.frames(), &next) {
-                let checked = reader.load(frame)?;
+                let Some(()) = medium.turn(number, |()| reader.read(frame))? else { break };
+                let checked = reader.check(frame)?;
                 let hash = |body: &mut Sha256| {
                     body.update(checked.packed);
                     Ok(())
                 };
                 let Some(()) = body.turn(number, hash)? else { break };
+                done(checked.packed, frame.packed.start)?;
                 if deep {
                     if frame.blake3.is_some() && !frame.has_sha256(checked.packed) {
                         return Err(Error::Malformed(format!("the index misstates the SHA-256 of frame {number}")));
@@ -104,7 +86,6 @@ impl Archive {
                     let leaves = Leaf::all_of(spans);
                     content.turn(number, |content| self.fold(content, number, leaves))?;
                 }
-                progress(frame.packed_bytes());
             }
             Ok(())
         })?;
@@ -112,9 +93,11 @@ impl Archive {
         let mut body = body.into_inner();
         body.update(&index);
         sections.body.check(body.finalize())?;
-        self.check_seal()?;
-        progress((index.len() + SEAL_BYTES) as u64);
-        Ok(())
+        if Seal::read(&*self.source)? != self.seal {
+            return Err(Error::BadSeal("it changed after the file was opened".to_owned()));
+        }
+        done(&index, sections.index.range.start)?;
+        done(&self.seal.to_bytes()?, sections.index.range.end)
     }
 
     fn spans<'a>(&self, walker: &mut Walker, frame: &Frame, tar: &'a [u8]) -> Result<Vec<Span<'a>>> {

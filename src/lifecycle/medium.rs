@@ -5,10 +5,14 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use anyhow::Result;
+use rustix::fs::{Mode, OFlags};
 
 use super::admission::Installer;
 use super::frontend::Frontend;
 use crate::archive::{self, Archive};
+
+/// Unlike a file that has lost its name, one that is made so can be given one.
+const NAMELESS: OFlags = OFlags::TMPFILE.union(OFlags::RDWR).union(OFlags::CLOEXEC);
 
 /// What an installer is read for.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,16 +28,18 @@ pub enum Purpose {
 pub fn read_medium(frontend: &dyn Frontend, installer: &mut Installer, purpose: Purpose) -> Result<Option<Arc<File>>> {
     let events = frontend.events();
     let progress = |bytes| events.progress(bytes);
-    let copy = (purpose == Purpose::Keep).then(|| room_for_copy(frontend, installer)).flatten().map(Arc::new);
-    match (installer.archive.verify_regions(copy.as_deref(), &progress), copy) {
-        (Ok(()), Some(copy)) => {
-            installer.archive = Arc::new(Archive::from_source(copy.clone())?);
-            Ok(Some(copy))
+    if let Some(copy) = (purpose == Purpose::Keep).then(|| room_for_copy(frontend, installer)).flatten().map(Arc::new) {
+        match installer.archive.verify_into(&copy, &progress) {
+            Ok(()) => {
+                installer.archive = Arc::new(Archive::from_source(copy.clone())?);
+                return Ok(Some(copy));
+            }
+            // Preflight explains what is wrong with the disk.
+            Err(archive::Error::Copy(_)) => {}
+            Err(error) => return Err(error.into()),
         }
-        // Preflight explains what is wrong with the disk.
-        (Err(archive::Error::Copy(_)), _) => Ok(installer.archive.verify_regions(None, &progress).map(|()| None)?),
-        (outcome, _) => Ok(outcome.map(|()| None)?),
     }
+    Ok(installer.archive.verify_digests(&progress).map(|()| None)?)
 }
 
 /// `None` if no copy is needed, or if it would crowd the disk of the running apps before any plan has been approved.
@@ -45,5 +51,7 @@ fn room_for_copy(frontend: &dyn Frontend, installer: &Installer) -> Option<File>
     }
     let folder = crate::fsx::nearest(&folder);
     let disk = rustix::fs::statvfs(folder).ok()?;
-    (disk.f_bavail * disk.f_frsize / 2 > archive.source().size()).then(|| tempfile::tempfile_in(folder).ok())?
+    (disk.f_bavail * disk.f_frsize / 2 > archive.source().size())
+        .then(|| rustix::fs::open(folder, NAMELESS, Mode::RUSR | Mode::WUSR).ok())?
+        .map(File::from)
 }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -18,7 +19,7 @@ pub struct Given {
     pub set: Vec<String>,
     /// `NAME=PATH`.
     pub set_file: Vec<String>,
-    pub values: Vec<std::path::PathBuf>,
+    pub values: Vec<PathBuf>,
 }
 
 impl Given {
@@ -95,8 +96,14 @@ fn decode(path: &Path) -> Result<String> {
 }
 
 fn read(path: &Path) -> Result<Bytes> {
-    let mut bytes = Vec::new();
+    // A pipe gives its content once, and a command asks several times.
+    static PIPES: Mutex<BTreeMap<PathBuf, Vec<u8>>> = Mutex::new(BTreeMap::new());
+    let (mut pipes, mut bytes) = (PIPES.lock().expect("no panic under this lock"), Vec::new());
+    if let Some(bytes) = pipes.get(path) {
+        return Ok(bytes.clone().into());
+    }
     fs_err::File::open(path)?.take(LARGEST_VALUE + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= LARGEST_VALUE, "{} is larger than 1 MiB, the limit for values", path.display());
+    pipes.extend((!path.is_file()).then(|| (path.to_owned(), bytes.clone())));
     Ok(bytes.into())
 }

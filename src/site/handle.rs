@@ -113,7 +113,7 @@ impl Site {
     /// The same, with every byte checked.
     pub(crate) fn verified_installer(&self, release: &Release) -> Result<Arc<Archive>> {
         let archive = self.installer(release)?;
-        archive.verify_regions(None, &|_| ()).context("the site's copy of the installer is damaged")?;
+        archive.verify_digests(&|_| ()).context("the site's copy of the installer is damaged")?;
         Ok(archive)
     }
 

@@ -47,6 +47,21 @@ impl Inventory {
         listing.files.push(File { path, bytes: size, sha256 });
     }
 
+    /// Lists what is carried once in each place where it belongs too.
+    pub(super) fn add_shared(&self, places: &BTreeMap<String, String>) {
+        let mut parts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let copy = |(place, holder): (&String, &String)| {
+            let held = parts.get(holder)?;
+            let files = held.files.iter().map(|file| File { path: file.path.replacen(holder, place, 1), ..*file });
+            Some((Vec::from_iter(place.split('/').take(2)).join("/"), Vec::from_iter(files), held.unlisted))
+        };
+        for (part, files, unlisted) in Vec::from_iter(places.iter().filter_map(copy)) {
+            let listing = parts.entry(part).or_default();
+            listing.files.extend(files);
+            listing.unlisted += unlisted;
+        }
+    }
+
     /// A part's listed files by name, and the number of the others.
     pub(super) fn take(&self, part: &str) -> (Vec<File>, u64) {
         let mut listing = self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(part).unwrap_or_default();

@@ -33,6 +33,7 @@ pub fn write(project: &Project, stub: &Stub, parts: &[Part], inventory: &Invento
     let (mut components, mut incomplete, mut contents) = (Vec::new(), Vec::new(), Contents::default());
     let systems =
         BTreeMap::from_iter(parts.iter().filter_map(|part| Some((&*part.name, System::within(project, &part.name)?))));
+    inventory.add_shared(&project.shared);
     for part in parts {
         let (files, unlisted) = inventory.take(&part.name);
         let system = systems.get(&*part.name);

@@ -16,5 +16,6 @@ pub fn carry_once(project: &mut Project) -> Result<()> {
         let file = project.generate(format!("{}\n", serde_json::to_string_pretty(&places)?).as_bytes())?;
         project.parts.insert(SHARED_PART.to_owned(), Source::File(file, 0o644));
     }
+    project.shared = places;
     Ok(())
 }

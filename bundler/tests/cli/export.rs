@@ -52,6 +52,7 @@ fn nothing_is_written_of_a_secret_or_a_damaged_file_or_over_another() {
     export(&project, "--format ova -o out --set password=canary-canary")
         .says("give it at the first boot")
         .lacks("is exported");
+    export(&project, "--format ova -o out --set registry.password=canary").exits(2);
     export(&project, "--format qcow2 -o raw").exits(2).says("raw exists");
     project.shell("./site.run export --root root --format ova -o out").exits(3);
     project.shell("printf damage | dd of=site.run bs=1 conv=notrunc seek=$(($(wc -c <site.run) - 3000000))").exits(0);

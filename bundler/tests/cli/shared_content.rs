@@ -41,6 +41,11 @@ fn each_app_is_extracted_whole_and_alone() {
         Vec::from_iter(found.lines().filter(|line| line.starts_with("some/") || line.starts_with("alone.twin/")));
     found.sort_unstable();
     assert_eq!(found, ["some/apps/other/model", "some/apps/twin/lib/large", "some/apps/twin/link"]);
+    project
+        .shell("./site.run inspect --sbom")
+        .says("apps/twin/serve")
+        .says("apps/twin/lib/large")
+        .says("apps/other/model");
     project.shell("./site.run extract --to none apps/twin/absent").exits(2).says("apps/twin/absent");
 }
 

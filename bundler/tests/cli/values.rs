@@ -215,3 +215,12 @@ fn a_value_that_no_program_could_be_given_is_refused_and_the_longest_other_works
     assert!(!site.path("etc/web").exists());
     install(&project, &site, &["--set-file", "ca=longest"]).exits(0);
 }
+
+#[test]
+fn values_may_come_through_a_pipe() {
+    let (project, site) = (Project::web(free_port(), "up"), Site::new());
+    project.edit("knarr.ron", "apps:", r#"values: {"place": Text(default: "home")}, apps:"#).build();
+    let install = format!("./site.run install --yes --trust key.pub --root '{}'", site.root.display());
+    project.shell(&format!("echo place=north | {install} --values /dev/stdin")).exits(0);
+    site.ctl(&["values"]).says("north");
+}

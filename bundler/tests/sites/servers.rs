@@ -105,7 +105,13 @@ fn a_product_on_two_servers_is_upgraded_undone_and_restored_as_one() {
     servers.db.shell("cat /var/lib/db/rows; ! pgrep busybox").exits(0);
     servers.desk.shell("./1 uninstall --purge --yes").exits(0);
     for server in [&servers.db, &servers.front] {
-        server.shell("ls -A /opt /var/lib; cat /etc/passwd").exits(0).lacks("knarr-agent").lacks("_db").lacks("_web");
+        server
+            .shell("ls -A /opt /var/lib; cat /etc/passwd")
+            .exits(0)
+            .lacks("knarr-agent")
+            .lacks("knarr-sites")
+            .lacks("_db")
+            .lacks("_web");
     }
 }
 
@@ -126,6 +132,7 @@ fn a_server_that_cannot_be_trusted_or_reached_changes_nothing() {
     servers.front.shell("echo 'deploy ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/deploy").exits(0);
     with("").exits(0);
     servers.release("2", false);
+    servers.ctl("uninstall --purge --yes --set one.host=front").exits(4).says("front is another server");
     servers.front.shell(CUT).exits(0);
     servers.install("2", "").exits(4).says("machine two");
     servers.ctl("uninstall --yes").exits(4);

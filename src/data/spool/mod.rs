@@ -1,8 +1,7 @@
 //! The snapshot that a backup is written from. Nothing is ever restored from it, so nothing of it is flushed.
 //!
 //! A copy of each small file would cost several times what `tar` spends on it. So small files go straight into
-//! compressed frames, as do large ones that are at rest and cannot be reflinked. The other large ones are copied.
-//! Each pass over the data adds the frames of what has
+//! compressed frames, and only large ones are copied, or reflinked. Each pass over the data adds the frames of what has
 //! changed, and an index of where every entry is now. The last pass is made while the app is stopped.
 
 mod export;

@@ -58,11 +58,8 @@ impl Spooler<'_> {
             packer: Packer::new(self.name_of),
             earlier: index.exists().then(|| index::Reader::open(&index)).transpose()?,
             index: BufWriter::new(File::create(&new_index)?),
-            frames: Frames {
-                out: Compressor::new(File::create(folder::frames(spool, number))?),
-                written: 0,
-                fault: None,
-            },
+            frames: Compressor::new(File::create(folder::frames(spool, number))?),
+            written: 0,
             entry: Vec::new(),
         };
         let is_complete = match pass.add_tree(extent.trees.first().context("the data folder is gone")?) {
@@ -86,26 +83,6 @@ fn is_fatal(error: &anyhow::Error) -> bool {
     error.is::<SpoolError>() || dir::is_out_of_room(error)
 }
 
-/// What one pass compresses.
-struct Frames {
-    out: Compressor<File>,
-    written: u64,
-    /// Tells a failure to write from a failure to read.
-    fault: Option<std::io::Error>,
-}
-
-impl Write for Frames {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        let taken = self.out.write(bytes).inspect_err(|error| self.fault = Some(error.kind().into()))?;
-        self.written += taken as u64;
-        Ok(taken)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        self.out.flush()
-    }
-}
-
 struct Pass<'a> {
     spool: &'a Dir,
     extent: &'a Extent,
@@ -116,7 +93,9 @@ struct Pass<'a> {
     packer: Packer<'a>,
     earlier: Option<index::Reader>,
     index: BufWriter<File>,
-    frames: Frames,
+    frames: Compressor<File>,
+    /// How much has gone into `frames`.
+    written: u64,
     /// The entry at hand, as the tar has it.
     entry: Vec<u8>,
 }
@@ -161,16 +140,10 @@ impl Pass<'_> {
         let gets_stamp = self.is_draft && may_have_stamp && (is_current || self.stamps.can_trust(step.parent, stat));
         if let Some(place) = earlier.as_ref().filter(|_| is_current) {
             self.note(name, place)?;
-        } else if is_large && gets_stamp && earlier.is_none() && !dir::has_reflinks(step.parent, self.spool) {
-            // It is at rest, so a copy would only be read again. If it changes after all, the next pass copies it.
-            let start = self.frames.written;
-            let added = self.packer.add_file(&mut self.frames, step.parent, step.entry, name);
-            self.frames.fault.take().map_or(added, |fault| Err(SpoolError(fault).into()))?;
-            self.note(name, &Place::Frames { pass: self.number, range: start..self.frames.written, digest: None })?;
         } else if is_large {
             dir::mirror_file(step.parent, step.entry, self.spool, folder::copy_name(name).as_ref())?;
             // So the frames on both sides of it can be used as they are.
-            self.frames.out.end_frame().map_err(SpoolError)?;
+            self.frames.end_frame().map_err(SpoolError)?;
             self.note(name, &Place::Copy)?;
         } else {
             self.packer.add(&mut self.entry, step, name)?;
@@ -195,9 +168,10 @@ impl Pass<'_> {
         let place = match earlier {
             Some(place @ Place::Frames { digest: same, .. }) if same == digest && same.is_some() => place,
             _ => {
-                let start = self.frames.written;
                 self.frames.write_all(&self.entry).map_err(SpoolError)?;
-                Place::Frames { pass: self.number, range: start..self.frames.written, digest }
+                let range = self.written..self.written + self.entry.len() as u64;
+                self.written = range.end;
+                Place::Frames { pass: self.number, range, digest }
             }
         };
         self.note(name, &place)

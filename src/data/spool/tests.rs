@@ -35,10 +35,6 @@ fn a_spool_gives_the_data_as_the_last_pass_found_it() {
         let (layout, top) = (Layout::new(root.path()), Path::new("data/app"));
         let (data, spool) = (layout.data_dir("app"), Dir::open(root.path()).unwrap().make("spool").unwrap());
         change(&data, &mut random, 300);
-        if seed == 7 {
-            // Files that are this old count as being at rest.
-            std::thread::sleep(std::time::Duration::from_secs(3));
-        }
         let extent =
             Extent::owned(&Volume { layout: &layout, app: "app", separate: false }, &[], &Exclusions::default())
                 .unwrap();

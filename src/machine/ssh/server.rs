@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::login::{AGENT_FOLDER, Login, missing_program};
 use super::operator::OperatorLogin;
+use crate::escape::shell;
 use crate::fsx;
 use crate::link::Link;
 use crate::machine::capabilities::{Capabilities, Outputs, Teardown};
@@ -19,8 +20,10 @@ use crate::machine::transition::{Transition, Wording};
 use crate::product::{Settings, SshSpec};
 use crate::state::schema::{stored_struct, v1};
 
-/// In the machine's folder: Knarr has begun to use the server.
+/// In the machine's folder once Knarr has begun to use the server. It holds a random id.
 const IN_USE: &str = "in-use";
+/// On the server, a file in this folder has that id as its name. So no other server is taken for it.
+const MARKS: &str = "/var/lib/knarr-sites";
 /// The `host` of a server that no longer exists.
 const GONE: &str = "none";
 
@@ -61,6 +64,20 @@ impl Server {
 
     fn is_gone(&self, host: &Host) -> bool {
         self.access(host).get("host").is_some_and(|name| name == GONE)
+    }
+
+    fn mark(&self, host: &Host) -> Option<String> {
+        let id = std::fs::read_to_string(host.machine_folder(&self.name).join(IN_USE)).ok()?;
+        Some(shell::quote(&format!("{MARKS}/{id}")))
+    }
+
+    /// Logs in, and sees that this is the server that the site has used.
+    fn probe(&self, host: &Host) -> Result<()> {
+        let login = self.login(host);
+        let Some(mark) = self.mark(host) else { return login.probe() };
+        let is_it = login.run(&format!("[ ! -e {mark} ] || echo marked"), &[])?.contains("marked");
+        ensure!(is_it, "{login} is another server than the one that this site has used, since it lacks {mark}");
+        Ok(())
     }
 
     /// Another product's run copies the agent again.
@@ -108,7 +125,7 @@ impl Provider for Server {
     }
 
     fn obstacle(&self, host: &Host) -> Option<String> {
-        let (name, error) = (&self.name, (!self.is_gone(host)).then(|| self.login(host).probe().err())??);
+        let (name, error) = (&self.name, (!self.is_gone(host)).then(|| self.probe(host).err())??);
         Some(format!(
             "machine {name}: {error:#}. If the server is gone for good, `uninstall --set {name}.host={GONE}` goes on without it"
         ))
@@ -127,15 +144,16 @@ impl Provider for Server {
     }
 
     fn is_running(&self, host: &Host) -> Result<bool> {
-        if self.is_gone(host) {
-            Ok(false)
-        } else {
-            host.logins.answers(&self.name, &host.events, self.login(host).probe())
-        }
+        if self.is_gone(host) { Ok(false) } else { host.logins.answers(&self.name, &host.events, self.probe(host)) }
     }
 
     fn provision(&self, host: &Host, _: &MachineConfig) -> Result<()> {
-        fsx::write(&host.machine_folder(&self.name).join(IN_USE), 0o600, "")
+        if self.exists(host) {
+            return Ok(());
+        }
+        let id = format!("{:032x}", rand::random::<u128>());
+        self.login(host).run(&format!("mkdir -p {MARKS} && : >{MARKS}/{id} && sync {MARKS}/{id} {MARKS}"), &[])?;
+        fsx::write(&host.machine_folder(&self.name).join(IN_USE), 0o600, id)
     }
 
     fn connect(&self, host: &Host, purpose: Purpose) -> Result<Link> {
@@ -150,8 +168,9 @@ impl Provider for Server {
         if in_use.is_some() || keep_data {
             return Ok(());
         }
-        if self.exists(host) {
+        if let Some(mark) = self.mark(host).filter(|_| !self.is_gone(host)) {
             self.remove_agent(host)?;
+            self.login(host).run(&format!("rm -f {mark}; rmdir {MARKS} 2>/dev/null; true"), &[])?;
         }
         folder::prune(host, self, None)
     }
