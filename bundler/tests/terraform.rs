@@ -108,7 +108,7 @@ fn a_provider_that_a_release_drops_still_destroys_what_it_made() {
 fn a_mirror_for_another_platform_fails_the_check() {
     let project = notes("true");
     project.shell("find mirror -depth -name 'linux_*' -execdir mv {} darwin_arm64 ';'").exits(0);
-    project.check().exits(1).says("the provider `providers.example/hashicorp/local` is not there for linux_");
+    project.check().exits(2).says("the provider `providers.example/hashicorp/local` is not there for linux_");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::ledger::{self, Ledger, OWNER};
 use super::source::Source;
 use crate::install::{AppPlan, ClusterPlan};
 use crate::product::cluster::OBJECTS;
-use crate::service::kubernetes::{Cluster, ObjectId, pull_secret};
+use crate::service::kubernetes::{Cluster, ObjectId, pull_secret, unless_forbidden};
 use crate::sha256::Sha256;
 
 pub struct ClusterApp<'a> {
@@ -117,7 +117,9 @@ impl<'a> ClusterApp<'a> {
         let mut due = Vec::new();
         for definition in definitions {
             let id = self.cluster.id(&definition);
-            if self.cluster.find(&id)?.is_none_or(|live| self.is_own(ledger, &id, &live)) {
+            // Preflight then names the right that is missing.
+            let live = unless_forbidden(self.cluster.find(&id))?.flatten();
+            if live.is_none_or(|live| self.is_own(ledger, &id, &live)) {
                 due.push(definition);
             }
         }

@@ -51,7 +51,7 @@ fn of_one(id: &ObjectId, live: &Value) -> Condition {
     };
     let rollout = |wanted: u64, all: u64, updated: u64, ready: u64| {
         let refused = condition("ReplicaFailure", "True").map(|it| format!("; {}", because(it))).unwrap_or_default();
-        let why = format!("of {wanted} pods, {updated} are up to date and {ready} are available{refused}");
+        let why = format!("{}{refused}", template::progress(wanted, all, updated, ready));
         unless(all == wanted && updated >= wanted && ready >= wanted, why)
     };
     let is_behind = Some(count("observedGeneration")) < live["metadata"]["generation"].as_u64();

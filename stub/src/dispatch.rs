@@ -13,7 +13,7 @@ use crate::args::{
 };
 use crate::invocation::Invocation;
 use crate::program::Program;
-use crate::{appliance, backup, change, examine, inspect, operate, sequence, trust, values_template};
+use crate::{backup, change, examine, export, inspect, operate, sequence, trust, values_template};
 use knarr::internal::backup::Backup;
 
 impl<F: Which> On<F> {
@@ -36,9 +36,7 @@ impl<F: Which> FileCommand<F> {
                 _ => examine::verify(cli, rehearsal.as_deref()),
             }),
             Self::Inspect { sbom, on } => on.run(program, false, if sbom { examine::sbom } else { inspect::inspect }),
-            Self::Export { format, output, on } => {
-                on.run(program, false, |cli| appliance::export(cli, format, &output))
-            }
+            Self::Export { format, output, on } => on.run(program, false, |cli| export::export(cli, format, &output)),
             Self::Extract { installer, to, paths, shared } => {
                 On { installer, shared }.run(program, false, |cli| examine::extract(cli, &paths, &to))
             }

@@ -69,7 +69,7 @@ impl Internal {
                 link::serve(&AgentOptions { digest, nonce, port, separate_data })
             }
             Self::CompressFrames { level } => patch::compress_frames(level),
-            Self::FirstBoot { machine, folder, again } => crate::appliance::first_boot(&machine, &folder, again),
+            Self::FirstBoot { machine, folder, again } => crate::first_boot::first_boot(&machine, &folder, again),
             Self::PostRender { settings, divert } => cluster::post_render(&settings, divert.as_deref()),
             Self::RunContainer => {
                 signal::stop_as_service()?;

@@ -4,7 +4,6 @@
 
 #![warn(clippy::disallowed_methods)]
 
-mod appliance;
 mod args;
 mod backup;
 mod bus_error;
@@ -13,6 +12,8 @@ mod dispatch;
 mod display;
 mod examine;
 pub mod exit;
+mod export;
+mod first_boot;
 mod hand_over;
 mod help;
 mod input;
@@ -21,6 +22,7 @@ mod internal;
 mod invocation;
 mod manual;
 mod operate;
+mod outcome;
 pub mod output;
 mod packages;
 pub mod path;

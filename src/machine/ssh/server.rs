@@ -80,9 +80,11 @@ impl Server {
         Ok(())
     }
 
-    /// Another product's run copies the agent again.
-    fn remove_agent(&self, host: &Host) -> Result<()> {
-        if self.is_gone(host) { Ok(()) } else { self.login(host).run(&format!("rm -rf {AGENT_FOLDER}"), &[]).map(drop) }
+    /// Takes Knarr's own files off the server. Another product's run copies the agent again.
+    fn leave(&self, host: &Host) -> Result<()> {
+        let Some(mark) = self.mark(host).filter(|_| !self.is_gone(host)) else { return Ok(()) };
+        fsx::remove(&host.machine_folder(&self.name).join(IN_USE))?;
+        self.login(host).run(&format!("rm -rf {AGENT_FOLDER} {mark}; rmdir {MARKS} 2>/dev/null; true"), &[]).map(drop)
     }
 }
 
@@ -168,10 +170,7 @@ impl Provider for Server {
         if in_use.is_some() || keep_data {
             return Ok(());
         }
-        if let Some(mark) = self.mark(host).filter(|_| !self.is_gone(host)) {
-            self.remove_agent(host)?;
-            self.login(host).run(&format!("rm -f {mark}; rmdir {MARKS} 2>/dev/null; true"), &[])?;
-        }
+        self.leave(host)?;
         folder::prune(host, self, None)
     }
 }
@@ -188,6 +187,6 @@ impl Outputs for Server {
 
 impl Teardown for Server {
     fn destroy(&self, host: &Host) -> Result<()> {
-        if self.is_running(host)? { self.remove_agent(host) } else { Ok(()) }
+        if self.is_running(host)? { self.leave(host) } else { Ok(()) }
     }
 }

@@ -44,7 +44,7 @@ pub fn is_denied(error: &anyhow::Error, code: u16) -> bool {
 }
 
 /// `None` where this user may not look.
-pub(super) fn unless_forbidden<T>(answer: Result<T>) -> Result<Option<T>> {
+pub fn unless_forbidden<T>(answer: Result<T>) -> Result<Option<T>> {
     match answer {
         Err(error) if is_denied(&error, 403) => Ok(None),
         answer => answer.map(Some),

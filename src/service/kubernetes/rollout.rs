@@ -75,8 +75,9 @@ pub fn judge(deployment: &Value, pods: &[Value]) -> Rollout {
     }
     let refused = items(&status["conditions"]).iter().find(|condition| condition["type"] == "ReplicaFailure");
     let reason = refused.map(because).or(reasons.pop()).map(|reason| format!("; {reason}")).unwrap_or_default();
-    let (available, updated) = (count("availableReplicas"), count("updatedReplicas"));
-    Rollout::Waiting(format!("of {wanted} pods, {updated} are up to date and {available} are available{reason}"))
+    let pods =
+        super::template::progress(wanted, count("replicas"), count("updatedReplicas"), count("availableReplicas"));
+    Rollout::Waiting(format!("{pods}{reason}"))
 }
 
 pub fn because(state: &Value) -> String {

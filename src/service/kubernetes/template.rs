@@ -48,3 +48,9 @@ pub fn selector(workload: &Value) -> Option<String> {
     Some(Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}={}", text(value)))).join(","))
         .filter(|it| !it.is_empty())
 }
+
+/// How far a workload's rollout has come. Pods of its earlier definition count among the `available` ones.
+pub fn progress(wanted: u64, all: u64, updated: u64, available: u64) -> String {
+    let earlier = all.saturating_sub(updated);
+    format!("its pods are {updated} new of {wanted} wanted and {earlier} old, with {available} available in all")
+}
