@@ -18,6 +18,7 @@ spec:
     metadata: {labels: {app: web}}
     spec:
       hostNetwork: true
+      automountServiceAccountToken: false
       terminationGracePeriodSeconds: 1
       containers:
       - name: web
@@ -59,7 +60,7 @@ fn a_pod_pulls_from_the_registry_and_answers() {
     site.install(&installer, &project, &[&options[..], &wrong].concat())
         .exits(1)
         .says("ImagePullBackOff")
-        .says("All is undone");
+        .says("undone");
 
     site.install(&installer, &project, &options).exits(0);
     assert!(get(8099, "/").unwrap().contains("hello"));

@@ -29,7 +29,8 @@ pub(super) const OPTIONS: [&str; 9] = [
     "UpdateHostKeys=no",
     "ClearAllForwardings=yes",
     "EscapeChar=none",
-    "LogLevel=ERROR",
+    // With less, a failure to agree on a kind of key says nothing.
+    "LogLevel=INFO",
     "ConnectTimeout=15",
     "ServerAliveInterval=15",
     "ServerAliveCountMax=8",
