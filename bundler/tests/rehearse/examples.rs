@@ -35,7 +35,7 @@ fn demo() {
 #[test]
 fn monitoring() {
     let project = gathered("monitoring");
-    passes(&project, &["--on", &prepared("guest/disk.qcow2")]);
+    passes(&project, &["--on", &prepared("server/disk.qcow2")]);
 }
 
 #[test]
