@@ -14,7 +14,7 @@ use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnecto
 use super::connector::Tls;
 use super::verifier::{Verifier, provider};
 
-/// The agent for a configuration whose certificates come from [`roots`] and [`identity`].
+/// The agent for a configuration whose certificates come from `roots` and `identity`.
 pub fn agent(config: Config) -> Result<ureq::Agent> {
     let tls = config.tls_config();
     let (RootCerts::Specific(roots), false) = (tls.root_certs(), tls.disable_verification()) else {

@@ -43,7 +43,7 @@ enum Group {
 pub enum Capture {
     /// A pipe for each output, for [`Child::read`].
     Pipes,
-    /// One pipe for both, which keeps their order. All of it is read as [`Stream::Stdout`].
+    /// One pipe for both, which keeps their order. All of it is read as `Stream::Stdout`.
     MergedPipe,
     /// Both in a file in memory, for [`Child::tail`]. Unlike a pipe, it does no harm in the hands of a daemon.
     Log,

@@ -44,7 +44,7 @@ fn is_list(object: &Map<String, Value>) -> bool {
     object.get("kind").and_then(Value::as_str).is_some_and(|kind| kind.ends_with("List"))
 }
 
-/// A [`Substitute`] that changes nothing.
+/// A `Substitute` that changes nothing.
 pub fn as_written(_: &str, _: bool) -> Result<Option<Value>> {
     Ok(None)
 }

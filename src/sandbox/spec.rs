@@ -23,7 +23,7 @@ pub struct Sandbox {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Root {
     /// The host's files, with what is written to them in memory. The `fresh` folders are empty, and lie in the scratch
-    /// folder's [`FOLDERS`].
+    /// folder's `FOLDERS`.
     CopyOfHost { fresh: Vec<PathBuf> },
     /// The scratch folder's [`ROOT`]. Each of the host's paths that is `shown` lies at its place there, read-only.
     Own { shown: Vec<(PathBuf, PathBuf)> },

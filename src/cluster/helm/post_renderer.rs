@@ -45,7 +45,7 @@ pub(super) fn rewrite(stream: &str, mirror: &Mirror) -> Result<String> {
     Ok(documents.iter().map(write).collect())
 }
 
-/// Filters standard input for Helm, by the [`Mirror`] in the file `settings`. With `divert`, the result goes into that file,
+/// Filters standard input for Helm, by the `Mirror` in the file `settings`. With `divert`, the result goes into that file,
 /// and Helm gets nothing to go on with.
 pub fn run(settings: &Path, divert: Option<&Path>) -> Result<()> {
     let mut stream = String::new();
