@@ -37,7 +37,7 @@ if ! cmp -s "$seed/agent" "$agent"; then
     install -D "$seed/agent" "$agent"
     sync "$agent"
     if command -v fapolicyd-cli >/dev/null; then
-        fapolicyd-cli --file add "$agent" --trust-file knarr-agent && fapolicyd-cli --update || true
+        { fapolicyd-cli --file add "$agent" --trust-file knarr-agent && fapolicyd-cli --update; } || true
     fi
 fi
 
