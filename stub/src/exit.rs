@@ -24,7 +24,7 @@ pub(crate) fn code(error: &anyhow::Error) -> u8 {
     match error {
         error if error.is::<Failed>() || is_read_error(error) => FAILED,
         error
-            if error.chain().any(unverified)
+            if causes(error).any(unverified)
                 || error.is::<knarr::internal::transit::DataLoss>()
                 || error.is::<knarr::internal::backup::Damaged>() =>
         {
@@ -37,8 +37,16 @@ pub(crate) fn code(error: &anyhow::Error) -> u8 {
 
 /// Whether a medium failed, which is no fault of the command or of the file.
 pub fn is_read_error(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
+    causes(error).any(|cause| {
         matches!(cause.downcast_ref(), Some(knarr::archive::Error::Read { .. }))
             || cause.downcast_ref().and_then(Errno::from_io_error) == Some(Errno::IO)
+    })
+}
+
+/// With those that a reader has had to pass on as errors of I/O.
+fn causes(error: &anyhow::Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    error.chain().flat_map(|cause| {
+        let inner = cause.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
+        std::iter::once(cause).chain(inner.map(|inner| inner as &dyn std::error::Error))
     })
 }

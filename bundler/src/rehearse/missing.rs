@@ -31,6 +31,8 @@ static PATTERNS: LazyLock<Vec<Regex>> =
 pub fn explain(printed: &str, release: &Release, site: &Site, vendor: &Vendor) -> Vec<String> {
     let suspects =
         printed.lines().filter(|line| ["found", "such file", "ENOENT", "interp"].iter().any(|it| line.contains(it)));
+    // That is the loader's word for a missing library, and no program called `file`.
+    let suspects = suspects.filter(|line| !line.contains("shared object file"));
     let found = suspects.flat_map(|line| PATTERNS.iter().flat_map(|pattern| pattern.captures_iter(line)));
     let names = BTreeSet::from_iter(found.filter_map(|it| Some(it.get(1)?.as_str().trim_matches(['\'', '‘', '’']))));
     let is_only_here = |name: &str| {
