@@ -8,12 +8,12 @@ use knarr::internal::text::printable;
 
 use super::site::Site;
 
-/// The kernel's, a container engine's, and what any system writes by itself.
+/// The kernel's, a container engine's, what any system writes by itself, and the record of the packages that stay.
 const NOT_LOOKED_AT: &str = "/proc /sys /dev /run /var/lib/docker /var/lib/containers /var/lib/containerd /var/lib/cni \
     /etc/docker /etc/containers /etc/cni /var/cache /var/lib/systemd /var/log/journal /var/lib/cloud /var/lib/dpkg /var/lib/rpm /var/backups \
     /var/lib/dhcp /var/lib/NetworkManager /var/lib/logrotate /var/log/lastlog /var/log/faillog /var/log/dpkg.log \
     /etc/passwd- /etc/group- /etc/shadow- /etc/gshadow- /etc/subuid- /etc/subgid- /etc/.pwd.lock /etc/.updated \
-    /tmp/systemd-private-* /var/tmp/systemd-private-*";
+    /tmp/systemd-private-* /var/tmp/systemd-private-* /var/lib/misc/knarr-*.json";
 /// What is no newer than these has come with a package, and packages stay.
 const PACKAGE_DATABASES: &str = "/var/lib/dpkg/status /var/lib/rpm/rpmdb.sqlite /var/lib/rpm/Packages";
 const MOST_NAMED: usize = 20;
