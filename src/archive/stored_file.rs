@@ -29,7 +29,8 @@ pub struct StoredFile<'a> {
 impl Archive {
     pub(crate) fn stored_file(&self, part: &str, file: &str) -> Result<StoredFile<'_>> {
         let missing = || self.not_found(&format!("{part}/{file}"));
-        let (number, part) = self.parts().iter().enumerate().find(|(_, it)| it.name == part).ok_or_else(missing)?;
+        let number = self.part_number(part).map_err(|_| missing())?;
+        let part = &self.parts()[number];
         let (mut reader, mut walker) = (self.reader(), Walker::default());
         for frame in self.index.frames_of(number) {
             let tar = reader.load(frame)?.decompress()?;
