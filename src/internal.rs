@@ -207,7 +207,7 @@ pub mod lifecycle {
         Consent, Frontend, Installed, Installer, KeyChange, Migration, Options, Outcome, Purpose, Question, RUN_TRIAL,
         TrialReport, backup, change_keys, configure, export, in_order, install, judge, judge_for_restore, observe_site,
         open_backup, patch_base, plan, plan_repair, read_medium, rehearser, repair, require_trust, restore, rollback,
-        run_trial, run_unpacked, switch, trace_unpacked, trial, uninstall, vouches_for,
+        run_trial, run_unpacked, scratch_file, switch, trace_unpacked, trial, uninstall, vouches_for,
     };
     pub use crate::orchestration::prepared::flow_of;
 }
@@ -328,6 +328,10 @@ pub mod process {
 
 pub mod sha256 {
     pub use crate::sha256::{Hashing, Sha256};
+}
+
+pub mod system {
+    pub use crate::system::is_root;
 }
 
 pub mod text {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::system;
+
 /// The folders of one site: under a root, or in a user's XDG folders.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
@@ -37,7 +39,7 @@ impl Layout {
 
     /// `/` for root, and the XDG folders for any other user.
     pub fn for_current_user() -> Result<Self> {
-        if rustix::process::geteuid().is_root() {
+        if system::is_root() {
             return Ok(Self::new("/"));
         }
         let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());

@@ -69,6 +69,7 @@ mod sandbox;
 mod sha256;
 mod site;
 mod state;
+mod system;
 mod text;
 mod transit;
 mod watch;

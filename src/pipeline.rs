@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::thread::{self, JoinHandle};
 
+use crate::system;
+
 enum Job<T> {
     Running(JoinHandle<T>),
     Done(T),
@@ -15,7 +17,7 @@ pub struct Pipeline<T> {
 
 impl<T: Send + 'static> Pipeline<T> {
     pub fn new() -> Self {
-        Self { jobs: VecDeque::new(), most: thread::available_parallelism().map_or(1, usize::from).min(8) + 3 }
+        Self { jobs: VecDeque::new(), most: system::cores().min(8) + 3 }
     }
 
     /// Whether every core has work. That bounds the memory too.

@@ -48,6 +48,13 @@ impl Archive {
         self.source.file()
     }
 
+    /// That file, if it has no name and is this user's own.
+    pub(crate) fn working_copy(&self) -> Option<&std::fs::File> {
+        use std::os::unix::fs::MetadataExt;
+        let is_ours = |meta: std::fs::Metadata| meta.nlink() == 0 && meta.uid() == rustix::process::geteuid().as_raw();
+        self.file().filter(|file| file.metadata().is_ok_and(is_ours))
+    }
+
     /// The statement and its signatures.
     pub fn seal(&self) -> &Seal {
         &self.seal

@@ -7,13 +7,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
+use crate::system;
+
 /// The threads to use for `frames` frames. Past eight, the disk sets the pace and more would only cost memory.
 pub(crate) fn size(frames: usize) -> usize {
-    cores().min(8).min(frames)
-}
-
-pub(crate) fn cores() -> usize {
-    thread::available_parallelism().map_or(1, usize::from)
+    system::cores().min(8).min(frames)
 }
 
 /// Runs `work` on this thread and on `threads - 1` others. When one fails, `stop` must make the others return.

@@ -5,13 +5,13 @@ use p256::elliptic_curve::sec1::ToEncodedPoint;
 use pkcs1::RsaPrivateKey;
 use pkcs8::der::asn1::AnyRef;
 use pkcs8::der::{Decode, Encode};
-use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier, PrivateKeyInfo};
+use pkcs8::{AlgorithmIdentifierRef, AssociatedOid, ObjectIdentifier, PrivateKeyInfo};
 use sec1::EcPrivateKey;
 
 const RSA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
 const RSA_PSS: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.10");
 const EC: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");
-const P256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.3.1.7");
+const P256: ObjectIdentifier = p256::NistP256::OID;
 const P384: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.132.0.34");
 
 pub(super) struct Key {

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::contents::{LOST_AND_FOUND, clear};
 use crate::dir::{self, Dir, shown};
+use crate::system;
 use crate::{fsx, process};
 
 /// Proof that the site's state or journal knows of a machine's data.
@@ -28,7 +29,7 @@ impl DiskRecord {
 pub fn delete_disk(path: &Path, _: &DiskRecord) -> Result<Vec<String>> {
     let mounts = match Dir::find(path)? {
         Some(volume) => {
-            if !rustix::process::geteuid().is_root() {
+            if !system::is_root() {
                 reclaim(&volume)?;
             }
             let mounts = clear(&volume)?;

@@ -1,6 +1,5 @@
 //! What belongs to a volume: its folder, and what lies behind the links and mounts in it that `owns` names.
 
-use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -198,12 +197,11 @@ pub(super) fn abridged(mut names: Vec<String>) -> Vec<String> {
 impl Survey {
     pub fn of(volume: &Volume, owns: &[String], excluded: &Exclusions) -> Result<Self> {
         let home = volume.snapshots().ancestors().find_map(|folder| Dir::open(folder).ok());
-        let (mut bytes, mut inodes, mut reflinks) = (0, 0, HashMap::new());
+        let (mut bytes, mut inodes, mut reflinks) = (0, 0, dir::Reflinks::default());
         let extent = Extent::of_snapshot(volume, owns, excluded, |_, Step { parent, entry, .. }| {
-            let has_reflinks = || home.as_ref().is_some_and(|home| dir::has_reflinks(parent, home));
             if entry.stat.is_dir() {
                 bytes += entry.stat.disk_bytes;
-            } else if !*reflinks.entry(parent.stat.id.0).or_insert_with(has_reflinks) {
+            } else if !home.as_ref().is_some_and(|home| reflinks.work(parent, home)) {
                 bytes += entry.stat.disk_bytes / u64::from(entry.stat.links.max(1));
             }
             inodes += 1;

@@ -8,6 +8,7 @@ use rustix::fs::{self as sys, AtFlags, FileType, Gid, Uid, XattrFlags};
 use rustix::io::Errno;
 
 use super::handle::{Dir, Stat};
+use crate::system;
 
 /// What Linux allows for one attribute's value, and for the list of their names.
 const XATTR_BYTES: usize = 64 << 10;
@@ -82,7 +83,7 @@ pub(super) fn clear_xattrs(file: impl AsFd) -> Result<()> {
 /// Only root can give a file away.
 fn as_owner_may(changed: rustix::io::Result<()>) -> rustix::io::Result<()> {
     match changed {
-        Err(Errno::PERM) if !rustix::process::geteuid().is_root() => Ok(()),
+        Err(Errno::PERM) if !system::is_root() => Ok(()),
         changed => changed,
     }
 }

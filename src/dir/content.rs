@@ -1,5 +1,6 @@
 //! Copying what a file holds, with its holes.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{ErrorKind, Read, Seek};
 use std::ops::Range;
@@ -74,9 +75,23 @@ pub fn has_reflinks(from: &Dir, to: &Dir) -> bool {
     file(from).and_then(|from| sys::ioctl_ficlone(file(to)?, from)).is_ok()
 }
 
+/// The answers of [`has_reflinks`] for one destination, by the device that is copied from.
+#[derive(Default)]
+pub struct Reflinks(HashMap<u64, bool>);
+
+impl Reflinks {
+    pub fn work(&mut self, from: &Dir, to: &Dir) -> bool {
+        *self.0.entry(from.stat.id.0).or_insert_with(|| has_reflinks(from, to))
+    }
+}
+
 /// Whether a write failed for lack of space or quota.
 pub fn is_out_of_room(error: &anyhow::Error) -> bool {
-    let kind = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
-    let kind = kind.or(error.downcast_ref::<Errno>().map(|errno| errno.kind()));
+    let kind = error.chain().find_map(|cause| {
+        cause
+            .downcast_ref::<std::io::Error>()
+            .map(std::io::Error::kind)
+            .or(cause.downcast_ref().map(|it: &Errno| it.kind()))
+    });
     matches!(kind, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
 }

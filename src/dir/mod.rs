@@ -16,7 +16,7 @@ mod unpack;
 mod walk;
 
 pub use attributes::copy_attributes;
-pub use content::{has_reflinks, is_out_of_room};
+pub use content::{Reflinks, has_reflinks, is_out_of_room};
 pub use copy::{copy, draft_copy, finish_copy, mirror_file};
 pub use handle::{Dir, Entry, Stat, shown};
 pub use pack::{NameOf, Packer};

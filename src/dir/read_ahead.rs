@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use super::handle::{Dir, Entry};
 use super::walk::{Step, walk};
+use crate::system;
 
 /// These bound the open folders and the memory: the listings at any time, their depth, and the entries of each.
 const MOST_LISTINGS: usize = 128;
@@ -22,7 +23,7 @@ type Visit<'a> = &'a mut dyn FnMut(Step) -> Result<bool>;
 pub fn walk_ahead(root: &Dir, mut visit: impl FnMut(Step) -> Result<bool>) -> Result<()> {
     let lister = Lister { waiting: Mutex::new(Some(Vec::new())), wake: Condvar::new(), listings: Arc::new(()) };
     thread::scope(|scope| {
-        for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS) {
+        for _ in 1..system::cores().min(MOST_THREADS) {
             // The walk does whatever no other thread has done.
             let _ = thread::Builder::new().spawn_scoped(scope, || lister.work());
         }

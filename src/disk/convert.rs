@@ -7,6 +7,7 @@ use std::sync::{Mutex, mpsc};
 use anyhow::{Context, Result};
 
 use super::writer::{Encoder, GRAIN, Writer, runs};
+use crate::system;
 
 /// How much of a disk one thread takes at a time.
 const CHUNK: usize = 4 << 20;
@@ -60,8 +61,7 @@ pub fn copy(content: &dyn Content, writer: &mut dyn Writer, progress: &dyn Fn(u6
     let (empty, ranges): (Vec<_>, Vec<_>) = all.partition(|range| content.is_empty(range.clone()));
     progress(empty.iter().map(|range| range.end - range.start).sum());
     // A thread may have to wait for a frame that another is reading.
-    let (threads, encoder) =
-        (std::thread::available_parallelism().map_or(1, |cores| cores.get() + 1).min(MOST_THREADS), writer.encoder());
+    let (threads, encoder) = ((system::cores() + 1).min(MOST_THREADS), writer.encoder());
     // Fresh memory would cost as much as filling it.
     let spare = Mutex::new(Vec::new());
     let spare = || spare.lock().expect("no panic under this lock");

@@ -10,6 +10,7 @@ use crate::layout::Layout;
 use crate::net::Port;
 use crate::state::document;
 use crate::state::schema::v2::OpenedPorts;
+use crate::system;
 
 /// The setting by which the operator lets Knarr open ports.
 pub const CONSENT: &str = "firewall.open";
@@ -24,7 +25,7 @@ pub fn parse_consent(text: &str) -> Result<bool> {
 
 /// The firewalls that are running. Only root can ask them.
 pub fn running() -> Result<Vec<Box<dyn Firewall>>> {
-    let finders = [firewalld::find, ufw::find].into_iter().filter(|_| rustix::process::geteuid().is_root());
+    let finders = [firewalld::find, ufw::find].into_iter().filter(|_| system::is_root());
     finders.filter_map(|find| find().transpose()).collect()
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use crate::process::{self, command};
+use crate::system;
 use crate::{fsx, poll};
 
 const TRUST_FILES: &str = "/etc/fapolicyd/trust.d";
@@ -28,7 +29,7 @@ pub fn is_running() -> bool {
 }
 
 fn applies() -> bool {
-    rustix::process::geteuid().is_root() && is_installed()
+    system::is_root() && is_installed()
 }
 
 fn trust_file(programs: &Path) -> PathBuf {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::layout::Layout;
 use crate::process::command;
+use crate::system;
 
 /// The type of the files that every container may use.
 const CONTAINER_FILE: &str = "container_file_t";
@@ -23,7 +24,7 @@ pub fn mode() -> Option<Mode> {
 
 /// A user's own files, and the services that run them, are not confined.
 fn applies() -> bool {
-    mode().is_some() && rustix::process::geteuid().is_root()
+    mode().is_some() && system::is_root()
 }
 
 /// Labels a tree. Under another root than `/`, it gets the label of the place that it would have in `/`.

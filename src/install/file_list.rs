@@ -15,11 +15,7 @@ use serde::Deserialize;
 
 use crate::dir::{self, Dir, Stat};
 use crate::fsx;
-use crate::pipeline::Pipeline;
 use crate::text::Bytes;
-
-/// How many files one thread looks at.
-const BATCH: usize = 2048;
 
 /// Mode, size and time of the last write; for anything but a file, the mode alone. The app's own files have none.
 type Mark = Option<(u32, u64, i64, i64)>;
@@ -82,18 +78,11 @@ impl FileList {
 
     /// The first file that is changed or missing. Files that were added are no damage.
     pub fn damage(&self) -> Result<Option<PathBuf>> {
-        let (mut batch, mut batches, mut first) = (Vec::new(), Pipeline::new(), None);
+        let (mut files, mut first) = (Files::open(&self.folder)?, None);
         self.for_each(|listed| {
-            batch.push(listed);
-            if batch.len() == BATCH {
-                first = first.take().or(batches.is_full().then(|| batches.pop()).flatten().flatten());
-                let (files, batch) = (Files::open(&self.folder)?, std::mem::take(&mut batch));
-                batches.push(|| files.first_changed(batch));
-            }
+            first = first.take().or_else(|| files.has_changed(&listed).then_some(listed.0));
             Ok(())
         })?;
-        let last = Files::open(&self.folder)?.first_changed(batch);
-        let first = first.or_else(|| std::iter::from_fn(|| batches.pop()).flatten().next()).or(last);
         Ok(first.map(|name| self.folder.join(path_of(&name))))
     }
 
@@ -170,10 +159,6 @@ struct Files {
 impl Files {
     fn open(folder: &Path) -> Result<Self> {
         Ok(Self { root: Dir::open(folder)?, last: None })
-    }
-
-    fn first_changed(mut self, batch: Vec<Listed>) -> Option<Bytes> {
-        batch.into_iter().find(|listed| self.has_changed(listed)).map(|(name, _)| name)
     }
 
     fn has_changed(&mut self, (name, was): &Listed) -> bool {

@@ -5,14 +5,18 @@ use serde_json::Value;
 
 use super::payload::Payload;
 
-/// Where a layout has the blob that a descriptor names.
-pub(super) fn blob_path(descriptor: &Value) -> Result<String> {
-    let digest = descriptor["digest"].as_str().context("a carried image names a blob without its digest")?;
-    Ok(format!("blobs/{}", digest.replace(':', "/")))
+/// Where a layout has the blob with this digest.
+pub(crate) fn blob_path(digest: &str) -> String {
+    format!("blobs/{}", digest.replace(':', "/"))
+}
+
+/// The same for the blob that a descriptor names.
+pub(super) fn described_blob(descriptor: &Value) -> Result<String> {
+    descriptor["digest"].as_str().map(blob_path).context("a carried image names a blob without its digest")
 }
 
 pub(super) fn manifest(payload: &Payload, part: &str) -> Result<Value> {
-    read(payload, part, &blob_path(&read(payload, part, "index.json")?["manifests"][0])?)
+    read(payload, part, &described_blob(&read(payload, part, "index.json")?["manifests"][0])?)
 }
 
 /// The settings of its containers. A probe holds no images, and gives null.
@@ -20,7 +24,7 @@ pub(super) fn config(payload: &Payload, part: &str) -> Result<Value> {
     if payload.is_probe() || !payload.has(part) {
         return Ok(Value::Null);
     }
-    Ok(read(payload, part, &blob_path(&manifest(payload, part)?["config"])?)?["config"].take())
+    Ok(read(payload, part, &described_blob(&manifest(payload, part)?["config"])?)?["config"].take())
 }
 
 fn read(payload: &Payload, part: &str, file: &str) -> Result<Value> {

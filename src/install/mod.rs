@@ -21,7 +21,7 @@ pub(crate) mod health;
 pub(crate) mod hook;
 pub(crate) mod identity;
 mod image;
-mod image_layout;
+pub(crate) mod image_layout;
 mod image_ref;
 mod image_volumes;
 #[allow(missing_docs)]

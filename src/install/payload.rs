@@ -62,8 +62,7 @@ impl Payload {
 
     /// The installer as a working copy with no name, which the site can keep as it is.
     pub(crate) fn working_copy(&self) -> Option<&std::fs::File> {
-        let is_ours = |meta: std::fs::Metadata| meta.nlink() == 0 && meta.uid() == rustix::process::geteuid().as_raw();
-        self.archive()?.file().filter(|file| file.metadata().is_ok_and(is_ours))
+        self.archive()?.working_copy()
     }
 
     /// The size of the installer, if there is one.

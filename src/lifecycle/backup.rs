@@ -45,7 +45,7 @@ pub fn backup(frontend: &dyn Frontend, product: &str, output: &Path, recipients:
             Err(error) if error.is::<Refused>() => return Err(error),
             written => written,
         };
-        let record = site.state().current.as_ref().context("nothing is installed")?.audit_record(product, "backup");
+        let record = site.current()?.audit_record(product, "backup");
         let recorded =
             record.append(site.layout(), if written.is_ok() { "ok" } else { "failed" }, &output.to_string_lossy());
         recorded.unwrap_or_else(|error| site.events().warn(format!("the backup could not be recorded: {error:#}")));

@@ -1,13 +1,12 @@
 //! `install`, `plan` and `configure`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::admission::{Installer, judge};
 use super::apply::{apply, choose, reinstall};
 use super::frontend::{Frontend, observe_site, open_site};
 use super::outcome::Outcome;
 use super::recovery;
-use crate::error::Refused;
 use crate::orchestration::prepared::PreparedFlow;
 use crate::site::plan::PlanReport;
 use crate::site::{DesiredState, Intent, Site};
@@ -53,8 +52,7 @@ pub(super) fn plan_for(frontend: &dyn Frontend, site: &mut Site, mut desired: De
 /// made anew.
 pub fn configure(frontend: &dyn Frontend, product: &str, regenerate: &[String]) -> Result<Outcome> {
     let site = recovery::offer(frontend, open_site(frontend, product)?)?;
-    let current =
-        site.state().current.as_ref().with_context(|| Refused::because(format!("{product} is not installed")))?;
+    let current = site.current()?;
     let desired = DesiredState { regenerate: regenerate.to_vec(), ..reinstall(&site, current, Intent::Configure)? };
     apply(frontend, site, desired, false)
 }

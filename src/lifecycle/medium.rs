@@ -1,7 +1,6 @@
 //! Reading an installer's medium once.
 
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -10,6 +9,7 @@ use rustix::fs::{Mode, OFlags};
 use super::admission::Installer;
 use super::frontend::Frontend;
 use crate::archive::{self, Archive};
+use crate::fsx;
 
 /// Unlike a file that has lost its name, one that is made so can be given one.
 const NAMELESS: OFlags = OFlags::TMPFILE.union(OFlags::RDWR).union(OFlags::CLOEXEC);
@@ -45,13 +45,17 @@ pub fn read_medium(frontend: &dyn Frontend, installer: &mut Installer, purpose: 
 /// `None` if no copy is needed, or if it would crowd the disk of the running apps before any plan has been approved.
 fn room_for_copy(frontend: &dyn Frontend, installer: &Installer) -> Option<File> {
     let (archive, folder) = (&installer.archive, frontend.layout().ok()?.installers_dir(installer.product()));
-    let is_a_copy = archive.file().is_some_and(|file| file.metadata().is_ok_and(|meta| meta.nlink() == 0));
-    if is_a_copy || folder.join(archive.digest()).exists() {
+    if archive.working_copy().is_some() || folder.join(archive.digest()).exists() {
         return None;
     }
-    let folder = crate::fsx::nearest(&folder);
+    let folder = fsx::nearest(&folder);
     let disk = rustix::fs::statvfs(folder).ok()?;
     (disk.f_bavail * disk.f_frsize / 2 > archive.source().size())
         .then(|| rustix::fs::open(folder, NAMELESS, Mode::RUSR | Mode::WUSR).ok())?
         .map(File::from)
+}
+
+/// A file with no name on the site's own disk, since the temporary folder is often tiny.
+pub fn scratch_file(frontend: &dyn Frontend) -> Result<File> {
+    Ok(tempfile::tempfile_in(fsx::nearest(&frontend.layout()?.state_dir()))?)
 }

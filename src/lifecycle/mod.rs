@@ -28,7 +28,7 @@ pub use export::export;
 pub use frontend::{Frontend, Options, Question, observe_site};
 pub use install::{Consent, configure, install, plan};
 pub use keys::{KeyChange, change_keys};
-pub use medium::{Purpose, read_medium};
+pub use medium::{Purpose, read_medium, scratch_file};
 pub use outcome::{Installed, Outcome};
 pub use patch::patch_base;
 pub use recovery::switch;

@@ -12,11 +12,11 @@ use super::admission::{Installer, judge_for_restore};
 use super::apply::apply;
 use super::frontend::{Frontend, open_site};
 use super::install::{Consent, desired_state};
+use super::medium::scratch_file;
 use super::outcome::Outcome;
 use super::{recovery, repair};
 use crate::backup::{Backup, Identities};
 use crate::error::Refused;
-use crate::fsx;
 use crate::site::copied_folders;
 
 /// Checks all of a backup: a file, `-` for standard input, or a plain copy of the folders of a site with `product`.
@@ -28,7 +28,7 @@ pub fn open_backup(frontend: &dyn Frontend, product: &str, path: &Path, identiti
     // It is read twice, so whatever is no plain file goes into one, on the disk that is to have the data.
     if !file.metadata()?.is_file() {
         frontend.events().task("Reading the backup");
-        let mut copy = tempfile::tempfile_in(fsx::nearest(&frontend.layout()?.state_dir()))?;
+        let mut copy = scratch_file(frontend)?;
         let mut out = BufWriter::new(&mut copy);
         match file.metadata()?.is_dir() {
             true => copied_folders::write_backup(path, product, &mut out)?,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::apply::{apply, reinstall};
 use super::frontend::{Frontend, open_site};
@@ -33,8 +33,7 @@ pub fn rollback(frontend: &dyn Frontend, product: &str, restore_data: Option<boo
 }
 
 fn previous_release(site: &Site, restore_data: Option<bool>) -> Result<DesiredState> {
-    let not_installed = || Refused::because(format!("{} is not installed", site.product()));
-    let current = site.state().current.as_ref().with_context(not_installed)?;
+    let current = site.current()?;
     let Some(previous) = &site.state().previous else {
         bail!(Refused::because(format!(
             "there is no release before {} to return to; install an older file with --allow-downgrade",

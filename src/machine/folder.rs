@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::host::Host;
 use super::provider::Provider;
 use crate::log::kept;
+use crate::watch::guest::attempt_in;
 use crate::{fsx, text};
 
 pub(super) const CONSOLE: &str = "console.log";
@@ -49,10 +50,11 @@ pub(super) fn prune(host: &Host, machine: &dyn Provider, in_use: Option<&str>) -
     own_entries(host, machine)?.iter().filter(is_spent).try_for_each(|entry| fsx::remove(entry))
 }
 
-/// The last lines of a machine's console, safe to print.
+/// The last lines of a machine's console, safe to print. What a rehearsal's watcher has written there is left out.
 pub(super) fn console_tail(host: &Host, machine: &str) -> String {
-    let tail = kept::tail(&host.machine_folder(machine).join(CONSOLE), 25).unwrap_or_default().text();
-    text::printable(&tail).trim().to_owned()
+    let tail = kept::tail(&host.machine_folder(machine).join(CONSOLE), 500).unwrap_or_default().text();
+    let lines = Vec::from_iter(tail.lines().filter(|line| !line.trim().is_empty() && attempt_in(line).is_none()));
+    text::printable(&lines[lines.len().saturating_sub(25)..].join("\n")).trim().to_owned()
 }
 
 /// The problem of a machine whose data is not where the state says. `data` is what its kind calls that.

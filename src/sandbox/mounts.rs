@@ -13,6 +13,7 @@ use super::spec::{FOLDERS, ROOT, Root, SCRATCH, Sandbox};
 use super::{cgroup, engine};
 use crate::dir::Dir;
 use crate::fsx;
+use crate::system;
 
 /// The sandbox has its own of these.
 const OWN: [&str; 6] = ["/proc", "/sys", "/dev", "/run", "/tmp", "/var/tmp"];
@@ -138,7 +139,7 @@ fn mount_kernel(inside: &dyn Fn(&str) -> PathBuf, has_containers: bool) -> Resul
     fsx::make_dir(&inside("/dev/net"), 0o755)?;
     for path in DEVICES.map(|name| format!("/dev/{name}")) {
         let Ok(device) = std::fs::metadata(&path) else { continue };
-        if !rustix::process::geteuid().is_root() {
+        if !system::is_root() {
             // A user can make no device, and cannot change the host's.
             bind(path.as_ref(), &inside(&path))?;
             continue;

@@ -17,6 +17,7 @@ use super::{limits, tracked};
 use crate::fsx;
 use crate::layout::Layout;
 use crate::process::{self, Command};
+use crate::system;
 
 pub struct Detached;
 
@@ -94,7 +95,7 @@ fn spawn(service: Service) -> Result<()> {
     spec.check_native()?;
     let account = Account::of(spec)?;
     let other = account.as_ref().filter(|account| account.uid != rustix::process::geteuid().as_raw());
-    ensure!(other.is_none() || driver::is_root(), "only root can run it as another user: run as root");
+    ensure!(other.is_none() || system::is_root(), "only root can run it as another user: run as root");
 
     let mut command = Command::new(&spec.exec);
     command.args(&spec.args).current_dir(spec.folder()).env_clear().env("PATH", process::SYSTEM_PATH);

@@ -12,6 +12,7 @@ use super::status::Status;
 use super::{logs, tracked};
 use crate::layout::Layout;
 use crate::log::{Excerpt, kept};
+use crate::system;
 use crate::{fsx, process};
 
 /// A manager's verbs. Each can be repeated, also after it was cut short.
@@ -105,13 +106,9 @@ pub fn lacks(backend: Backend, needs_root: bool, programs: &[&str]) -> Vec<Strin
             format!("{backend} needs the program {program}: install it, or choose another --service-manager")
         })
         .collect();
-    if needs_root && !is_root() {
+    if needs_root && !system::is_root() {
         problems
             .push(format!("only root can add {backend} services: run as root, or choose another --service-manager"));
     }
     problems
-}
-
-pub fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
 }

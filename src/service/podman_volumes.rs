@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::account::Account;
 use super::instance::Service;
-use super::{driver, podman};
+use super::podman;
+use crate::system;
 use crate::{fsx, process};
 
 /// Makes each volume's folder that is missing, with the content and owner that podman gives a new volume.
@@ -47,9 +48,9 @@ fn copy(from: &str, to: &Path) -> Result<()> {
     let (parent, draft) = (to.parent().unwrap_or(to), fsx::draft_of(to));
     fsx::make_dir(parent, 0o755)?;
     fsx::remove(&draft)?;
-    let mut cp = process::command(if driver::is_root() { "cp" } else { "podman" });
+    let mut cp = process::command(if system::is_root() { "cp" } else { "podman" });
     // A user's containers have files of that user's subordinate ids.
-    cp.args(["unshare", "cp"].iter().filter(|_| !driver::is_root())).arg("-a").arg(from).arg(&draft).run()?;
+    cp.args(["unshare", "cp"].iter().filter(|_| !system::is_root())).arg("-a").arg(from).arg(&draft).run()?;
     fsx::sync_all_of(parent)?;
     fsx::rename(&draft, to)
 }

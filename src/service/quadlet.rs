@@ -17,6 +17,7 @@ use super::{logs, podman, podman_volumes};
 use crate::escape;
 use crate::layout::Layout;
 use crate::log::Excerpt;
+use crate::system;
 
 pub struct Quadlet;
 
@@ -84,7 +85,7 @@ pub fn is_installed() -> bool {
 }
 
 fn systemd() -> Systemd {
-    if driver::is_root() { Systemd::System } else { Systemd::User }
+    if system::is_root() { Systemd::System } else { Systemd::User }
 }
 
 fn file(home: &Path, name: &str) -> PathBuf {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::groups;
 use super::handle::Site;
@@ -47,8 +47,7 @@ impl BackupPlan {
     /// Refuses if any data is not there.
     pub fn of(site: &mut Site) -> Result<Self> {
         let state = site.state().clone();
-        let not_installed = || Refused::because(format!("{} is not installed", site.product()));
-        let release = state.current.clone().with_context(not_installed)?;
+        let release = site.current()?.clone();
         let (mut plan, mut problems) =
             (Self { release, apps: Vec::new(), uncopied: Vec::new(), left_out: Vec::new() }, Vec::new());
         for app in &state.apps {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::answers::{Answers, REGISTRY};
 use crate::event::{self, Events};
+use crate::install::image_layout::blob_path;
 use crate::install::{AppPlan, Payload};
 use crate::product::{ImageSpec, Product, part};
 use crate::registry::{Address, Repository, Settings};
@@ -72,10 +73,6 @@ impl ImageSpec {
     fn published(&self) -> &str {
         self.index.as_ref().unwrap_or(&self.digest)
     }
-}
-
-fn blob_path(digest: &str) -> String {
-    format!("blobs/{}", digest.replace(':', "/"))
 }
 
 impl Push<'_> {

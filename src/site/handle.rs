@@ -12,6 +12,7 @@ use super::release::{Interrupted, Release};
 use super::state::State;
 use super::store::Store;
 use crate::archive::Archive;
+use crate::error::Refused;
 use crate::event::Events;
 use crate::fsx;
 use crate::install::Payload;
@@ -97,6 +98,11 @@ impl Site {
     }
 
     /// The file that holds the site's copy of the installer with this digest.
+    /// Refuses unless the product is installed.
+    pub(crate) fn current(&self) -> Result<&Release> {
+        self.state().current.as_ref().with_context(|| Refused::because(format!("{} is not installed", self.product())))
+    }
+
     pub(super) fn installer_path(&self, digest: &str) -> PathBuf {
         self.host.installers_folder().join(digest)
     }

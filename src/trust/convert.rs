@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::*;
-use pkcs8::{ObjectIdentifier, PrivateKeyInfo, SubjectPublicKeyInfoRef};
+use pkcs8::{AssociatedOid, ObjectIdentifier, PrivateKeyInfo, SubjectPublicKeyInfoRef};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{PrivateKeyDer, SubjectPublicKeyInfoDer};
 use ssh_key::private::{EcdsaKeypair, Ed25519Keypair, Ed25519PrivateKey, KeypairData};
@@ -10,7 +10,7 @@ use ssh_key::public::{EcdsaPublicKey, Ed25519PublicKey, KeyData};
 use ssh_key::{PrivateKey, PublicKey};
 
 const ED25519: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.101.112");
-const P256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.3.1.7");
+const P256: ObjectIdentifier = p256::NistP256::OID;
 const OTHER_KIND: &str = "it is not an Ed25519 or ECDSA P-256 key; `knarr keygen` makes one";
 
 /// Rewrites each public key that is an RFC 4716 or PEM block as OpenSSH's one line. All lines keep their numbers.

@@ -7,14 +7,13 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use knarr::internal::lifecycle::Frontend;
-use knarr::internal::lifecycle::Installer;
+use knarr::internal::lifecycle::{Frontend, Installer};
 use knarr::internal::process::{Command, in_memory};
 use knarr::internal::state::load_pins;
 use knarr::internal::transit::volume::Volumes;
-use knarr::internal::trust::KeySource;
 use rustix::io::FdFlags;
 
+use crate::command_line::{self, Argument};
 use crate::input::OPEN_FILES;
 use crate::invocation::Invocation;
 use crate::program::{FIRST_PART, Program};
@@ -45,36 +44,21 @@ pub fn to_installer(cli: &Invocation, installer: &Installer) -> Result<()> {
 
 /// This process's arguments for another stub, which inherits the working copy, if there is one, in place of the file.
 fn arguments(cli: &Invocation) -> Result<Vec<OsString>> {
-    let mut arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let mut arguments = command_line::own();
     if let (Some(copy), Some(file)) = (cli.input.copy(), cli.named_file) {
         rustix::io::fcntl_setfd(&*copy, FdFlags::empty())?;
-        let takes_value = |word: &OsString| {
-            ["--adopt", "--base", "--here", "--output", "-o", "--root", "--trust", "--values"]
-                .iter()
-                .any(|it| word == it)
-        };
-        let at = (1..arguments.len()).find(|at| arguments[*at] == file && !takes_value(&arguments[at - 1]));
-        arguments[at.context("name the installer")?] = format!("{OPEN_FILES}/{}", copy.as_raw_fd()).into();
+        let named = arguments.iter_mut().rfind(|it| it.is_operand(file)).context("name the installer")?;
+        named.words = vec![format!("{OPEN_FILES}/{}", copy.as_raw_fd()).into()];
     }
+    // This process has emptied the pipe, so the other stub gets the fingerprints of the keys that came through it.
     for source in cli.options().trust.iter().filter(|source| !source.can_be_read_again()) {
-        trust_by_fingerprint(&mut arguments, source)?;
+        let is_it = |it: &&mut Argument| it.option.as_deref() == Some("--trust") && it.value == source.argument();
+        if let Some(trust) = arguments.iter_mut().find(is_it) {
+            trust.words =
+                source.keys()?.into_iter().flat_map(|key| ["--trust".into(), key.fingerprint.into()]).collect();
+        }
     }
-    Ok(arguments)
-}
-
-/// This process has emptied the pipe, so the other stub gets the fingerprints of the keys that came through it.
-fn trust_by_fingerprint(arguments: &mut Vec<OsString>, source: &KeySource) -> Result<()> {
-    let joined = format!("--trust={}", source.argument());
-    let place = (0..arguments.len()).find_map(|at| match &arguments[at..] {
-        [option, value, ..] if option == "--trust" && value == source.argument() => Some(at..at + 2),
-        [option, ..] if option == joined.as_str() => Some(at..at + 1),
-        _ => None,
-    });
-    if let Some(place) = place {
-        let words = source.keys()?.into_iter().flat_map(|key| ["--trust".into(), OsString::from(key.fingerprint)]);
-        arguments.splice(place, words);
-    }
-    Ok(())
+    Ok(arguments.into_iter().flat_map(|it| it.words).collect())
 }
 
 /// A disc cannot be taken out while a program runs from it, so a first part that will ask for others starts again from

@@ -134,11 +134,8 @@ impl<'a> Input<'a> {
         })
     }
 
-    /// Makes the copy on the site's own disk if it can, since the temporary folder is often tiny.
     fn stand_in(&self, frontend: &dyn Frontend, fill: impl FnOnce(&File) -> Result<()>) -> Result<Arc<dyn Source>> {
-        let state = frontend.layout().map(|layout| layout.state_dir()).unwrap_or_default();
-        let folder = state.ancestors().find(|folder| folder.is_dir());
-        let copy = folder.and_then(|folder| tempfile::tempfile_in(folder).ok()).map_or_else(tempfile::tempfile, Ok);
+        let copy = lifecycle::scratch_file(frontend).or_else(|_| tempfile::tempfile());
         let copy = Arc::new(copy.context("there is nowhere to put the installer together; set TMPDIR")?);
         fill(&copy)?;
         self.use_copy(copy.clone());

@@ -8,6 +8,7 @@ mod args;
 mod backup;
 mod bus_error;
 mod change;
+mod command_line;
 mod dispatch;
 mod display;
 mod examine;
@@ -162,15 +163,8 @@ pub fn main() -> ExitCode {
 
 /// Options may come before the command, and the command may be left out.
 fn parse<T: FromArgMatches>(mut parser: clap::Command, mut arguments: Vec<OsString>, default: &str) -> T {
-    let options = parser.get_subcommands().flat_map(clap::Command::get_arguments);
-    let with_value: Vec<String> = options
-        .filter(|option| option.get_action().takes_values())
-        .filter_map(|option| Some(format!("--{}", option.get_long()?)))
-        .collect();
-    let mut at = 1;
-    while let Some(option) = arguments.get(at).and_then(|word| word.to_str()).filter(|word| word.starts_with('-')) {
-        at += if with_value.iter().any(|known| known == option) { 2 } else { 1 };
-    }
+    let options = command_line::split(&parser, arguments.iter().skip(1).cloned()).into_iter();
+    let at = 1 + options.take_while(|it| it.option.is_some()).map(|it| it.words.len()).sum::<usize>();
     if at < arguments.len() {
         arguments[1..=at].rotate_right(1);
     } else if !arguments.iter().any(|word| ["-h", "--help", "-V", "--version"].map(OsString::from).contains(word)) {

@@ -11,6 +11,7 @@ use knarr::internal::process::Command;
 use knarr::internal::product::Product;
 use knarr::internal::site::DesiredState;
 
+use crate::command_line::{self, Argument};
 use crate::exit;
 use crate::invocation::Invocation;
 use crate::program::Program;
@@ -28,7 +29,7 @@ pub fn install(cli: &Invocation, more: &[PathBuf]) -> Result<u8> {
     for (number, release) in releases.iter().enumerate() {
         cli.display.pause();
         let mut command = command(cli, &name, release.file, number == 0)?;
-        command.args(arguments(&files, release, &releases, number == 0));
+        command.args(arguments(release, &releases, number == 0));
         let status = command.stdin(Stdio::inherit()).share_process_group().spawn()?.wait()?;
         if !status.success() {
             // The other codes promise that nothing was changed.
@@ -72,26 +73,17 @@ fn command(cli: &Invocation, product: &str, file: &Path, is_first: bool) -> Resu
 }
 
 /// This process's options, but for the values of the other releases. The first install pins the keys for the rest.
-fn arguments(files: &[&Path], release: &Release, all: &[Release], is_first: bool) -> Vec<OsString> {
+fn arguments(release: &Release, all: &[Release], is_first: bool) -> Vec<OsString> {
     let is_for_another = |setting: &str| {
         let name = setting.split('=').next().unwrap_or_default();
         let has = |it: &Release| it.product.has_value(name) || it.product.certificate_of(name).is_some();
         !has(release) && all.iter().any(has)
     };
-    let (mut words, mut kept) = (std::env::args_os().skip(1), Vec::new());
-    while let Some(word) = words.next() {
-        let text = word.to_string_lossy().into_owned();
-        let (option, joined) = text.split_once('=').map_or((&*text, None), |(option, value)| (option, Some(value)));
-        let takes_value = option.starts_with("--") && !["--yes", "--json", "--allow-downgrade"].contains(&option);
-        let next = (takes_value && joined.is_none()).then(|| words.next()).flatten();
-        let is_wanted = match option {
-            "--set" | "--set-file" => {
-                !is_for_another(joined.or(next.as_ref().and_then(|it| it.to_str())).unwrap_or_default())
-            }
-            "--trust" | "--threshold" => is_first,
-            _ => word != "install" && !files.contains(&Path::new(&word)),
-        };
-        kept.extend([word].into_iter().chain(next).filter(|_| is_wanted));
-    }
-    kept
+    let is_wanted = |argument: &Argument| match argument.option.as_deref() {
+        Some("--set" | "--set-file") => !is_for_another(&argument.value.to_string_lossy()),
+        Some("--trust" | "--threshold") => is_first,
+        Some(_) => true,
+        None => false,
+    };
+    command_line::own().into_iter().filter(is_wanted).flat_map(|it| it.words).collect()
 }

@@ -133,7 +133,7 @@ fn service(checker: &Checker, spec: &ComponentSpec, location: &Location) {
         ("health", health.map_or(1, |it| it.timeout_secs)),
     ];
     for (field, seconds) in timeouts {
-        location.get(field).get("timeout_secs").require(seconds > 0, "nothing can finish in no time; give 1 or more");
+        check_timeout(&location.get(field), Some(seconds));
     }
     for (field, limit) in [("open_files", spec.limits.open_files), ("memory_mib", spec.limits.memory_mib)] {
         let rule =
@@ -337,4 +337,9 @@ pub fn check_names(scope: &Scope, location: &Location, Checked { spec, templates
         quoting::check(scope.checker, name, template);
         files_of(location).get(name).adopt(template);
     }
+}
+
+/// `location` is that of what has the field.
+pub(super) fn check_timeout(location: &Location, seconds: Option<u32>) {
+    location.get("timeout_secs").require(seconds != Some(0), "nothing can finish in no time; give 1 or more");
 }

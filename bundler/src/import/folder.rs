@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use knarr::internal::archive::{Entry, EntryKind};
 use knarr::internal::process;
+use knarr::internal::system;
 use rustix::fs::Access;
 
 use super::file::{Contents, Destination, MAX_PROGRAMS, PROGRAM_DEPTH, Probed, head};
@@ -16,7 +17,7 @@ use super::sensitive::KEY_FILE_BYTES;
 
 pub(super) fn probe(bundle: &Path, wanted: &[&str]) -> Result<Contents> {
     let mut found = Contents::default();
-    scan(bundle, Path::new(""), rustix::process::geteuid().is_root(), &mut found)?;
+    scan(bundle, Path::new(""), system::is_root(), &mut found)?;
     let on_disk = |path: &[u8]| bundle.join(OsStr::from_bytes(path));
     for name in wanted {
         let Destination::Inside(path) = found.follow(name.as_bytes()) else { continue };

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use knarr::internal::process::Command;
+use knarr::internal::system;
 use knarr::internal::{fsx, sandbox};
 use knarr_stub::{SetOptions, exit, output};
 
@@ -59,7 +60,7 @@ impl Rehearse {
 
         let mut report = Report::of(new);
         output::print(text::title(&report))?;
-        if !rustix::process::geteuid().is_root() {
+        if !system::is_root() {
             sandbox::gain_privileges().context("without root, a rehearsal needs user namespaces: run it as root")?;
         }
         for from in [None].into_iter().chain(older.iter().map(|old| Some(old.file.clone()))) {

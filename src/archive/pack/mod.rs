@@ -26,6 +26,7 @@ use super::statement::{self, Statement};
 use super::thread_pool::{self, Sequencer};
 use super::{header, limits};
 use crate::sha256::Sha256;
+use crate::system;
 use feed::{Content, Feed};
 pub use options::PackOptions;
 use plan::{Draft, Planner};
@@ -142,7 +143,7 @@ impl<'a> Packer<'a> {
             content.stop();
             output.stop();
         };
-        thread_pool::run(if options.threads == 0 { thread_pool::cores() } else { options.threads }, stop, work)?;
+        thread_pool::run(if options.threads == 0 { system::cores() } else { options.threads }, stop, work)?;
         let digest = content.into_inner().finish();
         let validator = &thread_pool::lock(&planner).validator;
         self.output.index.parts.push(Part {

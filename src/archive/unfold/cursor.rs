@@ -13,6 +13,7 @@ use super::earlier::Earlier;
 use crate::archive::entry::{names, split};
 use crate::archive::error::{Error, Result};
 use crate::fsx;
+use crate::system;
 
 const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
@@ -44,14 +45,7 @@ impl<'a> Root<'a> {
         let made = path.ancestors().take_while(|folder| !fsx::exists(folder)).count();
         fsx::make_dir(path, 0o755).map_err(|error| fail(error.downcast().unwrap_or_else(io::Error::other)))?;
         let handle = rustix::fs::open(path, FOLDER, Mode::empty()).map_err(|error| fail(error.into()))?;
-        Ok(Self {
-            path: path.to_owned(),
-            handle,
-            made,
-            privileged: rustix::process::geteuid().is_root(),
-            earlier,
-            time,
-        })
+        Ok(Self { path: path.to_owned(), handle, made, privileged: system::is_root(), earlier, time })
     }
 
     pub fn path_of(&self, place: &[u8]) -> PathBuf {

@@ -1,6 +1,6 @@
 //! Bringing a spool into line with the data.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -13,7 +13,7 @@ use super::reserve::{NoRoom, Reserve};
 use super::store::{SpoolError, Store};
 use crate::data::draft;
 use crate::data::survey::{Extent, Tree};
-use crate::dir::{self, Dir, NameOf, Packer, Stamps, Step};
+use crate::dir::{self, Dir, NameOf, Packer, Reflinks, Stamps, Step};
 
 /// What an app writes in this time is left to the last pass. Each pass looks at every file.
 const SHORT_PASS: Duration = Duration::from_secs(30);
@@ -55,25 +55,23 @@ impl<'a> Spooler<'a> {
         Ok(self.pass(&mut stamps, None)?.map(|seen| seen.devices).unwrap_or_default())
     }
 
-    /// Only a draft has a `reserve`. It gives nothing if it has not reached its end.
+    /// A draft gives nothing if it has not reached its end.
     fn pass(&mut self, stamps: &mut Stamps, reserve: Option<&mut Reserve<'a>>) -> Result<Option<Seen>> {
-        let is_draft = reserve.is_some();
         let Self { spool, extent, top, .. } = *self;
         let (packer, store) = (Packer::new(self.name_of), Store::begin(spool)?);
         let mut pass = Pass {
             spool,
             extent,
             top,
-            is_draft,
             reserve,
             stamps,
             packer,
             store,
-            reflinks: HashMap::new(),
+            reflinks: Reflinks::default(),
             leading_out: HashSet::new(),
         };
         let is_complete = match pass.add_tree(extent.trees.first().context("the data folder is gone")?) {
-            Err(error) if is_draft && !is_fatal(&error) => false,
+            Err(error) if pass.is_draft() && !is_fatal(&error) => false,
             added => added.map(|()| true)?,
         };
         pass.store.finish(spool)?;
@@ -90,17 +88,20 @@ struct Pass<'a, 'b> {
     spool: &'a Dir,
     extent: &'a Extent,
     top: &'a Path,
-    is_draft: bool,
+    /// Only a draft has one.
     reserve: Option<&'a mut Reserve<'b>>,
     stamps: &'a mut Stamps,
     packer: Packer<'a>,
     store: Store,
-    /// For each device, whether its files can be reflinked into the spool.
-    reflinks: HashMap<u64, bool>,
+    reflinks: Reflinks,
     leading_out: HashSet<PathBuf>,
 }
 
 impl Pass<'_, '_> {
+    fn is_draft(&self) -> bool {
+        self.reserve.is_some()
+    }
+
     /// What lies behind an owned link stands in the link's place.
     fn add_tree(&mut self, tree: &Tree) -> Result<()> {
         let root = PathBuf::from_iter(self.top.iter().chain(&tree.path));
@@ -110,7 +111,7 @@ impl Pass<'_, '_> {
                 return Ok(false);
             }
             let is_link = step.entry.stat.kind() == FileType::Symlink;
-            if self.is_draft && (is_link || step.entry.is_mount) {
+            if self.is_draft() && (is_link || step.entry.is_mount) {
                 self.leading_out.extend(tree.path.join(step.path).ancestors().skip(1).map(Path::to_owned));
             }
             if let Some(behind) = self.extent.trees.iter().find(|it| is_link && it.path == tree.path.join(step.path)) {
@@ -119,7 +120,7 @@ impl Pass<'_, '_> {
             let is_held = tree.holds(&step);
             // A draft leaves what it cannot read to the last pass.
             match self.add(&step, &root.join(step.path), is_held) {
-                Err(error) if self.is_draft && !is_fatal(&error) => Ok(is_held),
+                Err(error) if self.is_draft() && !is_fatal(&error) => Ok(is_held),
                 added => added.map(|()| is_held).with_context(|| step.parent.failed("back up", &step.entry.name)),
             }
         })
@@ -131,21 +132,22 @@ impl Pass<'_, '_> {
             let mount_point = |out: &mut dyn std::io::Write| self.packer.add_mount_point(out, stat, name);
             return if step.entry.is_mount { self.store.add(name, true, mount_point) } else { Ok(()) };
         }
-        let was_copied = self.store.earlier_place(name)?.map(|place| matches!(place, Place::Copy));
+        let earlier = self.store.earlier_place(name)?;
+        let (is_new, has_copy) = (earlier.is_none(), matches!(earlier, Some(Place::Copy)));
         let is_file = stat.kind() == FileType::RegularFile;
         let is_large = is_file && stat.size >= LARGE_FILE_BYTES && self.packer.first_name(stat, name).is_none();
         // Which name of a hard link comes first can change with no trace in its times.
         let may_have_stamp = is_large || stat.links == 1 || stat.is_dir();
-        let is_current = was_copied.is_some() && self.stamps.take(name, stat) && may_have_stamp;
-        let gets_stamp = self.is_draft && may_have_stamp && (is_current || self.stamps.can_trust(step.parent, stat));
-        if was_copied.is_none() && !(is_large && self.has_reflinks(step)) {
+        let is_current = !is_new && self.stamps.take(name, stat) && may_have_stamp;
+        let gets_stamp = self.is_draft() && may_have_stamp && (is_current || self.stamps.can_trust(step.parent, stat));
+        if is_new && !(is_large && self.reflinks.work(step.parent, self.spool)) {
             self.reserve.as_mut().map(|reserve| reserve.take(stat.disk_bytes)).transpose()?;
         }
         if is_current {
             self.store.keep(name)?;
         } else if !is_large {
             self.store.add(name, !gets_stamp, |out| self.packer.add(out, step, name))?;
-        } else if stat.is_sparse() || was_copied.unwrap_or_else(|| self.is_better_copied(step)) {
+        } else if stat.is_sparse() || has_copy || (is_new && self.is_better_copied(step)) {
             dir::mirror_file(step.parent, step.entry, self.spool, folder::copy_name(name).as_ref())?;
             self.store.add_copy(name)?;
         } else {
@@ -161,10 +163,6 @@ impl Pass<'_, '_> {
     fn is_better_copied(&mut self, step: &Step) -> bool {
         let modified = UNIX_EPOCH + Duration::try_from(step.entry.stat.modified).unwrap_or_default();
         let is_in_use = !modified.elapsed().is_ok_and(|age| age > AT_REST);
-        !self.is_draft || is_in_use || self.has_reflinks(step)
-    }
-
-    fn has_reflinks(&mut self, &Step { parent, .. }: &Step) -> bool {
-        *self.reflinks.entry(parent.stat.id.0).or_insert_with(|| dir::has_reflinks(parent, self.spool))
+        !self.is_draft() || is_in_use || self.reflinks.work(step.parent, self.spool)
     }
 }

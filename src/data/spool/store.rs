@@ -18,8 +18,8 @@ const PIECE_BYTES: usize = 1 << 20;
 const NEW_INDEX: &str = "new-index";
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot write the snapshot: {0}")]
-pub(super) struct SpoolError(io::Error);
+#[error("cannot write the snapshot")]
+pub(super) struct SpoolError(#[source] io::Error);
 
 /// Entries must come in the order of their names.
 pub(super) struct Store {

@@ -11,11 +11,12 @@ use super::home::Home;
 use super::plan::ComposePlan;
 use crate::archive::thread_pool;
 use crate::docker::Engine;
-use crate::install::image_layout::{self, blob_path};
+use crate::install::image_layout::{self, described_blob};
 use crate::install::payload::Payload;
 use crate::json::{items, text};
 use crate::product::compose::ComposeService;
 use crate::product::part;
+use crate::system;
 
 const BLOCK: usize = 512;
 const LOADS_AT_ONCE: usize = 4;
@@ -63,7 +64,7 @@ fn blobs(payload: &Payload, images: &BTreeSet<String>) -> Result<BTreeMap<String
     for part in images.iter().map(|image| part::image(image)) {
         let manifest = image_layout::manifest(payload, &part)?;
         for blob in items(&manifest["layers"]).iter().chain([&manifest["config"]]) {
-            blobs.insert(blob_path(blob)?, (part.clone(), blob["size"].as_u64().unwrap_or_default()));
+            blobs.insert(described_blob(blob)?, (part.clone(), blob["size"].as_u64().unwrap_or_default()));
         }
     }
     Ok(blobs)
@@ -96,7 +97,7 @@ pub(super) fn load(
     payload: &Payload,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<()> {
-    let (workers, queue) = (thread_pool::cores().min(LOADS_AT_ONCE), Mutex::new(groups(payload, images)?));
+    let (workers, queue) = (system::cores().min(LOADS_AT_ONCE), Mutex::new(groups(payload, images)?));
     let next = || thread_pool::lock(&queue).pop();
     let work = || std::iter::from_fn(next).try_for_each(|(_, group)| load_group(home, plan, &group, payload, progress));
     thread_pool::run(workers, || (), work)?;
@@ -116,9 +117,9 @@ fn load_group(
     let mut listing = Vec::new();
     for image in images {
         let manifest = image_layout::manifest(payload, &part::image(image))?;
-        let layers: Vec<String> = items(&manifest["layers"]).iter().map(blob_path).collect::<Result<_>>()?;
+        let layers: Vec<String> = items(&manifest["layers"]).iter().map(described_blob).collect::<Result<_>>()?;
         let names = [name(home, services[image])];
-        listing.push(json!({"Config": blob_path(&manifest["config"])?, "RepoTags": names, "Layers": layers}));
+        listing.push(json!({"Config": described_blob(&manifest["config"])?, "RepoTags": names, "Layers": layers}));
     }
     let (engine, blobs, (mut reader, writer)) = (home.engine()?, blobs(payload, images)?, io::pipe()?);
     // A smaller pipe would have the two ends wait for each other.

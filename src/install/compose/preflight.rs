@@ -15,6 +15,7 @@ use crate::docker::{Engine, program};
 use crate::install::conflict::Owned;
 use crate::install::room::Room;
 use crate::json::text;
+use crate::system;
 
 /// Each as a sentence.
 #[derive(Default)]
@@ -31,7 +32,7 @@ pub fn check(home: Home, plan: &ComposePlan) -> Result<Found> {
     if !spec.carries_program && !spec.carries_engine {
         found.problems.extend(program::find().err().map(cannot));
     }
-    if !rustix::process::geteuid().is_root() {
+    if !system::is_root() {
         found.problems.push(format!(
             "app {app} is a Compose project, whose data only root can snapshot: run as root. A rootless podman or \
              Docker is not supported"

@@ -10,12 +10,13 @@ use crate::product::MachineSpec;
 use crate::sandbox::{self, EngineKind, Root, Sandbox};
 use crate::service::Backend;
 use crate::site::{DesiredState, Site};
+use crate::system;
 
 /// Why this release cannot be tried on this site.
 pub(super) fn obstacles(site: &Site, desired: &DesiredState) -> Vec<String> {
     let mut problems = Vec::new();
     let mut refuse = |what: String| problems.push(format!("a trial cannot {what}"));
-    if !rustix::process::geteuid().is_root() {
+    if !system::is_root() {
         refuse("make its namespaces without root: run it as root".to_owned());
     }
     if desired.manager == Some(Backend::Kubernetes) {

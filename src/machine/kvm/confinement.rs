@@ -11,6 +11,7 @@ use crate::machine::config::short_hash;
 use crate::machine::host::Host;
 use crate::machine::provider::Findings;
 use crate::service::Account;
+use crate::system;
 
 /// The variable of the service that names the account. A control program that does not know it still starts QEMU.
 pub(super) const USER_VARIABLE: &str = "KNARR_VM_USER";
@@ -21,7 +22,7 @@ const LONGEST_NAME: usize = 32;
 impl Kvm {
     /// Has its service confine QEMU as far as this host allows.
     pub(super) fn confine(&mut self, host: &Host) -> Result<()> {
-        let is_root = rustix::process::geteuid().is_root();
+        let is_root = system::is_root();
         // The root of a user's namespace has no other account to change to.
         let can_switch = is_root && !std::fs::read("/proc/self/setgroups").is_ok_and(|rule| rule.starts_with(b"deny"));
         let user = match can_switch {

@@ -6,6 +6,7 @@ use crate::machine::config::MachineConfig;
 use crate::machine::folder;
 use crate::machine::host::Host;
 use crate::machine::provider::{Findings, History};
+use crate::system;
 use crate::{data, fsx, process};
 
 const BOOT_LINK: &str = "/etc/systemd/system/default.target.wants/podman-restart.service";
@@ -31,7 +32,7 @@ pub(super) fn check(oci: &Oci, host: &Host, config: &MachineConfig, history: His
     if history.had_data && !data::is_used(&oci.volume(host)) {
         problem(folder::missing_data(host, name, "volume"));
     }
-    if !fsx::exists(BOOT_LINK.as_ref()) || !rustix::process::geteuid().is_root() {
+    if !fsx::exists(BOOT_LINK.as_ref()) || !system::is_root() {
         found.warnings.push(format!(
             "machine {name} returns after a reboot only if this user's podman-restart.service is enabled"
         ));

@@ -9,10 +9,11 @@ use crate::hardening::{fapolicyd, selinux};
 use crate::runtime::Node;
 use crate::site::handle::Site;
 use crate::site::plan::{Action, Change, Plan, Resolved};
+use crate::system;
 use crate::{process, site};
 
 pub(super) fn check(site: &Site, wanted: &Resolved, plan: &mut Plan) {
-    let is_root = rustix::process::geteuid().is_root();
+    let is_root = system::is_root();
     check_selinux(is_root, plan);
     check_fapolicyd(is_root, plan);
     if let Err(error) = check_firewalls(wanted, plan) {

@@ -8,6 +8,7 @@ use crate::process;
 use crate::product::Requirements;
 use crate::service::Backend;
 use crate::site::handle::Site;
+use crate::system;
 
 /// What a vendor would ask about the host, in one line.
 pub fn host_summary(site: &Site) -> String {
@@ -16,7 +17,7 @@ pub fn host_summary(site: &Site) -> String {
         "{}, {}, {}, {} of memory, {} of disk free, services by {}, {}",
         operating_system(),
         std::env::consts::ARCH,
-        crate::text::count(crate::archive::thread_pool::cores() as u32, "CPU"),
+        crate::text::count(system::cores() as u32, "CPU"),
         ByteSize::mib(memory_mib("MemTotal:").unwrap_or_default()),
         ByteSize(free),
         Backend::detect(site.layout()),

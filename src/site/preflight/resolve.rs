@@ -13,6 +13,7 @@ use crate::site::desired::DesiredState;
 use crate::site::handle::Site;
 use crate::site::packages;
 use crate::site::plan::Resolved;
+use crate::system;
 
 /// `names` are lenient. No app is looked at.
 pub(super) fn resolve<'a>(site: &Site, desired: &'a DesiredState, names: &Variables) -> Result<Resolved<'a>> {
@@ -41,7 +42,7 @@ pub(super) fn resolve<'a>(site: &Site, desired: &'a DesiredState, names: &Variab
         packages_due: packages_due(site, desired, &apps)?,
         troubles: Default::default(),
         adopted: Default::default(),
-        by_root: rustix::process::geteuid().is_root(),
+        by_root: system::is_root(),
         release,
         machines,
         apps,

@@ -10,6 +10,7 @@ use crate::fsx::nearest;
 use crate::runtime::App;
 use crate::site::handle::Site;
 use crate::site::plan::{Plan, Resolved};
+use crate::system;
 
 pub(super) fn check(site: &Site, wanted: &Resolved, plan: &mut Plan) {
     plan.problems.extend(folder_problems(site, wanted));
@@ -54,7 +55,7 @@ fn noexec_remedy(site: &Site) -> String {
     let folder = ["/opt", "/usr/local", "/srv"].map(Path::new).into_iter().find(|it| it.is_dir() && !is_noexec(it));
     match folder.map(|folder| folder.join(format!("{}-site", site.product()))) {
         None => "have it mounted without noexec".to_owned(),
-        Some(root) if rustix::process::geteuid().is_root() => format!("give --root {}", root.display()),
+        Some(root) if system::is_root() => format!("give --root {}", root.display()),
         Some(root) => {
             let (root, user) = (root.display(), rustix::process::geteuid().as_raw());
             format!("install as root, or have root run `install -d -o {user} {root}` and give --root {root}")

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::check::app::check_timeout;
 use knarr::internal::cluster::{self, Coming, ObjectId, hooks_of, is_test};
 use knarr::internal::docker::text;
 use knarr::internal::product::cluster::{ClusterSpec, OBJECTS};
@@ -20,9 +21,7 @@ const TIMEOUT_SECS: u32 = 300;
 pub fn check(checker: &Checker, name: &str, written: &Cluster, puller: &mut Puller) -> Option<Checked> {
     let location = checker.entry("apps", name);
     checker.root.get("apps").key(name).ok(cluster::check_release_name(name))?;
-    location
-        .get("timeout_secs")
-        .require(written.timeout_secs != Some(0), "nothing can finish in no time; give 1 or more");
+    check_timeout(&location, written.timeout_secs);
     let mut checked = Checked {
         spec: ClusterSpec { timeout_secs: written.timeout_secs.unwrap_or(TIMEOUT_SECS), ..ClusterSpec::default() },
         gathered: location.ok(tempfile::tempdir().map_err(Into::into))?,

@@ -8,6 +8,7 @@ mod values;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use crate::check::app::check_timeout;
 use anyhow::{Context, Result};
 use knarr::internal::docker::{self, UNNAMED, definition, entries, items, text, unmounted_volumes};
 use knarr::internal::fsx;
@@ -149,9 +150,7 @@ fn external(declared: &Value) -> Vec<String> {
 }
 
 fn timeout_secs(location: &Location, written: &Compose, spec: &ComponentSpec, model: &Value) -> u32 {
-    location
-        .get("timeout_secs")
-        .require(written.timeout_secs != Some(0), "nothing can finish in no time; give 1 or more");
+    check_timeout(location, written.timeout_secs);
     let checks = entries(&model["services"]).map(|(_, service)| vendor::health_secs(service));
     let longest = checks.chain(spec.health.as_ref().map(|health| health.timeout_secs)).max().unwrap_or_default();
     written.timeout_secs.unwrap_or(longest.max(SHORTEST_TIMEOUT_SECS))

@@ -9,6 +9,7 @@ use knarr::internal::needs::Kind;
 use knarr::internal::process::{self, SYSTEM_PATH};
 use knarr::internal::product::{MachineSpec, compose};
 use knarr::internal::sandbox::{self, EngineKind, Root, Sandbox};
+use knarr::internal::system::is_root;
 use knarr::internal::watch::{self, Watcher};
 use knarr::layout::Layout;
 
@@ -28,10 +29,6 @@ pub struct Namespaces {
     sandbox: Sandbox,
     /// What the product has asked for, by name.
     supplied: BTreeSet<String>,
-}
-
-fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
 }
 
 fn has_compose(release: &Release) -> bool {
