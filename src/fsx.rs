@@ -77,6 +77,11 @@ pub(crate) fn give_name(file: &std::fs::File, mode: u32, path: &Path) -> Result<
     rename(&draft, path)
 }
 
+/// What a user other than root can still write to a file system.
+pub(crate) fn free_bytes(disk: &rustix::fs::StatVfs) -> u64 {
+    disk.f_bavail * disk.f_frsize
+}
+
 /// Replaces a file atomically and durably.
 pub fn write(path: &Path, mode: u32, content: impl AsRef<[u8]>) -> Result<()> {
     replace_with(path, mode, |file| Ok(file.write_all(content.as_ref())?))

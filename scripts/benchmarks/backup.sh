@@ -2,18 +2,22 @@
 # shellcheck disable=SC2154  # scripts/bench sets those
 # Backup and restore beside tar and zstd.
 
+# Whoever reads a file first has to update its access time, or to bring it back into the page cache.
+read_all() { tar -c -C "$1" . | wc -c >log; }
+
 # Backs up and restores, in the folder $1, an app whose data is $2 copies of the first 200 MiB of the corpus `app`.
 # Knarr flushes what it writes, and so do its peers here.
 backup_row() {
     local run copy data=$1/site/var/lib/app0 options=(--root "$1/site" --yes --trust key.pub)
     ./1.0.0.run install "${options[@]}" >log 2>&1
     for ((copy = 0; copy < $2; copy++)); do cp -a tenth "$data/$copy"; done
-    # Whoever reads a file first has to update its access time.
-    tar -c -C "$data" . | wc -c >log
+    read_all "$data"
     sync -f "$1" && sleep 3
     for ((run = 0; run < runs; run++)); do
         rm -f "$1/backup" "$1/data.tzst"
+        read_all "$data"
         measure backup "$1/site/usr/local/sbin/many-ctl" backup -o "$1/backup"
+        read_all "$data"
         measure tar bash -o pipefail -c "tar -cS -C $data . | zstd -T0 >$1/data.tzst && sync $1/data.tzst"
     done
     for ((run = 0; run < runs; run++)); do
@@ -40,7 +44,7 @@ bench_backup() {
     heading 'File system' Data backup 'tar, zstd -T0' restore 'zstd -d, tar' 'MiB of each file'
     for place in disk.link/ memory; do
         backup_row $place 1
-        runs=$(((runs + 4) / 5)) backup_row $place 10
+        runs=$(((runs + 1) / 2)) backup_row $place 10
     done
     rm -r tenth memory
 }

@@ -1,5 +1,6 @@
 //! Turning bytes into frames, each behind its record.
 
+use std::cell::RefCell;
 use std::io::{self, Write};
 
 use super::frame::{CONTENT_BYTES, Frame, Record};
@@ -31,18 +32,18 @@ impl<W: Write> FrameSink for W {
 pub struct Compressor<W> {
     pub(super) out: W,
     pending: Vec<u8>,
-    frames: Pipeline<io::Result<(Frame, Option<Memory>)>>,
-    /// From the frame that was written last.
-    spare: Option<Memory>,
+    frames: Pipeline<io::Result<(Frame, Vec<u8>)>>,
+    /// The buffer of the frame that was written last. Fresh pages would cost a third as much as compressing.
+    spare: Vec<u8>,
 }
 
-type Context = zstd::bulk::Compressor<'static>;
-/// Fresh pages would cost a third as much as compressing, so each job's are used again.
-type Memory = (Vec<u8>, Context);
+thread_local! {
+    static CONTEXT: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
+}
 
 impl<W: FrameSink> Compressor<W> {
     pub fn new(out: W) -> Self {
-        Self { out, pending: Vec::new(), frames: Pipeline::new(), spare: None }
+        Self { out, pending: Vec::new(), frames: Pipeline::in_background(), spare: Vec::new() }
     }
 
     /// What is written next starts a frame.
@@ -51,17 +52,14 @@ impl<W: FrameSink> Compressor<W> {
             return Ok(());
         }
         self.make_room()?;
-        let (empty, mut context) = self.spare.take().unwrap_or_default();
-        let mut content = std::mem::replace(&mut self.pending, empty);
+        let mut content = std::mem::replace(&mut self.pending, std::mem::take(&mut self.spare));
         self.frames.push(move || {
-            // For this thread alone. The one that reads the data sets the pace, and must not wait for a core.
-            let _ = rustix::process::nice(10);
-            context.set_compression_level(LEVEL)?;
-            let packed = context.compress(&content)?;
+            let packed =
+                CONTEXT.with_borrow_mut(|it| it.set_compression_level(LEVEL).and_then(|()| it.compress(&content)))?;
             let (packed_bytes, bytes) = (packed.len() as u32, content.len() as u32);
             let record = Record { section: 0, packed_bytes, bytes, digest: blake3::hash(&packed) };
             content.clear();
-            Ok((Frame { record, packed }, Some((content, context))))
+            Ok((Frame { record, packed }, content))
         });
         Ok(())
     }
@@ -70,7 +68,7 @@ impl<W: FrameSink> Compressor<W> {
     pub fn add_frame(&mut self, frame: Frame) -> io::Result<()> {
         self.end_frame()?;
         self.make_room()?;
-        self.frames.push_result(Ok((frame, None)));
+        self.frames.push_result(Ok((frame, Vec::new())));
         Ok(())
     }
 
@@ -80,8 +78,10 @@ impl<W: FrameSink> Compressor<W> {
 
     /// Says whether there was a frame.
     fn write_oldest(&mut self) -> io::Result<bool> {
-        let Some((frame, memory)) = self.frames.pop().transpose()? else { return Ok(false) };
-        self.spare = memory.or(self.spare.take());
+        let Some((frame, buffer)) = self.frames.pop().transpose()? else { return Ok(false) };
+        if buffer.capacity() > 0 {
+            self.spare = buffer;
+        }
         self.out.add(frame).map(|()| true)
     }
 }

@@ -26,29 +26,35 @@ const STAGED_TAG: u64 = u64::MAX - 1;
 /// What has become of the draft of a backup's snapshot.
 #[derive(Serialize, Deserialize)]
 pub enum Drafted {
-    /// With the links and mounts that lead to someone else's files.
     Done {
+        /// The links and mounts that lead to someone else's files.
         foreign: Vec<String>,
+        /// The room that finishing it may still take.
+        deferred: u64,
     },
     NoRoom(String),
 }
 
 impl Snapshots<'_> {
     /// Does as much of the backup's snapshot as can be done while the app runs. The data is the folder `top` of a tar.
-    pub fn draft_backup(&self, excluded: &Exclusions, top: &Path, name_of: NameOf) -> Result<Drafted> {
+    /// The room that is `promised` to the drafts of other apps stays free.
+    pub fn draft_backup(&self, excluded: &Exclusions, top: &Path, promised: u64, name_of: NameOf) -> Result<Drafted> {
         let spool = self.make_home()?.make(spool_name())?;
         // A running app can move a folder from under the walk. What is wrong for good, `finish_backup` reports.
         let extent = Extent::owned(&self.volume, self.record.owns(), excluded).ok();
-        let folders =
-            match extent.map(|extent| Spooler { spool: &spool, extent: &extent, top, name_of }.draft()).transpose() {
-                Err(error) if error.is::<NoRoom>() || dir::is_out_of_room(&error) => {
-                    return Ok(Drafted::NoRoom(format!("{error:#}")));
-                }
-                drafted => drafted?.flatten(),
-            };
-        let leads_out = |top: &Path, step: &Step| folders.as_ref().is_none_or(|all| all.contains(&top.join(step.path)));
+        let draft = match extent
+            .map(|extent| Spooler { spool: &spool, extent: &extent, top, name_of }.draft(promised))
+            .transpose()
+        {
+            Err(error) if error.is::<NoRoom>() || dir::is_out_of_room(&error) => {
+                return Ok(Drafted::NoRoom(format!("{error:#}")));
+            }
+            drafted => drafted?.unwrap_or_default(),
+        };
+        let leads_out =
+            |top: &Path, step: &Step| draft.leading_out.as_ref().is_none_or(|all| all.contains(&top.join(step.path)));
         let extent = Extent::of_snapshot(&self.volume, self.record.owns(), excluded, leads_out)?;
-        Ok(Drafted::Done { foreign: abridged(extent.descriptions()) })
+        Ok(Drafted::Done { foreign: abridged(extent.descriptions()), deferred: draft.deferred })
     }
 
     /// Does the rest, while the app is stopped. Gives the devices that are left out.

@@ -17,11 +17,11 @@ mod walk;
 
 pub use attributes::copy_attributes;
 pub use content::{Reflinks, has_reflinks, is_out_of_room};
-pub use copy::{copy, draft_copy, finish_copy, mirror_file};
+pub use copy::{copy, draft_copy, finish_copy, mirror_file, prefetch};
 pub use handle::{Dir, Entry, Stat, shown};
 pub use pack::{NameOf, Packer};
 pub use read_ahead::walk_ahead;
 pub use remove::{remove, unlock};
-pub use stamps::Stamps;
+pub use stamps::{Stamp, Stamps};
 pub use unpack::{NumberOf, unpack};
 pub use walk::{Cursor, Step, walk};

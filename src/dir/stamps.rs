@@ -24,12 +24,13 @@ const CLOCK_STEP: Duration = Duration::from_millis(500);
 const TRUSTED: [u32; 3] = [0xEF53, 0x5846_5342, 0x9123_683E];
 
 type Digest = [u8; 16];
+pub type Stamp = Digest;
 
 /// The stamps of the files in a draft of a copy.
 #[derive(Default)]
 pub struct Stamps {
     /// By the digest of the copy's path.
-    files: HashMap<Digest, Digest>,
+    files: HashMap<Digest, Stamp>,
     /// When they were made: the digest of the boot's id, and the time of that boot by the clock, in nanoseconds.
     epoch: (Digest, u128),
     /// In this pass, a file that has changed since then gets no stamp.
@@ -69,13 +70,16 @@ impl Stamps {
 
     /// Whether a file that is read from now on may get a stamp.
     pub fn can_trust(&mut self, folder: &Dir, file: &Stat) -> bool {
-        let device = folder.stat.id.0;
-        let keeps_times = *self.devices.entry(device).or_insert_with(|| {
+        let is_settled = Duration::try_from(file.changed).is_ok_and(|changed| changed < self.settled_at);
+        self.keeps_times(folder) && file.id.0 == folder.stat.id.0 && is_settled
+    }
+
+    /// Whether any file of a folder's file system can have a stamp.
+    pub fn keeps_times(&mut self, folder: &Dir) -> bool {
+        *self.devices.entry(folder.stat.id.0).or_insert_with(|| {
             rustix::fs::fstatfs(folder).is_ok_and(|it| TRUSTED.contains(&(it.f_type as u32)))
                 && folder.sync_file_system().is_ok()
-        });
-        let is_settled = Duration::try_from(file.changed).is_ok_and(|changed| changed < self.settled_at);
-        keeps_times && file.id.0 == device && is_settled
+        })
     }
 
     /// Whether the last pass has met a file system whose files can have stamps.
@@ -83,23 +87,25 @@ impl Stamps {
         self.devices.values().any(|keeps_times| *keeps_times) || !self.files.is_empty()
     }
 
+    /// For a caller that keeps the stamps itself. One that is void never comes again.
+    pub fn of(&self, Stat { id, size, changed, modified, .. }: &Stat) -> Stamp {
+        let times = [changed.tv_sec, changed.tv_nsec, modified.tv_sec, modified.tv_nsec].map(i64::to_le_bytes);
+        let (numbers, (boot, booted_at)) = ([id.0, id.1, *size].map(u64::to_le_bytes), self.epoch);
+        digest(&[numbers.as_flattened(), times.as_flattened(), &boot, &booted_at.to_le_bytes()])
+    }
+
     pub fn insert(&mut self, copy: &Path, original: &Stat) {
-        self.files.insert(key(copy), stamp(original));
+        self.files.insert(key(copy), self.of(original));
     }
 
     /// Forgets a copy's stamp, and says whether the original still had it.
     pub fn take(&mut self, copy: &Path, original: &Stat) -> bool {
-        !self.files.is_empty() && self.files.remove(&key(copy)) == Some(stamp(original))
+        !self.files.is_empty() && self.files.remove(&key(copy)) == Some(self.of(original))
     }
 }
 
 fn key(copy: &Path) -> Digest {
     digest(&[copy.as_os_str().as_encoded_bytes()])
-}
-
-fn stamp(Stat { id, size, changed, modified, .. }: &Stat) -> Digest {
-    let times = [changed.tv_sec, changed.tv_nsec, modified.tv_sec, modified.tv_nsec].map(i64::to_le_bytes);
-    digest(&[[id.0, id.1, *size].map(u64::to_le_bytes).as_flattened(), times.as_flattened()])
 }
 
 fn digest(pieces: &[&[u8]]) -> Digest {
@@ -131,7 +137,10 @@ mod tests {
             stamps.begin_pass();
             stamps.insert(copy, &file);
             change(&mut stamps);
-            Stamps::from_bytes(&stamps.to_bytes()).take(copy, &file)
+            let mut later = Stamps::from_bytes(&stamps.to_bytes());
+            let holds = later.take(copy, &file);
+            assert_eq!(later.of(&file) == stamps.of(&file), holds);
+            holds
         };
         assert!(holds_after(|_| ()));
         assert!(!holds_after(|stamps| stamps.epoch.0[0] ^= 1));

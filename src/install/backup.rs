@@ -24,8 +24,11 @@ pub struct Request {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Verb {
-    /// Begins the backup's snapshot, while the app runs.
-    Draft(Selection),
+    /// Begins the backup's snapshot, while the app runs. It leaves the room that is `promised` to other apps.
+    Draft {
+        selection: Selection,
+        promised: u64,
+    },
     /// Finishes it, and gives the devices that are left out.
     Finish(Selection),
     /// Sends it.
@@ -57,7 +60,9 @@ impl Request {
         let (identity, mut accounts) = (target.layout.identity_dir(&self.app), Accounts::default());
         let pipe = Pipe { parts, received: io::Cursor::default(), failure: None };
         Ok(match &self.verb {
-            Verb::Draft(it) => to_value(snapshots.draft_backup(&it.excluded, &top, &mut accounts.namer(it))?),
+            Verb::Draft { selection: it, promised } => {
+                to_value(snapshots.draft_backup(&it.excluded, &top, *promised, &mut accounts.namer(it))?)
+            }
             Verb::Finish(it) => to_value(snapshots.finish_backup(&it.excluded, &top, &mut accounts.namer(it))?),
             Verb::Export(selection) => {
                 let mut out = BufWriter::with_capacity(1 << 20, pipe);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use bytesize::ByteSize;
 
-use crate::fsx::nearest;
+use crate::fsx::{self, nearest};
 
 /// What is needed of each file system, by its device.
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl Room {
         let mut problems = Vec::new();
         for &(ref folder, bytes, inodes) in self.0.values() {
             let free = rustix::fs::statvfs(folder)?;
-            let (folder, free_bytes) = (folder.display(), free.f_bavail * free.f_frsize);
+            let (folder, free_bytes) = (folder.display(), fsx::free_bytes(&free));
             if bytes > free_bytes {
                 let [needed, free, lacking] = [bytes, free_bytes, bytes - free_bytes].map(ByteSize);
                 problems.push(format!(

@@ -50,7 +50,7 @@ fn room_for_copy(frontend: &dyn Frontend, installer: &Installer) -> Option<File>
     }
     let folder = fsx::nearest(&folder);
     let disk = rustix::fs::statvfs(folder).ok()?;
-    (disk.f_bavail * disk.f_frsize / 2 > archive.source().size())
+    (fsx::free_bytes(&disk) / 2 > archive.source().size())
         .then(|| rustix::fs::open(folder, NAMELESS, Mode::RUSR | Mode::WUSR).ok())?
         .map(File::from)
 }

@@ -75,8 +75,8 @@ impl dyn Storage + '_ {
         Ok(serde_json::from_value(self.transfer(record, verb, stream)?)?)
     }
 
-    pub fn draft_backup(&mut self, record: &Record, selection: Selection) -> Result<Drafted> {
-        self.ask(record, Verb::Draft(selection), Stream::None)
+    pub fn draft_backup(&mut self, record: &Record, selection: Selection, promised: u64) -> Result<Drafted> {
+        self.ask(record, Verb::Draft { selection, promised }, Stream::None)
     }
 
     pub fn finish_backup(&mut self, record: &Record, selection: Selection) -> Result<Vec<String>> {

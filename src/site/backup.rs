@@ -1,6 +1,6 @@
 //! Taking a backup. The apps stop for a snapshot, and run again while that is written out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::time::SystemTime;
 
@@ -102,11 +102,16 @@ impl BackupPlan {
     /// Refuses if a snapshot has no room.
     fn draft(&mut self, site: &mut Site, accept: &dyn Fn(&[String]) -> Result<()>) -> Result<()> {
         accept(&self.uncopied)?;
+        let mut promised = BTreeMap::new();
         for (app @ App { node, .. }, data) in &self.apps {
             event::safe_point()?;
             site.events().task(format!("Copying the data of {} ahead of its snapshot", app.name()));
-            let foreign = match site.storage(node, app.name()).draft_backup(&data.volume, selection(app))? {
-                Drafted::Done { foreign } => foreign,
+            let promised = promised.entry(node.machine()).or_insert(0);
+            let foreign = match site.storage(node, app.name()).draft_backup(&data.volume, selection(app), *promised)? {
+                Drafted::Done { foreign, deferred } => {
+                    *promised += deferred;
+                    foreign
+                }
                 Drafted::NoRoom(problem) => bail!(Refused::because(located(node, &problem))),
             };
             let behind = foreign.iter().map(|place| format!("what lies behind {place}, which `owns` does not name"));

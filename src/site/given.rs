@@ -48,6 +48,12 @@ impl Given {
         Ok(())
     }
 
+    /// The files that it names.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let contents = self.set_file.iter().filter_map(|pair| Some(Path::new(split(pair).ok()?.1)));
+        self.values.iter().map(PathBuf::as_path).chain(contents)
+    }
+
     /// The settings `PREFIX.KEY`, by their keys.
     pub(super) fn settings(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
         let mut settings = BTreeMap::new();

@@ -1,6 +1,5 @@
 //! Replacing this process by a stub that runs from memory.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::AsRawFd;
@@ -13,7 +12,7 @@ use knarr::internal::state::load_pins;
 use knarr::internal::transit::volume::Volumes;
 use rustix::io::FdFlags;
 
-use crate::command_line::{self, Argument};
+use crate::command_line::{self, Argument, END_OF_OPTIONS};
 use crate::input::OPEN_FILES;
 use crate::invocation::Invocation;
 use crate::program::{FIRST_PART, Program};
@@ -30,7 +29,10 @@ pub fn to_installer(cli: &Invocation, installer: &Installer) -> Result<()> {
     }
     let (_file, path) = in_memory("knarr-stub", &stub)?;
     let mut command = Command::new(path);
-    command.args(arguments(cli)?);
+    let mut arguments = arguments(cli)?;
+    let last =
+        arguments.split_off(arguments.iter().take_while(|it| it.option.as_deref() != Some(END_OF_OPTIONS)).count());
+    command.args(arguments.into_iter().flat_map(|it| it.words));
     if let (None, Program::Control { layout, .. }) = (&cli.shared.root, cli.program) {
         command.args(layout.root().into_iter().flat_map(|root| ["--root".as_ref(), root]));
     }
@@ -38,12 +40,13 @@ pub fn to_installer(cli: &Invocation, installer: &Installer) -> Result<()> {
         let accepted = installer.admission.iter().flat_map(|admission| &admission.trusted);
         command.args(accepted.flat_map(|signer| ["--trust", &signer.fingerprint]));
     }
+    command.args(last.into_iter().flat_map(|it| it.words));
     cli.display.pause();
     Err(command.exec()).context("cannot run the installer's stub from memory; make the file executable and run it")
 }
 
 /// This process's arguments for another stub, which inherits the working copy, if there is one, in place of the file.
-fn arguments(cli: &Invocation) -> Result<Vec<OsString>> {
+fn arguments(cli: &Invocation) -> Result<Vec<Argument>> {
     let mut arguments = command_line::own();
     if let (Some(copy), Some(file)) = (cli.input.copy(), cli.named_file) {
         rustix::io::fcntl_setfd(&*copy, FdFlags::empty())?;
@@ -58,7 +61,7 @@ fn arguments(cli: &Invocation) -> Result<Vec<OsString>> {
                 source.keys()?.into_iter().flat_map(|key| ["--trust".into(), key.fingerprint.into()]).collect();
         }
     }
-    Ok(arguments.into_iter().flat_map(|it| it.words).collect())
+    Ok(arguments)
 }
 
 /// A disc cannot be taken out while a program runs from it, so a first part that will ask for others starts again from

@@ -1,17 +1,18 @@
 //! `install` with several installers: one whole install after another, from the oldest to the newest.
 
 use std::ffi::OsString;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use knarr::internal::lifecycle::{self, Frontend};
 use knarr::internal::process::Command;
 use knarr::internal::product::Product;
 use knarr::internal::site::DesiredState;
 
-use crate::command_line::{self, Argument};
+use crate::command_line::{self, Argument, END_OF_OPTIONS};
 use crate::exit;
 use crate::invocation::Invocation;
 use crate::program::Program;
@@ -22,6 +23,11 @@ struct Release<'a> {
 }
 
 pub fn install(cli: &Invocation, more: &[PathBuf]) -> Result<u8> {
+    if let Some(pipe) =
+        cli.options().given.files().find(|path| path.metadata().is_ok_and(|it| it.file_type().is_fifo()))
+    {
+        bail!("{} can be read only once, and each installer needs it: give a plain file", pipe.display());
+    }
     let files = Vec::from_iter(cli.input.file.into_iter().chain(more.iter().map(PathBuf::as_path)));
     let releases: Vec<Release> = files.iter().map(|file| open(cli, file)).collect::<Result<_>>()?;
     let name = releases[0].product.name.clone();
@@ -68,7 +74,8 @@ fn command(cli: &Invocation, product: &str, file: &Path, is_first: bool) -> Resu
             Command::new(control)
         }
     };
-    command.arg("install").args((!is_itself).then_some(file));
+    let folder = Path::new(if file.as_os_str().as_encoded_bytes().starts_with(b"-") { "." } else { "" });
+    command.arg("install").args((!is_itself).then(|| folder.join(file)));
     Ok(command)
 }
 
@@ -82,8 +89,8 @@ fn arguments(release: &Release, all: &[Release], is_first: bool) -> Vec<OsString
     let is_wanted = |argument: &Argument| match argument.option.as_deref() {
         Some("--set" | "--set-file") => !is_for_another(&argument.value.to_string_lossy()),
         Some("--trust" | "--threshold") => is_first,
+        Some(END_OF_OPTIONS) | None => false,
         Some(_) => true,
-        None => false,
     };
     command_line::own().into_iter().filter(is_wanted).flat_map(|it| it.words).collect()
 }

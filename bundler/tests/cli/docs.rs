@@ -28,7 +28,7 @@ fn guide() -> [Vec<String>; 2] {
 fn the_first_installer_of_the_readme_works() {
     let blocks = doc_blocks("../README.md", "sh");
     let lines = blocks.iter().find(|block| block.starts_with("knarr init hello")).unwrap();
-    let outcome = follow(&Project::new(), "hello/trial", lines);
+    let outcome = follow(&Project::new(), "hello/scratch", lines);
     outcome.exits(0).says("installed and healthy").says("Hello from Knarr").says("is removed");
 }
 
@@ -36,7 +36,7 @@ fn the_first_installer_of_the_readme_works() {
 fn the_release_guide_installs_upgrades_and_rolls_back() {
     let (project, [sh, ron]) = (Project::new(), guide());
     project.write("knarr.ron", &ron[0]).flow(&ron[1]);
-    let outcome = follow(&project, "trial", &sh[..BLOCKS_ON_THE_HOST].concat()).exits(0).says("notes is removed");
+    let outcome = follow(&project, "scratch", &sh[..BLOCKS_ON_THE_HOST].concat()).exits(0).says("notes is removed");
     let pages: Vec<_> = outcome.stdout.lines().filter(|line| line.starts_with("Release ")).collect();
     assert_eq!(pages, ["Release one", "Release two", "Release one"]);
 }

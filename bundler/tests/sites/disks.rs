@@ -107,3 +107,22 @@ fn a_backup_takes_the_room_of_its_compressed_data_and_is_refused_before_the_disk
     let outcome = System::new("mkfs.ext4 -m 0", CONFINED).run(lines);
     outcome.says("too little disk space for the snapshot").says("exit 4").lacks("Stopping the apps");
 }
+
+#[test]
+fn where_times_are_not_trusted_the_small_files_of_all_apps_have_room_before_any_stops() {
+    let project = Project::new();
+    let app = r#"App(bundle: "web", exec: "serve", health: Exec(argv: ["/bin/true"]))"#;
+    project.flow(r#"[InstallApp(spec: "a"), InstallApp(spec: "b")]"#);
+    project.program("web/serve", "#!/bin/sh\nexec sleep 900\n");
+    project.manifest("1.0.0", &format!(r#"apps: {{"a": {app}, "b": {app}}}"#)).build_as("1");
+    let lines = r#"mount -t tmpfs -o size=400M,mode=755 none /var
+        ./1 install --yes --trust key.pub --service-manager detached
+        fill() { for app in a b; do head -c $2 $1 | split -b 100K - /var/lib/$app/rows; done; }
+        fill /dev/zero 100M; fallocate -l $(($(df -m --output=avail /var | tail -1) - 70))M /var/filler
+        /usr/local/sbin/site-ctl backup -o zeros 2>/dev/null; test $(tar -xOf zeros data | wc -c) = $((200 << 20))
+        rm /var/lib/[ab]/rows* /var/filler
+        fill /dev/urandom 40M; fallocate -l $(($(df -m --output=avail /var | tail -1) - 70))M /var/filler
+        /usr/local/sbin/site-ctl backup -o noise || echo "exit $?""#;
+    let outcome = Overlay::new(project.write("lines", lines)).shell("bash -ex lines").exits(0);
+    outcome.says("too little disk space for the snapshot").says("exit 4").lacks("Stopping the apps");
+}

@@ -7,30 +7,31 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 
 use super::folder;
-use super::index::{self, Place};
+use super::index::{self, Place, Record};
 use crate::backup::{Compressor, Frame};
 use crate::dir::{Dir, NameOf, Packer};
 
 pub(in crate::data) fn export(spool: &Dir, out: &mut dyn Write, name_of: NameOf) -> Result<()> {
     let (mut out, mut packer) = (Compressor::new(out), Packer::new(name_of));
     let (mut index, mut passes) = (index::Reader::open(&spool.path().join(folder::INDEX))?, HashMap::new());
-    let mut next = index.read()?;
-    while let Some((name, place)) = std::mem::replace(&mut next, index.read()?) {
-        let Place::Frames { pass, mut range, .. } = place else {
-            let copy = spool.entry(folder::copy_name(&name))?.context("some of the snapshot is gone")?;
-            packer.add_file(&mut out, spool, &copy, &name)?;
+    while let Some((name, Record { place, .. })) = index.peek() {
+        let &Place::Frames { pass, range: Range { start, mut end }, .. } = place else {
+            let copy = spool.entry(folder::copy_name(name))?.context("some of the snapshot is gone")?;
+            packer.add_file(&mut out, spool, &copy, name)?;
+            index.read()?;
             continue;
         };
-        while let Some((_, Place::Frames { pass: same, range: more, .. })) = &next
-            && (*same, more.start) == (pass, range.end)
+        while index.read()?.is_some()
+            && let Some((_, Record { place: Place::Frames { pass: same, range: more, .. }, .. })) = index.peek()
+            && (*same, more.start) == (pass, end)
         {
-            (range.end, next) = (more.end, index.read()?);
+            end = more.end;
         }
         let frames = match passes.entry(pass) {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(new) => new.insert(Frames::new(fs_err::File::open(folder::frames(spool, pass))?)),
         };
-        frames.send(range, &mut out)?;
+        frames.send(start..end, &mut out)?;
     }
     Ok(out.flush()?)
 }

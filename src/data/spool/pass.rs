@@ -10,7 +10,7 @@ use rustix::fs::FileType;
 use super::folder::{self, STAMPS};
 use super::index::Place;
 use super::reserve::{NoRoom, Reserve};
-use super::store::{SpoolError, Store};
+use super::store::{LARGE_BYTES, NewEntry, SpoolError, Store};
 use crate::data::draft;
 use crate::data::survey::{Extent, Tree};
 use crate::dir::{self, Dir, NameOf, Packer, Reflinks, Stamps, Step};
@@ -19,8 +19,8 @@ use crate::dir::{self, Dir, NameOf, Packer, Reflinks, Stamps, Step};
 const SHORT_PASS: Duration = Duration::from_secs(30);
 /// A file that has been left alone for this long is unlikely to change before the app stops.
 const AT_REST: Duration = Duration::from_secs(3600);
-/// A smaller file is compressed at once, whenever it was written.
-const LARGE_FILE_BYTES: u64 = 256 << 10;
+/// More than a spool takes for an entry that has no content.
+const HEADER_BYTES: u64 = 512;
 
 pub(in crate::data) struct Spooler<'a> {
     pub spool: &'a Dir,
@@ -30,6 +30,14 @@ pub(in crate::data) struct Spooler<'a> {
     pub name_of: NameOf<'a>,
 }
 
+#[derive(Default)]
+pub(in crate::data) struct Draft {
+    /// The folders that lead to links and mounts, if it has seen all.
+    pub leading_out: Option<HashSet<PathBuf>>,
+    /// The room that the last pass may take for what was left to it.
+    pub deferred: u64,
+}
+
 /// What a pass has met. The paths of the folders are from the data folder.
 struct Seen {
     devices: Vec<PathBuf>,
@@ -37,16 +45,21 @@ struct Seen {
 }
 
 impl<'a> Spooler<'a> {
-    /// Does all that can be done while the app runs. Gives the folders that lead to links and mounts, if it has seen all.
-    pub fn draft(&mut self) -> Result<Option<HashSet<PathBuf>>> {
-        let (mut reserve, mut seen) = (Reserve::of(self.spool)?, None);
+    /// Does all that can be done while the app runs. It leaves room for the bytes that are `promised` to other apps.
+    pub fn draft(&mut self, promised: u64) -> Result<Draft> {
+        let (mut reserve, mut draft) = (Reserve::of(self.spool, promised)?, Draft::default());
         let stamps = draft::catch_up(SHORT_PASS, |stamps| {
-            stamps.begin_pass();
-            seen = self.pass(stamps, Some(&mut reserve))?;
-            Ok(seen.is_some())
+            loop {
+                stamps.begin_pass();
+                let leading_out = self.pass(stamps, Some(&mut reserve))?.map(|seen| seen.leading_out);
+                if let Some(deferred) = reserve.end_pass()? {
+                    draft = Draft { leading_out, deferred };
+                    return Ok(draft.leading_out.is_some());
+                }
+            }
         })?;
         fs_err::write(self.spool.path().join(STAMPS), stamps.to_bytes())?;
-        Ok(seen.map(|seen| seen.leading_out))
+        Ok(draft)
     }
 
     /// The app is stopped. Gives the devices that are left out.
@@ -58,6 +71,7 @@ impl<'a> Spooler<'a> {
     /// A draft gives nothing if it has not reached its end.
     fn pass(&mut self, stamps: &mut Stamps, reserve: Option<&mut Reserve<'a>>) -> Result<Option<Seen>> {
         let Self { spool, extent, top, .. } = *self;
+        let data = extent.trees.first().context("the data folder is gone")?;
         let (packer, store) = (Packer::new(self.name_of), Store::begin(spool)?);
         let mut pass = Pass {
             spool,
@@ -68,9 +82,10 @@ impl<'a> Spooler<'a> {
             packer,
             store,
             reflinks: Reflinks::default(),
+            is_in_memory: rustix::fs::fstatfs(&data.root)?.f_type == libc::TMPFS_MAGIC,
             leading_out: HashSet::new(),
         };
-        let is_complete = match pass.add_tree(extent.trees.first().context("the data folder is gone")?) {
+        let is_complete = match pass.add_tree(data) {
             Err(error) if pass.is_draft() && !is_fatal(&error) => false,
             added => added.map(|()| true)?,
         };
@@ -84,6 +99,10 @@ fn is_fatal(error: &anyhow::Error) -> bool {
     error.is::<SpoolError>() || error.is::<NoRoom>() || dir::is_out_of_room(error)
 }
 
+fn unstamped(name: &Path) -> NewEntry<'_> {
+    NewEntry { name, stamp: None, compares: true }
+}
+
 struct Pass<'a, 'b> {
     spool: &'a Dir,
     extent: &'a Extent,
@@ -94,6 +113,8 @@ struct Pass<'a, 'b> {
     packer: Packer<'a>,
     store: Store,
     reflinks: Reflinks,
+    /// The data lies on tmpfs.
+    is_in_memory: bool,
     leading_out: HashSet<PathBuf>,
 }
 
@@ -105,7 +126,7 @@ impl Pass<'_, '_> {
     /// What lies behind an owned link stands in the link's place.
     fn add_tree(&mut self, tree: &Tree) -> Result<()> {
         let root = PathBuf::from_iter(self.top.iter().chain(&tree.path));
-        self.store.add(&root, true, |out| self.packer.add_folder(out, &tree.root, &root))?;
+        self.store.add(unstamped(&root), |out| self.packer.add_folder(out, &tree.root, &root))?;
         dir::walk_ahead(&tree.root, |step| {
             if step.left.is_some() {
                 return Ok(false);
@@ -130,33 +151,43 @@ impl Pass<'_, '_> {
         let stat = &step.entry.stat;
         if !is_held {
             let mount_point = |out: &mut dyn std::io::Write| self.packer.add_mount_point(out, stat, name);
-            return if step.entry.is_mount { self.store.add(name, true, mount_point) } else { Ok(()) };
+            return if step.entry.is_mount { self.store.add(unstamped(name), mount_point) } else { Ok(()) };
         }
-        let earlier = self.store.earlier_place(name)?;
-        let (is_new, has_copy) = (earlier.is_none(), matches!(earlier, Some(Place::Copy)));
         let is_file = stat.kind() == FileType::RegularFile;
-        let is_large = is_file && stat.size >= LARGE_FILE_BYTES && self.packer.first_name(stat, name).is_none();
+        let is_large = is_file && stat.size >= LARGE_BYTES && self.packer.first_name(stat, name).is_none();
+        if self.defers(step, is_large) {
+            self.store.leave_gap()?;
+            return if is_file && !self.is_in_memory { dir::prefetch(step.parent, step.entry) } else { Ok(()) };
+        }
+        let stamp = self.stamps.of(stat);
+        let earlier = self.store.earlier(name)?;
+        let (is_new, has_stamp) = (earlier.is_none(), earlier.is_some_and(|it| it.stamp == Some(stamp)));
+        let has_copy = earlier.is_some_and(|it| matches!(it.place, Place::Copy));
         // Which name of a hard link comes first can change with no trace in its times.
         let may_have_stamp = is_large || stat.links == 1 || stat.is_dir();
-        let is_current = !is_new && self.stamps.take(name, stat) && may_have_stamp;
-        let gets_stamp = self.is_draft() && may_have_stamp && (is_current || self.stamps.can_trust(step.parent, stat));
-        if is_new && !(is_large && self.reflinks.work(step.parent, self.spool)) {
-            self.reserve.as_mut().map(|reserve| reserve.take(stat.disk_bytes)).transpose()?;
+        if has_stamp && may_have_stamp {
+            return Ok(self.store.keep(name)?);
         }
-        if is_current {
-            self.store.keep(name)?;
-        } else if !is_large {
-            self.store.add(name, !gets_stamp, |out| self.packer.add(out, step, name))?;
+        if !(has_copy || is_large && self.reflinks.work(step.parent, self.spool)) {
+            self.reserve.as_mut().map(|it| it.take(stat.disk_bytes)).transpose()?;
+        }
+        let stamp = (self.is_draft() && may_have_stamp && self.stamps.can_trust(step.parent, stat)).then_some(stamp);
+        if !is_large {
+            let compares = stamp.is_none() && (self.is_draft() || !is_new);
+            self.store.add(NewEntry { name, stamp, compares }, |out| self.packer.add(out, step, name))
         } else if stat.is_sparse() || has_copy || (is_new && self.is_better_copied(step)) {
             dir::mirror_file(step.parent, step.entry, self.spool, folder::copy_name(name).as_ref())?;
-            self.store.add_copy(name)?;
+            Ok(self.store.add_copy(name, stamp)?)
         } else {
-            self.store.add(name, true, |out| self.packer.add_file(out, step.parent, step.entry, name))?;
+            let entry = NewEntry { name, stamp, compares: true };
+            self.store.add(entry, |out| self.packer.add_file(out, step.parent, step.entry, name))
         }
-        if gets_stamp {
-            self.stamps.insert(name, stat);
-        }
-        Ok(())
+    }
+
+    /// With no stamp, the last pass reads an entry again. For a small one that takes as long as compressing it.
+    fn defers(&mut self, step: &Step, is_large: bool) -> bool {
+        let Some(reserve) = &mut self.reserve else { return false };
+        !self.stamps.keeps_times(step.parent) && !is_large && reserve.defer(step.entry.stat.disk_bytes + HEADER_BYTES)
     }
 
     /// A copy of a large file is quicker to bring up to date than its frames are, and a reflink costs nothing.

@@ -1,6 +1,6 @@
 //! What one pass writes: the frames of all that has changed, and the index.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,24 +8,34 @@ use fs_err::File;
 
 use super::folder::{self, INDEX};
 use super::frame_file::FrameFile;
-use super::index::{self, Place};
+use super::index::{self, Place, Record};
 use crate::backup::Compressor;
-use crate::dir::Dir;
+use crate::dir::{Dir, Stamp};
 use crate::fsx;
 
 /// A longer entry is kept in pieces, so that a change to it costs only those that differ.
 const PIECE_BYTES: usize = 1 << 20;
+/// A smaller file is always compressed, and a smaller piece is not worth ending a frame for.
+pub(super) const LARGE_BYTES: u64 = 256 << 10;
 const NEW_INDEX: &str = "new-index";
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write the snapshot")]
 pub(super) struct SpoolError(#[source] io::Error);
 
+#[derive(Clone, Copy)]
+pub(super) struct NewEntry<'a> {
+    pub name: &'a Path,
+    pub stamp: Option<Stamp>,
+    /// Whether its pieces get digests, by which one pass leaves out those that the pass before has too.
+    pub compares: bool,
+}
+
 /// Entries must come in the order of their names.
 pub(super) struct Store {
     pass: u64,
     earlier: Option<index::Reader>,
-    index: BufWriter<File>,
+    index: index::Writer,
     frames: Compressor<FrameFile>,
     /// How much has gone into `frames`.
     written: u64,
@@ -39,8 +49,8 @@ impl Store {
         Ok(Self {
             pass,
             earlier: index.exists().then(|| index::Reader::open(&index)).transpose()?,
-            index: BufWriter::new(File::create(spool.path().join(NEW_INDEX))?),
-            frames: Compressor::new(FrameFile::new(File::create(folder::frames(spool, pass))?)?),
+            index: index::Writer::create(&spool.path().join(NEW_INDEX))?,
+            frames: Compressor::new(FrameFile::new(File::create(folder::frames(spool, pass))?)),
             written: 0,
             piece: Vec::new(),
         })
@@ -48,50 +58,62 @@ impl Store {
 
     pub fn finish(mut self, spool: &Dir) -> Result<()> {
         self.frames.flush()?;
-        self.index.flush()?;
+        self.index.finish()?;
         fsx::remove(&spool.path().join(INDEX))?;
         spool.rename(NEW_INDEX, spool, INDEX)
     }
 
-    /// Where the pass before has put the start of an entry.
-    pub fn earlier_place(&mut self, name: &Path) -> Result<Option<&Place>, SpoolError> {
+    /// What the pass before has of the start of an entry.
+    pub fn earlier(&mut self, name: &Path) -> Result<Option<&Record>, SpoolError> {
         Ok(self.earlier.as_mut().map(|index| index.seek(name)).transpose().map_err(SpoolError)?.flatten())
     }
 
     /// Leaves an entry as the pass before has it.
     pub fn keep(&mut self, name: &Path) -> Result<(), SpoolError> {
-        while let Some(place) = self.take_earlier(name).map_err(SpoolError)? {
-            index::write(&mut self.index, name, &place).map_err(SpoolError)?;
+        while let Some(record) = self.take_earlier(name).map_err(SpoolError)? {
+            self.index.add(name, &record).map_err(SpoolError)?;
         }
         Ok(())
     }
 
+    /// Something else will come here in the tar. This lets the frames on both sides of it be used as they are.
+    pub fn leave_gap(&mut self) -> Result<(), SpoolError> {
+        self.frames.end_frame().map_err(SpoolError)
+    }
+
     /// Notes a file that has a copy of its own.
-    pub fn add_copy(&mut self, name: &Path) -> Result<(), SpoolError> {
-        // So the frames on both sides of it can be used as they are.
-        self.frames.end_frame().and_then(|()| index::write(&mut self.index, name, &Place::Copy)).map_err(SpoolError)
+    pub fn add_copy(&mut self, name: &Path, stamp: Option<Stamp>) -> Result<(), SpoolError> {
+        self.leave_gap()?;
+        self.index.add(name, &Record { place: Place::Copy, stamp }).map_err(SpoolError)
     }
 
-    /// Compresses the entry that `pack` writes. With `compares`, it leaves out the pieces that the pass before has too.
-    pub fn add(&mut self, name: &Path, compares: bool, pack: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    /// Compresses the entry that `pack` writes. If that fails, the spool has nothing of the entry.
+    pub fn add(&mut self, entry: NewEntry, pack: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         self.piece.clear();
-        let mut pieces = Pieces { store: self, name, compares, failure: None };
+        let start = self.index.length;
+        let mut pieces = Pieces { store: self, entry, failure: None };
         let packed = pack(&mut pieces);
-        pieces.failure.map_or(packed, |failure| Err(SpoolError(failure).into()))?;
-        Ok(self.end_piece(name, compares).map_err(SpoolError)?)
+        pieces.failure.map_or(Ok(()), |failure| Err(SpoolError(failure)))?;
+        if packed.is_ok() { self.end_piece(entry) } else { self.index.truncate(start) }.map_err(SpoolError)?;
+        packed
     }
 
-    fn take_earlier(&mut self, name: &Path) -> io::Result<Option<Place>> {
+    fn take_earlier(&mut self, name: &Path) -> io::Result<Option<Record>> {
         Ok(self.earlier.as_mut().map(|index| index.take(name)).transpose()?.flatten())
     }
 
-    fn end_piece(&mut self, name: &Path, compares: bool) -> io::Result<()> {
+    fn end_piece(&mut self, NewEntry { name, stamp, compares }: NewEntry) -> io::Result<()> {
         if self.piece.is_empty() {
             return Ok(());
         }
         let digest = compares.then(|| blake3::hash(&self.piece));
-        let place = match self.take_earlier(name)? {
-            Some(place @ Place::Frames { digest: same, .. }) if compares && same == digest => place,
+        let place = match self.take_earlier(name)?.map(|record| record.place) {
+            Some(place @ Place::Frames { digest: same, .. }) if compares && same == digest => {
+                if self.piece.len() as u64 >= LARGE_BYTES {
+                    self.frames.end_frame()?;
+                }
+                place
+            }
             _ => {
                 self.frames.write_all(&self.piece)?;
                 let range = self.written..self.written + self.piece.len() as u64;
@@ -100,15 +122,14 @@ impl Store {
             }
         };
         self.piece.clear();
-        index::write(&mut self.index, name, &place)
+        self.index.add(name, &Record { place, stamp })
     }
 }
 
 /// Cuts one entry into pieces.
 struct Pieces<'a> {
     store: &'a mut Store,
-    name: &'a Path,
-    compares: bool,
+    entry: NewEntry<'a>,
     /// It must not be taken for a fault of the file that is being read.
     failure: Option<io::Error>,
 }
@@ -116,7 +137,7 @@ struct Pieces<'a> {
 impl Write for Pieces<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.store.piece.len() == PIECE_BYTES
-            && let Err(failure) = self.store.end_piece(self.name, self.compares)
+            && let Err(failure) = self.store.end_piece(self.entry)
         {
             return Err(self.failure.insert(failure).kind().into());
         }

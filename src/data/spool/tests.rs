@@ -5,6 +5,7 @@ use fs_err as fs;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
+use super::store::{NewEntry, Store};
 use super::{Spooler, export};
 use crate::data::survey::Extent;
 use crate::data::{Exclusions, Volume};
@@ -39,17 +40,23 @@ fn change(data: &Path, random: &mut StdRng, times: usize) {
 
 #[test]
 fn a_spool_gives_the_data_as_the_last_pass_found_it() {
-    for seed in 0..8 {
-        let (root, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(seed));
+    for seed in 0..12 {
+        // No file on tmpfs gets a stamp.
+        let place = if seed % 2 == 0 { std::env::temp_dir() } else { "/dev/shm".into() };
+        let (root, mut random) = (tempfile::tempdir_in(place).unwrap(), StdRng::seed_from_u64(seed));
         let (layout, top) = (Layout::new(root.path()), Path::new("data/app"));
         let (data, spool) = (layout.data_dir("app"), Dir::open(root.path()).unwrap().make("spool").unwrap());
         change(&data, &mut random, 300);
+        if seed == 2 {
+            // Long enough for the files to get stamps.
+            std::thread::sleep(std::time::Duration::from_millis(2100));
+        }
         let extent =
             Extent::owned(&Volume { layout: &layout, app: "app", separate: false }, &[], &Exclusions::default())
                 .unwrap();
         let mut spooler = Spooler { spool: &spool, extent: &extent, top, name_of: &mut |_, _| Ok(None) };
         for _ in 0..seed % 3 {
-            spooler.draft().unwrap();
+            spooler.draft(0).unwrap();
             change(&data, &mut random, 12 * seed as usize);
         }
         spooler.finish().unwrap();
@@ -61,4 +68,22 @@ fn a_spool_gives_the_data_as_the_last_pass_found_it() {
         zstd::Decoder::new(&frames[..]).unwrap().read_to_end(&mut found).unwrap();
         assert!(found == wanted, "the tars differ, with the seed {seed}");
     }
+}
+
+#[test]
+fn an_entry_that_was_not_read_to_its_end_leaves_no_stamp() {
+    let root = tempfile::tempdir().unwrap();
+    let spool = Dir::open(root.path()).unwrap();
+    let mut store = Store::begin(&spool).unwrap();
+    for name in ["a", "b", "c"] {
+        let added = store.add(NewEntry { name: name.as_ref(), stamp: Some([1; 16]), compares: false }, |out| {
+            out.write_all(&vec![0; 3 << 20])?;
+            anyhow::ensure!(name != "b", "a bad sector");
+            Ok(())
+        });
+        assert_eq!(added.is_ok(), name != "b");
+    }
+    store.finish(&spool).unwrap();
+    let mut next = Store::begin(&spool).unwrap();
+    assert_eq!(["a", "b", "c"].map(|name| next.earlier(name.as_ref()).unwrap().is_some()), [true, false, true]);
 }

@@ -1,7 +1,6 @@
 //! Installing a server: insert, boot once, wait, eject.
 
 use std::fs::File;
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -200,7 +199,5 @@ fn seed_image(
 
     let (image, extension) =
         if as_stick { (seed::fat_volume(&files)?, "img") } else { (iso9660::volume(&files), "iso") };
-    let mut file = File::from(rustix::fs::memfd_create("seed", rustix::fs::MemfdFlags::CLOEXEC)?);
-    file.write_all(&image).context("cannot keep the seed in memory")?;
-    Ok((file, extension))
+    Ok((crate::process::memory_file_with(&image).context("cannot keep the seed in memory")?, extension))
 }

@@ -7,6 +7,7 @@ use rustix::fs::StatVfsMountFlags;
 
 use super::definition::Terraform;
 use super::workspace::{self, MODULE, STATE, Workspace};
+use crate::fsx;
 use crate::machine::capabilities::Provisioning;
 use crate::machine::config::MachineConfig;
 use crate::machine::host::Host;
@@ -50,9 +51,8 @@ fn plan(machine: &Terraform, host: &Host, config: &MachineConfig) -> Result<Stri
     let own = host.machine_folder(&machine.name);
     let needed = machine.workspace_bytes(config)?;
     let suits = |folder: &&Path| {
-        rustix::fs::statvfs(*folder).is_ok_and(|disk| {
-            !disk.f_flag.contains(StatVfsMountFlags::NOEXEC) && disk.f_bavail * disk.f_frsize > needed
-        })
+        rustix::fs::statvfs(*folder)
+            .is_ok_and(|disk| !disk.f_flag.contains(StatVfsMountFlags::NOEXEC) && fsx::free_bytes(&disk) > needed)
     };
     let temporary = std::env::temp_dir();
     let folders = [temporary.as_path()].into_iter().chain(own.ancestors()).filter(suits);

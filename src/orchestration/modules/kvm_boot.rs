@@ -26,8 +26,8 @@ impl KvmMachine {
     pub fn new(disk: impl AsRef<Path>) -> Self {
         let mut magic = [0; 4];
         // A disk that cannot be read is reported when it is needed.
-        let qcow2 =
-            std::fs::File::open(&disk).and_then(|mut disk| disk.read_exact(&mut magic)).is_ok() && magic == *b"QFI\xfb";
+        let qcow2 = std::fs::File::open(&disk).and_then(|mut disk| disk.read_exact(&mut magic)).is_ok()
+            && magic == crate::disk::qcow2::MAGIC;
         let spec = KvmSpec { format: if qcow2 { DiskFormat::Qcow2 } else { DiskFormat::Raw }, ..KvmSpec::default() };
         Self { spec, files: vec![("disk".to_owned(), disk.as_ref().to_owned())] }
     }

@@ -9,6 +9,7 @@ use super::logs::excerpts;
 use super::status::status;
 use crate::escape::shell;
 use crate::event::Events;
+use crate::fsx;
 use crate::install::ConfigFile;
 use crate::log::{Excerpt, Query, time};
 use crate::log_tail;
@@ -27,8 +28,7 @@ pub fn support_report(site: &mut Site) -> Result<String> {
     let (kernel, processor) = (system.release().to_string_lossy(), system.machine().to_string_lossy());
     let os = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
     let os = os.lines().find_map(|line| line.strip_prefix("PRETTY_NAME=")).unwrap_or_default();
-    let free =
-        rustix::fs::statvfs(site.layout().state_dir()).map(|disk| bytesize::ByteSize(disk.f_bavail * disk.f_frsize))?;
+    let free = rustix::fs::statvfs(site.layout().state_dir()).map(|disk| bytesize::ByteSize(fsx::free_bytes(&disk)))?;
     let version = env!("CARGO_PKG_VERSION");
     section(
         "Host",

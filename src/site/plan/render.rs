@@ -263,7 +263,7 @@ impl fmt::Display for Reason {
             Self::Dropped => write!(out, "the release does not have it"),
             Self::Software => write!(out, "it has new software"),
             Self::NewSystem => write!(out, "its machine gets a new system"),
-            Self::Migration => write!(out, "its data is of another release"),
+            Self::Migration => write!(out, "another release wrote its data"),
             Self::Adoption => write!(out, "its data folder is taken as it is found"),
             Self::RestoreData => write!(out, "its data is put back"),
             Self::RestoreBackup => write!(out, "a backup is restored"),

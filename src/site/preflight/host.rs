@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use crate::fsx::nearest;
+use crate::fsx::{self, nearest};
 use crate::machine::Accel;
 use crate::process;
 use crate::product::Requirements;
@@ -12,7 +12,7 @@ use crate::system;
 
 /// What a vendor would ask about the host, in one line.
 pub fn host_summary(site: &Site) -> String {
-    let free = rustix::fs::statvfs(nearest(&site.host.folder())).map_or(0, |free| free.f_bavail * free.f_frsize);
+    let free = rustix::fs::statvfs(nearest(&site.host.folder())).map_or(0, |free| fsx::free_bytes(&free));
     format!(
         "{}, {}, {}, {} of memory, {} of disk free, services by {}, {}",
         operating_system(),

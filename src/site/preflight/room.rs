@@ -7,7 +7,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 
 use super::data::SnapshotSize;
-use crate::fsx::nearest;
+use crate::fsx::{self, nearest};
 use crate::install::{NewRelease, Op, Room};
 use crate::log::writer;
 use crate::machine::{Findings, Machine};
@@ -164,7 +164,7 @@ fn growth_warning(site: &Site, wanted: &Resolved, needs: &Room) -> Result<Option
     let (home, total) = (site.host.folder(), growth.iter().map(|(_, bytes)| bytes).sum::<u64>());
     let folder = nearest(&home);
     let disk = rustix::fs::statvfs(folder)?;
-    let left = (disk.f_bavail * disk.f_frsize).saturating_sub(needs.bytes(folder));
+    let left = fsx::free_bytes(&disk).saturating_sub(needs.bytes(folder));
     Ok((total > left).then(|| {
         format!(
             "the machines' data disks can grow by {}, but {} will have only {} free, and a machine halts when \

@@ -3,6 +3,8 @@
 //! The live types are free to change, and [`Stored`] converts between the two.
 
 mod convert;
+#[cfg(test)]
+mod frozen;
 mod stored;
 pub mod v1;
 pub mod v2;
