@@ -1,5 +1,6 @@
 //! A walk for which other threads list the folders that it is about to come to.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, Weak};
@@ -18,26 +19,31 @@ const MOST_ENTRIES: usize = 512;
 const MOST_THREADS: usize = 4;
 
 type Visit<'a> = &'a mut dyn FnMut(Step) -> Result<bool>;
+/// Where an entry comes in the walk: its number in each folder on the way to it.
+type Position = Vec<usize>;
+type Waiting = BTreeMap<Position, Weak<Subfolder>>;
 
 /// Like [`walk`], for a visitor that changes nothing. It may see an entry as that was a little earlier.
 pub fn walk_ahead(root: &Dir, mut visit: impl FnMut(Step) -> Result<bool>) -> Result<()> {
-    let lister = Lister { waiting: Mutex::new(Some(Vec::new())), wake: Condvar::new(), listings: Arc::new(()) };
+    let lister = Lister { waiting: Mutex::new(Some(Waiting::new())), wake: Condvar::new(), listings: Arc::new(()) };
     thread::scope(|scope| {
         for _ in 1..system::cores().min(MOST_THREADS) {
             // The walk does whatever no other thread has done.
             let _ = thread::Builder::new().spawn_scoped(scope, || lister.work());
         }
         let _stop = Stop(&lister);
-        lister.visit(lister.list(root.try_clone()?, root.names()?, 0)?, &mut PathBuf::new(), &mut visit).map(drop)
+        lister
+            .visit(lister.list(root.try_clone()?, root.names()?, Vec::new())?, &mut PathBuf::new(), &mut visit)
+            .map(drop)
     })
 }
 
 struct Listing {
     folder: Arc<Dir>,
-    depth: usize,
+    position: Position,
     entries: Vec<(Entry, Option<Arc<Subfolder>>)>,
     /// The names after those, which have not been examined.
-    rest: std::vec::IntoIter<OsString>,
+    rest: std::iter::Enumerate<std::vec::IntoIter<OsString>>,
     _counted: Arc<()>,
 }
 
@@ -45,7 +51,7 @@ struct Listing {
 struct Subfolder {
     parent: Arc<Dir>,
     entry: Entry,
-    depth: usize,
+    position: Position,
     listing: OnceLock<Mutex<Option<Listing>>>,
 }
 
@@ -56,8 +62,8 @@ impl Subfolder {
 }
 
 struct Lister {
-    /// The next one that the walk will need is the last. It is `None` once the walk has ended.
-    waiting: Mutex<Option<Vec<Weak<Subfolder>>>>,
+    /// It is `None` once the walk has ended.
+    waiting: Mutex<Option<Waiting>>,
     wake: Condvar,
     listings: Arc<()>,
 }
@@ -72,7 +78,7 @@ impl Drop for Stop<'_> {
 }
 
 impl Lister {
-    fn waiting(&self) -> MutexGuard<'_, Option<Vec<Weak<Subfolder>>>> {
+    fn waiting(&self) -> MutexGuard<'_, Option<Waiting>> {
         self.waiting.lock().expect("no panic under this lock")
     }
 
@@ -81,7 +87,7 @@ impl Lister {
     }
 
     fn work(&self) {
-        let is_idle = |waiting: &mut Option<Vec<_>>| {
+        let is_idle = |waiting: &mut Option<Waiting>| {
             waiting.as_ref().is_some_and(|waiting| waiting.is_empty() || !self.has_room(MOST_LISTINGS))
         };
         while self.wake.wait_while(self.waiting(), is_idle).is_ok_and(|waiting| waiting.is_some()) {
@@ -89,38 +95,48 @@ impl Lister {
         }
     }
 
-    /// Says whether any folder was waiting, and there was room for it.
+    /// Takes the folder that the walk will need first, since later ones would use up the room. Says whether it has one.
     fn list_next(&self) -> bool {
-        let next = self.waiting().as_mut().filter(|_| self.has_room(MOST_LISTINGS)).and_then(Vec::pop);
-        if let Some(subfolder) = next.as_ref().and_then(Weak::upgrade) {
+        let next = self.waiting().as_mut().filter(|_| self.has_room(MOST_LISTINGS)).and_then(Waiting::pop_first);
+        if let Some(subfolder) = next.as_ref().and_then(|(_, subfolder)| subfolder.upgrade()) {
             self.listing_of(&subfolder);
         }
         next.is_some()
     }
 
     /// A folder that cannot be listed is left to an ordinary walk, which explains why.
-    fn listing_of<'a>(&self, Subfolder { parent, entry, depth, listing }: &'a Subfolder) -> &'a Mutex<Option<Listing>> {
-        let list = || parent.enter_and_list(entry).and_then(|(folder, names)| self.list(folder, names, *depth));
+    fn listing_of<'a>(
+        &self,
+        Subfolder { parent, entry, position, listing }: &'a Subfolder,
+    ) -> &'a Mutex<Option<Listing>> {
+        let list =
+            || parent.enter_and_list(entry).and_then(|(folder, names)| self.list(folder, names, position.clone()));
         listing.get_or_init(|| Mutex::new(list().ok()))
     }
 
-    fn list(&self, folder: Dir, names: Vec<OsString>, depth: usize) -> Result<Listing> {
-        let (folder, rest, _counted) = (Arc::new(folder), names.into_iter(), self.listings.clone());
-        let mut listing = Listing { folder, depth, entries: Vec::new(), rest, _counted };
+    fn list(&self, folder: Dir, names: Vec<OsString>, position: Position) -> Result<Listing> {
+        let (folder, rest, _counted) = (Arc::new(folder), names.into_iter().enumerate(), self.listings.clone());
+        let mut listing = Listing { folder, position, entries: Vec::new(), rest, _counted };
         self.examine_more(&mut listing).map(|()| listing)
     }
 
-    fn examine_more(&self, Listing { folder, depth, entries, rest, .. }: &mut Listing) -> Result<()> {
-        for name in rest.take(MOST_ENTRIES) {
+    fn examine_more(&self, Listing { folder, position, entries, rest, .. }: &mut Listing) -> Result<()> {
+        for (number, name) in rest.take(MOST_ENTRIES) {
             let Some(entry) = folder.entry(name)? else { continue };
             // A mount may not answer.
-            let is_listed = entry.stat.is_dir() && !entry.is_mount && *depth < MOST_DEPTH;
+            let is_listed = entry.stat.is_dir() && !entry.is_mount && position.len() < MOST_DEPTH;
             let subfolder = is_listed.then(|| entry.clone()).map(|entry| {
-                Arc::new(Subfolder { parent: folder.clone(), entry, depth: *depth + 1, listing: OnceLock::new() })
+                Arc::new(Subfolder {
+                    parent: folder.clone(),
+                    entry,
+                    position: [position, &[number][..]].concat(),
+                    listing: OnceLock::new(),
+                })
             });
             entries.push((entry, subfolder));
         }
-        let subfolders = entries.iter().rev().filter_map(|(_, subfolder)| subfolder.as_ref()).map(Arc::downgrade);
+        let subfolders =
+            entries.iter().flat_map(|(_, subfolder)| subfolder).map(|it| (it.position.clone(), Arc::downgrade(it)));
         if let Some(waiting) = &mut *self.waiting() {
             waiting.extend(subfolders);
         }
