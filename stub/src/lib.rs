@@ -30,7 +30,7 @@ pub mod path;
 mod probe;
 mod program;
 pub mod prompt;
-mod reminder;
+pub mod reminder;
 mod sequence;
 pub mod signal;
 mod signers;

@@ -134,8 +134,8 @@ fn services(model: &Value, env: &BTreeMap<String, BTreeMap<String, String>>) -> 
             // services whose data it may change. The lists below follow `depends_on`: complete them before you use them.
             services: {\n",
     );
-    for (name, service) in entries(&model["services"]) {
-        let writes = Vec::from_iter(entries(&service["depends_on"]).map(|(other, _)| other));
+    for (name, _) in entries(&model["services"]) {
+        let writes = Vec::from_iter(dependencies(model, name));
         lines += &match env.get(name) {
             None => format!("                // {name:?}: (writes: {writes:?}),\n"),
             Some(env) => {
@@ -149,4 +149,38 @@ fn services(model: &Value, env: &BTreeMap<String, BTreeMap<String, String>>) -> 
         };
     }
     lines + "            },\n"
+}
+
+/// What a service depends on. Where that is a one-shot service, such as a migration, what that depends on counts too.
+fn dependencies<'a>(model: &'a Value, service: &'a str) -> BTreeSet<&'a str> {
+    let (mut found, mut pending) = (BTreeSet::new(), vec![service]);
+    while let Some(name) = pending.pop() {
+        for (other, how) in entries(&model["services"][name]["depends_on"]) {
+            if found.insert(&**other) && how["condition"] == "service_completed_successfully" {
+                pending.push(other);
+            }
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_service_writes_what_its_migration_does() {
+        let after = |other: &str, condition: &str| json!({"depends_on": {other: {"condition": condition}}});
+        let model = json!({"services": {
+            "migrate": after("db", "service_healthy"),
+            "web": after("migrate", "service_completed_successfully"),
+            "proxy": after("web", "service_started"),
+        }});
+        assert_eq!(
+            ["web", "proxy"].map(|name| Vec::from_iter(dependencies(&model, name)).join(" ")),
+            ["db migrate", "web"]
+        );
+    }
 }

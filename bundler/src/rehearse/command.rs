@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::mpsc;
 
 use anyhow::{Context, Result, bail, ensure};
 use knarr::internal::process::Command;
 use knarr::internal::system;
 use knarr::internal::{fsx, sandbox};
+use knarr_stub::reminder::Reminder;
 use knarr_stub::{SetOptions, exit, output};
 
 use super::driver::{self, Message};
@@ -21,7 +23,8 @@ const EXAMPLE: &str = "\
 Example:
   knarr rehearse site-2.0.run --from site-1.0.run -o report.json --key release.key
 
-The exit code is 0 if all went well, and 1 if it did not. The site's files lie in TMPDIR, or else in /var/tmp.";
+The exit code is 0 if all went well, 1 if the installer failed, and 2 if it could not be rehearsed.
+A product with containers needs root. The site's files lie in TMPDIR, or else in /var/tmp.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
@@ -78,9 +81,13 @@ fn live(request: &Request, report: &mut Report) -> Result<()> {
     fsx::write(&scratch.path.join(request::FILE), 0o600, serde_json::to_vec(request)?)?;
     let mut driver = Command::new(std::env::current_exe()?);
     driver.arg(driver::COMMAND).arg(&scratch.path).stdin(scratch.lease()?);
-    let mut has_ended = false;
+    let (mut has_ended, (tasks, titles)) = (false, mpsc::channel());
+    // The thread that reads the driver can start no other. Each reminder lasts until the next one.
+    std::thread::Builder::new()
+        .spawn(|| ["Making the site".to_owned()].into_iter().chain(titles).map(Reminder::of).reduce(|_, next| next))?;
     sandbox::run(driver, &mut |line| match serde_json::from_slice(line)? {
         Message::Site(site) => output::print(text::site(&site, report.site.as_ref())).map(|()| report.add_site(site)),
+        Message::Task(title) => Ok(tasks.send(title)?),
         Message::Stage(stage) => output::print(text::stage(&stage, report.stages.last())).map(|()| report.add(stage)),
         Message::End => {
             has_ended = true;

@@ -20,6 +20,8 @@ pub const COMMAND: &str = "rehearsal-driver";
 #[derive(Serialize, Deserialize)]
 pub enum Message {
     Site(SiteReport),
+    /// What is being waited for from now on.
+    Task(String),
     Stage(Stage),
     End,
     /// The fault is not the installer's.
@@ -47,5 +49,6 @@ fn drive(scratch: &Path) -> Result<()> {
     let monitor = Monitor::start(scratch, maker.state_dir());
     let site = maker.make(&monitor)?;
     let report = &|stage| say(&Message::Stage(stage));
-    Life::new(&blueprint, &site, &monitor, &vendor, report)?.run()
+    let announce = &|title| drop(say(&Message::Task(title)));
+    Life::new(&blueprint, &site, &monitor, &vendor, report, announce)?.run()
 }

@@ -26,6 +26,8 @@ pub struct Life<'a> {
     vendor: &'a Vendor,
     judge: Judge<'a>,
     report: &'a dyn Fn(Stage) -> Result<()>,
+    /// It hears of each task as that begins.
+    announce: &'a dyn Fn(String),
     /// The room that the empty site takes.
     empty_bytes: u64,
     /// The stage at hand.
@@ -49,10 +51,11 @@ impl<'a> Life<'a> {
         monitor: &'a Monitor,
         vendor: &'a Vendor,
         report: &'a dyn Fn(Stage) -> Result<()>,
+        announce: &'a dyn Fn(String),
     ) -> Result<Self> {
         let (judge, stage, explained) = (Judge::new(blueprint, site)?, Stage::default(), Vec::new());
         let empty_bytes = monitor.take_reading().peak_bytes;
-        Ok(Self { blueprint, site, monitor, vendor, judge, report, empty_bytes, stage, explained })
+        Ok(Self { blueprint, site, monitor, vendor, judge, report, announce, empty_bytes, stage, explained })
     }
 
     pub fn run(mut self) -> Result<()> {
@@ -165,6 +168,7 @@ impl<'a> Life<'a> {
         let (releases, began) = (self.blueprint.releases, Instant::now());
         let from = releases.get(1).map(|old| old.product.version.to_string());
         self.stage = Stage { name: name.to_owned(), from, ..Stage::default() };
+        self.announce_stage();
         let failure = work(self).err().map(|error| format!("{error:#}"));
         self.stage.seconds = began.elapsed().as_secs_f64();
         if let Some(failure) = &failure {
@@ -202,13 +206,24 @@ impl<'a> Life<'a> {
 
     /// Adds to the stage the pause that each app has seen.
     fn knarr(&mut self, program: &str, arguments: &[&str]) -> Result<Value> {
-        let (mut stopped, pauses) = (BTreeMap::new(), &mut self.stage.pauses);
-        self.site.knarr(program, arguments, &mut |event| match (event["app"].as_str(), event["available"].as_bool()) {
-            (Some(app), Some(false)) => drop(stopped.entry(app.to_owned()).or_insert_with(Instant::now)),
-            (Some(app), Some(true)) => {
-                pauses.extend(stopped.remove_entry(app).map(|it| (it.0, it.1.elapsed().as_secs_f64())))
+        let (mut stopped, Stage { name, pauses, .. }) = (BTreeMap::new(), &mut self.stage);
+        let result = self.site.knarr(program, arguments, &mut |event| {
+            if let Some(title) = event["title"].as_str() {
+                (self.announce)(format!("{name}: {title}"));
             }
-            _ => {}
-        })
+            match (event["app"].as_str(), event["available"].as_bool()) {
+                (Some(app), Some(false)) => drop(stopped.entry(app.to_owned()).or_insert_with(Instant::now)),
+                (Some(app), Some(true)) => {
+                    pauses.extend(stopped.remove_entry(app).map(|it| (it.0, it.1.elapsed().as_secs_f64())))
+                }
+                _ => {}
+            }
+        });
+        self.announce_stage();
+        result
+    }
+
+    fn announce_stage(&self) {
+        (self.announce)(format!("Rehearsing the stage {}", self.stage.name));
     }
 }

@@ -54,12 +54,14 @@ pub fn obstacles(release: &Release) -> Vec<String> {
     );
     let lack = match (has_compose(release), uses_podman(release)) {
         (false, false) => None,
-        _ if !is_root() => Some("root"),
+        _ if !is_root() => Some("root (use sudo)"),
         _ if !sandbox::has_cgroups() => Some("version 2 of cgroups"),
         (_, true) if process::find("podman").is_none() => Some("podman"),
         _ => engine().is_none().then_some("Docker or podman"),
     };
-    problems.extend(lack.map(|lack| format!("its containers need {lack} on this machine, or else --on")));
+    problems.extend(
+        lack.map(|lack| format!("its containers need {lack} on this machine, or else a virtual machine with --on")),
+    );
     problems
 }
 
@@ -170,7 +172,7 @@ fn configuration(release: &Release) -> Vec<(&'static str, String)> {
 
 impl Maker for Namespaces {
     fn describe(&self) -> SiteReport {
-        let untested = if is_root() { "systemd and a reboot" } else { "accounts, systemd and a reboot" };
+        let untested = if is_root() { "systemd or a reboot" } else { "accounts, systemd or a reboot" };
         SiteReport {
             disk: None,
             base: [base::PROGRAMS, base::LIBRARIES, base::FILES].join(" ").split(' ').map(String::from).collect(),
