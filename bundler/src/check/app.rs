@@ -14,6 +14,7 @@ use super::checker::Checker;
 use super::document::{Document, Location};
 use super::names::{Scope, Secrets};
 use super::packages::{self, PackageFile};
+use super::timeout::check_timeout;
 use super::{cluster, compose, needs, ports, program, quoting, sensitive};
 use crate::import::{self, Bundle, Contents, Destination};
 use crate::manifest::{App, File};
@@ -337,9 +338,4 @@ pub fn check_names(scope: &Scope, location: &Location, Checked { spec, templates
         quoting::check(scope.checker, name, template);
         files_of(location).get(name).adopt(template);
     }
-}
-
-/// `location` is that of what has the field.
-pub(super) fn check_timeout(location: &Location, seconds: Option<u32>) {
-    location.get("timeout_secs").require(seconds != Some(0), "nothing can finish in no time; give 1 or more");
 }

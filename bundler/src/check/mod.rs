@@ -25,6 +25,7 @@ mod ports;
 mod program;
 mod quoting;
 mod sensitive;
+mod timeout;
 mod tool;
 mod value;
 

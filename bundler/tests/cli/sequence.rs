@@ -19,7 +19,7 @@ fn they_are_taken_from_the_oldest_to_the_newest() {
     site.ctl(&["install", &two, &three, "--yes", "--values", &ledger.file("pipe")]).exits(2).says("read only once");
     assert_eq!(ledger.rows(), "first\n");
 
-    let all = ["install", &four, "--yes", &two, "--set", "place=north", "--", &three];
+    let all = ["install", &four, "--yes", &two, "--set", "place=north", &three];
     fs_err::write(site.path("var/log/client/fail"), "").unwrap();
     site.ctl(&all).exits(1).says("site 2 is in place");
     fs_err::remove_file(site.path("var/log/client/fail")).unwrap();
@@ -29,7 +29,9 @@ fn they_are_taken_from_the_oldest_to_the_newest() {
         ("first\n1 to 2\n2 to 3\n3 to 4\n".into(), "north".into())
     );
     site.ctl(&all).exits(0).says("3 is passed over").says("nothing to do");
-    site.ctl(&["install", "--yes", "--", &four]).exits(0).says("nothing to do");
+    let control = site.path("usr/local/sbin/site-ctl");
+    let dashed = format!("mv 4 ./-4; '{}' install --yes -- 3 -4", control.display());
+    ledger.project.shell(&dashed).exits(0).says("nothing to do");
     drop(site);
 
     let site = Site::new();

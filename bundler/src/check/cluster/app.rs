@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::check::app::check_timeout;
+use crate::check::timeout::check_timeout;
 use knarr::internal::cluster::{self, Coming, ObjectId, hooks_of, is_test};
 use knarr::internal::docker::text;
 use knarr::internal::product::cluster::{ClusterSpec, OBJECTS};

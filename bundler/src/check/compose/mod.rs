@@ -8,7 +8,7 @@ mod values;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use crate::check::app::check_timeout;
+use crate::check::timeout::check_timeout;
 use anyhow::{Context, Result};
 use knarr::internal::docker::{self, UNNAMED, definition, entries, items, text, unmounted_volumes};
 use knarr::internal::fsx;
