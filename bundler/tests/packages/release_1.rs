@@ -13,7 +13,7 @@ fn its_control_program_hands_over_and_its_installer_downgrades_nothing() {
     host.install(1).exits(0);
     host.site_installs(&[package("patched", "5-1")]);
 
-    host.ctl("plan 2.run").exits(0).says("install its system packages");
+    host.ctl("plan 2.run").exits(0).says("restart, with its packages");
     host.ctl("install 2.run --yes").exits(0).says("package patched on the host: keep 5-1");
     host.ctl("inspect 1.run").exits(0).says("scripts run as root").says("`inspect --sbom` lists them");
     host.ctl("rollback --yes").exits(0).says("package patched on the host: keep 5-1");
