@@ -48,15 +48,18 @@ fn scanners_list_the_packages_that_are_carried_and_those_in_images_and_guests() 
         project.image_with(&serde_json::json!({}), &std::fs::read(project.path(&format!("{name}.tar"))).unwrap());
         std::fs::rename(project.path("image"), project.path(&format!("{name}-image"))).unwrap();
     }
-    let fields = r#"images: {"one": "layer-image", "two": "alpine-image"}, machines: {"vm": Kvm(disk: "disk", packages: "carried.deb")}"#;
-    project
-        .manifest("1.0.0", fields)
-        .flow(r#"[Federate(registry: "site.test"), BootOS(backend: Kvm, os: "vm")]"#)
-        .build();
-    project.shell("./site.run inspect --sbom >bill.json").exits(0);
+    let write_bill = |name: &str, more_images: &str| {
+        let machines = r#"machines: {"vm": Kvm(disk: "disk", packages: "carried.deb")}"#;
+        project.manifest("1.0.0", &format!(r#"images: {{"one": "layer-image", {more_images}}}, {machines}"#));
+        project.flow(r#"[Federate(registry: "site.test"), BootOS(backend: Kvm, os: "vm")]"#).build();
+        project.shell(&format!("./site.run inspect --sbom >{name}")).exits(0);
+    };
+    write_bill("mixed.json", r#""two": "alpine-image""#);
+    // Trivy takes one system of a bill at random, and fails if the packages that are left are of two kinds.
+    write_bill("bill.json", "");
 
     let syft = project
-        .shell("SYFT_CHECK_FOR_APP_UPDATE=false syft convert bill.json -o syft-json")
+        .shell("SYFT_CHECK_FOR_APP_UPDATE=false syft convert mixed.json -o syft-json")
         .exits(0)
         .says("\"MIT\"")
         .says("wasmi");

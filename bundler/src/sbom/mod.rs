@@ -83,7 +83,8 @@ pub fn write(project: &Project, stub: &Stub, parts: &[Part], inventory: &Invento
 fn describe_part(project: &Project, part: &Part, files: &[File], unlisted: u64, system: Option<&System>) -> Value {
     let (kind, name) = match part.name.split_once('/') {
         Some(("apps" | "modules", name)) => ("application", name),
-        Some(("machines", name)) => ("operating-system", name),
+        // A scanner would take an `operating-system` for the distribution of the packages.
+        Some(("machines", name)) => ("platform", name),
         Some(("images", name)) => ("container", name),
         _ => ("file", part.name.as_str()),
     };

@@ -26,8 +26,24 @@ fn covers(new: &Value, old: &Value) -> bool {
 #[test]
 fn no_key_of_a_frozen_document_is_lost() {
     type Form = (&'static str, fn(&str) -> serde_json::Result<Value>);
-    let forms: &[Form] =
-        &[("State", read_and_write::<v1::State>), ("SnapshotIndex", read_and_write::<v2::SnapshotIndex>)];
+    let forms: &[Form] = &[
+        ("AdoptedContainers", read_and_write::<v2::AdoptedContainers>),
+        ("ClusterLink", read_and_write::<v1::ClusterLink>),
+        ("ClusterState", read_and_write::<v1::ClusterState>),
+        ("ConfigureRun", read_and_write::<v2::ConfigureRun>),
+        ("Entry", read_and_write::<v2::Entry>),
+        ("InstallationRecord", read_and_write::<v1::InstallationRecord>),
+        ("Ledger", read_and_write::<v1::Ledger>),
+        ("MachineRecord", read_and_write::<v1::MachineRecord>),
+        ("OpenedPorts", read_and_write::<v2::OpenedPorts>),
+        ("ProductEnvelope", read_and_write::<v2::ProductEnvelope>),
+        ("ProjectFiles", read_and_write::<v2::ProjectFiles>),
+        ("SavedIdentity", read_and_write::<v2::SavedIdentity>),
+        ("SnapshotIndex", read_and_write::<v2::SnapshotIndex>),
+        ("State", read_and_write::<v1::State>),
+        ("Summary", read_and_write::<v1::Summary>),
+        ("Trust", read_and_write::<v1::Trust>),
+    ];
     for (form, read_and_write) in forms {
         let path = format!("{}/tests/frozen/2/documents/{form}.jsonl", env!("CARGO_MANIFEST_DIR"));
         for (number, line) in (1..).zip(fs_err::read_to_string(&path).unwrap().lines()) {
