@@ -8,7 +8,7 @@ use knarr::orchestration::Flow;
 use crate::support::{Outcome, Project, Site, doc_blocks, free_port};
 
 /// How many of the shell blocks of `release.md` need no virtual machine.
-const BLOCKS_ON_THE_HOST: usize = 4;
+const BLOCKS_ON_THE_HOST: usize = 14;
 
 /// Runs lines that install into the folder `root`. What a failure leaves running there is stopped.
 fn follow(project: &Project, root: &str, lines: &str) -> Outcome {
