@@ -59,7 +59,8 @@ fn eventually(mut done: impl FnMut() -> bool) {
 }
 
 fn alive(pid: impl std::fmt::Display) -> bool {
-    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+    std::fs::read_to_string(format!("/proc/{pid}/stat"))
+        .is_ok_and(|stat| !stat.contains(") Z ") && !stat.contains(") X "))
 }
 
 #[test]
@@ -93,6 +94,20 @@ fn a_zombie_has_failed_and_its_orphans_are_ended() {
     site.manager.stop(&site.spec).unwrap();
     let orphans: Vec<u32> = log.lines().take(2).map(|pid| pid.parse().unwrap()).collect();
     assert!(matches!(orphans[..], [first, second] if !alive(first) && !alive(second)), "{log}");
+}
+
+#[test]
+fn an_orphan_that_is_starting_another_program_is_ended() {
+    // It does so all the time, for as long as its folder is there.
+    let script = r#"echo 'exec /bin/sh "$PWD/again"' >again
+        setsid sh -c 'echo $$; echo ready; exec sh again' & exit"#;
+    for _ in 0..100 {
+        let site = Site::running(script);
+        eventually(|| matches!(site.status(), Status::Failed(_)));
+        let log = site.log();
+        site.manager.stop(&site.spec).unwrap();
+        assert!(!alive(log.lines().next().unwrap()), "{log}");
+    }
 }
 
 #[test]

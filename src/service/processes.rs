@@ -9,10 +9,14 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use rustix::process::{Pid, PidfdFlags, Signal};
 
-use crate::fsx;
+use crate::{fsx, poll};
 
 /// Too short for the kernel to go through all process numbers.
 const TABLE_LIFE: Duration = Duration::from_secs(2);
+/// So many of the newest process numbers may belong to processes that `/proc` does not show yet.
+const BEING_BORN: u32 = 16;
+/// The longest wait for the kernel to load a process's next program.
+const EXEC_TIME: Duration = Duration::from_secs(1);
 
 /// One line of `/proc/PID/stat`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +30,8 @@ pub struct Process {
     pub(super) ended: Option<i32>,
     /// It is a further thread of a process, which `/proc` shows only when asked for its number.
     is_thread: bool,
+    /// The size of its environment, unless the kernel is still loading its program.
+    environment_bytes: Option<u64>,
 }
 
 impl Process {
@@ -39,12 +45,16 @@ impl Process {
         let field = |number: usize| fields.get(number - 3).copied();
         // The first thread shows as a zombie while others may still hold the process's ports and locks.
         let dead = matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1");
+        // It has memory, and no address for its code yet.
+        let is_in_exec = field(23)? != "0" && field(26)? == "0";
+        let address = |number| field(number).and_then(|it| it.parse::<u64>().ok()).unwrap_or(0);
         Some(Self {
             pid: stat.split_once(' ')?.0.parse().ok()?,
             parent: field(4)?.parse().ok()?,
             session: field(6)?.parse().ok()?,
             started: field(22)?.parse().ok()?,
             is_thread: field(38) == Some("-1"),
+            environment_bytes: (!is_in_exec).then(|| address(51).saturating_sub(address(50))),
             ended: dead.then(|| field(52).and_then(|status| status.parse().ok()).unwrap_or(0)),
         })
     }
@@ -86,6 +96,17 @@ impl Process {
         }
     }
 
+    /// During an `exec` the kernel shows an empty environment or a part of one, so this waits for the whole.
+    fn environment(&self) -> Vec<u8> {
+        let mut found = Vec::new();
+        poll::until(EXEC_TIME, || {
+            let Ok(read) = std::fs::read(self.file("environ")) else { return true };
+            found = read;
+            self.now().is_none_or(|now| now.environment_bytes == Some(found.len() as u64))
+        });
+        found
+    }
+
     pub fn file(&self, name: &str) -> PathBuf {
         format!("/proc/{}/{name}", self.pid).into()
     }
@@ -101,7 +122,7 @@ pub struct Seen {
 
 impl Seen {
     fn of(process: Process) -> (u32, Self) {
-        let environment = std::fs::read(process.file("environ")).unwrap_or_default();
+        let environment = process.environment();
         let is_mark = |entry: &&[u8]| entry.starts_with(b"KNARR_");
         (
             process.pid,
@@ -141,7 +162,8 @@ pub fn recent() -> Arc<BTreeMap<u32, Seen>> {
         }
         _ => {
             let seen = Arc::new(Process::all().into_iter().map(Seen::of).collect::<BTreeMap<_, _>>());
-            *table = newest.map(|newest| Table { seen: seen.clone(), made: Instant::now(), newest: [newest; 2] });
+            let looks = newest.map(|newest| [newest.saturating_sub(BEING_BORN), newest]);
+            *table = looks.map(|newest| Table { seen: seen.clone(), made: Instant::now(), newest });
             seen
         }
     }
