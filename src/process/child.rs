@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, PidfdFlags, Signal};
 
 use crate::text;
 
 /// How much of a program's output an error carries.
 const ERROR_LINES: usize = 20;
 const ERROR_BYTES: usize = 64 << 10;
-/// How soon an exit is noticed by a wait that has more to look at.
+/// How often a wait looks at the timeout.
 const TICK: Duration = Duration::from_millis(10);
 
 static ABANDONED: AtomicBool = AtomicBool::new(false);
@@ -91,8 +91,17 @@ impl Child {
             }
             self.enforce_timeout()?;
             tick(self)?;
-            std::thread::sleep(interval);
+            self.await_exit(interval)?;
         }
+    }
+
+    /// Waits for at most `patience`. A kernel before 5.3 has no handle for a process, and there it waits that long.
+    fn await_exit(&self, patience: Duration) -> Result<()> {
+        if !patience.is_zero() {
+            let handle = rustix::process::pidfd_open(self.pid(), PidfdFlags::empty()).ok();
+            await_input(&mut Vec::from_iter(handle.iter().map(|it| PollFd::new(it, PollFlags::IN))), patience)?;
+        }
+        Ok(())
     }
 
     /// [`Self::wait`], which also gives the last `bytes` bytes from the captured pipes, and holds little more than those.
@@ -105,7 +114,9 @@ impl Child {
             }
             Ok(())
         };
-        let status = self.wait_with(Duration::ZERO, |child| child.read(TICK, &mut keep).map(drop));
+        let status = self.wait_with(Duration::ZERO, |child| {
+            if child.has_open_pipes() { child.read(TICK, &mut keep).map(drop) } else { child.await_exit(TICK) }
+        });
         // A pipe holds at most 1 MiB. An orphan may go on writing for ever.
         let _ = (0..64).all(|_| self.read(Duration::ZERO, &mut keep).unwrap_or(false));
         tail.drain(..tail.len().saturating_sub(bytes));
@@ -170,8 +181,7 @@ impl Child {
     /// Waits up to `patience` for output in the captured pipes, and hands it to `each`. Says whether there was any.
     pub fn read(&mut self, patience: Duration, mut each: impl FnMut(Stream, &[u8]) -> Result<()>) -> Result<bool> {
         let mut polled: Vec<PollFd> = self.pipes.iter().map(|(_, pipe)| PollFd::new(pipe, PollFlags::IN)).collect();
-        let patience = Timespec::try_from(patience)?;
-        rustix::io::retry_on_intr(|| poll(&mut polled, Some(&patience)))?;
+        await_input(&mut polled, patience)?;
         let ready: Vec<usize> = (0..polled.len()).filter(|&at| !polled[at].revents().is_empty()).collect();
         let (mut buffer, mut any) = ([0; 16 << 10], false);
         for at in ready.into_iter().rev() {
@@ -220,6 +230,11 @@ impl Drop for Child {
             let _ = self.kill();
         }
     }
+}
+
+fn await_input(files: &mut [PollFd], patience: Duration) -> Result<()> {
+    let patience = Timespec::try_from(patience)?;
+    Ok(rustix::io::retry_on_intr(|| poll(files, Some(&patience))).map(drop)?)
 }
 
 pub(super) fn check(name: &str, status: ExitStatus, printed: &[u8]) -> Result<()> {
