@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
-use crate::system;
+use crate::system::cores_per_disk;
 
 /// So many more jobs than cores may wait, so that no core has to.
 const SPARE_JOBS: usize = 3;
@@ -15,52 +15,51 @@ type Job = Box<dyn FnOnce() + Send>;
 
 pub struct Pipeline<T> {
     results: VecDeque<Receiver<T>>,
-    most_jobs: usize,
     jobs: Sender<Job>,
     waiting: Arc<Mutex<Receiver<Job>>>,
     threads: Vec<JoinHandle<()>>,
-    most_threads: usize,
+    limits: Limits,
+}
+
+struct Limits {
+    threads: usize,
+    /// Those that wait, run, or have a result that nobody has taken.
+    jobs: usize,
     niceness: i32,
 }
 
 impl<T: Send + 'static> Pipeline<T> {
     /// Each job has a thread at once, so it may wait for the disk.
     pub fn new() -> Self {
-        Self::with(cores() + SPARE_JOBS, cores() + SPARE_JOBS, 0)
+        let jobs = cores_per_disk() + SPARE_JOBS;
+        Self::with(Limits { threads: jobs, jobs, niceness: 0 })
     }
 
     /// For jobs that only compute. They take turns at the cores, and give way to the thread that feeds them.
     pub fn in_background() -> Self {
-        Self::with(cores(), cores() + SPARE_JOBS, BACKGROUND_NICENESS)
+        let threads = cores_per_disk();
+        Self::with(Limits { threads, jobs: threads + SPARE_JOBS, niceness: BACKGROUND_NICENESS })
     }
 
     /// Each job ends before the next begins.
     pub fn one_at_a_time() -> Self {
-        Self::with(1, SPARE_JOBS, 0)
+        Self::with(Limits { threads: 1, jobs: SPARE_JOBS, niceness: 0 })
     }
 
-    fn with(most_threads: usize, most_jobs: usize, niceness: i32) -> Self {
+    fn with(limits: Limits) -> Self {
         let (jobs, waiting) = mpsc::channel();
-        Self {
-            results: VecDeque::new(),
-            most_jobs,
-            jobs,
-            waiting: Arc::new(Mutex::new(waiting)),
-            threads: Vec::new(),
-            most_threads,
-            niceness,
-        }
+        Self { results: VecDeque::new(), jobs, waiting: Arc::new(Mutex::new(waiting)), threads: Vec::new(), limits }
     }
 
     /// Whether every core has work. That bounds the memory too.
     pub fn is_full(&self) -> bool {
-        self.results.len() >= self.most_jobs
+        self.results.len() >= self.limits.jobs
     }
 
     /// Where the host allows no more threads, this one does the job.
     pub fn push(&mut self, job: impl FnOnce() -> T + Send + 'static) {
-        if self.threads.len() < self.most_threads.min(self.results.len() + 1) {
-            let (waiting, niceness) = (self.waiting.clone(), self.niceness);
+        if self.threads.len() < self.limits.threads.min(self.results.len() + 1) {
+            let (waiting, niceness) = (self.waiting.clone(), self.limits.niceness);
             self.threads.extend(thread::Builder::new().spawn(move || work(&waiting, niceness)));
         }
         if self.threads.is_empty() {
@@ -84,11 +83,6 @@ impl<T: Send + 'static> Pipeline<T> {
     pub fn pop(&mut self) -> Option<T> {
         self.results.pop_front().map(|result| result.recv().expect("no job panics"))
     }
-}
-
-/// Past eight, the disk sets the pace.
-fn cores() -> usize {
-    system::cores().min(8)
 }
 
 fn work(waiting: &Mutex<Receiver<Job>>, niceness: i32) {
@@ -116,7 +110,7 @@ mod tests {
     fn results_keep_their_order_and_no_job_outlives_the_pipeline() {
         let without_threads = || {
             let mut pipeline = Pipeline::new();
-            pipeline.most_threads = 0;
+            pipeline.limits.threads = 0;
             pipeline
         };
         for mut pipeline in [Pipeline::new(), Pipeline::in_background(), without_threads()] {

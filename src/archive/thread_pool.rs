@@ -9,9 +9,9 @@ use std::thread;
 
 use crate::system;
 
-/// The threads to use for `frames` frames. Past eight, the disk sets the pace and more would only cost memory.
+/// The threads to use for `frames` frames.
 pub(crate) fn size(frames: usize) -> usize {
-    system::cores().min(8).min(frames)
+    system::cores_per_disk().min(frames)
 }
 
 /// Runs `work` on this thread and on `threads - 1` others. When one fails, `stop` must make the others return.

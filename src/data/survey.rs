@@ -201,7 +201,7 @@ impl Survey {
         let extent = Extent::of_snapshot(volume, owns, excluded, |_, Step { parent, entry, .. }| {
             if entry.stat.is_dir() {
                 bytes += entry.stat.disk_bytes;
-            } else if !home.as_ref().is_some_and(|home| reflinks.work(parent, home)) {
+            } else if !home.as_ref().is_some_and(|home| reflinks.are_possible(parent, home)) {
                 bytes += entry.stat.disk_bytes / u64::from(entry.stat.links.max(1));
             }
             inodes += 1;

@@ -80,7 +80,7 @@ pub fn has_reflinks(from: &Dir, to: &Dir) -> bool {
 pub struct Reflinks(HashMap<u64, bool>);
 
 impl Reflinks {
-    pub fn work(&mut self, from: &Dir, to: &Dir) -> bool {
+    pub fn are_possible(&mut self, from: &Dir, to: &Dir) -> bool {
         *self.0.entry(from.stat.id.0).or_insert_with(|| has_reflinks(from, to))
     }
 }

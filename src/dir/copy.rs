@@ -171,11 +171,6 @@ fn update_file(from: &Dir, entry: &Entry, to: &Dir, name: &OsStr) -> Result<()> 
     copy_attributes(original, &opened, copy)
 }
 
-/// Has the kernel read a regular file into its cache, and does not wait for that.
-pub fn prefetch(folder: &Dir, entry: &Entry) -> Result<()> {
-    Ok(sys::fadvise(open(folder, entry, OFlags::RDONLY)?.0, 0, None, sys::Advice::WillNeed)?)
-}
-
 pub(super) fn open(folder: &Dir, entry: &Entry, access: OFlags) -> Result<(File, Stat)> {
     // It cannot block, even if a FIFO has just taken the file's place.
     let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;

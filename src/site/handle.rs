@@ -97,12 +97,12 @@ impl Site {
         self.store.state()
     }
 
-    /// The file that holds the site's copy of the installer with this digest.
     /// Refuses unless the product is installed.
     pub(crate) fn current(&self) -> Result<&Release> {
         self.state().current.as_ref().with_context(|| Refused::because(format!("{} is not installed", self.product())))
     }
 
+    /// The file that holds the site's copy of the installer with this digest.
     pub(super) fn installer_path(&self, digest: &str) -> PathBuf {
         self.host.installers_folder().join(digest)
     }

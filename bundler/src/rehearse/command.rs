@@ -11,8 +11,9 @@ use knarr::internal::{fsx, sandbox};
 use knarr_stub::reminder::Reminder;
 use knarr_stub::{SetOptions, exit, output};
 
-use super::driver::{self, Message};
+use super::driver;
 use super::janitor::Scratch;
+use super::message::Message;
 use super::release::Release;
 use super::report::{Destination, Report, text};
 use super::request::{self, Request};

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::attempts::Judge;
 use super::leftovers::Baseline;
+use super::message::Message;
 use super::missing;
 use super::monitor::Monitor;
 use super::release::Release;
@@ -25,9 +26,6 @@ pub struct Life<'a> {
     monitor: &'a Monitor,
     vendor: &'a Vendor,
     judge: Judge<'a>,
-    report: &'a dyn Fn(Stage) -> Result<()>,
-    /// It hears of each task as that begins.
-    announce: &'a dyn Fn(String),
     /// The room that the empty site takes.
     empty_bytes: u64,
     /// The stage at hand.
@@ -45,17 +43,10 @@ type Running<'a> = Option<&'a Release>;
 struct Ended;
 
 impl<'a> Life<'a> {
-    pub fn new(
-        blueprint: &'a Blueprint<'a>,
-        site: &'a Site,
-        monitor: &'a Monitor,
-        vendor: &'a Vendor,
-        report: &'a dyn Fn(Stage) -> Result<()>,
-        announce: &'a dyn Fn(String),
-    ) -> Result<Self> {
+    pub fn new(blueprint: &'a Blueprint<'a>, site: &'a Site, monitor: &'a Monitor, vendor: &'a Vendor) -> Result<Self> {
         let (judge, stage, explained) = (Judge::new(blueprint, site)?, Stage::default(), Vec::new());
         let empty_bytes = monitor.take_reading().peak_bytes;
-        Ok(Self { blueprint, site, monitor, vendor, judge, report, announce, empty_bytes, stage, explained })
+        Ok(Self { blueprint, site, monitor, vendor, judge, empty_bytes, stage, explained })
     }
 
     pub fn run(mut self) -> Result<()> {
@@ -179,7 +170,7 @@ impl<'a> Life<'a> {
         stage.peak_bytes = reading.peak_bytes.saturating_sub(self.empty_bytes);
         stage.attempts = self.judge.judge(reading.attempts, release.file == releases[0].file);
         stage.ok = stage.problems.is_empty() && stage.attempts.iter().all(|it| it.verdict != Verdict::Undeclared);
-        (self.report)(stage)?;
+        Message::Stage(stage).send()?;
         ensure!(failure.is_none(), Ended);
         Ok(())
     }
@@ -209,7 +200,7 @@ impl<'a> Life<'a> {
         let (mut stopped, Stage { name, pauses, .. }) = (BTreeMap::new(), &mut self.stage);
         let result = self.site.knarr(program, arguments, &mut |event| {
             if let Some(title) = event["title"].as_str() {
-                (self.announce)(format!("{name}: {title}"));
+                announce(format!("{name}: {title}"));
             }
             match (event["app"].as_str(), event["available"].as_bool()) {
                 (Some(app), Some(false)) => drop(stopped.entry(app.to_owned()).or_insert_with(Instant::now)),
@@ -224,6 +215,11 @@ impl<'a> Life<'a> {
     }
 
     fn announce_stage(&self) {
-        (self.announce)(format!("Rehearsing the stage {}", self.stage.name));
+        announce(format!("Rehearsing the stage {}", self.stage.name));
     }
+}
+
+/// Tells of a task as that begins. If nobody listens, the stage's report will fail.
+fn announce(title: String) {
+    let _ = Message::Task(title).send();
 }

@@ -9,6 +9,7 @@ mod driver;
 mod janitor;
 mod leftovers;
 mod life;
+mod message;
 mod missing;
 mod monitor;
 mod release;

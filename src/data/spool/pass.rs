@@ -13,7 +13,7 @@ use super::reserve::{NoRoom, Reserve};
 use super::store::{LARGE_BYTES, NewEntry, SpoolError, Store};
 use crate::data::draft;
 use crate::data::survey::{Extent, Tree};
-use crate::dir::{self, Dir, NameOf, Packer, Reflinks, Stamps, Step};
+use crate::dir::{self, Dir, NameOf, Packer, Prefetcher, Reflinks, Stamps, Step};
 
 /// What an app writes in this time is left to the last pass. Each pass looks at every file.
 const SHORT_PASS: Duration = Duration::from_secs(30);
@@ -82,7 +82,7 @@ impl<'a> Spooler<'a> {
             packer,
             store,
             reflinks: Reflinks::default(),
-            is_in_memory: rustix::fs::fstatfs(&data.root)?.f_type == libc::TMPFS_MAGIC,
+            prefetcher: Prefetcher::default(),
             leading_out: HashSet::new(),
         };
         let is_complete = match pass.add_tree(data) {
@@ -113,8 +113,7 @@ struct Pass<'a, 'b> {
     packer: Packer<'a>,
     store: Store,
     reflinks: Reflinks,
-    /// The data lies on tmpfs.
-    is_in_memory: bool,
+    prefetcher: Prefetcher,
     leading_out: HashSet<PathBuf>,
 }
 
@@ -157,31 +156,34 @@ impl Pass<'_, '_> {
         let is_large = is_file && stat.size >= LARGE_BYTES && self.packer.first_name(stat, name).is_none();
         if self.defers(step, is_large) {
             self.store.leave_gap()?;
-            return if is_file && !self.is_in_memory { dir::prefetch(step.parent, step.entry) } else { Ok(()) };
+            return if is_file { self.prefetcher.add(step.parent, step.entry) } else { Ok(()) };
         }
-        let stamp = self.stamps.of(stat);
         let earlier = self.store.earlier(name)?;
-        let (is_new, has_stamp) = (earlier.is_none(), earlier.is_some_and(|it| it.stamp == Some(stamp)));
-        let has_copy = earlier.is_some_and(|it| matches!(it.place, Place::Copy));
         // Which name of a hard link comes first can change with no trace in its times.
         let may_have_stamp = is_large || stat.links == 1 || stat.is_dir();
-        if has_stamp && may_have_stamp {
+        if may_have_stamp && earlier.and_then(|it| it.stamp).is_some_and(|stamp| stamp == self.stamps.of(stat)) {
             return Ok(self.store.keep(name)?);
         }
-        if !(has_copy || is_large && self.reflinks.work(step.parent, self.spool)) {
+        let (is_new, has_copy) = (earlier.is_none(), earlier.is_some_and(|it| matches!(it.place, Place::Copy)));
+        if !(has_copy || is_large && self.reflinks.are_possible(step.parent, self.spool)) {
             self.reserve.as_mut().map(|it| it.take(stat.disk_bytes)).transpose()?;
         }
-        let stamp = (self.is_draft() && may_have_stamp && self.stamps.can_trust(step.parent, stat)).then_some(stamp);
+        let gets_stamp = self.is_draft() && may_have_stamp && self.stamps.can_trust(step.parent, stat);
+        let stamp = gets_stamp.then(|| self.stamps.of(stat));
         if !is_large {
             let compares = stamp.is_none() && (self.is_draft() || !is_new);
-            self.store.add(NewEntry { name, stamp, compares }, |out| self.packer.add(out, step, name))
-        } else if stat.is_sparse() || has_copy || (is_new && self.is_better_copied(step)) {
-            dir::mirror_file(step.parent, step.entry, self.spool, folder::copy_name(name).as_ref())?;
-            Ok(self.store.add_copy(name, stamp)?)
-        } else {
-            let entry = NewEntry { name, stamp, compares: true };
-            self.store.add(entry, |out| self.packer.add_file(out, step.parent, step.entry, name))
+            return self.store.add(NewEntry { name, stamp, compares }, |out| self.packer.add(out, step, name));
         }
+        let as_copy = stat.is_sparse() || has_copy || (is_new && self.is_better_copied(step));
+        self.add_large(step, NewEntry { name, stamp, compares: true }, as_copy)
+    }
+
+    fn add_large(&mut self, &Step { parent, entry: file, .. }: &Step, entry: NewEntry, as_copy: bool) -> Result<()> {
+        if as_copy {
+            dir::mirror_file(parent, file, self.spool, folder::copy_name(entry.name).as_ref())?;
+            return Ok(self.store.add_copy(entry.name, entry.stamp)?);
+        }
+        self.store.add(entry, |out| self.packer.add_file(out, parent, file, entry.name))
     }
 
     /// With no stamp, the last pass reads an entry again. For a small one that takes as long as compressing it.
@@ -194,6 +196,6 @@ impl Pass<'_, '_> {
     fn is_better_copied(&mut self, step: &Step) -> bool {
         let modified = UNIX_EPOCH + Duration::try_from(step.entry.stat.modified).unwrap_or_default();
         let is_in_use = !modified.elapsed().is_ok_and(|age| age > AT_REST);
-        !self.is_draft() || is_in_use || self.reflinks.work(step.parent, self.spool)
+        !self.is_draft() || is_in_use || self.reflinks.are_possible(step.parent, self.spool)
     }
 }

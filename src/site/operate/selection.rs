@@ -1,6 +1,6 @@
 //! The apps and machines that a name on the command line stands for.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, anyhow, bail};
 
 use crate::machine::Machine;
 use crate::runtime::App;
@@ -13,8 +13,9 @@ pub(super) struct Selection {
     pub apps: Vec<App>,
 }
 
+/// [`Site::current`] for the commands that exit with 1, and not as a refusal, where nothing is installed.
 pub(super) fn installed(site: &Site) -> Result<&Release> {
-    site.state().current.as_ref().with_context(|| format!("{} is not installed", site.product()))
+    site.current().map_err(|refusal| anyhow!("{refusal}"))
 }
 
 /// An app, a service of one, a machine with its apps, or with no name all of them.
