@@ -9,6 +9,8 @@ use crate::system::cores_per_disk;
 
 /// So many more jobs than cores may wait, so that no core has to.
 const SPARE_JOBS: usize = 3;
+/// A feeder is slow among small files and fast among large ones. A long queue evens that out.
+const BACKGROUND_JOBS: usize = 12;
 const BACKGROUND_NICENESS: i32 = 10;
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -37,8 +39,7 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// For jobs that only compute. They take turns at the cores, and give way to the thread that feeds them.
     pub fn in_background() -> Self {
-        let threads = cores_per_disk();
-        Self::with(Limits { threads, jobs: threads + SPARE_JOBS, niceness: BACKGROUND_NICENESS })
+        Self::with(Limits { threads: cores_per_disk(), jobs: BACKGROUND_JOBS, niceness: BACKGROUND_NICENESS })
     }
 
     /// Each job ends before the next begins.
@@ -78,6 +79,13 @@ impl<T: Send + 'static> Pipeline<T> {
         let (place, result) = mpsc::channel();
         self.results.push_back(result);
         place
+    }
+
+    /// [`Self::pop`], if that would not have to wait.
+    pub fn try_pop(&mut self) -> Option<T> {
+        let result = self.results.front()?.try_recv().ok()?;
+        self.results.pop_front();
+        Some(result)
     }
 
     pub fn pop(&mut self) -> Option<T> {

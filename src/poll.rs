@@ -16,7 +16,7 @@ pub fn try_until(limit: Duration, mut done: impl FnMut() -> Result<bool>) -> Res
         if started.elapsed() > limit {
             return Ok(false);
         }
-        std::thread::sleep((started.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(200)));
+        std::thread::sleep((started.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(200)));
     }
     Ok(true)
 }

@@ -28,13 +28,16 @@ impl<W: Write> FrameSink for W {
     }
 }
 
+/// A frame, and the empty buffer that its content was in.
+type Compressed = io::Result<(Frame, Vec<u8>)>;
+
 /// Its records have no section yet. Flushing it ends the frame, and waits until all are written.
 pub struct Compressor<W> {
     pub(super) out: W,
     pending: Vec<u8>,
-    frames: Pipeline<io::Result<(Frame, Vec<u8>)>>,
-    /// The buffer of the frame that was written last. Fresh pages would cost a third as much as compressing.
-    spare: Vec<u8>,
+    frames: Pipeline<Compressed>,
+    /// The buffers of frames that are written. Fresh pages would cost a third as much as compressing.
+    spare: Vec<Vec<u8>>,
 }
 
 thread_local! {
@@ -52,7 +55,7 @@ impl<W: FrameSink> Compressor<W> {
             return Ok(());
         }
         self.make_room()?;
-        let mut content = std::mem::replace(&mut self.pending, std::mem::take(&mut self.spare));
+        let mut content = std::mem::replace(&mut self.pending, self.spare.pop().unwrap_or_default());
         self.frames.push(move || {
             let packed =
                 CONTEXT.with_borrow_mut(|it| it.set_compression_level(LEVEL).and_then(|()| it.compress(&content)))?;
@@ -72,17 +75,18 @@ impl<W: FrameSink> Compressor<W> {
         Ok(())
     }
 
+    /// Writes the frames that are ready, and waits for one if the pipeline is full.
     fn make_room(&mut self) -> io::Result<()> {
-        if self.frames.is_full() { self.write_oldest().map(drop) } else { Ok(()) }
+        while let Some(oldest) = if self.frames.is_full() { self.frames.pop() } else { self.frames.try_pop() } {
+            self.write_frame(oldest)?;
+        }
+        Ok(())
     }
 
-    /// Says whether there was a frame.
-    fn write_oldest(&mut self) -> io::Result<bool> {
-        let Some((frame, buffer)) = self.frames.pop().transpose()? else { return Ok(false) };
-        if buffer.capacity() > 0 {
-            self.spare = buffer;
-        }
-        self.out.add(frame).map(|()| true)
+    fn write_frame(&mut self, compressed: Compressed) -> io::Result<()> {
+        let (frame, buffer) = compressed?;
+        self.spare.extend((buffer.capacity() > 0).then_some(buffer));
+        self.out.add(frame)
     }
 }
 
@@ -99,7 +103,9 @@ impl<W: FrameSink> Write for Compressor<W> {
 
     fn flush(&mut self) -> io::Result<()> {
         self.end_frame()?;
-        while self.write_oldest()? {}
+        while let Some(oldest) = self.frames.pop() {
+            self.write_frame(oldest)?;
+        }
         self.out.finish()
     }
 }

@@ -122,13 +122,12 @@ impl Frontend for Invocation<'_> {
 
     fn stub(&self) -> Result<Option<Stub>> {
         Ok(match self.program {
-            Program::Installer { file } if self.named_file.is_some() => Some(Archive::open(file)?.stub()?),
-            Program::Installer { .. } => Some(self.input.archive(self)?.stub()?),
-            Program::Control { file, .. } | Program::Bare { file } => Some(fs_err::read(file)?),
+            Program::Installer { file } if self.named_file.is_some() => Some(Stub::new(Archive::open(file)?.stub()?)),
+            Program::Installer { .. } => Some(Stub::new(self.input.archive(self)?.stub()?)),
+            Program::Control { file, .. } | Program::Bare { file } => Some(Stub::running(file)?),
             // Only machines need it, and they say so.
-            Program::Bundler { stub } => std::fs::read(stub).ok(),
-        }
-        .map(Stub::new))
+            Program::Bundler { stub } => std::fs::read(stub).ok().map(Stub::new),
+        })
     }
 
     fn show_plan(&self, plan: &PlanReport) {

@@ -1,14 +1,15 @@
 //! A finished spool as the frames of a tar.
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::io::{BufReader, Write};
+use std::io::Write;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
 
 use super::folder;
+use super::frame_file::FrameReader;
 use super::index::{self, Place, Record};
-use crate::backup::{Compressor, Frame};
+use crate::backup::Compressor;
 use crate::dir::{Dir, NameOf, Packer};
 
 pub(in crate::data) fn export(spool: &Dir, out: &mut dyn Write, name_of: NameOf) -> Result<()> {
@@ -38,7 +39,7 @@ pub(in crate::data) fn export(spool: &Dir, out: &mut dyn Write, name_of: NameOf)
 
 /// The frames of one pass, read from front to back.
 struct Frames {
-    file: BufReader<fs_err::File>,
+    file: FrameReader,
     /// What the last frame that was read holds.
     range: Range<u64>,
     /// That, if only a part of it is wanted.
@@ -47,7 +48,7 @@ struct Frames {
 
 impl Frames {
     fn new(file: fs_err::File) -> Self {
-        Self { file: BufReader::new(file), range: 0..0, content: Vec::new() }
+        Self { file: FrameReader::new(file), range: 0..0, content: Vec::new() }
     }
 
     /// A frame that is wanted whole is not compressed again.
@@ -60,7 +61,7 @@ impl Frames {
                 wanted.start = end;
                 continue;
             }
-            let frame = Frame::read(&mut self.file).context("some of the snapshot is gone")?;
+            let frame = self.file.read().context("some of the snapshot is gone")?;
             self.range = self.range.end..self.range.end + frame.content_bytes();
             if self.range.start == wanted.start && self.range.end <= wanted.end {
                 out.add_frame(frame)?;

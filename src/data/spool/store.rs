@@ -7,7 +7,7 @@ use anyhow::Result;
 use fs_err::File;
 
 use super::folder::{self, INDEX};
-use super::frame_file::FrameFile;
+use super::frame_file::FrameWriter;
 use super::index::{self, Place, Record};
 use crate::backup::Compressor;
 use crate::dir::{Dir, Stamp};
@@ -36,7 +36,7 @@ pub(super) struct Store {
     pass: u64,
     earlier: Option<index::Reader>,
     index: index::Writer,
-    frames: Compressor<FrameFile>,
+    frames: Compressor<FrameWriter>,
     /// How much has gone into `frames`.
     written: u64,
     piece: Vec<u8>,
@@ -50,7 +50,7 @@ impl Store {
             pass,
             earlier: index.exists().then(|| index::Reader::open(&index)).transpose()?,
             index: index::Writer::create(&spool.path().join(NEW_INDEX))?,
-            frames: Compressor::new(FrameFile::new(File::create(folder::frames(spool, pass))?)),
+            frames: Compressor::new(FrameWriter::new(File::create(folder::frames(spool, pass))?)),
             written: 0,
             piece: Vec::new(),
         })
