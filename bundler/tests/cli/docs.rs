@@ -46,9 +46,9 @@ fn the_release_guide_builds_an_installer_with_a_machine() {
     let (project, [sh, ron]) = (Project::new(), guide());
     project.write("knarr.ron", &ron[0]).flow(&ron[3]).edit("knarr.ron", "apps:", &format!("{}apps:", ron[2]));
     project.write("raw", [&[0xeb; 446][..], &[0; 64], &[0x55, 0xaa]].concat());
-    let [resize, run] = &sh[BLOCKS_ON_THE_HOST..] else { panic!("the guide has other blocks than these") };
+    let [resize, build, ..] = &sh[BLOCKS_ON_THE_HOST..] else { panic!("the guide has too few blocks") };
     let before = "qemu-img convert -O qcow2 raw guest.qcow2; knarr keygen release.key";
-    let lines = [&sh[0], before, resize, run.lines().next().unwrap()].join("\n");
+    let lines = [&sh[0], before, resize, build].join("\n");
     project.shell(&lines).exits(0).says("machines/vm").lacks("warning");
 }
 

@@ -215,7 +215,7 @@ fn the_tutorial_leads_to_a_running_step() {
     let (c, ron) = (doc_blocks("modules.md", "c"), doc_blocks("modules.md", "ron"));
     project.write("greet.c", &c[0]).write("knarr.ron", &ron[0]).flow(&ron[1]);
     fs::copy(format!("{EXAMPLES}/knarr.h"), project.path("knarr.h")).unwrap();
-    let lines = &doc_blocks("modules.md", "sh")[0];
+    let lines = &doc_blocks("modules.md", "sh")[..4].concat();
     project.shell(lines).exits(0).says("Hello, harbour");
     project.write("greet.c", c[0].replace("Hello", "Ahoy")).shell(lines).exits(0).says("Ahoy, harbour");
 }
