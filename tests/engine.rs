@@ -7,7 +7,7 @@ use knarr::internal::service::{Manager, Status};
 use knarr::layout::Layout;
 use knarr::orchestration::modules::{InstallAppModule, KvmBootModule, KvmMachine};
 use knarr::orchestration::{Flow, Registry, RunContext, SteeringModule, Step, StepOutcome, run_ron};
-use knarr::product::ComponentSpec;
+use knarr::product::{ComponentSpec, Firmware};
 use knarr::service::{Backend, ServiceSpec};
 
 fn korp() -> ComponentSpec {
@@ -84,6 +84,35 @@ fn with_boot_off_a_machine_gives_its_command_line_and_an_app_its_unit() {
     assert!(outcomes[4].needs.iter().any(|need| need.contains("the app other")));
     assert!(outcomes.iter().all(|outcome| outcome.real == outcome.needs.is_empty()));
     assert!(!outcomes[0].real && !outcomes[3].real);
+}
+
+#[test]
+fn a_caller_chooses_the_kernel_the_firmware_and_the_service_manager() {
+    let outcomes = |machine: KvmMachine| {
+        let registry = Registry::native_default()
+            .register(KvmBootModule::default().with_machine("os", machine))
+            .register(InstallAppModule::default().with_spec(korp()).with_backend(Backend::Runit));
+        let mut context = RunContext::default();
+        run_ron(r#"[BootOS(backend: Kvm, os: "os"), InstallApp(spec: "korp")]"#, &registry, &mut context).unwrap();
+        let argv = serde_json::from_value::<Vec<String>>(context.trace[0].outcome.data["argv"].clone()).unwrap();
+        (argv.join(" "), context.trace[1].outcome.data.to_string())
+    };
+    let disk = || KvmMachine::new("absent.raw");
+    let (argv, app) = outcomes(disk().with_kernel("vmlinuz", Some("initrd.img".as_ref()), "root=/dev/vda1"));
+    assert!(["-kernel ", "-initrd ", "-append root=/dev/vda1"].iter().all(|it| argv.contains(it)), "{argv}");
+    assert!(app.contains("#!/bin/sh") && !app.contains("[Service]"), "{app}");
+    let (argv, _) = outcomes(disk().with_firmware(Firmware::Uefi));
+    assert!(argv.contains("if=pflash") && !argv.contains("-kernel"), "{argv}");
+}
+
+#[test]
+fn a_stub_that_the_caller_names_is_not_looked_for_elsewhere() {
+    let root = tempfile::tempdir().unwrap();
+    let module = KvmBootModule::default().with_machine("os", KvmMachine::new("absent.raw")).with_stub("absent-stub");
+    let mut context = RunContext { work_dir: Some(root.path().into()), boot: true, ..Default::default() };
+    let ran =
+        run_ron(r#"[BootOS(backend: Kvm, os: "os")]"#, &Registry::native_default().register(module), &mut context);
+    assert!(format!("{:#}", ran.unwrap_err()).contains("absent-stub"));
 }
 
 #[test]

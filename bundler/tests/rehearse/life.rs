@@ -80,3 +80,14 @@ fn what_cannot_be_rehearsed_is_refused_before_any_site_is_made() {
         .exits(2)
         .says("no scheme or path");
 }
+
+#[test]
+fn a_long_wait_is_named_by_a_rehearsal_and_by_the_installer_with_no_terminal() {
+    let project = product("");
+    project.program("web/init", "#!/bin/sh\nsleep 35; exit 1\n").release("1.0.0", "", "");
+    let install = "./1.0.0.run install --trust key.pub --root scratch --yes";
+    std::thread::scope(|scope| {
+        scope.spawn(|| project.shell(install).exits(1).says("web (30 s so far)"));
+        project.rehearse(&["1.0.0.run"]).exits(1).says("web (30 s so far)");
+    });
+}
