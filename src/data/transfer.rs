@@ -65,7 +65,7 @@ impl Snapshots<'_> {
         Ok(devices.iter().map(|path| self.seen(path.strip_prefix(top).unwrap_or(path))).collect())
     }
 
-    /// Writes that snapshot as frames.
+    /// Writes that snapshot as frames, which can be done once.
     pub fn export(&self, out: &mut dyn Write, name_of: NameOf) -> Result<()> {
         spool::export(&self.spool()?, out, name_of)
     }

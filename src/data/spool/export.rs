@@ -7,11 +7,12 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 
 use super::folder;
-use super::frame_file::FrameReader;
 use super::index::{self, Place, Record};
+use super::segments::FrameReader;
 use crate::backup::Compressor;
 use crate::dir::{Dir, NameOf, Packer};
 
+/// That uses the spool up.
 pub(in crate::data) fn export(spool: &Dir, out: &mut dyn Write, name_of: NameOf) -> Result<()> {
     let (mut out, mut packer) = (Compressor::new(out), Packer::new(name_of));
     let (mut index, mut passes) = (index::Reader::open(&spool.path().join(folder::INDEX))?, HashMap::new());
@@ -30,7 +31,7 @@ pub(in crate::data) fn export(spool: &Dir, out: &mut dyn Write, name_of: NameOf)
         }
         let frames = match passes.entry(pass) {
             Entry::Occupied(open) => open.into_mut(),
-            Entry::Vacant(new) => new.insert(Frames::new(fs_err::File::open(folder::frames(spool, pass))?)),
+            Entry::Vacant(new) => new.insert(Frames::new(FrameReader::open(spool, pass)?)),
         };
         frames.send(start..end, &mut out)?;
     }
@@ -39,7 +40,7 @@ pub(in crate::data) fn export(spool: &Dir, out: &mut dyn Write, name_of: NameOf)
 
 /// The frames of one pass, read from front to back.
 struct Frames {
-    file: FrameReader,
+    reader: FrameReader,
     /// What the last frame that was read holds.
     range: Range<u64>,
     /// That, if only a part of it is wanted.
@@ -47,8 +48,8 @@ struct Frames {
 }
 
 impl Frames {
-    fn new(file: fs_err::File) -> Self {
-        Self { file: FrameReader::new(file), range: 0..0, content: Vec::new() }
+    fn new(reader: FrameReader) -> Self {
+        Self { reader, range: 0..0, content: Vec::new() }
     }
 
     /// A frame that is wanted whole is not compressed again.
@@ -61,7 +62,7 @@ impl Frames {
                 wanted.start = end;
                 continue;
             }
-            let frame = self.file.read().context("some of the snapshot is gone")?;
+            let frame = self.reader.read().context("some of the snapshot is gone")?;
             self.range = self.range.end..self.range.end + frame.content_bytes();
             if self.range.start == wanted.start && self.range.end <= wanted.end {
                 out.add_frame(frame)?;

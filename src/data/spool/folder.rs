@@ -2,15 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::dir::Dir;
-
 /// The index of the last pass.
 pub(super) const INDEX: &str = "index";
 pub(super) const STAMPS: &str = "stamps";
 
-/// The frames that one pass has added.
-pub(super) fn frames(spool: &Dir, pass: u64) -> PathBuf {
-    spool.path().join(format!("frames-{pass}"))
+/// One of the files that hold the frames which a pass has added. Every pass has the first.
+pub(super) fn segment(spool: &Path, pass: u64, number: u64) -> PathBuf {
+    spool.join(format!("frames-{pass}-{number}"))
 }
 
 /// The copy of the large file that has this name in the tar.

@@ -7,10 +7,10 @@
 
 mod export;
 mod folder;
-mod frame_file;
 mod index;
 mod pass;
 mod reserve;
+mod segments;
 mod store;
 #[cfg(test)]
 mod tests;

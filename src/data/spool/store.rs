@@ -4,11 +4,10 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Result;
-use fs_err::File;
 
 use super::folder::{self, INDEX};
-use super::frame_file::FrameWriter;
 use super::index::{self, Place, Record};
+use super::segments::FrameWriter;
 use crate::backup::Compressor;
 use crate::dir::{Dir, Stamp};
 use crate::fsx;
@@ -44,13 +43,13 @@ pub(super) struct Store {
 
 impl Store {
     pub fn begin(spool: &Dir) -> Result<Self> {
-        let pass = (0..).take_while(|number| folder::frames(spool, *number).exists()).count() as u64;
+        let pass = (0..).take_while(|pass| folder::segment(spool.path(), *pass, 0).exists()).count() as u64;
         let index = spool.path().join(INDEX);
         Ok(Self {
             pass,
             earlier: index.exists().then(|| index::Reader::open(&index)).transpose()?,
             index: index::Writer::create(&spool.path().join(NEW_INDEX))?,
-            frames: Compressor::new(FrameWriter::new(File::create(folder::frames(spool, pass))?)),
+            frames: Compressor::new(FrameWriter::create(spool, pass)?),
             written: 0,
             piece: Vec::new(),
         })

@@ -87,3 +87,19 @@ fn an_entry_that_was_not_read_to_its_end_leaves_no_stamp() {
     let mut next = Store::begin(&spool).unwrap();
     assert_eq!(["a", "b", "c"].map(|name| next.earlier(name.as_ref()).unwrap().is_some()), [true, false, true]);
 }
+
+#[test]
+fn an_export_deletes_the_frames_that_it_has_sent() {
+    let root = tempfile::tempdir().unwrap();
+    let spool = Dir::open(root.path()).unwrap();
+    let (mut store, content) = (Store::begin(&spool).unwrap(), vec![7; 48 << 20]);
+    let entry = NewEntry { name: "a".as_ref(), stamp: None, compares: false };
+    store.add(entry, |out| Ok(out.write_all(&content)?)).unwrap();
+    store.finish(&spool).unwrap();
+    assert_eq!(spool.names().unwrap(), ["frames-0-0", "frames-0-1", "frames-0-2", "index"]);
+
+    let mut frames = Vec::new();
+    export(&spool, &mut frames, &mut |_, _| Ok(None)).unwrap();
+    assert!(zstd::decode_all(&frames[..]).unwrap() == content);
+    assert_eq!(spool.names().unwrap(), ["index"]);
+}
