@@ -45,8 +45,8 @@ impl Process {
         let field = |number: usize| fields.get(number - 3).copied();
         // The first thread shows as a zombie while others may still hold the process's ports and locks.
         let dead = matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1");
-        // It has memory, and no address for its code yet.
-        let is_in_exec = field(23)? != "0" && field(26)? == "0";
+        // It is busy and has memory, but no address for its code yet.
+        let is_in_exec = matches!(field(3)?, "R" | "D") && field(23)? != "0" && field(26)? == "0";
         let address = |number| field(number).and_then(|it| it.parse::<u64>().ok()).unwrap_or(0);
         Some(Self {
             pid: stat.split_once(' ')?.0.parse().ok()?,
@@ -102,7 +102,8 @@ impl Process {
         poll::until(EXEC_TIME, || {
             let Ok(read) = std::fs::read(self.file("environ")) else { return true };
             found = read;
-            self.now().is_none_or(|now| now.environment_bytes == Some(found.len() as u64))
+            // qemu-user gives the size of its own as 0.
+            self.now().is_none_or(|now| now.environment_bytes.is_some_and(|bytes| bytes <= found.len() as u64))
         });
         found
     }
