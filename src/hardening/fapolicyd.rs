@@ -4,7 +4,7 @@
 //! not do that itself, since it may not read a library that is not trusted yet.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
@@ -17,6 +17,8 @@ const PREFIX: &str = "knarr-";
 const TOOL: &str = "fapolicyd-cli";
 /// The daemon reads every package's list of files again.
 const UPDATE: Duration = Duration::from_secs(300);
+/// The tool can loop for ever in a database that the daemon is rewriting. On a slow host, later tries get longer.
+const FIRST_DUMP: Duration = Duration::from_secs(10);
 
 /// It counts while it is stopped too, since it may be started at any time.
 pub fn is_installed() -> bool {
@@ -92,11 +94,14 @@ fn update(entry: &str, is_trusted: bool) -> Result<()> {
         return Ok(());
     }
     command(TOOL).arg("--update").run()?;
+    let started = Instant::now();
     let is_done = || {
-        let database = command(TOOL).arg("--dump-db").run().unwrap_or_default();
-        !is_running() || (!database.is_empty() && database.contains(entry) == is_trusted)
+        ensure!(!process::is_abandoned(), "the run that asked for it is gone");
+        let limit = started.elapsed().max(FIRST_DUMP);
+        let database = command(TOOL).arg("--dump-db").timeout(limit).run().unwrap_or_default();
+        Ok(!is_running() || (!database.is_empty() && database.contains(entry) == is_trusted))
     };
     let hint = "see that `trust` in /etc/fapolicyd/fapolicyd.conf has `file`, and that `db_max_size` is large enough";
-    ensure!(poll::until(UPDATE, is_done) && is_running(), "its daemon has not taken up the change: {hint}");
+    ensure!(poll::try_until(UPDATE, is_done)? && is_running(), "its daemon has not taken up the change: {hint}");
     Ok(())
 }

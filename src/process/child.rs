@@ -27,6 +27,10 @@ pub fn set_abandoned(abandoned: bool) {
     ABANDONED.store(abandoned, Ordering::SeqCst);
 }
 
+pub(crate) fn is_abandoned() -> bool {
+    ABANDONED.load(Ordering::SeqCst)
+}
+
 /// One of a program's two outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -130,7 +134,7 @@ impl Child {
     }
 
     fn enforce_timeout(&mut self) -> Result<()> {
-        if self.timeout.is_some() && ABANDONED.load(Ordering::SeqCst) {
+        if self.timeout.is_some() && is_abandoned() {
             self.kill()?;
             bail!("{} was killed, since the run that started it is gone", self.name);
         }

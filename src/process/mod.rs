@@ -7,6 +7,7 @@ mod reaper;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use child::is_abandoned;
 pub use child::{Child, Stream, set_abandoned};
 pub use command::{Capture, Command, command, memory_file_with};
 pub use program::{SYSTEM_PATH, find, in_memory, is_executable};

@@ -8,6 +8,12 @@ const START: &str = r#"cd /etc/fapolicyd; mkdir -p rules.d trust.d; cp /usr/shar
         s/^integrity = .*/integrity = sha256/' fapolicyd.conf
     grep -x 'allow_filesystem_mark = 0' fapolicyd.conf; fagenrules; systemctl start fapolicyd"#;
 
+/// The real tool does so only now and then, when it meets the daemon in the database.
+const HANGS_ONCE: &str = r#"#!/bin/sh
+if [ "$1" = --dump-db ] && mkdir /run/hangs/done 2>/dev/null; then exec sleep 600; fi
+exec /usr/sbin/fapolicyd-cli "$@"
+"#;
+
 #[test]
 fn programs_are_trusted_before_they_start_and_until_they_are_removed() {
     let project = product();
@@ -31,7 +37,8 @@ fn programs_are_trusted_before_they_start_and_until_they_are_removed() {
     wait_until("fapolicyd is back", is_refused);
     project.does("./2.run --yes").says("fapolicyd does not trust its programs");
 
-    project.does("site-ctl uninstall --purge --yes");
+    project.write("hangs-once", HANGS_ONCE).does("install -D hangs-once /run/hangs/fapolicyd-cli");
+    project.does("PATH=/run/hangs:$PATH site-ctl uninstall --purge --yes; rmdir /run/hangs/done");
     assert!(trusted().is_empty() && is_refused(), "{}", trusted());
     project.does("systemctl stop fapolicyd; rm /var/lib/knarr/trust.json");
 }
