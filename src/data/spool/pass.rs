@@ -166,7 +166,7 @@ impl Pass<'_, '_> {
         }
         let (is_new, has_copy) = (earlier.is_none(), earlier.is_some_and(|it| matches!(it.place, Place::Copy)));
         if !(has_copy || is_large && self.reflinks.are_possible(step.parent, self.spool)) {
-            self.reserve.as_mut().map(|it| it.take(stat.disk_bytes)).transpose()?;
+            self.reserve.as_mut().map(|it| it.take(stat.disk_bytes, &mut self.store)).transpose()?;
         }
         let gets_stamp = self.is_draft() && may_have_stamp && self.stamps.can_trust(step.parent, stat);
         let stamp = gets_stamp.then(|| self.stamps.of(stat));

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 
+use super::store::{MOST_UNWRITTEN, Store};
 use crate::dir::{Dir, shown};
 use crate::fsx;
 
@@ -45,10 +46,13 @@ impl<'a> Reserve<'a> {
     }
 
     /// Fails unless there is room for this much more.
-    pub fn take(&mut self, bytes: u64) -> Result<()> {
+    pub fn take(&mut self, bytes: u64, store: &mut Store) -> Result<()> {
         self.taken += bytes;
         if self.taken >= STEP {
             self.taken = 0;
+            if !self.has_room(bytes + MOST_UNWRITTEN)? {
+                store.flush()?;
+            }
             let folder = || shown(self.spool.path().parent().unwrap_or(self.spool.path()));
             ensure!(
                 self.has_room(bytes)?,

@@ -16,6 +16,8 @@ use crate::fsx;
 const PIECE_BYTES: usize = 1 << 20;
 /// A smaller file is always compressed, and a smaller piece is not worth ending a frame for.
 pub(super) const LARGE_BYTES: u64 = 256 << 10;
+/// More than the frames that wait to be compressed or written, and so do not show on the disk yet.
+pub(super) const MOST_UNWRITTEN: u64 = 64 << 20;
 const NEW_INDEX: &str = "new-index";
 
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +55,11 @@ impl Store {
             written: 0,
             piece: Vec::new(),
         })
+    }
+
+    /// Waits until all that was added has taken its room.
+    pub fn flush(&mut self) -> Result<(), SpoolError> {
+        self.frames.flush().map_err(SpoolError)
     }
 
     pub fn finish(mut self, spool: &Dir) -> Result<()> {
